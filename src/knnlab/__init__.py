@@ -1,0 +1,19 @@
+"""Tracked k-nearest-neighbour classification."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from knnlab.neighbors.classifier import KNNClassifier
+    from knnlab.neighbors.cv import KNNClassifierCV
+
+__all__ = ["KNNClassifier", "KNNClassifierCV"]
+
+_HOMES = {"KNNClassifier": "knnlab.neighbors.classifier", "KNNClassifierCV": "knnlab.neighbors.cv"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that the command line starts without scikit-learn and numba.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'knnlab' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Splits, metrics, model selection and paired comparison."""

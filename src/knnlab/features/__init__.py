@@ -1,0 +1,1 @@
+"""Derived columns, encoding and scaling."""

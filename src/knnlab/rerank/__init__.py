@@ -1,0 +1,1 @@
+"""A second model that reorders the classes a kNN proposes."""
