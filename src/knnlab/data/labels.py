@@ -1,0 +1,59 @@
+"""Checks that a label column can be classified."""
+
+import pandas as pd
+
+from knnlab.errors import UserError
+
+FEW_CLASSES = 20
+_NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
+_FRACTION = r"[.,]\d*[1-9]"
+_CODE = r"0\d+|\d{8,}"
+
+
+def check_labels(labels: pd.Series) -> list[str]:
+    """Refuse labels that are not classes, and return notes on those that look like slips."""
+    counts = labels.value_counts()
+    counts = counts[counts > 0]
+    classes = pd.Series(counts.index.astype(str))
+    column = "The label column" if labels.name is None else f"The label column {labels.name!r}"
+    if counts.empty:
+        raise UserError(f"{column} is empty in every row. Set data.target to the column of labels.")
+    if len(counts) == 1:
+        raise UserError(
+            f"{column} holds one class only, {classes[0]!r}, so there is nothing to tell apart. "
+            "Add rows of another class, or set data.target to another column."
+        )
+    if _is_continuous(classes, rows=int(counts.sum())):
+        raise UserError(
+            f"{column} looks like a continuous measurement: {len(counts):,} different numbers in "
+            f"{counts.sum():,} rows, such as {', '.join(classes[:3])}. knnlab predicts classes. "
+            "Group the values into named ranges, or set data.target to another column."
+        )
+    if len(counts) > FEW_CLASSES and counts.max() == 1:
+        raise UserError(
+            f"{column} is different in each of its {len(counts):,} rows, so no class has a second "
+            "example to learn from. Set data.target to the column of classes."
+        )
+    return _case_notes(classes)
+
+
+def _is_continuous(classes: pd.Series, rows: int) -> bool:
+    """Tell measurements from numbered classes, such as ratings or long ids."""
+    if len(classes) <= FEW_CLASSES and rows >= 2 * len(classes):
+        return False
+    if classes.str.fullmatch(_NUMBER).mean() < 0.9:
+        return False
+    if classes.str.contains(_FRACTION).mean() > 0.25:
+        return True
+    are_codes = classes.str.fullmatch(_CODE).mean() > 0.5
+    return len(classes) > FEW_CLASSES and rows < 3 * len(classes) and not are_codes
+
+
+def _case_notes(classes: pd.Series) -> list[str]:
+    folded = classes.str.casefold()
+    alike = classes[folded.duplicated(keep=False)].groupby(folded)
+    return [
+        f"The labels {' and '.join(map(repr, sorted(spellings)))} differ only by case and count "
+        "as different classes. If they are one class, spell them alike in the file."
+        for _, spellings in list(alike)[:10]
+    ]
