@@ -1,0 +1,21 @@
+"""Class labels as small integers."""
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+
+
+def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes, and each label's position among them as int32.
+
+    >>> encode_labels(np.array([7, 3, 7]))
+    (array([3, 7]), array([1, 0, 1], dtype=int32))
+    """
+    if y.dtype.kind == "i" and y.min() >= 0 and y.max() < max(len(y), 2**16):
+        # Labels that are codes already need no sort, which is slow on millions of rows.
+        present = np.zeros(int(y.max()) + 1, bool)
+        present[y] = True
+        return np.flatnonzero(present).astype(y.dtype), (present.cumsum(dtype=np.int32) - 1)[y]
+    if y.dtype.kind not in "iu":
+        check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    return classes, codes.astype(np.int32)
