@@ -1,0 +1,101 @@
+"""The places of a simulated town: where they are, how popular, and when people come.
+
+The constants are fitted to summary statistics of the real check-ins; `benchmarks/simulator.py`
+prints both side by side.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+WEEKS = 78
+DAY_MINUTES = 1440
+ANY_WEEKDAY = -1
+
+# The quantile function of the rows per place.
+SIZE_QUANTILES = (0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99, 1)
+SIZE_ROWS = (1, 40, 72, 98, 163, 333, 640, 1000, 1250, 1750)
+
+ACCURACY_SHARES = np.array([0.31, 0.47, 0.22])  # the peaks near 10, 65 and 165
+DAILY_PEAKS = 3
+SEASONS = 5
+EVENTS = 2
+
+
+@dataclass(frozen=True)
+class Places:
+    """One row per place. Arrays named `*_cdf` hold cumulative shares along their rows."""
+
+    x: np.ndarray
+    y: np.ndarray
+    x_spread: np.ndarray
+    y_spread: np.ndarray
+    stray_share: np.ndarray  # of check-ins that land far away
+    accuracy_cdf: np.ndarray  # (places, 3)
+    weekday_cdf: np.ndarray  # (places, 7)
+    peak_cdf: np.ndarray  # (places, DAILY_PEAKS)
+    peak_minute: np.ndarray  # (places, DAILY_PEAKS)
+    peak_width: np.ndarray  # (places, DAILY_PEAKS)
+
+
+@dataclass(frozen=True)
+class Spells:
+    """Stretches of time in which a place draws visitors. Overlaid, they make popularity drift.
+
+    Each place has its whole life, some busy seasons within it, and a few one-day events.
+    """
+
+    place: np.ndarray
+    share: np.ndarray  # of all check-ins
+    first_week: np.ndarray
+    weeks: np.ndarray
+    weekday: np.ndarray  # an event's day, else ANY_WEEKDAY
+
+
+def draw_places(rng: np.random.Generator, count: int, width: float, height: float) -> Places:
+    """Scatter `count` places over `width` x `height` km."""
+    peaks = (count, DAILY_PEAKS)
+    busiest_minute = rng.uniform(0, DAY_MINUTES, (count, 1))
+    return Places(
+        x=rng.uniform(0, width, count),
+        y=rng.uniform(0, height, count),
+        x_spread=0.008 + rng.lognormal(np.log(0.007), 1.3, count),
+        y_spread=rng.lognormal(np.log(0.0102), 0.06, count),
+        stray_share=rng.beta(0.6, 4.4, count),
+        accuracy_cdf=_draw_cdf(rng, 9 * ACCURACY_SHARES, count),
+        weekday_cdf=_draw_cdf(rng, np.full(7, 1.6), count),
+        peak_cdf=_draw_cdf(rng, np.full(DAILY_PEAKS, 2.0), count),
+        peak_minute=busiest_minute + rng.normal(0, 240, peaks),
+        peak_width=rng.lognormal(np.log(115), 0.45, peaks),
+    )
+
+
+def draw_spells(rng: np.random.Generator, count: int) -> Spells:
+    """Give each of `count` places its popularity and spread that over time."""
+    opens, life = _draw_lives(rng, count)
+    seasons = np.ceil(life * rng.uniform(0.02, 0.5, (count, SEASONS)))
+    weeks = np.hstack([life, seasons, np.ones((count, EVENTS))]).astype(np.int64)
+    weekday = np.full(weeks.shape, ANY_WEEKDAY)
+    weekday[:, -EVENTS:] = rng.integers(0, 7, (count, EVENTS))
+
+    size = np.interp(rng.random((count, 1)), SIZE_QUANTILES, SIZE_ROWS)
+    rows = size * rng.dirichlet([2.5] + [0.3] * SEASONS + [0.08] * EVENTS, count)
+    return Spells(
+        place=np.repeat(np.arange(count), weeks.shape[1]),
+        share=(rows / rows.sum()).ravel(),
+        first_week=(opens + rng.integers(0, life - weeks + 1)).ravel(),
+        weeks=weeks.ravel(),
+        weekday=weekday.ravel(),
+    )
+
+
+def _draw_lives(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the week each place opens and how many weeks it stays open, both (count, 1)."""
+    shape = (count, 1)
+    opens = np.where(rng.random(shape) < 0.28, rng.integers(0, WEEKS - 3, shape), 0)
+    closes = np.where(rng.random(shape) < 0.10, rng.integers(opens + 3, WEEKS + 1), WEEKS)
+    return opens, closes - opens
+
+
+def _draw_cdf(rng: np.random.Generator, concentration: np.ndarray, count: int) -> np.ndarray:
+    return rng.dirichlet(concentration, count).cumsum(axis=1)
