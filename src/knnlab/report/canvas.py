@@ -1,0 +1,93 @@
+"""The figure that every plot draws on: one style, users' text as text, the same bytes each time."""
+
+import textwrap
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unicodedata import east_asian_width
+
+import matplotlib as mpl
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from knnlab.report.fonts import families_for
+
+# Tableau's colours, strong ones first, without the greys: grey stands for "all the others".
+COLOURS = (
+    *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22"),
+    *("#17becf", "#222222", "#aec7e8", "#ffbb78", "#98df8a", "#ff9896", "#c5b0d5", "#c49c94"),
+)
+GREY = "#d4d4d4"
+STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.titlesize": 10,
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+}
+DOTS_PER_INCH = 110
+TITLE_CHARACTERS_PER_INCH = 9
+NOTE_CHARACTERS_PER_INCH = 14
+
+
+@contextmanager
+def canvas(
+    path: Path, size: tuple[float, float], *, title: str, texts: Iterable[str], note: str = ""
+) -> Iterator[Figure]:
+    """Yield a figure of `size` inches, then save it as a PNG.
+
+    `texts` is all the user's text that will be drawn, for the choice of fonts. `note` goes below
+    the plot, to say what was left out.
+    """
+    with mpl.rc_context(), warnings.catch_warnings():
+        # `families_for` reports missing characters once, with the fix.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        mpl.rcdefaults()
+        mpl.rcParams.update(STYLE)
+        mpl.rcParams["font.family"] = families_for([title, note, *texts])
+        figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
+        figure.suptitle(_wrap(title, size[0] * TITLE_CHARACTERS_PER_INCH), fontsize=12)
+        if note:
+            note = _wrap(note, size[0] * NOTE_CHARACTERS_PER_INCH)
+            figure.supxlabel(note, fontsize=8.5, color="#555555")
+        yield figure
+        path.parent.mkdir(parents=True, exist_ok=True)
+        FigureCanvasAgg(figure).print_png(
+            path, metadata={"Software": None}, pil_kwargs={"compress_level": 3}
+        )
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str], title: str) -> None:
+    """Put a legend to the right of the axes. Names are passed in so that `_name` is not hidden."""
+    figure.legend(handles, names, title=title, loc="outside right center", alignment="left")
+
+
+def shorten(text: object, width: int = 26) -> str:
+    """Fit text on one line of `width` columns, keeping both ends, where names tend to differ.
+
+    >>> shorten("customer_satisfaction_in_2024", 15)
+    'custome…in_2024'
+    """
+    line = " ".join(str(text).split())
+    room = _characters_in(width, line)
+    if len(line) <= room:
+        return line
+    half = (room - 1) // 2
+    return f"{line[:half]}…{line[-half:]}"
+
+
+def _wrap(text: str, width: float) -> str:
+    return textwrap.fill(text, _characters_in(width, text), max_lines=4, placeholder=" …")
+
+
+def _characters_in(width: float, text: str) -> int:
+    """How many characters like those of `text` fill `width` columns; Chinese ones take two."""
+    wide = sum(east_asian_width(character) in "WF" for character in text)
+    return int(width / (1 + wide / max(len(text), 1)))

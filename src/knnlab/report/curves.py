@@ -1,0 +1,110 @@
+"""Plots of what tuning found: score against k, and learned feature weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, ScalarFormatter
+
+from knnlab.report.canvas import COLOURS, add_legend, canvas, shorten
+
+LINE_STYLES = ("-", "--", ":")
+LINE_COLOURS = COLOURS[:10]
+MOST_SERIES = len(LINE_STYLES) * len(LINE_COLOURS)
+MOST_BANDS = 4
+MOST_WEIGHTS = 40
+
+
+def plot_k_curves(
+    curves: pd.DataFrame,
+    path: Path,
+    *,
+    title: str,
+    score_name: str,
+    chosen: tuple[str, int] | None = None,
+) -> None:
+    """Draw a line for each `series`, of `score` against `k`, within a band of ± `error` if given.
+
+    The legend lists the series from the highest peak down. `chosen` (series, k) gets a star.
+    """
+    ranked = _rank_series(curves, chosen)
+    shown = ranked[:MOST_SERIES]
+    names = [shorten(series, 44) for series in shown]
+    banded = shown if len(shown) <= MOST_BANDS else shown[:1]
+    note = _curves_note(curves, len(ranked), len(banded))
+    size = (9.0, max(4.8, 1.6 + 0.19 * len(shown)))
+    with canvas(path, size, title=title, texts=[score_name, *names], note=note) as figure:
+        axes = figure.add_subplot(xlabel="k (neighbours)", ylabel=score_name)
+        lines = [
+            _draw_curve(axes, curves[curves["series"] == series], rank, band=series in banded)
+            for rank, series in enumerate(shown)
+        ]
+        if chosen:
+            point = curves[(curves["series"] == chosen[0]) & (curves["k"] == chosen[1])]
+            lines += axes.plot(point["k"], point["score"], "*", ms=15, c="gold", mec="k", zorder=4)
+            names.append(f"chosen: k = {chosen[1]}")
+        _scale_k_axis(axes, curves["k"])
+        axes.grid()
+        add_legend(figure, lines, names, title="")
+
+
+def plot_weights(weights: Mapping[str, float], path: Path, *, title: str) -> None:
+    """Draw a bar for each feature, the heaviest on top."""
+    shown = sorted(weights, key=lambda name: -weights[name])[:MOST_WEIGHTS]
+    names = [shorten(name, 36) for name in shown]
+    left_out = len(weights) > len(shown)
+    note = f"The {len(shown)} heaviest of {len(weights):,} features." if left_out else ""
+    size = (7.5, 1.7 + 0.24 * len(shown))
+    with canvas(path, size, title=title, texts=names, note=note) as figure:
+        axes = figure.add_subplot(xlabel="Weight")
+        values = [weights[name] for name in shown]
+        bars = axes.barh(range(len(shown)), values, color=COLOURS[0])
+        axes.bar_label(bars, [f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values], padding=3)
+        axes.set_yticks(range(len(shown)), names)
+        axes.set_ylim(len(shown) - 0.4, -0.6)
+        axes.margins(x=0.12)
+
+
+def _rank_series(curves: pd.DataFrame, chosen: tuple[str, int] | None) -> list[str]:
+    """Order the series by their best score, but the chosen one first."""
+    peaks = curves.groupby("series", observed=True)["score"].max()
+    ranked = peaks.sort_values(ascending=False, kind="stable").index
+    return sorted(ranked, key=lambda series: chosen is None or series != chosen[0])
+
+
+def _draw_curve(axes: Axes, curve: pd.DataFrame, rank: int, *, band: bool) -> Line2D:
+    curve = curve.sort_values("k")
+    style, hue = divmod(rank, len(LINE_COLOURS))
+    colour = LINE_COLOURS[hue]
+    if band and "error" in curve:
+        error = curve["error"].astype(float)
+        low, high = curve["score"] - error, curve["score"] + error
+        axes.fill_between(curve["k"], low, high, color=colour, alpha=0.14, linewidth=0)
+        if len(curve) == 1:
+            axes.vlines(curve["k"], low, high, color=colour, alpha=0.4)
+    (line,) = axes.plot(curve["k"], curve["score"], color=colour, linestyle=LINE_STYLES[style])
+    line.set(linewidth=1.2 if rank else 2.2, zorder=3 - rank / MOST_SERIES)
+    line.set(marker="o" if len(curve) <= 15 else "", markersize=4)
+    return line
+
+
+def _scale_k_axis(axes: Axes, k: pd.Series) -> None:
+    """Use whole numbers, on a log scale if small values of k would otherwise be crowded."""
+    if k.max() > 60 * k.min():
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(ScalarFormatter())
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def _curves_note(curves: pd.DataFrame, series: int, bands: int) -> str:
+    notes = []
+    if series > MOST_SERIES:
+        notes.append(f"The best {MOST_SERIES} of {series:,} curves.")
+    if bands < series and "error" in curves and curves["error"].notna().any():
+        notes.append("Only the first curve's error band is drawn.")
+    return " ".join(notes)

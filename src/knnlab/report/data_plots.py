@@ -1,0 +1,117 @@
+"""Pictures of the data: features pair by pair, and a map."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+
+from knnlab.report.canvas import canvas, shorten
+from knnlab.report.classes import encode, sample_rows
+from knnlab.report.colouring import Colouring, colour_classes
+from knnlab.report.columns import Column, choose_columns
+
+PAIR_ROWS = 4000
+PAIR_COLUMNS = 5
+PAIR_CLASSES = 10
+ROWS_PER_NAMED_CLASS = 25
+
+DENSITY_ROWS = 500_000
+CLOSE_UP_ROWS = 4000
+CLOSE_UP_CLASSES = 16
+
+
+def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: str) -> None:
+    """Scatter each pair of columns, coloured by class; a single column, against the class."""
+    colouring = colour_classes(labels, PAIR_CLASSES)
+    rows = _rows_showing_every_class(colouring)
+    groups = colouring.groups[rows]
+    columns = choose_columns(features.iloc[rows], encode(labels)[0][rows], PAIR_COLUMNS)
+    note = _pairs_note(features, len(rows), columns)
+    if len(columns) == 1:
+        columns.append(colouring.as_column(groups))
+    texts = [*colouring.texts, *(text for column in columns for text in column.texts)]
+    side = len(columns) - 1
+    inches = max(5.0, 1.4 + 1.9 * side)
+    with canvas(path, (inches + 2, inches), title=title, texts=texts, note=note) as figure:
+        grid = figure.add_gridspec(side, side)
+        for row, column in zip(*np.tril_indices(side), strict=True):
+            across, up = columns[column], columns[row + 1]
+            axes = figure.add_subplot(grid[row, column])
+            colouring.scatter(axes, across.values, up.values, groups, panels=side)
+            across.describe(axes.xaxis, labelled=row == side - 1)
+            up.describe(axes.yaxis, labelled=column == 0)
+        colouring.add_legend(figure)
+
+
+def plot_map(x: pd.Series, y: pd.Series, labels: pd.Series, path: Path, *, title: str) -> None:
+    """Draw the density of rows over the whole area, and a close-up coloured by class."""
+    east, north = x.to_numpy(), y.to_numpy()
+    sample = sample_rows(len(east), DENSITY_ROWS)
+    sample = sample[np.isfinite(east[sample]) & np.isfinite(north[sample])]
+    rows = _close_up_rows(east, north, sample)
+    colouring = colour_classes(labels.iloc[rows], CLOSE_UP_CLASSES)
+    names = {"xlabel": shorten(x.name or "x"), "ylabel": shorten(y.name or "y")}
+    note = f"The close-up shows {len(rows):,} of {len(east):,} rows."
+    if len(east) > DENSITY_ROWS:
+        note += f" The density is estimated from a sample of {len(sample):,}."
+    texts = [*colouring.texts, *names.values()]
+    with canvas(path, (12.5, 5.4), title=title, texts=texts, note=note) as figure:
+        whole, close = figure.subplots(1, 2, subplot_kw=names)
+        _draw_density(whole, east[sample], north[sample], max(len(east) / DENSITY_ROWS, 1))
+        corner = east[rows].min(), north[rows].min()
+        box = Rectangle(corner, np.ptp(east[rows]), np.ptp(north[rows]), fill=False, ec="r", lw=1.5)
+        whole.add_patch(box)
+        whole.set_title("The whole area")
+        colouring.scatter(close, east[rows], north[rows], colouring.groups)
+        close.set_title("Close-up of the red box")
+        close.margins(0.01)
+        colouring.add_legend(figure)
+
+
+def _rows_showing_every_class(colouring: Colouring) -> np.ndarray:
+    """Sample rows, topping up any class in the legend that chance left all but invisible."""
+    rows = sample_rows(len(colouring.groups), PAIR_ROWS)
+    sampled = np.bincount(colouring.groups[rows], minlength=colouring.named)[: colouring.named]
+    for group in np.flatnonzero(sampled < ROWS_PER_NAMED_CLASS):
+        members = np.flatnonzero(colouring.groups == group)
+        rows = np.append(rows, members[sample_rows(len(members), ROWS_PER_NAMED_CLASS)])
+    return pd.unique(rows)
+
+
+def _pairs_note(features: pd.DataFrame, sampled: int, columns: list[Column]) -> str:
+    rows, width = features.shape
+    notes = [f"A sample of {sampled:,} of {rows:,} rows." if sampled < rows else f"{rows:,} rows."]
+    if len(columns) < width:
+        notes.append(f"The {len(columns)} of {width:,} columns that differ most between classes.")
+    if any(np.isnan(column.values).any() for column in columns):
+        notes.append("A row is left out of the panels where it lacks a value.")
+    return " ".join(notes)
+
+
+def _close_up_rows(east: np.ndarray, north: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Return the rows in a central square that holds about CLOSE_UP_ROWS of them."""
+    x, y = east[sample], north[sample]
+    centre = np.argmin(np.hypot(x - np.median(x), y - np.median(y)))
+    distance = np.maximum(np.abs(x - x[centre]), np.abs(y - y[centre]))
+    reach = np.quantile(distance, min(CLOSE_UP_ROWS / len(east), 1))
+    band = np.flatnonzero((east >= x[centre] - reach) & (east <= x[centre] + reach))
+    rows = band[np.abs(north[band] - y[centre]) <= reach]
+    return rows[sample_rows(len(rows), 2 * CLOSE_UP_ROWS)]
+
+
+def _draw_density(axes: Axes, x: np.ndarray, y: np.ndarray, rows_per_point: float) -> None:
+    bins = int(np.clip(np.sqrt(len(x) / 12), 8, 120))
+    counts, x_edges, y_edges = np.histogram2d(x, y, bins)
+    extent = (x_edges[0], x_edges[-1], y_edges[0], y_edges[-1])
+    image = axes.imshow(
+        counts.T * rows_per_point,
+        extent=extent,
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+        cmap="Blues",
+        vmin=0,
+    )
+    axes.figure.colorbar(image, label="Rows per cell", aspect=35, pad=0.02)
