@@ -46,7 +46,7 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
     Examples
     --------
     >>> X, y = [[0], [1], [2], [7], [8], [9]], list("aaabbb")
-    >>> KNNClassifierCV([5, 3], cv="loo").fit(X, y).best_params_
+    >>> KNNClassifierCV([3, 5], cv="loo").fit(X, y).best_params_
     {'n_neighbors': 3, 'weights': 'uniform'}
     """
 
