@@ -1,8 +1,9 @@
 """The settings that say how a table is written, for what the file itself leaves open."""
 
+import io
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 ColumnKind = Literal["number", "category", "time", "identifier"]
 
@@ -21,8 +22,35 @@ class FileFormat(BaseModel):
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
-    """A `strptime` pattern such as `%d/%m/%Y`. ISO dates are read whatever it says."""
+    """A `strptime` pattern such as `%d/%m/%Y`. ISO dates are read as well."""
     sheet: str | None = None
-    """The sheet of a workbook, or the file inside a zip archive."""
-    missing: tuple[str, ...] = ("NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "?", "-")
+    member: str | None = None
+    """The file to read from a zip archive that holds several."""
+    missing: tuple[str, ...] = ("NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "?")
     """Spellings of a gap in number and time columns, in any case. An empty cell is always one."""
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        character = {"tab": "\t", "\\t": "\t", "whitespace": " "}.get(value, value)
+        if len(character) != 1 or not character.isascii() or character in '"\r\n\0':
+            raise ValueError("give one ASCII character such as ';', or 'tab' or 'whitespace'")
+        return character
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), value or "utf-8")
+        except LookupError:
+            raise ValueError("give a text encoding such as utf-8, gbk or cp1252") from None
+        return value
+
+    @field_validator("date_format")
+    @classmethod
+    def _names_a_year(cls, value: str | None) -> str | None:
+        if value is not None and "%y" not in value.lower():
+            raise ValueError("give a pattern with a year, such as '%d/%m/%Y' or '%m/%d/%Y'")
+        return value

@@ -1,28 +1,136 @@
-"""Work out what each column of a table holds."""
+"""Work out from a table's first rows what its columns hold."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from knnlab.data.convert import Converter
+from knnlab.data.dates import parse_dates
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.data.table import _read_text
+from knnlab.data.header import UNNAMED, Wanted, locate_columns
+from knnlab.data.kinds import judge_column, name_words, names_an_owner
+from knnlab.data.raw import BadCellError, Chunk, RawTable, as_text
+from knnlab.data.table import no_rows, open_table
+from knnlab.errors import UserError
+
+SAMPLE_ROWS = 100_000
+SAMPLE_CELLS = 2_000_000
+_NOT_AN_EVENT = re.compile(
+    r"birth|\b(born|dob|bday|due|built|founded)\b|expir|geburt|naissance|nacimiento|出生|生日"
+)
+_LIFETIME = np.timedelta64(30 * 365, "D")
 
 
 @dataclass(frozen=True)
 class TableProfile:
     target: str
+    """The label column, as the header spells it."""
     columns: dict[str, ColumnKind]
     reasons: dict[str, str]
     file_format: FileFormat
+    """The given settings, and what a later file of a single row could not show by itself."""
     group: str | None
+    """An identifier whose values repeat, such as a patient's."""
     order: str | None
+    """A date that orders events."""
 
 
 def profile_table(path: Path | str, target: str, file_format: FileFormat) -> TableProfile:
-    text = _read_text(path, file_format).drop(columns=target)
-    columns: dict[str, ColumnKind] = {
-        name: "number" if pd.to_numeric(cells, errors="coerce").count() else "category"
-        for name, cells in text.items()
+    """Judge every column but the target, whose cells are not looked at."""
+    wanted = Wanted([target], target)
+    table = open_table(path, wanted, file_format, labelled=True)
+    target = table.header[locate_columns(table.name, table.header, wanted, ())[target]]
+    names = Wanted([name for name in table.header if name != target], None)
+    positions = locate_columns(table.name, table.header, names, ())
+    sample = _sample(table, list(positions.values()))
+    cells = {
+        name: column
+        for name, column in zip(positions, sample.columns, strict=True)
+        if column.null_count < len(column) or not name.startswith(UNNAMED)
     }
-    return TableProfile(target, columns, dict(columns), file_format, None, None)
+    if not cells:
+        raise UserError(
+            f"{table.name} has no column besides the label {target!r}. Add columns to predict from."
+        )
+    verdicts = {name: judge_column(name, column, file_format) for name, column in cells.items()}
+    kinds = {name: verdict.kind for name, verdict in verdicts.items()}
+    converter = Converter(table, {name: positions[name] for name in cells}, kinds, file_format)
+    conventions = {
+        name: converter.settle(name, cells[name], sample.lines)
+        for name, kind in kinds.items()
+        if kind in ("number", "time")
+    }
+    numbers = {name: cells[name] for name in kinds if kinds[name] == "number"}
+    times = {name: cells[name] for name in kinds if kinds[name] == "time"}
+    settled = {
+        "decimal": file_format.decimal or _decimal(table, numbers, conventions),
+        "date_format": file_format.date_format or _agreed({conventions[name] for name in times}),
+    }
+    groups = [name for name, verdict in verdicts.items() if verdict.is_group]
+    return TableProfile(
+        target=target,
+        columns=kinds,
+        reasons={name: verdict.reason for name, verdict in verdicts.items()},
+        file_format=file_format.model_copy(update=settled),
+        # The coarsest owner, a patient before a visit, keeps the finer ones together too.
+        group=min(
+            groups, key=lambda n: (not names_an_owner(n), len(cells[n].unique())), default=None
+        ),
+        order=_order(times, conventions, file_format),
+    )
+
+
+def _sample(table: RawTable, positions: list[int]) -> Chunk:
+    most = min(SAMPLE_ROWS, max(1_000, SAMPLE_CELLS // max(1, len(positions))))
+    chunks, rows = [], 0
+    for chunk in table.chunks(positions):
+        table.check_cell_sizes(chunk)
+        chunks.append(chunk)
+        rows += len(chunk.lines)
+        if rows >= most:
+            break
+    if not rows:
+        raise no_rows(table)
+    columns = zip(*(chunk.columns for chunk in chunks), strict=True)
+    lines = np.concatenate([chunk.lines for chunk in chunks])
+    return Chunk([as_text(pa.concat_arrays(parts)[:most]) for parts in columns], lines[:most])
+
+
+def _agreed(conventions: set[str | None]) -> str | None:
+    shown = conventions - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _decimal(
+    table: RawTable, numbers: dict[str, pa.Array], conventions: dict[str, str | None]
+) -> str | None:
+    """Return the decimal mark, unless it is a point that no later file will leave in doubt."""
+    mark = _agreed({conventions[name] for name in numbers})
+    if mark != "." or table.separator == ";":
+        return mark
+    has_commas = any(pc.match_substring(cells, ",").true_count for cells in numbers.values())
+    return mark if has_commas else None
+
+
+def _order(
+    times: dict[str, pa.Array], conventions: dict[str, str | None], file_format: FileFormat
+) -> str | None:
+    """Choose the date column that the file is sorted by, or else the first that dates events."""
+    is_sorted = {}
+    for name, cells in times.items():
+        try:
+            values = parse_dates(cells, conventions[name], file_format).drop_null().to_numpy()
+        except BadCellError:
+            continue  # Reading the table names the cell.
+        is_usable = len(values) >= 0.9 * len(cells) and len(np.unique(values)) >= 5
+        if not is_usable or _NOT_AN_EVENT.search(name_words(name)):
+            continue
+        steps = np.diff(values).astype(np.int64)
+        in_order = bool((steps >= 0).all() or (steps <= 0).all())
+        if in_order or np.ptp(values) < _LIFETIME:
+            is_sorted[name] = in_order
+    return max(is_sorted, key=is_sorted.__getitem__, default=None)

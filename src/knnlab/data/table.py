@@ -1,59 +1,26 @@
-"""Read a table into typed columns."""
+"""Read a file, or rows in memory, into typed columns."""
 
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from knnlab.data.convert import Converter
+from knnlab.data.delimited import open_delimited
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.errors import UserError, suggest
+from knnlab.data.header import Wanted, locate_columns, name_key
+from knnlab.data.limits import MAX_CATEGORIES
+from knnlab.data.raw import Chunk, RawTable, as_text, spell
+from knnlab.data.source import ZIP_START, Source
+from knnlab.data.window import Window
+from knnlab.errors import UserError
 
-
-def _read_text(path: Path | str, file_format: FileFormat) -> pd.DataFrame:
-    if not Path(path).is_file():
-        raise UserError(f"There is no file {path}. Set data.path to your table.")
-    separator = "\t" if Path(path).suffix in (".txt", ".tsv") else ","
-    frame = pd.read_csv(path, sep=separator, header=None, dtype=str, keep_default_na=False)
-    if file_format.names and frame.iloc[0, 0] != file_format.names[0]:
-        return frame.set_axis(file_format.names[: frame.shape[1]], axis=1)
-    return frame[1:].set_axis(list(frame.iloc[0]), axis=1).reset_index(drop=True)
-
-
-def parse_frame(
-    frame: pd.DataFrame, columns: Mapping[str, ColumnKind], file_format: FileFormat
-) -> pd.DataFrame:
-    typed = {}
-    for name, kind in columns.items():
-        if name not in frame:
-            raise UserError(f"There is no column {name!r}. {suggest(name, frame.columns)}")
-        cells = frame[name].replace("", None)
-        types = {"number": "float64", "time": "datetime64[us]", "category": "category"}
-        typed[name] = cells.astype(types.get(kind, "str"))
-    return pd.DataFrame(typed)
-
-
-def parse_row(
-    values: Mapping[str, object], columns: Mapping[str, ColumnKind], file_format: FileFormat
-) -> pd.DataFrame:
-    return parse_frame(pd.DataFrame([values]), columns, file_format)
-
-
-def read_table(
-    path: Path | str,
-    columns: Mapping[str, ColumnKind],
-    file_format: FileFormat,
-    *,
-    target: str | None = None,
-    optional: Collection[str] = (),
-    window: Mapping[str, tuple[float, float]] | None = None,
-) -> pd.DataFrame:
-    text = _read_text(path, file_format)
-    kinds: dict[str, ColumnKind] = {**columns, **({target: "category"} if target else {})}
-    kinds = {name: kind for name, kind in kinds.items() if name in text or name not in optional}
-    frame = parse_frame(text, kinds, file_format)
-    for name, (low, high) in (window or {}).items():
-        frame = frame[(frame[name] > low) & (frame[name] < high)]
-    return frame
+_TOTALS = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
 
 
 def iter_table(
@@ -65,4 +32,192 @@ def iter_table(
     optional: Collection[str] = (),
     window: Mapping[str, tuple[float, float]] | None = None,
 ) -> Iterator[pd.DataFrame]:
-    yield read_table(path, columns, file_format, target=target, optional=optional, window=window)
+    """Yield the table in frames of bounded size. See `read_table`."""
+    kinds = _with_target(columns, target)
+    for part in _read_parts(path, kinds, file_format, target, optional, window or {}):
+        yield _to_frame([part], kinds)
+
+
+def read_table(
+    path: Path | str,
+    columns: Mapping[str, ColumnKind],
+    file_format: FileFormat,
+    *,
+    target: str | None = None,
+    optional: Collection[str] = (),
+    window: Mapping[str, tuple[float, float]] | None = None,
+) -> pd.DataFrame:
+    """Return the asked columns and then the target, indexed by position among the data rows.
+
+    Columns named in `optional` are left out if the file lacks them. `window` keeps the rows
+    with low < value < high in each of its columns.
+    """
+    kinds = _with_target(columns, target)
+    parts = list(_read_parts(path, kinds, file_format, target, optional, window or {}))
+    return _to_frame(parts, kinds)
+
+
+def parse_row(
+    values: Mapping[str, object], columns: Mapping[str, ColumnKind], file_format: FileFormat
+) -> pd.DataFrame:
+    """Return one row, given by column name, as `read_table` would."""
+    return parse_frame(pd.DataFrame([dict(values)], dtype=object), columns, file_format)
+
+
+def parse_frame(
+    frame: pd.DataFrame, columns: Mapping[str, ColumnKind], file_format: FileFormat
+) -> pd.DataFrame:
+    """Return rows of text, numbers or timestamps as `read_table` would, under the same index."""
+
+    def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
+        cells = [_cells_of(frame.iloc[:, position]) for position in positions]
+        yield Chunk(cells, np.arange(1, len(frame) + 1))
+
+    table = RawTable("The input", [str(name) for name in frame.columns], chunks)
+    positions = locate_columns(table.name, table.header, Wanted(list(columns), None), ())
+    chunk = next(chunks(list(positions.values())))
+    converted = Converter(table, positions, columns, file_format).convert(chunk)
+    return _to_frame([_Part(converted, range(len(frame)))], columns).set_axis(frame.index)
+
+
+def open_table(
+    path: Path | str, wanted: Wanted, file_format: FileFormat, *, labelled: bool
+) -> RawTable:
+    """Open a table by what its bytes are, whatever its name says."""
+    source = Source(Path(path), file_format.member, usual_member="train" if labelled else None)
+    with source.open() as (stream, _):
+        start = stream.read(6)
+    if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():
+        from knnlab.data.parquet import open_parquet
+
+        return open_parquet(source)
+    if start.startswith(ZIP_START):
+        from knnlab.data.workbook import open_workbook
+
+        return open_workbook(source, wanted, file_format)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise UserError(
+            f"{source.name} is an old (xls) or password-protected workbook. "
+            "Save it as xlsx without a password, or as CSV."
+        )
+    return open_delimited(source, wanted, file_format)
+
+
+def no_rows(table: RawTable) -> UserError:
+    return UserError(f"{table.name} has a header but no data rows. Export the table again.")
+
+
+@dataclass(frozen=True)
+class _Part:
+    columns: dict[str, pa.Array]
+    rows: range | np.ndarray
+
+
+def _with_target(columns: Mapping[str, ColumnKind], target: str | None) -> dict[str, ColumnKind]:
+    if target is None:
+        return dict(columns)
+    if target in columns:
+        raise UserError(
+            f"The label {target!r} is also among the features, which would give the answer away. "
+            "Remove it from data.columns."
+        )
+    return {**columns, target: "category"}
+
+
+def _read_parts(
+    path: Path | str,
+    kinds: dict[str, ColumnKind],
+    file_format: FileFormat,
+    target: str | None,
+    optional: Collection[str],
+    bounds: Mapping[str, tuple[float, float]],
+) -> Iterator[_Part]:
+    window = Window(bounds, kinds)
+    needed: dict[str, ColumnKind] = {**kinds, **dict.fromkeys(window.bounds, "number")}
+    wanted = Wanted(list(needed), target)
+    labelled = target is not None and target not in optional
+    table = open_table(path, wanted, file_format, labelled=labelled)
+    window.check_columns(table.name, table.header)
+    positions = locate_columns(table.name, table.header, wanted, {*optional} - {*window.bounds})
+    converter = Converter(table, positions, needed, file_format)
+    levels = {n: pa.array([], pa.string()) for n in positions if needed[n] == "category"}
+    levels.pop(target or "", None)
+    count = 0
+    for chunk in _data_chunks(table, list(positions.values())):
+        columns = converter.convert(chunk)
+        rows: range | np.ndarray = range(count, count + len(chunk.lines))
+        if window.bounds:
+            kept = np.flatnonzero(window.contains(columns))
+            columns = {name: columns[name].take(kept) for name in kinds if name in columns}
+            rows = kept + count
+        count += len(chunk.lines)
+        levels = {n: _add_levels(table, n, seen, columns[n]) for n, seen in levels.items()}
+        if len(rows):
+            yield _Part(columns, rows)
+    window.check_not_empty(table.name)
+
+
+def _data_chunks(table: RawTable, positions: list[int]) -> Iterator[Chunk]:
+    """Yield the chunks that have rows, and refuse a table that ends in a row of totals."""
+    first_cells = None
+    for chunk in table.chunks([0, *positions]):
+        if len(chunk.lines):
+            first_cells, last_line = chunk.columns[0], chunk.lines[-1]
+            yield Chunk(chunk.columns[1:], chunk.lines)
+    if first_cells is None:
+        raise no_rows(table)
+    text = as_text(first_cells)
+    word = text[-1].as_py() or ""
+    if len(text) > 2 and _TOTALS.fullmatch(word) and pc.equal(text, word).true_count == 1:
+        raise UserError(f"{table.place(last_line)} is a row of totals ({word!r}). Delete the row.")
+
+
+def _add_levels(table: RawTable, name: str, seen: pa.Array, cells: pa.Array) -> pa.Array:
+    levels = pa.concat_arrays([seen, cells]).unique().drop_null()
+    if len(levels) > MAX_CATEGORIES:
+        raise UserError(
+            f"Column {name!r} of {table.name} has more than {MAX_CATEGORIES:,} categories, the "
+            "limit. Make it an identifier in data.columns, or merge its rare values."
+        )
+    return levels
+
+
+def _cells_of(column: pd.Series) -> pa.Array:
+    if column.dtype in (np.float64, np.int64) or column.dtype.kind == "M":
+        return pa.array(column)
+    cells = zip(column.array, column.isna(), strict=True)
+    return pa.array([None if is_gap else spell(value) for value, is_gap in cells], pa.string())
+
+
+def _to_frame(parts: list[_Part], kinds: Mapping[str, ColumnKind]) -> pd.DataFrame:
+    """Join the parts, emptying them column by column so that the table is never held twice."""
+    columns = {}
+    for name in list(parts[0].columns):
+        cells = pa.chunked_array([part.columns.pop(name) for part in parts])
+        columns[name] = _to_pandas(cells, kinds[name])
+        del cells
+        if len(parts) > 1:
+            pa.default_memory_pool().release_unused()
+    first, last = parts[0].rows, parts[-1].rows
+    if isinstance(first, range) and isinstance(last, range):
+        index: pd.Index = pd.RangeIndex(first.start, last.stop)
+    else:
+        index = pd.Index(np.concatenate([part.rows for part in parts]), dtype=np.int64)
+    return pd.DataFrame(columns, index=index, copy=False)
+
+
+def _to_pandas(
+    cells: pa.ChunkedArray, kind: ColumnKind
+) -> np.ndarray | pd.api.extensions.ExtensionArray:
+    if kind == "identifier":
+        return pd.array(cells, dtype="str")
+    if kind != "category":
+        return np.concatenate([part.to_numpy(zero_copy_only=False) for part in cells.chunks])
+    if not len(cells):
+        return pd.Categorical([], categories=pd.Index([], dtype="str"))
+    encoded = cells.dictionary_encode().combine_chunks()
+    order = pc.sort_indices(encoded.dictionary)
+    ranks = np.append(np.argsort(order.to_numpy()), -1).astype(np.int32)
+    codes = ranks[encoded.indices.fill_null(-1).to_numpy()]
+    categories = pd.Index(pd.array(encoded.dictionary.take(order), dtype="str"))
+    return pd.Categorical.from_codes(codes, categories, validate=False)

@@ -1,0 +1,149 @@
+"""Judge from a column's name and a sample of its cells what it holds."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnlab.data.dates import COMPACT_DATE, is_date
+from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.data.header import UNNAMED
+from knnlab.data.limits import MAX_CATEGORIES
+from knnlab.data.numbers import is_number
+from knnlab.data.raw import without_gaps
+
+FEW_VALUES = 20
+_SHAPE_SAMPLE = 2_000
+_OWNERS = (
+    "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
+    "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal"
+)
+_ID_WORDS = "id|uuid|guid|identifier"
+_OWNER_NAME = re.compile(
+    rf"(.* )?({_OWNERS}) ?({_ID_WORDS}|no|nr|num|number|code|key|name|ref)|{_OWNERS}"
+    rf"|id ({_OWNERS})|(患者|病人|用户|客户|受试者) ?(id|编号|号)?"
+)
+_ID_NAME = re.compile(rf"(.* )?({_ID_WORDS})|id .*|.*(编号|序号)")
+_COUNTER_NAME = re.compile(r"(row ?)?(index|idx|no|nr|num|number|id)|row|serial( .*)?|")
+_CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|plz|code)")
+_TIME_NAME = re.compile(r"(.* )?(date|day|time|timestamp|datetime|ts|dob)( .*)?|.*日期")
+
+
+class Verdict(NamedTuple):
+    kind: ColumnKind
+    reason: str
+    is_group: bool = False
+
+
+def name_words(name: str) -> str:
+    """Return a name as lower-case words.
+
+    >>> name_words("PatientID"), name_words("date_of_birth")
+    ('patient id', 'date of birth')
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+def names_an_owner(name: str) -> bool:
+    """Say whether the name is that of someone or something that several rows can belong to."""
+    return bool(_OWNER_NAME.fullmatch(name_words(name)))
+
+
+@dataclass(frozen=True)
+class _Sample:
+    words: str
+    rows: int
+    """The number of filled cells."""
+    distinct: pa.Array
+    spread: pa.Array
+    """Filled cells from all over the sample, few enough to match against many patterns."""
+
+    def share(self, pattern: str) -> float:
+        return pc.match_substring_regex(self.spread, pattern).true_count / len(self.spread)
+
+    @property
+    def repeats(self) -> bool:
+        """A few rows entered twice do not make groups."""
+        return len(self.distinct) < 0.98 * self.rows
+
+
+def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Verdict:
+    text = without_gaps(cells, file_format.missing).drop_null()
+    if not len(text):
+        return Verdict("identifier", f"no values in the first {len(cells):,} rows")
+    if name == f"{UNNAMED}0" or name.startswith(("__index_level_", f"{UNNAMED}0.")):
+        return Verdict("identifier", "an unnamed index column")
+    step = -(-len(text) // _SHAPE_SAMPLE)
+    sample = _Sample(name_words(name), len(text), text.unique(), text[::step])
+    numeric = is_number(sample.spread).true_count / len(sample.spread)
+    if _TIME_NAME.fullmatch(sample.words) and sample.share(COMPACT_DATE) > 0.9:
+        return Verdict("time", "dates")
+    if numeric < 0.5 and 2 * is_date(sample.spread, file_format).true_count >= len(sample.spread):
+        return Verdict("time", "dates")
+    if numeric >= 0.5 and sample.share(r"[.,]\d*[1-9]") > 0:
+        return Verdict("number", "numbers")
+    return _by_name(sample) or (_whole_numbers(sample) if numeric >= 0.5 else _text(sample))
+
+
+def _by_name(sample: _Sample) -> Verdict | None:
+    is_owner = bool(_OWNER_NAME.fullmatch(sample.words))
+    if not is_owner and not _ID_NAME.fullmatch(sample.words):
+        return None
+    count = len(sample.distinct)
+    if not sample.repeats:
+        return Verdict("identifier", "an id, different in each row")
+    # A `subject` may be a school's and a `device` a phone; such words are ordinary categories.
+    is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
+    if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
+        return Verdict("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows", True)
+    return _category(sample)
+
+
+def _whole_numbers(sample: _Sample) -> Verdict:
+    if sample.share(r"^\d+$") == 1:
+        lengths = pc.min_max(pc.binary_length(sample.distinct)).as_py()
+        is_padded = sample.share(r"^0\d") > 0 and lengths["min"] == lengths["max"] > 2
+        is_long = lengths["min"] == lengths["max"] >= 10 and sample.rows >= FEW_VALUES
+        if is_padded or _CODE_NAME.fullmatch(sample.words):
+            return _text(sample)
+        if (is_long or lengths["min"] > 15) and not _TIME_NAME.fullmatch(sample.words):
+            is_group = sample.repeats and len(sample.distinct) > FEW_VALUES
+            return Verdict("identifier", "long codes of digits", is_group)
+    if not sample.repeats and _counts_rows(sample):
+        return Verdict("identifier", "a row counter")
+    return Verdict("number", "whole numbers")
+
+
+def _counts_rows(sample: _Sample) -> bool:
+    """Measurements that all differ are spread thinly; a counter fills its range."""
+    if _COUNTER_NAME.fullmatch(sample.words):
+        return True
+    if not pc.all(pc.match_substring_regex(sample.distinct, r"^\d{1,15}(\.0)?$")).as_py():
+        return False
+    values = sample.distinct.cast(pa.float64()).to_numpy()
+    span = values.max() - values.min() + 1
+    if len(values) >= 50:
+        return bool(span <= 1.5 * len(values))
+    return bool(len(values) >= 5 and span == len(values) and values.min() <= 1)
+
+
+def _text(sample: _Sample) -> Verdict:
+    count = len(sample.distinct)
+    if count > FEW_VALUES and sample.share(r"(\S+\s+){5}") > 0.5:
+        return Verdict("identifier", "free text")
+    if not sample.repeats and sample.rows >= 10:
+        return Verdict("identifier", "text that is different in each row")
+    is_serial = sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9
+    if count > FEW_VALUES and is_serial and (count > 100 or 10 * count >= sample.rows):
+        return Verdict("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows", True)
+    if count > MAX_CATEGORIES or (count > FEW_VALUES and 2 * count > sample.rows):
+        return Verdict("identifier", f"too varied for categories: {count:,} values")
+    return _category(sample)
+
+
+def _category(sample: _Sample) -> Verdict:
+    count = len(sample.distinct)
+    return Verdict("category", f"{count:,} different value{'s' * (count > 1)}")

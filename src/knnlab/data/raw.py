@@ -1,0 +1,110 @@
+"""A table's cells as stored, before any column is given a kind."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnlab.data.limits import MAX_CELL_CHARACTERS, cell_too_long
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows, column by column, with the line of the file on which each row starts."""
+
+    columns: list[pa.Array]
+    lines: np.ndarray
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Sequence[str]], lines: Sequence[int], width: int) -> "Chunk":
+        columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(width)]
+        return cls(columns, np.array(lines, dtype=np.int64))
+
+    def select(self, positions: Sequence[int]) -> "Chunk":
+        return Chunk([self.columns[position] for position in positions], self.lines)
+
+    def without_blank_rows(self) -> "Chunk":
+        filled = np.zeros(len(self.lines), dtype=bool)
+        for cells in self.columns:
+            filled |= as_text(cells).is_valid().to_numpy(zero_copy_only=False)
+            if filled.all():
+                return self
+        return Chunk([cells.filter(filled) for cells in self.columns], self.lines[filled])
+
+
+@dataclass(frozen=True)
+class RawTable:
+    name: str
+    header: list[str]
+    chunks: Callable[[Sequence[int]], Iterator[Chunk]]
+    """Starts a new pass over the columns at the given positions."""
+    separator: str | None = None
+    """None unless the table is a text file."""
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {'line' if self.separator else 'row'} {line}"
+
+    def check_cell_sizes(self, chunk: Chunk) -> None:
+        for cells in chunk.columns:
+            if cells.type != pa.string() or cells.nbytes <= MAX_CELL_CHARACTERS:
+                continue
+            if (pc.max(pc.binary_length(cells)).as_py() or 0) > MAX_CELL_CHARACTERS:
+                row = first_true(pc.greater(pc.utf8_length(cells), MAX_CELL_CHARACTERS))
+                if row is not None:
+                    raise cell_too_long(self.place(chunk.lines[row]))
+
+
+class BadCellError(Exception):
+    """A cell that cannot be read. The caller knows its column and line, and names them."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
+
+
+def first_true(mask: pa.Array) -> int | None:
+    return pc.index(mask, True).as_py() if mask.true_count else None
+
+
+def blank_out(cells: pa.Array, mask: pa.Array) -> pa.Array:
+    return pc.if_else(mask, pa.scalar(None, cells.type), cells) if mask.true_count else cells
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Return the cells as a CSV file would spell them, trimmed, with null for an empty one."""
+    if pa.types.is_boolean(cells.type):
+        return pc.if_else(cells, "True", "False")
+    if pa.types.is_floating(cells.type):
+        cells = blank_out(cells, pc.is_nan(cells))
+        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
+        digits = blank_out(cells, pc.invert(whole)).cast(pa.int64()).cast(pa.string())
+        return pc.coalesce(digits, cells.cast(pa.string()))
+    if pa.types.is_timestamp(cells.type):
+        text = cells.cast(pa.timestamp("us"), safe=False).cast(pa.string())
+        return pc.replace_substring_regex(text, r"( 00:00:00)?\.0+$", "")
+    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return blank_out(text, pc.equal(pc.binary_length(text), 0))
+
+
+def without_gaps(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Return the cells as text, with null for each spelling of a gap."""
+    text = as_text(cells)
+    gaps = pa.array([spelling.strip().lower() for spelling in missing], pa.string())
+    return blank_out(text, pc.is_in(pc.utf8_lower(text), gaps))
+
+
+def spell(value: object) -> str:
+    """Return a spreadsheet's or a request's value as a CSV file would spell it.
+
+    >>> [spell(value) for value in (1.0, 0.1, None, float("nan"), "007")]
+    ['1', '0.1', '', '', '007']
+    """
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float | np.floating):
+        if value.is_integer():
+            return str(int(value))
+        return "" if np.isnan(value) else str(value)
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
