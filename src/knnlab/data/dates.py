@@ -17,13 +17,12 @@ _MICROSECONDS = pa.timestamp("us")
 # which all have a year, are handed to it.
 _CLOCK = r"((T|,? +)\d\d?(:\d\d){1,2}([.,]\d+)? ?([AaPp][Mm])? ?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
-_DAY = r"\d\d?(st|nd|rd|th|\.)?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
-_NAMED = (
-    rf"([A-Za-z]+,? )?({_DAY}[- /]?{_MONTH},?[- /]?(\d\d)?\d\d|{_MONTH} {_DAY},? (\d\d)?\d\d)"
-    rf"|\d{{4}}[- ]{_MONTH}[- ]\d\d?"
-)
+_NAMED_DAY = rf"(?:[A-Za-z]+,? )?(?:{_DAY}[- /]?{_MONTH},?[- /]?|{_MONTH} {_DAY},? )"
+_NAMED = rf"{_NAMED_DAY}(\d\d)?\d\d|\d{{4}}[- ]{_MONTH}[- ]\d\d?"
+_BEFORE_YEAR = rf"\d\d?[/.]\d\d?[/.]|{_NAMED_DAY}"
 _MONTH_ONLY = rf"(19|20)\d\d-(0\d|1[0-2])|{_MONTH} \d{{4}}"
 _DATE = rf"^(({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}){_CLOCK}|{_MONTH_ONLY})$"
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
@@ -98,9 +97,9 @@ def _by_shape(text: pa.Array, order: str | None) -> pa.Array:
     text = _without_cjk(text)
     text = blank_out(text, pc.invert(pc.match_substring_regex(text, f"{_DATE}|{COMPACT_DATE}")))
     # Two-digit years turn at 69, as in strptime, whatever today's date is.
-    short_year = rf"^(\d\d?[/.]\d\d?[/.]|.*\d(?:st|nd|rd|th|\.)?[- /]?{_MONTH},?[- /]?|.*, )"
-    text = pc.replace_substring_regex(text, short_year + r"(69|[7-9]\d)($|[ ,T])", r"\119\2\3")
-    text = pc.replace_substring_regex(text, short_year + r"(\d\d)($|[ ,T])", r"\120\2\3")
+    for century, years in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
+        short_year = rf"^({_BEFORE_YEAR})({years})($|[ ,T])"
+        text = pc.replace_substring_regex(text, short_year, rf"\1{century}\2\3")
     iso = r"\3-\1-\2" if order == MONTH_FIRST else r"\3-\2-\1"
     text = pc.replace_substring_regex(text, _FIELDS, iso)
     try:

@@ -2,8 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from knnlab.data import limits
 from knnlab.data.format import FileFormat
 from knnlab.data.header import HEAD_ROWS, Layout, Row, Wanted, find_layout, fit_row
 from knnlab.data.raw import Chunk, RawTable
-from knnlab.data.sniff import sniff_encoding, sniff_separator
+from knnlab.data.sniff import sniff_separator
 from knnlab.data.source import Source
 from knnlab.data.text import TextFile, encoding_of
 from knnlab.errors import UserError

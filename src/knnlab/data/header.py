@@ -119,10 +119,13 @@ def _header_by_name(
     # Headings may be numbers, such as years, so rows just below the apparent start count too.
     candidates = rows if start is None else rows[: start + 10]
     matches = [len(keys.intersection(map(name_key, row.cells))) for row in candidates]
-    best = max(
-        range(len(candidates)),
-        key=lambda i: (matches[i], -abs(len(rows[i].filled) - width)),
-    )
+
+    def merit(i: int) -> tuple[int, bool, int]:
+        """A title or a label can spell a column's name too, as `spam` does in a column `spam`."""
+        headings = len(rows[i].filled) + (not rows[i].cells[0].strip())
+        return matches[i], i < (start or 0), -abs(headings - width)
+
+    best = max(range(len(candidates)), key=merit)
     may_be_data = best > 0 if start is None else best >= start
     needed = 2 if file_format.names and may_be_data else 1
     return rows[best] if matches[best] >= needed else None
@@ -179,7 +182,7 @@ def fit_row(place: str, cells: list[str], header: list[str]) -> list[str]:
     too_short = not all(name.startswith(UNNAMED) for name in header[len(cells) :])
     if too_long or too_short:
         raise UserError(
-            f"{place} has {len(cells)} cells where the table has {width} columns: "
+            f"{place} has {len(cells)} cell(s) where the table has {width} columns: "
             f"{_listed(cells)}. Mend or delete the row, and quote any cell that holds the "
             "separator. If other rows are like it, set data.format.separator or "
             "data.format.header_row."

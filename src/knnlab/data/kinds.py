@@ -28,7 +28,9 @@ _OWNER_NAME = re.compile(
 _ID_NAME = re.compile(rf"(.* )?({_ID_WORDS})|id .*|.*(编号|序号)")
 _COUNTER_NAME = re.compile(r"(row ?)?(index|idx|no|nr|num|number|id)|row|serial( .*)?|")
 _CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|plz|code)")
-_TIME_NAME = re.compile(r"(.* )?(date|day|time|timestamp|datetime|ts|dob)( .*)?|.*日期")
+_TIME_NAME = re.compile(
+    r"(.* )?(date|day|time|timestamp|datetime|ts|epoch|created|updated|dob)( .*)?|.*日期"
+)
 
 
 class Verdict(NamedTuple):

@@ -1,10 +1,13 @@
 """Checks that a label column can be classified."""
 
+from itertools import islice
+
 import pandas as pd
 
 from knnlab.errors import UserError
 
 FEW_CLASSES = 20
+MOST_NOTES = 10
 _NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _FRACTION = r"[.,]\d*[1-9]"
 _CODE = r"0\d+|\d{8,}"
@@ -34,7 +37,7 @@ def check_labels(labels: pd.Series) -> list[str]:
             f"{column} is different in each of its {len(counts):,} rows, so no class has a second "
             "example to learn from. Set data.target to the column of classes."
         )
-    return _case_notes(classes)
+    return _spelling_notes(classes)
 
 
 def _is_continuous(classes: pd.Series, rows: int) -> bool:
@@ -49,11 +52,14 @@ def _is_continuous(classes: pd.Series, rows: int) -> bool:
     return len(classes) > FEW_CLASSES and rows < 3 * len(classes) and not are_codes
 
 
-def _case_notes(classes: pd.Series) -> list[str]:
-    folded = classes.str.casefold()
-    alike = classes[folded.duplicated(keep=False)].groupby(folded)
+def _spelling_notes(classes: pd.Series) -> list[str]:
+    """Point out labels such as `Yes` and `yes`, `no` and `no.`, or `1` and `1.0`."""
+    folded = classes.str.normalize("NFKC").str.casefold()
+    keys = folded.str.replace(r"\.0*$|\s", "", regex=True)
+    alike = classes[keys.duplicated(keep=False)].groupby(keys)
     return [
-        f"The labels {' and '.join(map(repr, sorted(spellings)))} differ only by case and count "
+        f"The labels {' and '.join(map(repr, sorted(spellings)))} differ only by "
+        f"{'case' if spellings.str.casefold().nunique() == 1 else 'how they are typed'} and count "
         "as different classes. If they are one class, spell them alike in the file."
-        for _, spellings in list(alike)[:10]
+        for _, spellings in islice(alike, MOST_NOTES)
     ]

@@ -1,5 +1,6 @@
 """Read cells as numbers, with either decimal mark."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -55,6 +56,14 @@ def parse_numbers(
     cells: pa.Array, decimal: str | None, file_format: FileFormat, *, accept_plain: bool
 ) -> pa.Array:
     """Return finite float64 values, with null for gaps."""
+    values = _read(cells, decimal, file_format, accept_plain)
+    stand_ins = [float(gap) for gap in file_format.missing if re.match(_PLAIN, gap)]
+    return blank_out(values, pc.is_in(values, pa.array(stand_ins))) if stand_ins else values
+
+
+def _read(
+    cells: pa.Array, decimal: str | None, file_format: FileFormat, accept_plain: bool
+) -> pa.Array:
     if decimal != "," or accept_plain:
         try:
             values = cells.cast(pa.float64(), safe=False)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from knnlab.data.convert import Converter
 from knnlab.data.delimited import open_delimited
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.data.header import Wanted, locate_columns, name_key
+from knnlab.data.header import Wanted, locate_columns
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.raw import Chunk, RawTable, as_text, spell
 from knnlab.data.source import ZIP_START, Source

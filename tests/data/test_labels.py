@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from knnlab.data.labels import check_labels
+from knnlab.errors import UserError
+
+RANDOM = np.random.default_rng(0)
+
+
+def labels(values):
+    return pd.Series([v if v is None else str(v) for v in values], dtype="category", name="y")
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([None, None], "empty in every row"),
+        (["a", "a", None], "one class only, 'a'"),
+        (RANDOM.normal(size=12), "continuous"),
+        (RANDOM.normal(size=5000).round(1), "continuous"),
+        (RANDOM.integers(50, 900, 400) * 1000, "continuous"),
+        ([f"name {i}" for i in range(50)], "different in each"),
+    ],
+)
+def test_refused(values, message):
+    with pytest.raises(UserError, match=message):
+        check_labels(labels(values))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [0, 1],
+        [0.5, 1.0, 1.5] * 9,
+        list(range(100)) * 5,
+        10**9 + RANDOM.integers(0, 108_000, 120_000) * 7919,
+        ["007", "7", "NA", "None", "A+", "A-"],
+    ],
+)
+def test_accepted_without_notes(values):
+    assert check_labels(labels(values)) == []
+
+
+def test_unused_categories_are_not_classes():
+    with pytest.raises(UserError, match="one class"):
+        check_labels(labels(["a", "a", "b"])[:2])
+
+
+def test_near_twins_are_pointed_out():
+    numbers, words = check_labels(labels(["Yes", "yes", "no", "1", "1.0"]))
+    assert "'1' and '1.0'" in numbers
+    assert "'Yes' and 'yes' differ only by case" in words

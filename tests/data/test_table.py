@@ -1,0 +1,334 @@
+"""Every way of saving one table must read alike."""
+
+import gzip
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from knnlab.data import delimited
+from knnlab.data.format import FileFormat
+from knnlab.data.table import iter_table, parse_frame, parse_row, read_table
+from knnlab.errors import UserError
+
+COLUMNS = {"id": "identifier", "net pay": "number", "day": "time", "city": "category"}
+CLEAN = (
+    "id,net pay,day,city,label\n"
+    "01,1234.5,2020-03-04,Zürich,007\n"
+    "02,,2020-03-25,New York,NA\n"
+    "03,0.125,,,12345678901234567890\n"
+    "04,7,2021-01-02,None,\n"
+)
+EXPECTED = pd.DataFrame(
+    {
+        "id": pd.array(["01", "02", "03", "04"], dtype="str"),
+        "net pay": [1234.5, np.nan, 0.125, 7],
+        "day": pd.to_datetime(["2020-03-04", "2020-03-25", None, "2021-01-02"]).as_unit("us"),
+        "city": pd.Categorical(["Zürich", "New York", None, "None"]),
+        "label": pd.Categorical(["007", "NA", "12345678901234567890", None]),
+    }
+)
+LINES = CLEAN.splitlines()
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def each_line(change):
+    return "".join(change(line) + "\n" for line in LINES)
+
+
+def quoted(line, separator):
+    return separator.join(f'"{cell}"' for cell in line.split(","))
+
+
+ROWS = [list(EXPECTED), *EXPECTED.astype(object).where(EXPECTED.notna(), None).to_numpy().tolist()]
+SAME = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1234,", "1.234,"),
+    "thousands and currency": CLEAN.replace("1234.5", '"$1,234.50"'),
+    "percent": CLEAN.replace("0.125", "12.5%"),
+    "spelt gaps": CLEAN.replace("02,,", "02,n/a,").replace("125,,", "125,NULL,"),
+    "aligned": each_line(lambda line: "  " + quoted(line, "   ")),
+    "quoted after a space": each_line(lambda line: quoted(line, ", ")),
+    "spaces around cells": CLEAN.replace(",", " , "),
+    "trailing separator": each_line(lambda line: line + ","),
+    "trailing separator on rows": each_line(lambda line: line + ",").replace("label,", "label"),
+    "reordered and extra": each_line(lambda line: ",".join(["x", *line.split(",")[::-1]])),
+    "header case": CLEAN.replace("id,net pay", " ID ,Net  Pay"),
+    "index column": "".join(f"{i or ''},{line}\n" for i, line in enumerate(LINES)),
+    "blank rows": "\n" + CLEAN.replace("\n02", "\n\n  \n,,,,\n02") + ",,,,\n\n",
+    "title": "Pay by city, 2021\nExported,2021-02-01\n\n" + CLEAN,
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "day first": CLEAN.replace("2020-03-04", "04/03/2020").replace("2020-03-25", "25/03/2020"),
+    "accent apart": CLEAN.replace("ü", "u\u0308"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without bom": CLEAN.encode("utf-16-le"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "macos zip": zipped({"t/": "", "t/a.csv": CLEAN, "__MACOSX/t/._a.csv": "x", ".DS_Store": "x"}),
+    "kaggle zip": zipped({"train.csv.zip": zipped({"train.csv": CLEAN}), "test.csv.zip": "x"}),
+    "parquet": EXPECTED.to_parquet(),
+    "xlsx": workbook(notes=[["Read me"]], pay=[["Pay by city"], [], *ROWS[:2], [], *ROWS[2:]]),
+}
+REFUSED = {
+    "empty": ("", "is empty"),
+    "header only": (LINES[0], "no data rows"),
+    "no header": ("\n".join(LINES[1:]), "no header row.*data.format.names"),
+    "short row": (CLEAN + "05,1\n", "line 6 has 2 cell"),
+    "long row": (CLEAN.replace("0.125", "0,125"), "line 4 has 6 cell"),
+    "bad cell": (
+        "Title\n\n" + CLEAN.replace("0.125", "ca. 3"),
+        "line 6, column 'net pay': 'ca. 3'",
+    ),
+    "infinity": (CLEAN.replace("0.125", "inf"), "line 4.*'inf' is not a finite number"),
+    "overflow": (CLEAN.replace("0.125", "1e999"), "line 4.*too large"),
+    "two currencies": (CLEAN.replace("0.125", "$1").replace(",7,", ",€7,"), "line 5.*currency"),
+    "open quote": (CLEAN.replace(",NA", ',"NA'), "line 3 opens a quotation mark"),
+    "stray quotes": (CLEAN.replace(",NA", ',"NA').replace(",123456", ',"1'), "line 3 has a stray"),
+    "duplicate": (each_line(lambda line: f"{line},{line[:2]}"), "more than one column named 'id'"),
+    "misspelt": (CLEAN.replace("city", "citty"), "no column 'city'.*Did you mean 'citty'"),
+    "totals": (CLEAN + "Total,1241.625,,,\n", "line 6 is a row of totals"),
+    "cut zip": (zipped({"a.csv": CLEAN})[:-30], "truncated"),
+    "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "truncated"),
+    "cut parquet": (EXPECTED.to_parquet()[:-20], "truncated"),
+    "cut xlsx": (SAME["xlsx"][:-50], "truncated"),
+    "two files": (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "data.format.member"),
+    "two sheets": (workbook(a=ROWS, b=ROWS), "data.format.sheet"),
+    "formula error": (workbook(a=[*ROWS, ["05", "#DIV/0!"]]), "row 6.*#DIV/0!"),
+    "xls": (b"\xd0\xcf\x11\xe0\xa1\xb1", "Save it as xlsx"),
+    "picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not .* text"),
+    "wide": (",".join(f"c{i}" for i in range(25_001)), "25,001 columns"),
+    "long cell": (CLEAN.replace("None", "x" * 100_001), "line 5 has a cell longer"),
+    "long line": ("x" * 5_000_001, "line longer"),
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content):
+        path = tmp_path / "table"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture(params=["whole", "line by line"])
+def any_block_size(request, monkeypatch):
+    if request.param != "whole":
+        monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
+
+
+def read(path, **settings):
+    return read_table(path, COLUMNS, FileFormat(**settings), target="label")
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_ordinary_files_read_like_the_clean_one(name, save, any_block_size):
+    assert_frame_equal(read(save(SAME[name])), EXPECTED)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_unreadable_files_are_refused_with_their_cause(name, save):
+    content, message = REFUSED[name]
+    with pytest.raises(UserError, match=message):
+        read(save(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"), [("two files", {"member": "b.csv"}), ("two sheets", {"sheet": "b"})]
+)
+def test_the_named_setting_settles_it(name, setting, save):
+    assert_frame_equal(read(save(REFUSED[name][0]), **setting), EXPECTED)
+
+
+def test_header_row_skips_an_earlier_table(save):
+    path = save(f"{LINES[0]}\n{LINES[1]}\n\n{CLEAN}")
+    assert_frame_equal(read(path, header_row=4), EXPECTED)
+
+
+def test_missing_file_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"gone.csv does not exist.*data.path"):
+        read(tmp_path / "gone.csv")
+
+
+def test_rows_to_predict_are_not_taken_from_an_archives_training_file(save):
+    with pytest.raises(UserError, match=r"data\.format\.member"):
+        read_table(save(SAME["kaggle zip"]), COLUMNS, FileFormat())
+
+
+def test_archive_that_unpacks_far_beyond_its_size_is_refused(save):
+    with pytest.raises(UserError, match="unpacks to more than 100 MB"):
+        read(save(zipped({"a.csv": b"\n" * 100_000_001})))
+
+
+@pytest.mark.parametrize("rows", [2, 2000])
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [
+        ("gbk", ["男", "女"]),
+        ("gbk", ["不喜欢", "极具魅力"]),
+        ("cp1252", ["café", "thé"]),
+        ("cp1252", ["5 €", "20 °C"]),
+        ("cp1251", ["да", "нет"]),
+        ("cp932", ["はい", "いいえ"]),
+    ],
+)
+def test_legacy_encodings_with_few_words(encoding, labels, rows, save):
+    text = "x,label\n" + "".join(f"{i / 7},{labels[i % 2]}\n" for i in range(rows))
+    table = read_table(save(text.encode(encoding)), {}, FileFormat(), target="label")
+    assert list(table["label"][:2]) == labels
+
+
+def test_wrong_encoding_names_the_line(save):
+    with pytest.raises(UserError, match=r"line 2 .*data.format.encoding"):
+        read(save(SAME["cp1252"]), encoding="utf-8")
+
+
+def test_line_numbers_count_breaks_inside_cells(save, any_block_size):
+    text = CLEAN.replace("New York", '"New\n\nYork"')
+    assert read(save(text))["city"][1] == "New\n\nYork"
+    with pytest.raises(UserError, match="line 6, column 'net pay'"):
+        read(save(text.replace("0.125", "x")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10\tNA\ta\n20\t2.5\tb\n",
+        "10  NA a\n20 2.5   b\n",
+        "My people\n\n10\t\ta\n20\t2.5\tb\n",
+        "kind,Games,Miles\na,,10\nb,2.5,20\n",
+    ],
+)
+def test_names_stand_in_for_a_missing_header(text, save):
+    named = FileFormat(names=("miles", "games", "kind"))
+    table = read_table(save(text), {"miles": "number", "games": "number"}, named, target="kind")
+    assert table.fillna({"games": -1}).to_numpy().tolist() == [[10, -1, "a"], [20, 2.5, "b"]]
+
+
+@pytest.mark.parametrize("text", ["1.6\n1.75\n", "Body height\n1,6\n1,75\n"])
+def test_single_column_without_its_label(text, save):
+    named, columns = FileFormat(names=("body height", "size")), {"body height": "number"}
+    table = read_table(save(text), columns, named, target="size", optional=["size"])
+    assert table.to_dict("list") == {"body height": [1.6, 1.75]}
+    with pytest.raises(UserError, match="no column 'size'"):
+        read_table(save(text.replace(",", ".")), columns, named, target="size")
+
+
+@pytest.mark.parametrize("first", ["10\tx\ta", "x\t1\ta", "10\t1"])
+def test_faulty_first_row_is_not_skipped_as_a_title(first, save):
+    path, named = save(f"{first}\n20\t2\tb\n30\t3\ta\n"), FileFormat(names=("m", "g", "kind"))
+    with pytest.raises(UserError, match="line 1"):
+        read_table(path, {"m": "number", "g": "number"}, named, target="kind")
+
+
+@pytest.mark.parametrize("heading", ["x", "2020"])
+def test_label_that_spells_its_columns_name_is_not_the_header(heading, save):
+    path = save(f",{heading},spam\n0,1,ham\n1,2,spam\n2,3,ham\n")
+    assert list(read_table(path, {}, FileFormat(), target="spam")["spam"]) == ["ham", "spam", "ham"]
+
+
+def test_typed_files_spell_whole_labels_like_a_csv(save):
+    frame = pd.DataFrame({"x": np.float32([0.1, 2, 3]), "label": [1.0, 8523065625.0, np.nan]})
+    for content in (
+        frame.to_parquet(),
+        workbook(a=[["x", "label"], [0.1, 1.0], [2, 8523065625.0]]),
+    ):
+        table = read_table(save(content), {"x": "number"}, FileFormat(), target="label")
+        assert table[:2].to_numpy().tolist() == [[0.1, "1"], [2, "8523065625"]]
+
+
+def test_too_many_categories_are_refused_but_not_too_many_labels(save):
+    path = save("x,code\n" + "".join(f"1,c{i}\n" for i in range(10_001)))
+    assert read_table(path, {}, FileFormat(), target="code")["code"].nunique() == 10_001
+    with pytest.raises(UserError, match="more than 10,000 categories"):
+        read_table(path, {"code": "category"}, FileFormat())
+
+
+def test_window_is_open_and_keeps_positions(save, any_block_size):
+    path = save("x,y,label\n1,5,a\n\n2,5,b\n,5,c\n2.5,9,d\n2.9,5,e\n3,5,f\n")
+    asked = (path, {"x": "number"}, FileFormat())
+    window = {"X": (1, 3), "y": (0, 9)}
+    table = read_table(*asked, target="label", window=window)
+    assert table.to_dict() == {"x": {1: 2, 4: 2.9}, "label": {1: "b", 4: "e"}}
+    assert list(table["label"].cat.categories) == ["b", "e"]
+    assert_frame_equal(pd.concat(iter_table(*asked, window=window)), table[["x"]])
+    with pytest.raises(UserError, match=r"x from 1 to 3.*data.window"):
+        read_table(*asked, window={"x": (7, 8)})
+
+
+def test_label_among_the_features_is_refused(save):
+    with pytest.raises(UserError, match="among the features"):
+        read_table(save(CLEAN), COLUMNS, FileFormat(), target="city")
+
+
+def test_rows_in_memory_read_like_the_file():
+    german = FileFormat(decimal=",", date_format="%d.%m.%Y")
+    expected = EXPECTED[list(COLUMNS)]
+    as_text = pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False)
+    for frame in (EXPECTED, EXPECTED.astype(object), as_text):
+        assert_frame_equal(parse_frame(frame, COLUMNS, german), expected)
+    row = {"ID": "01", "Net Pay": "1.234,5", "day": "04.03.2020", "city": " Zürich", "more": 1}
+    assert parse_row(row, COLUMNS, german).iloc[0].tolist() == expected.iloc[0].tolist()
+    assert parse_row(dict.fromkeys(COLUMNS), COLUMNS, german).isna().all(axis=None)
+    assert parse_frame(as_text[:0], COLUMNS, german).shape == (0, 4)
+    with pytest.raises(UserError, match="no column 'day'"):
+        parse_row({"id": 1, "net pay": 2, "city": 3}, COLUMNS, german)
+
+
+CELLS = st.text('ab é,;"\n0', max_size=6).map(lambda text: f"<{text}>")
+FLOATS = st.floats(allow_nan=False, allow_infinity=False)
+
+
+@given(st.lists(st.tuples(FLOATS, CELLS), min_size=1), st.sampled_from(",;\t"), st.integers(1, 99))
+def test_what_pandas_writes_comes_back_exactly(tmp_path_factory, rows, separator, block):
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    frame = pd.DataFrame(rows, columns=["x", "text"])
+    frame.to_csv(path, sep=separator, index=False)
+    columns, known = (
+        {"x": "number", "text": "identifier"},
+        FileFormat(separator=separator, decimal="."),
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK_CHARACTERS", block)
+        assert_frame_equal(read_table(path, columns, known), frame, check_exact=True)
+
+
+def test_real_files(reference_data):
+    path = reference_data / "checkins-window.csv"
+    numbers = dict.fromkeys(["x", "y", "accuracy", "time"], "number")
+    table = read_table(path, numbers, FileFormat(), target="place_id")
+    oracle = pd.read_csv(path)
+    assert (table.astype(float) == oracle[list(table)]).all(axis=None)
+    named = FileFormat(names=("miles", "games", "ice", "liking"))
+    dating = read_table(reference_data / "datingTestSet2.txt", {}, named, target="liking")
+    assert dating["liking"].value_counts().to_dict() == {"1": 342, "2": 331, "3": 327}
