@@ -1,0 +1,227 @@
+"""Feature weights for kNN, learned by climbing a smoothed vote on held-out training rows.
+
+Each scoring searches the neighbours once, which gives the objective and also the slope of the
+smoothed vote in every weight. Steps follow the sign of that slope (Rprop), so they need no
+learning rate and cross orders of magnitude quickly.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+from sklearn.base import clone
+
+from knnlab.neighbors.classifier import KNNClassifier
+from knnlab.neighbors.index import minkowski_order
+from knnlab.neighbors.votes import balanced_class_weights, rank_votes
+from knnlab.progress import progress
+from knnlab.rerank.regions import compact_regions
+
+DEFAULT_BUDGET = 20
+OBJECTIVES = ("accuracy", "balanced_accuracy", "f1_macro", "map_at_3")
+
+MAX_CELLS = 2_500_000  # rows x columns of the sample
+MIN_ROWS = 10_000
+MAX_QUERY_CELLS = 160_000  # queries x columns of one scoring
+MIN_QUERIES = 1_000
+FOLDS = 5
+TIME_CUTS = (0.8, 0.7)
+FIRST_STEP, MAX_STEP, LAST_STEP = 0.4, 0.8, 0.01  # in log weight
+SHRINKAGE = 1.0  # pulls towards equal weights, which matters only on small tables
+LOST_CAUSE = 0.1  # rows whose class has a smaller share of the vote count for little
+SOFTNESS = 0.25
+MAX_ORDER = 8.0  # stands in for Chebyshev, whose maximum has no useful slope
+
+
+@dataclass(frozen=True)
+class _Cut:
+    known: np.ndarray
+    queries: np.ndarray
+
+
+def learn_weights(
+    X: np.ndarray,
+    codes: np.ndarray,
+    *,
+    groups: np.ndarray,
+    classifier: KNNClassifier,
+    objective: str,
+    time: np.ndarray | None = None,
+    units: np.ndarray | None = None,
+    budget: int = DEFAULT_BUDGET,
+    seed: int = 0,
+) -> np.ndarray:
+    """Return one weight per group of standardised columns; the largest is 1.
+
+    `groups`, shape (columns,), numbers the groups from 0. With `time`, later rows are predicted
+    from earlier ones. Rows with the same `units` id are never neighbours. Equal weights are kept
+    unless the learned ones score better on `objective`; `budget` counts the scorings of both.
+    """
+    if objective not in OBJECTIVES:
+        raise ValueError(f"Unknown objective {objective!r}. Choose from: {', '.join(OBJECTIVES)}.")
+    rng = np.random.default_rng(seed)
+    equal = np.ones(groups.max() + 1)
+    start = _separation(X, codes, groups, rng)
+    rows = compact_regions(X, start[groups], max(MAX_CELLS // X.shape[1], MIN_ROWS), rng)
+    cuts = _cuts(
+        None if time is None else time[rows],
+        np.arange(len(rows)) if units is None else units[rows],
+        max(MAX_QUERY_CELLS // X.shape[1], MIN_QUERIES),
+        rng,
+    )
+    cuts = [cut for cut in cuts if len(cut.queries) and len(cut.known) > classifier.n_neighbors]
+    if len(equal) == 1 or budget < 2 or not cuts:
+        return equal
+    labels = np.unique(codes[rows], return_inverse=True)[1]
+    scorer = _Scorer(X[rows], labels, groups, classifier, objective, cuts)
+    weights, score = _climb(scorer, start, budget - 1)
+    return weights / weights.max() if score >= scorer.score(equal)[0] else equal
+
+
+def _separation(
+    X: np.ndarray, codes: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Return first weights: how many times closer two rows of one class lie than any two rows."""
+    rows = rng.choice(len(X), min(len(X), max(MAX_CELLS // X.shape[1], MIN_ROWS)), replace=False)
+    by_class = rows[np.argsort(codes[rows], kind="stable")]
+    same = codes[by_class[1:]] == codes[by_class[:-1]]
+    if not same.any():
+        return np.ones(groups.max() + 1)
+
+    def typical_gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        # The mean root is robust to heavy tails and, unlike the median, to discrete columns.
+        roots = np.sqrt(np.abs(X[first] - X[second])).mean(axis=0)
+        return (np.bincount(groups, roots) / np.bincount(groups)) ** 2 + 0.01
+
+    return typical_gap(rows[1:], rows[:-1]) / typical_gap(by_class[1:][same], by_class[:-1][same])
+
+
+def _cuts(
+    time: np.ndarray | None, units: np.ndarray, limit: int, rng: np.random.Generator
+) -> list[_Cut]:
+    """Return cuts with at most `limit` queries in all, none of which shares a unit across it."""
+    ids, units = np.unique(units, return_inverse=True)
+    fold = rng.permutation(len(ids))[units] % FOLDS
+    if time is None:
+        needed = min(FOLDS, -(-limit * FOLDS // len(units)))
+        sides = [(fold != index, fold == index) for index in range(needed)]
+    else:
+        sides = []
+        for index, moment in enumerate(np.quantile(time, TIME_CUTS)):
+            early, late = time <= moment, time > moment
+            if np.isin(units[early], units[late]).mean() > 1 / FOLDS:
+                # Units span the cut, and removing them all would leave too little to search.
+                late &= fold == index
+            sides.append((early & ~np.isin(units, units[late]), late))
+    return [
+        _Cut(np.flatnonzero(known), rng.permutation(np.flatnonzero(asked))[: limit // len(sides)])
+        for known, asked in sides
+    ]
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    X: np.ndarray
+    codes: np.ndarray
+    groups: np.ndarray
+    classifier: KNNClassifier
+    objective: str
+    cuts: list[_Cut]
+
+    def score(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the objective, and the slope of its smooth stand-in in each log weight."""
+        model, scaled = self.classifier, self.X * weights[self.groups]
+        sizes = balanced_class_weights(self.codes, self.codes.max() + 1)
+        class_weights = sizes if model.class_weight else None
+        importance = sizes if self.objective in OBJECTIVES[1:3] else np.ones_like(sizes)
+        order = min(minkowski_order(model.metric, model.p), MAX_ORDER)
+        slope, tops = np.zeros(scaled.shape[1]), []
+        for cut in self.cuts:
+            known, queries, truth = scaled[cut.known], scaled[cut.queries], self.codes[cut.queries]
+            reach = min(max(2 * model.n_neighbors, 20), len(known))
+            search = clone(model).fit(known, np.zeros(len(known), np.int32))
+            distances, found = search.kneighbors(queries, reach)
+            voters = self.codes[cut.known][found]
+            ranking = rank_votes(
+                distances,
+                voters,
+                k=model.n_neighbors,
+                weights=model.weights,
+                power=model.power,
+                class_weights=class_weights,
+                n_classes=len(sizes),
+                top=3,
+            )
+            tops.append(ranking.codes)
+            strength = 1.0 if class_weights is None else class_weights[voters]
+            pull = _vote_slopes(distances, voters == truth[:, None], strength, model)
+            slope += _column_slopes(known, queries, found, pull * importance[truth, None], order)
+        truth = self.codes[np.concatenate([cut.queries for cut in self.cuts])]
+        return _measure(self.objective, truth, np.vstack(tops)), np.bincount(self.groups, slope)
+
+
+def _vote_slopes(
+    distances: np.ndarray, right: np.ndarray, strength: np.ndarray | float, model: KNNClassifier
+) -> np.ndarray:
+    """Return the slope of log(true class's share + LOST_CAUSE) in each neighbour's log distance.
+
+    The vote is the classifier's, except that it fades out around the k-th neighbour.
+    """
+    reach = distances.shape[1]
+    logs = np.log(distances + 1e-3 * distances[:, -1:] + 1e-300)
+    edge = slice(model.n_neighbors * 3 // 4, model.n_neighbors * 5 // 4 + 1)
+    width = SOFTNESS * (logs[:, -1:] - logs[:, [reach // 4]]) + 1e-3
+    inside = expit((logs[:, edge].mean(axis=1, keepdims=True) - logs) / width)
+    power = {"uniform": 0.0, "distance": model.power}.get(model.weights, 1.0)
+    votes = strength * inside * np.exp(-power * (logs - logs[:, :1]))
+    votes /= votes.sum(axis=1, keepdims=True)
+    share = (votes * right).sum(axis=1, keepdims=True)
+    gain = votes * (right - share) / (share + LOST_CAUSE)
+    fading = gain * (1 - inside) / width
+    slopes = -power * gain - fading
+    slopes[:, edge] += fading.sum(axis=1, keepdims=True) / slopes[:, edge].shape[1]
+    return slopes
+
+
+def _column_slopes(
+    known: np.ndarray, queries: np.ndarray, found: np.ndarray, pull: np.ndarray, order: float
+) -> np.ndarray:
+    """Share each neighbour's slope among the columns, by their part in its distance."""
+    slopes = np.zeros(known.shape[1])
+    block = max(1, 200_000 // (found.shape[1] * known.shape[1]))
+    for start in range(0, len(queries), block):
+        rows = slice(start, start + block)
+        parts = np.abs(known.take(found[rows], axis=0) - queries[rows, None]) ** order
+        slopes += np.einsum("qn,qnc->c", pull[rows] / (np.einsum("qnc->qn", parts) + 1e-100), parts)
+    return slopes
+
+
+def _measure(objective: str, truth: np.ndarray, top: np.ndarray) -> float:
+    hits = top == truth[:, None]
+    if objective == "map_at_3":
+        return float((hits / [1, 2, 3]).sum(axis=1).mean())
+    if objective == "accuracy":
+        return float(hits[:, 0].mean())
+    size = max(truth.max(), top.max()) + 1
+    right, actual = np.bincount(truth, hits[:, 0], size), np.bincount(truth, minlength=size)
+    if objective == "f1_macro":
+        actual = (actual + np.bincount(top[:, 0], minlength=size)) / 2
+    return float((right[actual > 0] / actual[actual > 0]).mean())
+
+
+def _climb(scorer: _Scorer, start: np.ndarray, scorings: int) -> tuple[np.ndarray, float]:
+    """Return the last weights scored, and their score: the best score would be mostly luck."""
+    logs, steps, previous = np.log(start), np.full(len(start), FIRST_STEP), np.zeros(len(start))
+    with progress("Learning weights", scorings) as advance:
+        for _ in range(scorings):
+            weights = np.exp(logs)
+            score, slope = scorer.score(weights)
+            direction = np.sign(slope - SHRINKAGE * (logs - logs.mean()))
+            turn = direction * previous
+            steps = np.minimum(steps * np.select([turn > 0, turn < 0], [1.2, 0.5], 1), MAX_STEP)
+            logs = logs + direction * steps
+            previous = np.where(turn < 0, 0, direction)
+            advance(1)
+            if steps.max() < LAST_STEP:
+                break
+    return weights, score

@@ -1,0 +1,73 @@
+"""The classes that a row's neighbours propose, and how strongly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knnlab.neighbors.classifier import KNNClassifier
+from knnlab.neighbors.compiled import frozen, kernel
+from knnlab.neighbors.votes import neighbor_weights, rank_votes
+from knnlab.rerank.settings import RerankSettings
+
+VOTE_FEATURES = 7
+
+
+class Candidates(NamedTuple):
+    codes: np.ndarray  # int32 (rows, candidates); -1 where there is none
+    votes: np.ndarray  # float32 (VOTE_FEATURES, rows, candidates)
+
+
+def propose(model: KNNClassifier, X: np.ndarray, settings: RerankSettings) -> Candidates:
+    """Return each row's candidates, as positions in `model.classes_`."""
+    reach = min(max(settings.neighbors, model.n_neighbors + 1), model.n_samples_fit_)
+    distances, found = model.kneighbors(X, reach)
+    voters = model.codes_.take(found)
+    # An exact twin would otherwise take the whole vote and leave the other classes unordered.
+    relative = (distances + 1e-30) / (distances[:, -1:] + 1e-30) + 0.02
+    wide = rank_votes(
+        relative,
+        voters,
+        k=reach,
+        weights="distance",
+        power=1,
+        class_weights=None,
+        n_classes=len(model.classes_),
+        top=settings.candidates,
+    )
+    own = neighbor_weights(distances, k=model.n_neighbors, weights=model.weights, power=model.power)
+    votes = np.zeros((VOTE_FEATURES, *wide.codes.shape), np.float32)
+    slots = np.full(len(model.classes_), -1, np.int32)
+    _tally(frozen(relative), frozen(voters), frozen(own), frozen(wide.codes), slots, votes)
+    votes[0] /= own.sum(axis=1, keepdims=True)
+    votes[5] = wide.shares
+    votes[6] = distances[:, -1:]
+    floors = np.array([0.003, 0.5, 1, 0.01, 0.01, 0.003, 1e-6], np.float32)
+    return Candidates(wide.codes, np.log(votes + floors[:, None, None]))
+
+
+@kernel
+def _tally(
+    distances: np.ndarray,
+    voters: np.ndarray,
+    own: np.ndarray,
+    codes: np.ndarray,
+    slots: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    """Fill in the kNN's own vote, a sharp vote, the count, and the two nearest distances."""
+    for row in range(len(codes)):
+        for slot in range(codes.shape[1]):
+            if codes[row, slot] >= 0:
+                slots[codes[row, slot]] = slot
+            votes[3, row, slot] = votes[4, row, slot] = 1.2
+        for j in range(distances.shape[1] - 1, -1, -1):
+            slot, distance = slots[voters[row, j]], distances[row, j]
+            if slot >= 0:
+                if j < own.shape[1]:
+                    votes[0, row, slot] += own[row, j]
+                votes[1, row, slot] += 1 / (distance * distance) ** 2
+                votes[2, row, slot] += 1
+                votes[4, row, slot] = votes[3, row, slot]
+                votes[3, row, slot] = distance
+        for slot in range(codes.shape[1]):
+            slots[codes[row, slot]] = -1

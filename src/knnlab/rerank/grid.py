@@ -1,0 +1,100 @@
+"""The bins of every histogram. Their scales come from the training rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d
+
+from knnlab.rerank.context import Context
+
+TIME_BINS = 512
+PHASE_BINS = 168
+ATTRIBUTE_BINS = 32
+OFFSET_BINS = 64
+OFFSET_REACH = 6.0  # asinh of 200 typical offsets
+SAMPLE_ROWS = 500_000
+
+
+class Axis(NamedTuple):
+    """One quantity of which each class has a histogram, smoothed at several widths (in bins)."""
+
+    bins: int
+    widths: tuple[float, ...]
+    cyclic: bool = False
+
+    def smoothers(self) -> np.ndarray:
+        """Return matrices, shape (widths, bins, bins), that spread each bin over those near it."""
+        mode = "wrap" if self.cyclic else "reflect"
+        unit = np.eye(self.bins, dtype=np.float32)
+        return np.stack([gaussian_filter1d(unit, width, mode=mode) for width in self.widths])
+
+
+@dataclass(frozen=True)
+class Grid:
+    span: np.ndarray  # (2,): the first and last training time
+    periods: np.ndarray  # (periods,)
+    edges: np.ndarray  # (attributes, ATTRIBUTE_BINS - 1): quantiles
+    spread: np.ndarray  # (position columns,): the typical offset from a class's centre
+
+    @classmethod
+    def fit(cls, codes: np.ndarray, context: Context, periods: tuple[float, ...]) -> Self:
+        stride = len(codes) // SAMPLE_ROWS + 1
+        levels = np.arange(1, ATTRIBUTE_BINS) / ATTRIBUTE_BINS
+        edges = [np.quantile(column, levels) for column in context.attributes[::stride].T]
+        rows = np.flatnonzero(codes % stride == 0)
+        position = context.position[rows]
+        centres = class_centres(codes[rows], position, codes.max() + 1)
+        offsets = np.abs(position - centres[codes[rows]])
+        return cls(
+            np.array([context.time.min(), context.time.max()], np.float64),
+            np.array(periods, np.float64),
+            np.reshape(edges, (-1, len(levels))),
+            np.array([np.median(gap[gap > 0]) if gap.any() else 1.0 for gap in offsets.T]),
+        )
+
+    @property
+    def axes(self) -> list[Axis]:
+        return (
+            [Axis(PHASE_BINS, (1.5, 4.5, 12.0), cyclic=True)] * len(self.periods)
+            + [Axis(ATTRIBUTE_BINS, (1.0, 3.5))] * len(self.edges)
+            + [Axis(OFFSET_BINS, (1.0, 3.0))] * len(self.spread)
+        )
+
+    def moments(self, time: np.ndarray) -> np.ndarray:
+        """Return times in bins: the training rows lie between 0 and TIME_BINS."""
+        return (time - self.span[0]) / (self.span[1] - self.span[0]) * (TIME_BINS - 1e-6)
+
+    def offsets(
+        self, context: Context, centres: np.ndarray, codes: np.ndarray, column: int
+    ) -> np.ndarray:
+        """Return offsets from the classes `codes`, shape (rows, n), with the tails drawn in."""
+        gaps = context.position[:, [column]] - centres[:, column].take(codes)
+        return np.arcsinh(np.clip(gaps / self.spread[column], -1e6, 1e6).astype(np.float32))
+
+    def bins(
+        self, axis: int, context: Context, centres: np.ndarray, codes: np.ndarray
+    ) -> np.ndarray:
+        """Return the rows' bins on an axis, in a shape that broadcasts to `codes`: (rows, n)."""
+        if axis < len(self.periods):
+            phase = context.time[:, None] / self.periods[axis] % 1
+            return (phase * PHASE_BINS).astype(np.intp).clip(0, PHASE_BINS - 1)
+        column = axis - len(self.periods)
+        if column < len(self.edges):
+            return np.searchsorted(self.edges[column], context.attributes[:, [column]])
+        offsets = self.offsets(context, centres, codes, column - len(self.edges))
+        return (
+            ((offsets / OFFSET_REACH + 1) * (OFFSET_BINS / 2))
+            .astype(np.intp)
+            .clip(0, OFFSET_BINS - 1)
+        )
+
+
+def class_centres(codes: np.ndarray, position: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return each class's median position, shape (classes, d); 0 for an absent class."""
+    centres = np.zeros((n_classes, position.shape[1]))
+    for column, values in enumerate(position.T):
+        medians = pd.Series(values).groupby(codes).median()
+        centres[medians.index, column] = medians
+    return centres

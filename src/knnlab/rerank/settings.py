@@ -1,0 +1,24 @@
+"""What can be tuned in the re-ranker."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class RerankSettings(BaseModel):
+    """The re-ranker's own settings; k, the vote and the metric belong to its kNN."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    neighbors: int = Field(128, ge=2, le=2_000, description="Rows searched for candidates.")
+    candidates: int = Field(16, ge=2, le=100, description="Classes that are re-ranked.")
+    periods: tuple[Annotated[float, Field(gt=0)], ...] = Field(
+        (1.0, 7.0), max_length=8, description="Rhythms of each class, in days."
+    )
+    cuts: int = Field(4, ge=1, le=20, description="Earlier-to-later cuts to learn from.")
+    horizon: float = Field(
+        0.25, gt=0, le=0.5, description="Share of the training rows predicted after each cut."
+    )
+    max_rows: int = Field(200_000, ge=1_000, description="Most rows that the cuts are made of.")
+    epochs: int = Field(4, ge=1, le=100, description="Passes over the cuts' rows.")
+    seed: int = Field(0, ge=0)
