@@ -16,7 +16,7 @@ ANY_WEEKDAY = -1
 SIZE_QUANTILES = (0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99, 1)
 SIZE_ROWS = (1, 40, 72, 98, 163, 333, 640, 1000, 1250, 1750)
 
-ACCURACY_SHARES = np.array([0.31, 0.47, 0.22])  # the peaks near 10, 65 and 165
+ACCURACY_SHARES = np.array([0.32, 0.46, 0.22])  # the peaks near 10, 65 and 165
 DAILY_PEAKS = 3
 SEASONS = 5
 EVENTS = 2
@@ -59,14 +59,14 @@ def draw_places(rng: np.random.Generator, count: int, width: float, height: floa
     return Places(
         x=rng.uniform(0, width, count),
         y=rng.uniform(0, height, count),
-        x_spread=0.008 + rng.lognormal(np.log(0.007), 1.3, count),
-        y_spread=rng.lognormal(np.log(0.0102), 0.06, count),
-        stray_share=rng.beta(0.6, 4.4, count),
-        accuracy_cdf=_draw_cdf(rng, 9 * ACCURACY_SHARES, count),
-        weekday_cdf=_draw_cdf(rng, np.full(7, 1.6), count),
+        x_spread=0.0085 + rng.lognormal(np.log(0.0105), 1.5, count),
+        y_spread=rng.lognormal(np.log(0.0104), 0.06, count),
+        stray_share=rng.beta(0.5, 3.7, count),
+        accuracy_cdf=_draw_cdf(rng, 10 * ACCURACY_SHARES, count),
+        weekday_cdf=_draw_weekday_cdf(rng, count),
         peak_cdf=_draw_cdf(rng, np.full(DAILY_PEAKS, 2.0), count),
-        peak_minute=busiest_minute + rng.normal(0, 240, peaks),
-        peak_width=rng.lognormal(np.log(115), 0.45, peaks),
+        peak_minute=busiest_minute + rng.normal(0, 245, peaks),
+        peak_width=rng.lognormal(np.log(155), 0.45, peaks),
     )
 
 
@@ -79,7 +79,7 @@ def draw_spells(rng: np.random.Generator, count: int) -> Spells:
     weekday[:, -EVENTS:] = rng.integers(0, 7, (count, EVENTS))
 
     size = np.interp(rng.random((count, 1)), SIZE_QUANTILES, SIZE_ROWS)
-    rows = size * rng.dirichlet([2.5] + [0.3] * SEASONS + [0.08] * EVENTS, count)
+    rows = size * rng.dirichlet([3.0] + [0.25] * SEASONS + [0.08] * EVENTS, count)
     return Spells(
         place=np.repeat(np.arange(count), weeks.shape[1]),
         share=(rows / rows.sum()).ravel(),
@@ -92,9 +92,18 @@ def draw_spells(rng: np.random.Generator, count: int) -> Spells:
 def _draw_lives(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the week each place opens and how many weeks it stays open, both (count, 1)."""
     shape = (count, 1)
-    opens = np.where(rng.random(shape) < 0.28, rng.integers(0, WEEKS - 3, shape), 0)
-    closes = np.where(rng.random(shape) < 0.10, rng.integers(opens + 3, WEEKS + 1), WEEKS)
+    later = (rng.beta(1, 1.7, shape) * (WEEKS - 3)).astype(np.int64)
+    opens = np.where(rng.random(shape) < 0.28, later, 0)
+    closes = np.where(rng.random(shape) < 0.12, rng.integers(opens + 3, WEEKS + 1), WEEKS)
     return opens, closes - opens
+
+
+def _draw_weekday_cdf(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Make each place busiest around some day of the week, as a bar is around the weekend."""
+    from_busiest = 2 * np.pi * (np.arange(7) / 7 - rng.random((count, 1)))
+    swing = rng.gamma(2.5, 0.28, (count, 1))
+    busy = np.exp(swing * np.cos(from_busiest)) * rng.gamma(5, 1, (count, 7))
+    return busy.cumsum(axis=1) / busy.sum(axis=1, keepdims=True)
 
 
 def _draw_cdf(rng: np.random.Generator, concentration: np.ndarray, count: int) -> np.ndarray:

@@ -10,7 +10,7 @@ SCATTER_ACCURACIES = (44, 45, 84, 85, 200, 1000)
 SCATTER_FACTORS = (1.55, 0.85, 0.85, 1.3, 1.35, 3.2)
 # The quantile function of the distance in km at which a stray check-in lands.
 STRAY_QUANTILES = (0, 0.3, 0.55, 0.8, 1)
-STRAY_KM = (0.1, 0.5, 1.2, 2.6, 5.0)
+STRAY_KM = (0.1, 0.45, 0.95, 2.0, 5.0)
 
 
 def draw_accuracy(rng: np.random.Generator, places: Places, place: np.ndarray) -> np.ndarray:
