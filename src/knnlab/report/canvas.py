@@ -83,6 +83,11 @@ def shorten(text: object, width: int = 26) -> str:
     return f"{line[:half]}…{line[-half:]}"
 
 
+def others(count: int) -> str:
+    """Name a pool of classes or categories."""
+    return "(1 other)" if count == 1 else f"({count:,} others)"
+
+
 def _wrap(text: str, width: float) -> str:
     return textwrap.fill(text, _characters_in(width, text), max_lines=4, placeholder=" …")
 

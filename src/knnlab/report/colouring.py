@@ -1,6 +1,7 @@
 """Colouring points by class: the largest classes get a colour and a name, the rest are grey."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from knnlab.report.canvas import COLOURS, GREY, add_legend, shorten
+from knnlab.report.canvas import COLOURS, GREY, add_legend, others, shorten
 from knnlab.report.classes import NO_LABEL, count_classes, encode, largest_classes, positions_in
 from knnlab.report.columns import Column, categories_column
 
@@ -36,8 +37,13 @@ class Colouring:
         self, axes: Axes, x: np.ndarray, y: np.ndarray, groups: np.ndarray, panels: int = 1
     ) -> None:
         """Draw a point for each row, smaller the more there are and the more `panels` across."""
-        size = float(np.clip(220 / np.sqrt(len(x) * panels), 2.2, 6))
-        dots = {"linestyle": "", "marker": "o", "markersize": size, "markeredgewidth": 0}
+        size = float(np.clip(190 / np.sqrt(len(x) * panels), 2.4, 6))
+        dots: dict[str, Any] = {
+            "linestyle": "",
+            "marker": "o",
+            "markersize": size,
+            "markeredgewidth": 0,
+        }
         rest = groups == self.named
         axes.plot(x[rest], y[rest], color=GREY, **dots)
         # Lines of markers draw far faster than `scatter`; in layers, so no class hides another.
@@ -60,10 +66,10 @@ def colour_classes(labels: pd.Series, limit: int) -> Colouring:
     counts = count_classes(codes, len(names))
     named = np.sort(largest_classes(counts, limit))
     rest = []
-    if others := np.count_nonzero(counts) - len(named):
-        rest.append(f"{others:,} more")
+    if pooled := np.count_nonzero(counts) - len(named):
+        rest.append(others(int(pooled)))
     if (codes == NO_LABEL).any():
-        rest.append("no label")
-    legend = [shorten(name) for name in names[named]] + ([f"({' or '.join(rest)})"] if rest else [])
+        rest.append("(no label)")
+    legend = [shorten(name) for name in names[named]] + ([" ".join(rest)] if rest else [])
     title = shorten("class" if labels.name is None else labels.name)
     return Colouring(title, legend, len(named), positions_in(named, codes, len(names)))

@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from matplotlib.axis import Axis
+from matplotlib.axis import XAxis, YAxis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
-from knnlab.report.canvas import shorten
+from knnlab.report.canvas import others, shorten
 from knnlab.report.classes import NO_LABEL, count_classes, encode, largest_classes, positions_in
 
 MOST_CATEGORIES = 8
-JITTER = 0.28
+JITTER = 0.22
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,12 @@ class Column:
     def texts(self) -> list[str]:
         return [self.name, *self.categories]
 
-    def describe(self, axis: Axis, *, labelled: bool) -> None:
+    def describe(self, axis: XAxis | YAxis, *, labelled: bool) -> None:
         """Give `axis` this column's range and, if it is an outer one, its ticks and name."""
         known = self.values[np.isfinite(self.values)]
         low, high = (known.min(), known.max()) if len(known) else (0.0, 0.0)
+        if self.categories:
+            low, high = -0.4, len(self.categories) - 0.6
         margin = 0.05 * (high - low) or max(0.5, 0.05 * abs(low))
         axis.axes.set(**{f"{axis.axis_name}lim": (low - margin, high + margin)})
         if not labelled:
@@ -41,14 +43,14 @@ class Column:
         axis.set_label_text(self.name)
         if self.categories:
             axis.set_ticks(range(len(self.categories)), self.categories)
-            if axis.axis_name == "x":
+            if axis.axis_name == "x" and sum(map(len, self.categories)) > 14:
                 axis.set_tick_params(labelrotation=90)
         elif self.is_time:
             locator = AutoDateLocator(minticks=2, maxticks=5)
             axis.set_major_locator(locator)
             axis.set_major_formatter(ConciseDateFormatter(locator))
         else:
-            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
 
 
 def choose_columns(features: pd.DataFrame, codes: np.ndarray, limit: int) -> list[Column]:
@@ -65,7 +67,7 @@ def categories_column(name: str, positions: np.ndarray, names: list[str], seed: 
 
 
 def _to_column(values: pd.Series, position: int) -> Column:
-    name = shorten(values.name, 24)
+    name = shorten(values.name, 26)
     if is_datetime64_any_dtype(values):
         return Column(name, date2num(values.dt.tz_localize(None).to_numpy()), is_time=True)
     if is_numeric_dtype(values) and not is_bool_dtype(values):
@@ -74,8 +76,8 @@ def _to_column(values: pd.Series, position: int) -> Column:
     codes, names = encode(values)
     counts = count_classes(codes, len(names))
     shown = np.sort(largest_classes(counts, MOST_CATEGORIES))
-    others = np.count_nonzero(counts) - len(shown)
-    ticks = [*names[shown], *([f"({others:,} more)"] if others else [])]
+    pooled = np.count_nonzero(counts) - len(shown)
+    ticks = [*names[shown], *([others(int(pooled))] if pooled else [])]
     positions = np.where(codes == NO_LABEL, np.nan, positions_in(shown, codes, len(names)))
     return categories_column(name, positions, ticks, seed=position + 1)
 

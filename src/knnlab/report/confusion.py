@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from knnlab.report.canvas import canvas, shorten
+from knnlab.report.canvas import canvas, others, shorten
 from knnlab.report.confusion_table import ConfusionTable, confusion_table
 
 
@@ -48,8 +48,8 @@ def _cells(table: ConfusionTable) -> tuple[np.ndarray, list[str], list[str]]:
         wrong[-1] -= table.pooled_correct
         counts[:, -1] -= wrong
         counts = np.column_stack([counts, wrong])
-        rows.append(f"({table.pooled_classes:,} more)")
-        columns += ["(more, right)", "(more, wrong)"]
+        rows.append(others(table.pooled_classes))
+        columns += ["(others, right)", "(others, wrong)"]
     if any(table.unpredicted):
         counts = np.column_stack([counts, table.unpredicted])
         columns.append("(no prediction)")

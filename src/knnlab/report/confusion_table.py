@@ -33,7 +33,12 @@ def confusion_table(true: pd.Series, predicted: pd.Series) -> ConfusionTable:
     actual, guessed, names = _shared_codes(true, predicted)
     sizes = count_classes(actual, len(names))
     present = np.flatnonzero(sizes + count_classes(guessed, len(names)))
-    shown = present if len(present) <= MOST_CLASSES else _telling_classes(actual, guessed, sizes)
+    if len(present) > MOST_CLASSES:
+        shown = _telling_classes(actual, guessed, sizes)
+    elif names[present].str.isdecimal().all():  # 2 before 10
+        shown = np.array(sorted(present, key=lambda code: (len(names[code]), names[code])))
+    else:
+        shown = present
 
     side = len(shown) + (len(present) > len(shown))
     row = positions_in(shown, actual, len(names))

@@ -1,5 +1,6 @@
 """Pictures of the data: features pair by pair, and a map."""
 
+from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ CLOSE_UP_CLASSES = 16
 
 def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: str) -> None:
     """Scatter each pair of columns, coloured by class; a single column, against the class."""
+    labels = labels.astype("category")
     colouring = colour_classes(labels, PAIR_CLASSES)
     rows = _rows_showing_every_class(colouring)
     groups = colouring.groups[rows]
@@ -36,12 +38,13 @@ def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: 
     inches = max(5.0, 1.4 + 1.9 * side)
     with canvas(path, (inches + 2, inches), title=title, texts=texts, note=note) as figure:
         grid = figure.add_gridspec(side, side)
-        for row, column in zip(*np.tril_indices(side), strict=True):
+        for column, row in combinations_with_replacement(range(side), 2):
             across, up = columns[column], columns[row + 1]
             axes = figure.add_subplot(grid[row, column])
             colouring.scatter(axes, across.values, up.values, groups, panels=side)
             across.describe(axes.xaxis, labelled=row == side - 1)
             up.describe(axes.yaxis, labelled=column == 0)
+        figure.align_labels()
         colouring.add_legend(figure)
 
 

@@ -1,12 +1,13 @@
 """Finding fonts for the scripts that a plot's text uses."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
+from noto_cjk_sans_otc import FONT_PATH as CJK_FONT
 
 DEFAULT_FAMILY = "DejaVu Sans"  # ships with matplotlib
 
@@ -26,7 +27,8 @@ def families_for(texts: Iterable[str]) -> list[str]:
             _register(path)
         except (OSError, RuntimeError):  # unreadable, or bitmaps only, as colour emoji are
             continue
-        families.append(font.family_name)
+        # The CJK collection lists its Japanese face first; prefer the Chinese letter forms.
+        families.append(font.family_name.replace("CJK JP", "CJK SC"))
         missing -= covered
         if not missing:
             break
@@ -39,8 +41,12 @@ def _covered(font: FT2Font, characters: set[str]) -> set[str]:
     return {character for character in characters if font.get_char_index(ord(character))}
 
 
-def _font_files() -> list[str]:
-    """List fonts afresh, plain sans faces first: matplotlib's cache misses newly installed ones."""
+def _font_files() -> Iterator[str]:
+    """Yield the packaged Chinese, Japanese and Korean font, then the system's, plain sans first.
+
+    The system's are listed afresh because matplotlib's cache misses newly installed ones.
+    """
+    yield str(CJK_FONT)
 
     def preference(path: str) -> tuple[bool, bool, str]:
         name = Path(path).name.lower()
@@ -48,7 +54,7 @@ def _font_files() -> list[str]:
 
     # macOS's LastResort claims every character and draws a box for it.
     paths = (path for path in font_manager.findSystemFonts() if "LastResort" not in path)
-    return sorted(paths, key=preference)
+    yield from sorted(paths, key=preference)
 
 
 @cache
@@ -59,7 +65,7 @@ def _register(path: str) -> None:
 @cache
 def _advise(characters: str) -> None:
     log.warning(
-        "No installed font has %r, so plots show boxes instead. Install the Noto fonts "
-        "(Debian, Ubuntu: apt install fonts-noto-core fonts-noto-cjk).",
+        "No installed font has %r, so plots show boxes instead. Install a font for that script "
+        "(Debian, Ubuntu: apt install fonts-noto-core).",
         characters,
     )
