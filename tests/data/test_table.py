@@ -301,6 +301,8 @@ def test_rows_in_memory_read_like_the_file():
     assert parse_row(row, COLUMNS, german).iloc[0].tolist() == expected.iloc[0].tolist()
     assert parse_row(dict.fromkeys(COLUMNS), COLUMNS, german).isna().all(axis=None)
     assert parse_frame(as_text[:0], COLUMNS, german).shape == (0, 4)
+    with pytest.raises(UserError, match="not valid text"):
+        parse_row({**row, "city": "Z\udcfcrich"}, COLUMNS, german)
     with pytest.raises(UserError, match="no column 'day'"):
         parse_row({"id": 1, "net pay": 2, "city": 3}, COLUMNS, german)
 

@@ -186,7 +186,10 @@ def _cells_of(column: pd.Series) -> pa.Array:
     if column.dtype in (np.float64, np.int64) or column.dtype.kind == "M":
         return pa.array(column)
     cells = zip(column.array, column.isna(), strict=True)
-    return pa.array([None if is_gap else spell(value) for value, is_gap in cells], pa.string())
+    try:
+        return pa.array([None if is_gap else spell(value) for value, is_gap in cells], pa.string())
+    except UnicodeEncodeError as error:
+        raise UserError(f"The value of {column.name!r} is not valid text. Use UTF-8.") from error
 
 
 def _to_frame(parts: list[_Part], kinds: Mapping[str, ColumnKind]) -> pd.DataFrame:
