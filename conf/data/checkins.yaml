@@ -1,0 +1,11 @@
+# train.csv of Kaggle's "Facebook V: Predicting Check Ins", zipped or not.
+defaults:
+  - table
+  - _self_
+
+path: data/samples/checkins-simulated.csv
+target: place_id
+columns: {row_id: identifier, x: number, y: number, accuracy: number, time: number}
+time: time
+time_unit: minutes
+map: [x, y]

@@ -1,0 +1,12 @@
+# Any table with a header row. `auto` takes what was found while working out the columns.
+path: ???
+target: ???
+columns: null      # name: number, category, time or identifier. null works them out
+format: {}         # separator, encoding, decimal, date_format, sheet and more, where needed
+window: null       # ranges to keep, such as {x: [2, 2.5]}
+time: auto         # the column that orders events
+time_unit: null    # seconds, minutes, hours or days, if that column holds numbers
+group: auto        # a column of subjects; none is ever on both sides of a split
+map: null          # two columns to draw as a map
+min_class_rows: 1  # rarer classes are left out of the training rows
+drop_rare_before_split: false

@@ -1,0 +1,2 @@
+# Features as they are.
+name: none

@@ -1,0 +1,89 @@
+# `configure` composes conf/ and params.yaml into one file per experiment. Each stage watches its
+# own section of that file, which holds its settings and a hash of its code.
+stages:
+  configure:
+    foreach: ${experiments}
+    do:
+      cmd: knnlab stage configure ${key}
+      always_changed: true
+      outs:
+        - data/stages/${key}/config.yaml
+
+  prepare:
+    foreach: ${experiments}
+    do:
+      cmd: knnlab stage prepare ${key}
+      params:
+        - data/stages/${key}/config.yaml: [prepare]
+      deps:
+        - ${item.data.path}
+      outs:
+        - data/stages/${key}/prepared.parquet
+        - data/stages/${key}/seconds/prepare.json
+
+  featurize:
+    foreach: ${experiments}
+    do:
+      cmd: knnlab stage featurize ${key}
+      params:
+        - data/stages/${key}/config.yaml: [featurize]
+      deps:
+        - data/stages/${key}/prepared.parquet
+      outs:
+        - data/stages/${key}/features.parquet
+        - data/stages/${key}/seconds/featurize.json
+      plots:
+        - results/${key}/plots/data
+
+  split:
+    foreach: ${experiments}
+    do:
+      cmd: knnlab stage split ${key}
+      params:
+        - data/stages/${key}/config.yaml: [split]
+      deps:
+        - data/stages/${key}/features.parquet
+      outs:
+        - data/stages/${key}/split.parquet
+        - data/stages/${key}/seconds/split.json
+
+  train:
+    foreach: ${experiments}
+    do:
+      cmd: knnlab stage train ${key}
+      params:
+        - data/stages/${key}/config.yaml: [train]
+      deps:
+        - data/stages/${key}/prepared.parquet
+        - data/stages/${key}/features.parquet
+        - data/stages/${key}/split.parquet
+      outs:
+        - data/stages/${key}/trained  # fitted on the training rows: the source of every score
+        - data/stages/${key}/model  # refitted on all labelled rows: the one to use
+        - data/stages/${key}/seconds/train.json
+
+  evaluate:
+    foreach: ${experiments}
+    do:
+      cmd: knnlab stage evaluate ${key}
+      params:
+        - data/stages/${key}/config.yaml: [evaluate]
+      deps:
+        - data/stages/${key}/features.parquet
+        - data/stages/${key}/split.parquet
+        - data/stages/${key}/trained
+      outs:
+        - data/stages/${key}/result
+        - data/stages/${key}/seconds/evaluate.json
+      metrics:
+        - results/${key}/metrics.json:
+            cache: false
+      plots:
+        - results/${key}/plots/model
+
+  # Always runs, because a skipped or restored stage logs nothing and the store may have changed.
+  track:
+    cmd: knnlab stage track
+    always_changed: true
+    deps:
+      - results

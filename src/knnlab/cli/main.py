@@ -1,0 +1,46 @@
+"""The `knnlab` command. Only the chosen subcommand's module is imported."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from knnlab.errors import UserError, hide_secrets
+
+# Each module in knnlab.cli has add_arguments(parser) and run(arguments).
+COMMANDS = {
+    "run": "run one experiment, or with -m a sweep, and log it to MLflow",
+    "ui": "open MLflow's UI on this project's store",
+    "scores": "print the scores of the last `dvc repro`",
+    "simulate": "write simulated dating or check-in data",
+    "stage": "run one stage of dvc.yaml (DVC calls this)",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _dispatch(sys.argv[1:] if argv is None else list(argv))
+    except KeyboardInterrupt:
+        print("Interrupted. Run the command again to go on.", file=sys.stderr)
+        sys.exit(130)
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {hide_secrets(str(error))}")
+    sys.exit(0)
+
+
+def _dispatch(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="knnlab",
+        description="Tracked k-nearest-neighbour experiments.",
+        epilog="commands:\n" + "\n".join(f"  {name:10}{job}" for name, job in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below")
+    name = parser.parse_args(argv[:1]).command
+    command = import_module(f"knnlab.cli.{name}")
+    parser = argparse.ArgumentParser(prog=f"knnlab {name}", description=command.__doc__)
+    command.add_arguments(parser)
+    command.run(parser.parse_intermixed_args(argv[1:]))

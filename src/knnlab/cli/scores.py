@@ -1,0 +1,21 @@
+"""Print the scores of the last `dvc repro`."""
+
+from argparse import ArgumentParser, Namespace
+
+from knnlab.config.project import Project
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: Namespace) -> None:
+    from knnlab.config.experiments import pipeline_sections
+    from knnlab.stages.describe import score_report
+    from knnlab.stages.pipeline import Pipeline
+
+    project = Project.find()
+    for experiment in pipeline_sections(project):
+        pipeline = Pipeline.open(project, experiment)
+        print(f"\n{score_report(project, pipeline.config, pipeline.result())}")
+    print("\nTo open these runs in MLflow:\n  source .venv/bin/activate\n  knnlab ui")

@@ -1,0 +1,33 @@
+"""Open MLflow's UI on this project's store, on this machine only."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+from knnlab.tracking.location import Location, default_port, runs_link
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, default=default_port(), help="default: %(default)s")
+
+
+def run(arguments: Namespace) -> None:
+    from knnlab.tracking.server import serve
+    from knnlab.tracking.store import open_store
+
+    if not 0 < arguments.port < 2**16:
+        raise UserError("--port must lie between 1 and 65535.")
+    location = Location.of(Project.find().root)
+    ui = location.ui(arguments.port)
+    with open_store(location) as store:
+        experiments = [e for e in store.experiments() if e.name != "Default"]
+    links = [f"{e.name}: {runs_link(ui, e.experiment_id)}" for e in experiments]
+    text = "\n".join(links or [f"No runs yet; `dvc repro` makes the first. {runs_link(ui, '0')}"])
+    if location.is_server:
+        print(text)
+        return
+    print(f"Starting MLflow on {location} ...", flush=True)
+    with suppress(KeyboardInterrupt), serve(location, arguments.port) as server:
+        print(f"{text}\nPress Ctrl-C to stop.", flush=True)
+        raise UserError(f"MLflow's server stopped with status {server.wait()}.")

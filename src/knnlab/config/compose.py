@@ -1,0 +1,153 @@
+"""Hydra composition: group file < conf/experiment/NAME < params.yaml section < command line."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, cast
+
+import yaml
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.utils import create_config_search_path
+from hydra.core.default_element import GroupDefault
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobRuntime, setup_globals
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from knnlab.config.experiments import GROUPS, Experiments, apply_layers, picked_options
+from knnlab.config.overrides import apply_override, parse
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.config.validate import validate
+from knnlab.errors import UserError, suggest
+
+CONFIG_NAME = "config"
+_PICKING_KEYS = {key: group for group in GROUPS for key in (group, f"{group}.name")}
+
+
+class ProjectLoader(ConfigLoaderImpl):
+    """Hydra's loader, with params.yaml as a layer.
+
+    Hydra composes each combination of group options once; values are then merged as plain
+    dictionaries, which keeps a sweep's cost per trial low.
+    """
+
+    def __init__(self, project: Project) -> None:
+        version.setbase("1.3")
+        setup_globals()
+        JobRuntime().set("name", "knnlab")
+        super().__init__(create_config_search_path(str(project.conf)))
+        self.experiments = Experiments(project)
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+
+    def load_configuration(
+        self,
+        config_name: str | None,
+        overrides: list[str],
+        run_mode: RunMode,
+        from_shell: bool = True,
+        validate_sweep_overrides: bool = True,
+    ) -> DictConfig:
+        parsed = [parse(line) for line in overrides]
+        with _as_user_errors():
+            self.validate_sweep_overrides_legal(parsed, run_mode, from_shell)
+            task = [override for override in parsed if not override.is_hydra_override()]
+            base, values = self._compose([o for o in parsed if not o.is_sweep_override()])
+            job = OmegaConf.create(values)
+            job.hydra = base.hydra
+        with open_dict(job.hydra):
+            job.hydra.runtime.choices.experiment = values["experiment"]
+        job.hydra.overrides.task = [override.input_line for override in task]
+        naming = job.hydra.job.config.override_dirname
+        job.hydra.job.override_dirname = get_overrides_dirname(
+            task, naming.exclude_keys, naming.item_sep, naming.kv_sep
+        )
+        OmegaConf.set_struct(job, True)
+        return job
+
+    def config(self, overrides: Sequence[str]) -> Config:
+        """The checked config of one job."""
+        parsed = [parse(line) for line in overrides]
+        for override in parsed:
+            if override.is_sweep_override():
+                raise UserError(
+                    f"{override.input_line} gives several values. Sweep them with "
+                    "`knnlab run -m`, or write a list in brackets: key=[a,b]."
+                )
+        with _as_user_errors():
+            return checked(OmegaConf.create(self._compose(parsed)[1]))
+
+    def _compose(self, overrides: list[Override]) -> tuple[DictConfig, dict[str, Any]]:
+        name = self.experiments.names[0] if self.experiments.names else ""
+        picks, changes = {}, []
+        for override in overrides:
+            if override.key_or_group == "experiment":
+                name = str(override.value())
+            elif override.key_or_group in _PICKING_KEYS:
+                picks[_PICKING_KEYS[override.key_or_group]] = str(override.value())
+            elif not override.is_hydra_override():
+                changes.append(override)
+        layers = self.experiments.layers(name)
+        picks = picked_options(layers) | picks
+        base = self._compose_groups(picks, [o for o in overrides if o.is_hydra_override()])
+        choices = {group: base.hydra.runtime.choices[group] for group in GROUPS}
+        values = {"experiment": name} | {
+            str(key): _plain(node) for key, node in base.items_ex(resolve=False) if key != "hydra"
+        }
+        for group, option in choices.items():
+            values[group] = {"name": option} | values[group]
+        apply_layers(values, layers, self._default_options, choices)
+        for override in changes:
+            apply_override(values, override)
+        return base, values
+
+    def _compose_groups(self, picks: dict[str, str], hydra: list[Override]) -> DictConfig:
+        lines = [f"{group}={option}" for group, option in sorted(picks.items())]
+        lines += [str(override.input_line) for override in hydra]
+        if tuple(lines) not in self._composed:
+            for group, option in picks.items():
+                if option not in (options := self.get_group_options(group)):
+                    raise UserError(f"There is no {group}={option}. {suggest(option, options)}")
+            composed = super().load_configuration(CONFIG_NAME, lines, RunMode.RUN)
+            self._composed[tuple(lines)] = composed
+        return self._composed[tuple(lines)]
+
+    @cached_property
+    def _default_options(self) -> dict[str, str]:
+        primary = self.repository.load_config(f"{CONFIG_NAME}.yaml")
+        assert primary is not None
+        return {
+            str(entry.group): str(entry.value)
+            for entry in primary.defaults_list or ()
+            if isinstance(entry, GroupDefault)
+        }
+
+
+def _plain(node: Any) -> Any:
+    return OmegaConf.to_container(node) if OmegaConf.is_config(node) else node
+
+
+def checked(job: DictConfig) -> Config:
+    with _as_user_errors():
+        values = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
+    return validate(cast(dict[str, Any], values))
+
+
+def compose(project: Project, overrides: Sequence[str]) -> Config:
+    return ProjectLoader(project).config(overrides)
+
+
+@contextmanager
+def _as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise UserError(
+            f"{error.full_key} is not set. Set it in params.yaml or on the command line."
+        ) from None
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        reason = str(error) or str(error.__cause__)
+        raise UserError(f"Cannot compose the config: {reason}") from None

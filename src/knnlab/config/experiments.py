@@ -1,0 +1,124 @@
+"""Experiments: the files in conf/experiment/ and the sections of params.yaml, which look alike."""
+
+import re
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from knnlab.config.project import Project
+from knnlab.errors import UserError, suggest
+
+GROUPS = ("data", "features", "split", "scaler", "model")
+Layer = dict[str, Any]
+
+# Several options declare these keys, but a value only makes sense for the option it was set for.
+_TIED_TO_OPTION = {"_target_", "params"}
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        content = YAML(typ="safe").load(path)
+    except YAMLError as error:
+        raise UserError(f"{path.name} is not valid YAML: {error}") from None
+    return _as_mapping(content, path.name)
+
+
+def _as_mapping(value: Any, where: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise UserError(f"{where} must hold `key: value` pairs, not {value!r}.")
+    return value or {}
+
+
+def pipeline_sections(project: Project) -> dict[str, Layer]:
+    """The experiments that `dvc repro` runs."""
+    params = read_mapping(project.params)
+    for key in params.keys() - {"experiments"}:
+        raise UserError(
+            f"params.yaml has an unknown key, {key!r}. Settings go under experiments.NAME."
+        )
+    sections = _as_mapping(params.get("experiments"), "experiments in params.yaml")
+    for name in sections:
+        if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
+            raise UserError(
+                f"{name!r} in params.yaml cannot name an experiment: use letters, digits, _ and -."
+            )
+    return {name: _as_mapping(body, f"experiments.{name}") for name, body in sections.items()}
+
+
+class Experiments:
+    def __init__(self, project: Project) -> None:
+        self._files = {path.stem: path for path in (project.conf / "experiment").glob("*.yaml")}
+        self._sections = pipeline_sections(project)
+
+    @property
+    def names(self) -> list[str]:
+        """Every experiment; the first is the default."""
+        return list(dict.fromkeys([*self._sections, *sorted(self._files)]))
+
+    def layers(self, name: str) -> list[Layer]:
+        """The experiment's values, weakest first."""
+        if name not in self.names:
+            raise UserError(f"There is no experiment {name!r}. {suggest(name, self.names)}")
+        layers = self._own_layers(name)
+        lenders = [layer.pop("file_from") for layer in layers if "file_from" in layer]
+        if lenders:
+            data = layers[0].setdefault("data", {})
+            data.update(self._file_of(lenders[-1]) | data)
+        return layers
+
+    def _own_layers(self, name: str) -> list[Layer]:
+        layers = [read_mapping(self._files[name])] if name in self._files else []
+        layers.append(deepcopy(self._sections.get(name, {})))
+        for layer in layers:
+            for group in layer.keys() & GROUPS:
+                if isinstance(layer[group], str):
+                    layer[group] = {"name": layer[group]}
+                layer[group] = _as_mapping(layer[group], f"{group} of experiment {name}")
+        return layers
+
+    def _file_of(self, name: str) -> Layer:
+        if name not in self.names:
+            raise UserError(f"file_from names no experiment. {suggest(name, self.names)}")
+        file: Layer = {}
+        for layer in self._own_layers(name):
+            data = layer.get("data", {})
+            merge(file, {key: data[key] for key in ("path", "format") if key in data})
+        return file
+
+
+def picked_options(layers: list[Layer]) -> dict[str, str]:
+    """The option of each group that the strongest layer names."""
+    return {
+        group: str(layer[group]["name"])
+        for layer in layers
+        for group in GROUPS
+        if "name" in layer.get(group, {})
+    }
+
+
+def apply_layers(
+    values: dict[str, Any], layers: list[Layer], defaults: dict[str, str], picks: dict[str, str]
+) -> None:
+    """Merge the layers into `values`, which hold the picked options' own files.
+
+    Values written for another option of a group are dropped, unless the picked one declares them.
+    """
+    declared = {group: set(values[group]) for group in GROUPS}
+    for depth, layer in enumerate(layers):
+        written_for = defaults | picked_options(layers[: depth + 1])
+        merge(values, {key: value for key, value in layer.items() if key not in GROUPS})
+        for group in layer.keys() & GROUPS:
+            keys = layer[group].keys() - {"name"}
+            if written_for[group] != picks[group]:
+                keys &= declared[group] - _TIED_TO_OPTION
+            merge(values[group], {k: v for k, v in layer[group].items() if k in keys})
+
+
+def merge(target: dict[str, Any], source: dict[str, Any]) -> None:
+    for key, value in source.items():
+        if isinstance(value, dict) and isinstance(target.get(key), dict):
+            merge(target[key], value)
+        else:
+            target[key] = deepcopy(value)

@@ -1,0 +1,41 @@
+"""A result's folder, as `evaluate` writes it and as tracking and reports read it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from knnlab.config.schema import Objective, Section
+from knnlab.features.dataset import Source
+
+METRICS_FILE = "metrics.json"
+FACTS_FILE = "result.json"
+PREDICTIONS_FILE = "predictions.parquet"
+PER_CLASS_FILE = "per_class.json"
+VALIDATION_FILE = "validation.npz"
+RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, FACTS_FILE, METRICS_FILE)
+
+
+class Facts(Section):
+    """What there is to know of a result besides its scores."""
+
+    fingerprint: str
+    source: Source
+    rows_hash: str  # the file, its label column and the rows kept of it
+    split_hash: str
+    objective: Objective
+    positive_class: str | None
+    learned_weights: dict[str, float] | None
+    confusion: dict[str, Any]  # a ConfusionTable's fields
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    metrics: dict[str, float]
+    facts: Facts
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        metrics = json.loads((folder / METRICS_FILE).read_bytes())
+        return cls(folder, metrics, Facts.model_validate_json((folder / FACTS_FILE).read_bytes()))

@@ -1,0 +1,93 @@
+"""Features made row by row. Nothing here learns, and nothing here sees a label."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knnlab.config.project import Project
+from knnlab.config.schema import FeaturesConfig
+from knnlab.errors import UserError, suggest
+from knnlab.features.custom import run_step
+from knnlab.features.dataset import Features, Layout
+from knnlab.features.times import Moments
+
+
+def derive(
+    frame: pd.DataFrame, layout: Layout, config: FeaturesConfig, project: Project | None
+) -> Features:
+    """Make the features of the rows in `frame`, which holds at least the layout's columns."""
+    inputs = frame[list(layout.columns)]
+    moments = {
+        name: Moments(inputs[name], layout.time_unit)
+        for name, kind in layout.columns.items()
+        if kind == "time" or name == layout.time
+    }
+    _check(config, layout, has_time=bool(moments))
+    made = list(_built_in(inputs, moments, config))
+    for step in config.custom:
+        made += run_step(step, inputs, project).items()
+    for name, count in Counter(name for name, _ in made).items():
+        if count > 1:
+            raise UserError(f"Two features are called {name!r}. Rename the column or the step's.")
+    kept = _select(dict(made), config)
+    days = moments[layout.time].days if layout.time else None
+    return Features(pd.DataFrame(kept, index=frame.index, copy=False), days)
+
+
+def _check(config: FeaturesConfig, layout: Layout, *, has_time: bool) -> None:
+    if layout.target in (*config.log10, *(config.columns or ())):
+        raise UserError(
+            f"{layout.target!r} is the label, so it cannot be a feature: the score would be a "
+            "leak. Remove it from features.columns and features.log10."
+        )
+    if not has_time and (config.cyclic or set(config.calendar) - {"elapsed"}):
+        raise UserError(
+            f"features={config.name} needs a time column, and this table has none. Name one with "
+            "data.time, or use features=plain."
+        )
+    numbers = [n for n, kind in layout.columns.items() if kind == "number" and n != layout.time]
+    for name in config.log10:
+        if name not in numbers:
+            raise UserError(
+                f"features.log10: {name!r} is no number column. {suggest(name, numbers)}"
+            )
+
+
+def _built_in(
+    inputs: pd.DataFrame, moments: dict[str, Moments], config: FeaturesConfig
+) -> Iterator[tuple[str, Any]]:
+    for name, column in inputs.items():
+        if name in moments:
+            yield from moments[name].features(config)
+        elif name in config.log10:
+            yield f"log10_{name}", _log10(column)
+        else:
+            yield name, column
+
+
+def _log10(column: pd.Series) -> pd.Series:
+    refused = column[column <= 0]
+    if len(refused):
+        raise UserError(
+            f"Column {column.name!r} holds {refused.iloc[0]:g} in data row {refused.index[0] + 1}, "
+            "which has no logarithm. Correct it, or remove the column from features.log10."
+        )
+    return np.log10(column)
+
+
+def _select(made: dict[str, Any], config: FeaturesConfig) -> dict[str, Any]:
+    for name in config.columns or ():
+        if name not in made:
+            raise UserError(
+                f"features.columns: there is no feature {name!r}. {suggest(name, made)}"
+            )
+    kept = made if config.columns is None else {name: made[name] for name in config.columns}
+    if not kept:
+        raise UserError(
+            "No feature is left. In data.columns, mark at least one column as number, category or "
+            "time, and keep it in features.columns."
+        )
+    return kept

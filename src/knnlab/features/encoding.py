@@ -1,0 +1,126 @@
+"""From features to the matrix that distances are measured in: gaps, categories and scale."""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from knnlab.config.schema import Section
+from knnlab.errors import UserError
+
+_CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
+
+
+class Number(Section):
+    """A column that becomes (value - centre) / spread * weight."""
+
+    name: str
+    fill: float | None  # None refuses gaps
+    centre: float = 0.0
+    spread: float = 1.0
+    weight: float = 1.0
+
+
+class Category(Section):
+    """A column that becomes `weight` in its level's place and 0 in the others, or in all."""
+
+    name: str
+    levels: tuple[str | None, ...]  # None is the level of gaps
+    fill: str | None
+    refuse_gaps: bool
+    weight: float = 1.0
+
+
+class Encoder(Section):
+    columns: tuple[Number | Category, ...]
+
+    @property
+    def widths(self) -> list[int]:
+        return [len(c.levels) if isinstance(c, Category) else 1 for c in self.columns]
+
+    @property
+    def owners(self) -> list[str]:
+        """The name of each feature's weight: a sine and cosine pair shares one."""
+        return weight_names([column.name for column in self.columns])
+
+    def weighted(self, weights: Mapping[str, float]) -> Self:
+        columns = tuple(
+            column.model_copy(update={"weight": column.weight * weights[owner]})
+            for column, owner in zip(self.columns, self.owners, strict=True)
+        )
+        return self.model_copy(update={"columns": columns})
+
+    def transform(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+        """Encode the rows at the given positions as a (rows, sum of widths) matrix."""
+        matrix = _allocate(len(rows), sum(self.widths))
+        starts = np.cumsum([0, *self.widths])
+        arrays = [_array(column, frame[column.name]) for column in self.columns]
+        for first in range(0, len(rows), _CHUNK_ROWS):
+            chunk, block = rows[first : first + _CHUNK_ROWS], matrix[first : first + _CHUNK_ROWS]
+            for column, array, start in zip(self.columns, arrays, starts, strict=False):
+                values = array[chunk]
+                if isinstance(column, Number):
+                    block[:, start] = _scale(column, values, frame.index, chunk)
+                else:
+                    _refuse_gaps(column.name, values == _REFUSED, frame.index, chunk, "categories")
+                    seen = np.flatnonzero(values >= 0)
+                    block[seen, start + values[seen]] = column.weight
+        return matrix
+
+
+def weight_names(features: list[str]) -> list[str]:
+    """Name each feature's weight.
+
+    >>> weight_names(["x", "hour_sin", "hour_cos", "lone_sin"])
+    ['x', 'hour', 'hour', 'lone_sin']
+    """
+    known = set(features)
+    return [
+        name[:-4]
+        if name.endswith(("_sin", "_cos")) and {f"{name[:-4]}_sin", f"{name[:-4]}_cos"} <= known
+        else name
+        for name in features
+    ]
+
+
+_UNSEEN, _REFUSED = -1, -2
+
+
+def _array(column: Number | Category, values: pd.Series) -> np.ndarray:
+    """A number column as it is, or the place of each row's level."""
+    if isinstance(column, Number):
+        return values.to_numpy(np.float64)
+    place = {level: position for position, level in enumerate(column.levels)}
+    gap = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
+    places = [place.get(level, _UNSEEN) for level in values.cat.categories]
+    return np.array([*places, gap], dtype=np.int32)[values.array.codes]
+
+
+def _scale(column: Number, values: np.ndarray, index: pd.Index, rows: np.ndarray) -> np.ndarray:
+    gaps = np.isnan(values)
+    if column.fill is None:
+        _refuse_gaps(column.name, gaps, index, rows, "numbers")
+    else:
+        values[gaps] = column.fill
+    return (values - column.centre) / column.spread * column.weight
+
+
+def _refuse_gaps(name: str, gaps: np.ndarray, index: pd.Index, rows: np.ndarray, kind: str) -> None:
+    if gaps.any():
+        raise UserError(
+            f"{name!r} has a gap in data row {index[rows[gaps.argmax()]] + 1}, and "
+            f"features.missing_{kind} is refuse. Fill it in, or choose another policy."
+        )
+
+
+def _allocate(rows: int, width: int) -> np.ndarray:
+    needed, memory = rows * width * 8, psutil.virtual_memory().total
+    if needed > memory / 2:
+        raise UserError(
+            f"{rows:,} rows of {width:,} encoded columns need {needed / 1e9:.0f} GB, and the index "
+            f"as much again; this machine has {memory / 1e9:.0f} GB. Mark columns with many "
+            "categories as identifier in data.columns, or set a data.window."
+        )
+    return np.zeros((rows, width))

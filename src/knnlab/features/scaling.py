@@ -1,0 +1,106 @@
+"""Fits an `Encoder` to training rows."""
+
+import numpy as np
+import pandas as pd
+
+from knnlab.config.schema import FeaturesConfig, LearnedScaler, ScalerConfig, WeightedScaler
+from knnlab.errors import UserError, suggest
+from knnlab.features.encoding import Category, Encoder, Number, weight_names
+
+
+def fit_encoder(
+    frame: pd.DataFrame, rows: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
+) -> Encoder:
+    """Learn fills, levels and scales from the rows at the given positions, and no others."""
+    categories = list(frame.select_dtypes("category").columns)
+    columns: dict[str, Number | Category] = {}
+    deviations = []
+    for name in frame.columns.drop(categories):
+        values = frame[name].to_numpy()[rows]
+        columns[name] = number = _fit_number(name, values, features, scaler.name)
+        if categories and np.ptp(values) > 0:
+            deviations.append(values.std() / number.spread)
+    typical = float(np.median(deviations)) if deviations else 1.0
+    for name in categories:
+        deviation = None if isinstance(scaler, WeightedScaler) else typical
+        columns[name] = _fit_category(frame[name].iloc[rows], features, deviation)
+    encoder = Encoder(columns=tuple(columns[name] for name in frame.columns))
+    if isinstance(scaler, WeightedScaler):
+        _check_weights(scaler, encoder.owners)
+        return encoder.weighted(scaler.weights)
+    return _with_round_cycles(encoder) if isinstance(scaler, LearnedScaler) else encoder
+
+
+def _fit_number(name: str, values: np.ndarray, features: FeaturesConfig, scaler: str) -> Number:
+    """Fit one column, filling the gaps of `values` in place."""
+    gaps = np.isnan(values)
+    present = values[~gaps] if gaps.any() else values
+    average = np.mean if features.missing_numbers == "mean" else np.median
+    values[gaps] = fill = float(average(present)) if len(present) else 0.0
+    centre, spread = _centre_and_spread(values, scaler)
+    if not np.isfinite([fill, centre, spread]).all():
+        raise UserError(f"{name!r} holds numbers too large to scale. Put it in features.log10.")
+    refuse = features.missing_numbers == "refuse"
+    return Number(name=name, fill=None if refuse else fill, centre=centre, spread=spread or 1.0)
+
+
+def _centre_and_spread(values: np.ndarray, scaler: str) -> tuple[float, float]:
+    if scaler in ("none", "weighted"):
+        return 0.0, 1.0
+    low, high = values.min(), values.max()
+    if scaler == "minmax" or low == high:
+        return low, high - low
+    if scaler == "robust":
+        lower, median, upper = np.percentile(values, [25, 50, 75])
+        # A column that is mostly one value has no interquartile range, yet must not stay unscaled.
+        return median, (upper - lower) or values.std()
+    return values.mean(), values.std()
+
+
+def _fit_category(values: pd.Series, features: FeaturesConfig, deviation: float | None) -> Category:
+    counts = values.value_counts(sort=False)
+    counts = counts[counts > 0].sort_index(key=lambda index: index.astype("str"))
+    levels: list[str | None] = list(counts.index)
+    fill = counts.idxmax() if features.missing_categories == "most_frequent" and levels else None
+    if not levels or (features.missing_categories == "own" and values.isna().any()):
+        levels.append(None)
+    # Two levels lie 2 deviations / sqrt(levels) apart. The more levels, the fewer rows share one,
+    # and a fixed distance would confine the search to those few.
+    weight = 1.0 if deviation is None else deviation * np.sqrt(2 / max(len(levels), 2))
+    return Category(
+        name=str(values.name),
+        levels=tuple(levels),
+        fill=fill,
+        refuse_gaps=features.missing_categories == "refuse",
+        weight=weight,
+    )
+
+
+def _with_round_cycles(encoder: Encoder) -> Encoder:
+    """Give a sine and its cosine one spread, so that their circle stays a circle."""
+    numbers = [column for column in encoder.columns if isinstance(column, Number)]
+    owners = weight_names([column.name for column in numbers])
+    squares = pd.Series([column.spread**2 for column in numbers], dtype=float)
+    spreads = np.sqrt(squares.groupby(owners).transform("mean")) if numbers else []
+    changed = {
+        column.name: column.model_copy(update={"spread": spread})
+        for column, spread in zip(numbers, spreads, strict=True)
+    }
+    return Encoder(columns=tuple(changed.get(column.name, column) for column in encoder.columns))
+
+
+def _check_weights(scaler: WeightedScaler, owners: list[str]) -> None:
+    if missing := [name for name in dict.fromkeys(owners) if name not in scaler.weights]:
+        example = ",".join(f"{name}:1" for name in missing[:12])
+        raise UserError(
+            f"scaler=weighted needs a weight for every feature, and has none for "
+            f"{', '.join(missing[:12])}. Add 'scaler.weights={{{example}}}', or use scaler=learned."
+        )
+    for name, weight in scaler.weights.items():
+        if weight and name not in owners:
+            raise UserError(
+                f"scaler.weights: there is no feature {name!r}. Set its weight to 0, or correct "
+                f"the name. {suggest(name, set(owners))}"
+            )
+    if not any(scaler.weights.values()):
+        raise UserError("scaler.weights are all 0. Give at least one feature a weight.")

@@ -1,0 +1,68 @@
+"""Calendar parts and cycles of a time column."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from knnlab.config.schema import FeaturesConfig, TimeUnit
+from knnlab.errors import UserError
+
+_PER_DAY = {"seconds": 86_400, "minutes": 1_440, "hours": 24, "days": 1}
+_MICROSECONDS_PER_DAY = 86_400e6
+_DATE_FIELDS = {
+    "year": "year",
+    "month": "month",
+    "day": "day",
+    "weekday": "dayofweek",
+    "day_of_year": "dayofyear",
+}
+_MOST_DAYS = 2_900_000  # up to the year 9999
+
+
+class Moments:
+    """Dates, or numbers that count a unit from the start of 1970."""
+
+    def __init__(self, column: pd.Series, unit: TimeUnit | None) -> None:
+        self.name = str(column.name)
+        self.has_calendar = unit is not None or column.dtype.kind == "M"
+        if column.dtype.kind == "M":
+            self._ticks = (column.to_numpy() - np.datetime64(0, "us")) / np.timedelta64(1, "us")
+            self._per_day = _MICROSECONDS_PER_DAY
+        else:
+            self._ticks = column.to_numpy(np.float64)
+            self._per_day = _PER_DAY[unit] if unit else 1
+        self.days = self._ticks / self._per_day
+
+    def features(self, config: FeaturesConfig) -> Iterator[tuple[str, np.ndarray]]:
+        parts = (set(config.calendar) | set(config.cyclic)) - {"elapsed"}
+        by_part = self._parts(parts) if parts else {}
+        for part in config.calendar:
+            values = self.days if part == "elapsed" else np.floor(by_part[part])
+            yield f"{self.name}_{part}", values
+        for cycle in config.cyclic:
+            period = {"hour": 24, "weekday": 7, "day_of_year": 365}[cycle]
+            angle = by_part.pop(cycle) * (2 * np.pi / period)
+            yield f"{self.name}_{cycle}_sin", np.sin(angle)
+            yield f"{self.name}_{cycle}_cos", np.cos(angle)
+
+    def _parts(self, parts: set[str]) -> dict[str, np.ndarray]:
+        if not self.has_calendar:
+            raise UserError(
+                f"Column {self.name!r} holds numbers, so its {', '.join(sorted(parts))} cannot be "
+                "known. Set data.time_unit to seconds, minutes, hours or days."
+            )
+        if (np.abs(self.days) > _MOST_DAYS).any():
+            raise UserError(f"Column {self.name!r} runs past the year 9999. Check data.time_unit.")
+        whole_days = np.floor(self.days)
+        # The calendar is looked up once per distinct day, not once per row.
+        day_of_row, distinct = pd.factorize(whole_days, use_na_sentinel=False)
+        dates = pd.DatetimeIndex(distinct.astype("timedelta64[D]") + np.datetime64(0, "s"))
+        found = {
+            part: getattr(dates, field).to_numpy(np.float64)[day_of_row]
+            for part, field in _DATE_FIELDS.items()
+            if part in parts
+        }
+        if "hour" in parts:
+            found["hour"] = (self._ticks - whole_days * self._per_day) / (self._per_day / 24)
+        return found

@@ -1,0 +1,1 @@
+"""A fitted model: encoding, scaling and a classifier, and its files."""

@@ -1,0 +1,49 @@
+"""A model's description, model.json. Reading it needs neither scikit-learn nor numba."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from knnlab.config.schema import FeaturesConfig, ModelConfig, Objective, Section
+from knnlab.errors import UserError
+from knnlab.features.dataset import Source
+from knnlab.features.encoding import Encoder
+
+CARD_FILE = "model.json"
+FORMAT_VERSION = 1
+FittedOn = Literal["training rows", "all labelled rows"]
+
+
+class Card(Section):
+    """All of a model but its arrays."""
+
+    format_version: int = FORMAT_VERSION
+    experiment: str
+    key: str  # of the train stage: the data, settings and code behind the model
+    fitted_on: FittedOn
+    rows: int
+    source: Source
+    objective: Objective
+    features: FeaturesConfig
+    encoder: Encoder
+    learned_weights: dict[str, float] | None
+    model: ModelConfig
+    classes: tuple[str, ...]
+
+
+def load_card(folder: Path) -> Card:
+    try:
+        content = json.loads((folder / CARD_FILE).read_bytes())
+        if content["format_version"] > FORMAT_VERSION:
+            raise UserError(
+                f"The model in {folder} has format {content['format_version']}, and this knnlab "
+                f"reads up to format {FORMAT_VERSION}. Upgrade knnlab."
+            )
+        return Card.model_validate(content)
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise damaged(folder, error) from None
+
+
+def damaged(folder: Path, error: Exception) -> UserError:
+    reason = str(error).splitlines()[0] if str(error) else type(error).__name__
+    return UserError(f"{folder} holds no whole knnlab model ({reason}). Build or copy it again.")

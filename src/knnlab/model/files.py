@@ -1,0 +1,45 @@
+"""A model's folder: model.json and plain arrays. Loading runs no code from it."""
+
+import zipfile
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from knnlab.config.schema import KnnModel, RerankedModel
+from knnlab.model.backends import Backend, KnnBackend, RerankedBackend
+from knnlab.model.card import CARD_FILE, Card, damaged, load_card
+from knnlab.model.model import Model
+
+_ROWS_FILE = "fitted_rows.npy"
+
+
+def save_model(model: Model, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    model.backend.save(folder)
+    np.save(folder / _ROWS_FILE, model.fitted_rows)
+    # Last, so that a folder with a card is whole.
+    (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
+
+
+def load_model(
+    folder: Path, *, trusted_types: Collection[str] = (), threads: int | None = None
+) -> Model:
+    card = load_card(folder)
+    try:
+        backend = _load_backend(folder, card, trusted_types, threads)
+        return Model(card, backend, np.load(folder / _ROWS_FILE, mmap_mode="r"))
+    except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise damaged(folder, error) from None
+
+
+def _load_backend(
+    folder: Path, card: Card, trusted_types: Collection[str], threads: int | None
+) -> Backend:
+    if isinstance(card.model, KnnModel):
+        return KnnBackend.load(folder, card.model, threads)
+    if isinstance(card.model, RerankedModel):
+        return RerankedBackend.load(folder, card.model, threads)
+    from knnlab.model.sklearn_backend import SklearnBackend
+
+    return SklearnBackend.load(folder, trusted_types)

@@ -1,0 +1,28 @@
+"""A fitted model: how to read rows, make features, scale them and rank classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnlab.features.dataset import Features
+from knnlab.model.backends import Backend, Rows
+from knnlab.model.card import Card
+from knnlab.neighbors.votes import Ranking
+from knnlab.progress import progress
+
+
+@dataclass(frozen=True)
+class Model:
+    card: Card
+    backend: Backend
+    fitted_rows: np.ndarray  # positions among the labelled rows
+
+    def encode(self, features: Features, positions: np.ndarray | None = None) -> Rows:
+        if positions is None:
+            positions = np.arange(len(features.frame))
+        return Rows(self.card.encoder.transform(features.frame, positions), features, positions)
+
+    def rank(self, rows: Rows, top: int) -> Ranking:
+        """Each row's best classes, as positions in `card.classes`."""
+        with progress("Predicting", len(rows.matrix)) as advance:
+            return self.backend.rank(rows, top, advance)

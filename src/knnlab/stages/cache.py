@@ -1,0 +1,115 @@
+"""Work that `knnlab run` keeps for later trials: bounded, and checked whenever it is read."""
+
+import os
+import shutil
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Generic, TypeVar
+
+from filelock import FileLock
+
+T = TypeVar("T")
+_ABANDONED_SECONDS = 6 * 3600
+
+# The newest value of each slot. One per slot bounds the memory that a long sweep holds.
+_recent: dict[str, tuple[str, Any]] = {}
+
+
+@dataclass(frozen=True)
+class Codec(Generic[T]):
+    """Writes a value into a folder, and reads it from one."""
+
+    write: Callable[[T, Path], object]
+    read: Callable[[Path], T]
+
+    @staticmethod
+    def of_file(write: Callable[[T, Path], object], read: Callable[[Path], T]) -> "Codec[T]":
+        name = "value.parquet"
+        return Codec(lambda value, to: write(value, to / name), lambda at: read(at / name))
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One zip file per entry: it appears whole or not at all, and carries its own checksums."""
+
+    folder: Path
+    max_bytes: float
+
+    def reuse(self, slot: str, key: str, codec: Codec[T], compute: Callable[[], T]) -> T:
+        """Return the value under `key`, computing it only if no process has."""
+        if slot in _recent and _recent[slot][0] == key:
+            return _recent[slot][1]
+        _recent.pop(slot, None)
+        with self._lock(slot, key):
+            value = self.load(key, codec.read)
+            if value is None:
+                value = compute()
+                self.save(key, lambda folder: codec.write(value, folder))
+        _recent[slot] = (key, value)
+        return value
+
+    def load(self, key: str, read: Callable[[Path], T]) -> T | None:
+        entry = self.folder / f"{key}.zip"
+        try:
+            with zipfile.ZipFile(entry) as archive, TemporaryDirectory(dir=self.folder) as scratch:
+                if archive.comment != _seal(key, archive):
+                    return None
+                archive.extractall(scratch)
+                value = read(Path(scratch))
+            os.utime(entry)
+        except Exception:  # missing, or damaged in any way: the caller computes it again
+            return None
+        return value
+
+    def save(self, key: str, write: Callable[[Path], object]) -> None:
+        if not self.max_bytes:
+            return
+        with suppress(OSError):  # on a full or read-only disk, the run goes on without the entry
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=self.folder) as scratch:
+                content, packed = Path(scratch, "content"), Path(scratch, "entry")
+                content.mkdir()
+                write(content)
+                files = list(content.iterdir())
+                if sum(file.stat().st_size for file in files) > self.max_bytes:
+                    return
+                with zipfile.ZipFile(packed, "w") as archive:
+                    for file in files:
+                        archive.write(file, file.name)
+                    archive.comment = _seal(key, archive)
+                packed.replace(self.folder / f"{key}.zip")
+            self._evict()
+
+    def _evict(self) -> None:
+        """Delete the least recently used entries, and what killed processes left behind."""
+        entries = []
+        for item in os.scandir(self.folder):
+            with suppress(FileNotFoundError):
+                status = item.stat()
+                if item.name.endswith(".zip"):
+                    entries.append((status.st_mtime, status.st_size, item.path))
+                elif item.is_dir() and time.time() - status.st_mtime > _ABANDONED_SECONDS:
+                    shutil.rmtree(item.path, ignore_errors=True)
+        total = 0
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > self.max_bytes:
+                Path(path).unlink(missing_ok=True)
+
+    @contextmanager
+    def _lock(self, slot: str, key: str) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.max_bytes:
+                with suppress(OSError):
+                    stack.enter_context(FileLock(self.folder / f"{slot}-{key[0]}.lock"))
+            yield
+
+
+def _seal(key: str, archive: zipfile.ZipFile) -> bytes:
+    """The checksums cover each file; this covers the list of files, and whose they are."""
+    return " ".join([key, *sorted(archive.namelist())]).encode()

@@ -1,0 +1,54 @@
+"""Stage 2: make each row's features from that row alone."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.errors import UserError, suggest
+from knnlab.evaluation.units import find_units
+from knnlab.features.custom import check_row_by_row
+from knnlab.features.dataset import Dataset, Features, Source, Table
+from knnlab.features.derive import derive
+from knnlab.stages.parquet import as_columns, as_frame, read_columns, read_metadata, write_columns
+
+_LABEL, _DAYS, _UNIT = "__label__", "__days__", "__unit__"
+
+
+def featurize(table: Table, config: Config, project: Project, key: str) -> Dataset:
+    frame, layout = table.frame, table.source.layout
+    inputs = frame[list(layout.columns)]
+    features = derive(inputs, layout, config.features, project)
+    for step in config.features.custom:
+        check_row_by_row(step, inputs, project)
+    units = find_units(inputs, frame[layout.group] if layout.group else None)
+    return Dataset(features, frame[layout.target], units, table.source, key)
+
+
+def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
+    from knnlab.report.data_plots import plot_map, plot_pairs
+
+    folder.mkdir(parents=True, exist_ok=True)
+    plot_pairs(data.features.frame, data.labels, folder / "pairs.png", title=title)
+    if config.data.map:
+        numbers = list(table.frame.select_dtypes("number").columns)
+        for name in set(config.data.map) - set(numbers):
+            raise UserError(f"data.map: {name!r} is no number column. {suggest(name, numbers)}")
+        x, y = (table.frame[name] for name in config.data.map)
+        plot_map(x, y, data.labels, folder / "map.png", title=title)
+
+
+def write_dataset(data: Dataset, path: Path) -> None:
+    beside = {_LABEL: data.labels, _DAYS: data.features.days, _UNIT: data.units}
+    columns = as_columns(data.features.frame) | {n: c for n, c in beside.items() if c is not None}
+    write_columns(columns, {"key": data.key, "source": data.source.model_dump(mode="json")}, path)
+
+
+def read_dataset(path: Path) -> Dataset:
+    metadata, columns = read_metadata(path), read_columns(path)
+    source = Source(**metadata["source"])
+    labels, days, units = (columns.pop(name, None) for name in (_LABEL, _DAYS, _UNIT))
+    frame = as_frame(columns)
+    series = pd.Series(labels, index=frame.index, name=source.layout.target, copy=False)
+    return Dataset(Features(frame, days), series, units, source, metadata["key"])

@@ -1,0 +1,157 @@
+"""The jobs behind dvc.yaml: each reads its inputs from disk, calls a stage and writes its outputs.
+
+Imports are local, because each job is a process of its own and should load only what it uses.
+"""
+
+import json
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from ruamel.yaml import YAML
+
+from knnlab.config.identity import StageInputs, data_file, data_hash, next_key, stage_inputs
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.config.validate import validate
+from knnlab.errors import UserError
+
+if TYPE_CHECKING:
+    from knnlab.evaluation.result import Result
+
+
+def configure(project: Project, experiment: str) -> None:
+    from knnlab.config.compose import compose
+    from knnlab.config.overrides import quote
+
+    config = compose(project, [f"experiment={quote(experiment)}"])
+    data_file(project, config)
+    folder = project.stage_outputs(experiment)
+    folder.mkdir(parents=True, exist_ok=True)
+    YAML().dump(
+        stage_inputs(project, config) | {"config": config.as_dict()}, folder / "config.yaml"
+    )
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """One experiment's outputs in the workspace."""
+
+    project: Project
+    config: Config
+    inputs: StageInputs
+
+    @classmethod
+    def open(cls, project: Project, experiment: str) -> Self:
+        path = project.stage_outputs(experiment) / "config.yaml"
+        if not path.exists():
+            raise UserError(f"Experiment {experiment} has not been built yet. Run `dvc repro`.")
+        content = YAML(typ="safe").load(path)
+        return cls(project, validate(content.pop("config")), content)
+
+    @property
+    def folder(self) -> Path:
+        return self.project.stage_outputs(self.config.experiment)
+
+    @property
+    def plots(self) -> Path:
+        return self.project.results(self.config.experiment) / "plots"
+
+    def run(self, stage: str) -> None:
+        self.project.make_importable()
+        started = time.perf_counter()
+        getattr(self, f"_{stage}")()
+        (self.folder / "seconds").mkdir(exist_ok=True)
+        seconds = round(time.perf_counter() - started, 3)
+        (self.folder / "seconds" / f"{stage}.json").write_text(json.dumps(seconds))
+
+    def seconds(self) -> dict[str, float]:
+        files = (self.folder / "seconds").glob("*.json")
+        return {file.stem: json.loads(file.read_bytes()) for file in files}
+
+    def result(self) -> "Result":
+        """The result, if it was computed from the configured settings and code."""
+        from knnlab.config.identity import stage_keys
+        from knnlab.evaluation.result import METRICS_FILE, Result
+
+        if (self.folder / "result" / METRICS_FILE).exists():
+            result = Result.read(self.folder / "result")
+            keys = stage_keys(self.inputs, result.facts.source.sha256)
+            if result.facts.fingerprint == keys["evaluate"]:
+                return result
+        raise UserError(f"Experiment {self.config.experiment} is out of date. Run `dvc repro`.")
+
+    def _prepare(self) -> None:
+        from knnlab.stages.prepare import prepare, write_prepared
+
+        sha256 = data_hash(self.project, self.config)
+        key = next_key(sha256, self.inputs["prepare"])
+        table = prepare(data_file(self.project, self.config), self.config.data, sha256, key)
+        write_prepared(table, self.folder / "prepared.parquet")
+
+    def _featurize(self) -> None:
+        from knnlab.stages.describe import data_name
+        from knnlab.stages.featurize import featurize, plot_data, write_dataset
+        from knnlab.stages.prepare import read_prepared
+
+        table = read_prepared(self.folder / "prepared.parquet")
+        key = next_key(table.key, self.inputs["featurize"])
+        data = featurize(table, self.config, self.project, key)
+        write_dataset(data, self.folder / "features.parquet")
+        title = data_name(self.project, self.config, data.source.rows)
+        plot_data(table, data, self.config, title, self.plots / "data")
+
+    def _split(self) -> None:
+        from knnlab.stages.featurize import read_dataset
+        from knnlab.stages.split import split, write_split
+
+        data = read_dataset(self.folder / "features.parquet")
+        made = split(data, self.config.split, next_key(data.key, self.inputs["split"]))
+        write_split(made, self.folder / "split.parquet")
+
+    def _train(self) -> None:
+        from knnlab.model.examples import save_examples
+        from knnlab.model.files import save_model
+        from knnlab.stages import train
+        from knnlab.stages.featurize import read_dataset
+        from knnlab.stages.prepare import read_prepared
+        from knnlab.stages.split import read_split
+
+        data = read_dataset(self.folder / "features.parquet")
+        split = read_split(self.folder / "split.parquet")
+        key = next_key(split.key, self.inputs["train"])
+        train.check_trainable(data, split, self.config)
+        # One model at a time is in memory.
+        save_model(train.train(data, split, self.config, key), self.folder / "trained")
+        train.write_validation(train.validate(data, split, self.config), self.folder / "trained")
+        del split
+        final = self.folder / "model"
+        save_examples(read_prepared(self.folder / "prepared.parquet"), data.features, final)
+        save_model(train.refit(data, self.config, key), final)
+
+    def _evaluate(self) -> None:
+        from knnlab.evaluation.result import METRICS_FILE
+        from knnlab.model.files import load_model
+        from knnlab.stages.describe import data_name, run_name, score_report
+        from knnlab.stages.evaluate import Outcome, evaluate, plot_result
+        from knnlab.stages.featurize import read_dataset
+        from knnlab.stages.split import read_split
+        from knnlab.stages.train import guess, read_validation
+
+        config, trained = self.config, self.folder / "trained"
+        data = read_dataset(self.folder / "features.parquet")
+        split = read_split(self.folder / "split.parquet")
+        model = load_model(trained, trusted_types=config.trusted_types, threads=config.threads)
+        test = guess(model, data, split.test)
+        outcome = Outcome(
+            read_validation(trained), test, model.card.rows, model.card.learned_weights
+        )
+        key = next_key(model.card.key, self.inputs["evaluate"])
+        del model
+        result = evaluate(data, split, outcome, config.objective, key, self.folder / "result")
+        title = f"{run_name(config)} on {data_name(self.project, config, data.source.rows)}"
+        plot_result(result.facts, title, self.plots / "model")
+        shutil.copyfile(result.folder / METRICS_FILE, self.plots.parent / METRICS_FILE)
+        print(score_report(self.project, config, result))

@@ -1,0 +1,72 @@
+"""Expands a sweep's overrides into checked trials, before any of them runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+
+from hydra.core.override_parser.types import Override
+
+from knnlab.config.compose import ProjectLoader
+from knnlab.config.flat import as_params
+from knnlab.config.identity import digest
+from knnlab.config.overrides import parse
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.errors import UserError
+from knnlab.stages.describe import run_name
+from knnlab.stages.job import PlannedTrial
+from knnlab.stages.trial import Trial
+
+MOST_TRIALS = 10_000
+_IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: tuple[PlannedTrial, ...]
+    configs: tuple[Config, ...]
+    swept: tuple[str, ...]  # the keys that take several values
+
+    @property
+    def key(self) -> str:
+        return digest(sorted({trial.key for trial in self.trials}))
+
+
+def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]) -> Plan:
+    overrides = [parse(argument) for argument in arguments]
+    choices = [_choices(override, loader) for override in overrides]
+    if not 0 < math.prod(map(len, choices)) <= MOST_TRIALS:
+        raise UserError(f"A sweep needs 1 to {MOST_TRIALS:,} trials. Change its ranges.")
+    swept = tuple(o.key_or_group for o in overrides if o.is_sweep_override())
+    grid = list(product(*choices))
+    configs = tuple(loader.config(lines) for lines in grid)
+    trials = tuple(_plan(project, *pair, swept) for pair in zip(grid, configs, strict=True))
+    return Plan(trials, configs, swept)
+
+
+def _choices(override: Override, loader: ProjectLoader) -> list[str]:
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    if not override.is_discrete_sweep():
+        raise UserError(f"{override.input_line} has no end of values. Use range() or a list.")
+    values = replace(override, config_loader=loader).sweep_string_iterator()
+    return [f"{override.get_key_element()}={value}" for value in islice(values, MOST_TRIALS + 1)]
+
+
+def _plan(
+    project: Project, overrides: tuple[str, ...], config: Config, swept: tuple[str, ...]
+) -> PlannedTrial:
+    params = as_params(config)
+    extras = [
+        f"{key.removeprefix('model.')}={params.get(key)}"
+        for key in swept
+        if key not in _IN_RUN_NAMES
+    ]
+    name = " ".join([run_name(config), *extras])
+    try:
+        trial = Trial(project, config)
+    except UserError:  # no data file: the trial's job records that as its failure
+        return PlannedTrial(overrides, name, digest(params), "")
+    key = digest([config.experiment, config.data.path, trial.fingerprint])
+    return PlannedTrial(overrides, name, key, trial.search_key)

@@ -1,0 +1,87 @@
+"""One neighbour search, kept so that every k and weighting can vote on it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from knnlab.config.schema import Config, KnnModel, LearnedScaler
+from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.splits import Fold
+from knnlab.features.dataset import Dataset
+from knnlab.model.backends import KnnBackend
+from knnlab.model.fitting import fit_model
+from knnlab.neighbors.votes import balanced_class_weights, rank_votes
+from knnlab.stages.train import Guesses, model_classes
+
+_VOTE_SETTINGS = ("k", "weights", "power", "class_weight")
+_ARRAYS = ("queries", "distances", "codes", "classes", "balanced")
+
+
+@dataclass(frozen=True)
+class Search:
+    queries: np.ndarray
+    distances: np.ndarray  # (queries, width)
+    codes: np.ndarray  # of the neighbours' classes, as positions in `classes`
+    classes: np.ndarray
+    balanced: np.ndarray
+    rows_kept: int
+    learned_weights: dict[str, float] | None
+
+    @classmethod
+    def run(cls, data: Dataset, fold: Fold, config: Config, width: int) -> Self:
+        model = fit_model(data, fold.fit, config)
+        assert isinstance(model.backend, KnnBackend)
+        knn, kept = model.backend.knn, model.card.rows
+        matrix = model.encode(data.features, fold.queries).matrix
+        distances, neighbors = knn.kneighbors(matrix, min(width, kept))
+        return cls(
+            fold.queries,
+            distances,
+            knn.codes_[neighbors],
+            model_classes(model, data),
+            balanced_class_weights(knn.codes_, len(knn.classes_)),
+            kept,
+            model.card.learned_weights,
+        )
+
+    def vote(self, model: KnnModel) -> Guesses:
+        ranking = rank_votes(
+            self.distances,
+            self.codes,
+            k=min(model.k, self.rows_kept),
+            weights=model.weights,
+            power=model.power,
+            class_weights=self.balanced if model.class_weight else None,
+            n_classes=len(self.classes),
+            top=TOP,
+        )
+        return Guesses.of(self.queries, ranking, self.classes)
+
+    def write(self, folder: Path) -> None:
+        np.savez(folder / "arrays.npz", **{name: getattr(self, name) for name in _ARRAYS})
+        (folder / "fit.json").write_text(json.dumps([self.rows_kept, self.learned_weights]))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        kept, weights = json.loads((folder / "fit.json").read_bytes())
+        with np.load(folder / "arrays.npz") as arrays:
+            return cls(**arrays, rows_kept=kept, learned_weights=weights)
+
+
+def shares_searches(config: Config) -> bool:
+    """Whether the neighbours are the same for every k and weighting."""
+    plain = isinstance(config.model, KnnModel) and config.model.reduce == "none"
+    return plain and not isinstance(config.scaler, LearnedScaler)
+
+
+def search_inputs(config: Config, train_inputs: dict[str, Any]) -> dict[str, Any]:
+    """The inputs of the train stage, less those that only the vote uses."""
+    if not shares_searches(config):
+        return train_inputs
+    model = {
+        key: value for key, value in train_inputs["model"].items() if key not in _VOTE_SETTINGS
+    }
+    return train_inputs | {"model": model}

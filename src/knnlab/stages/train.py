@@ -1,0 +1,87 @@
+"""Stage 4: fit the model, and predict each validation fold from a model fitted without it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from knnlab.config.schema import Config
+from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.splits import Fold, Split
+from knnlab.features.dataset import Dataset
+from knnlab.model.fitting import check_k, fit_model, without_rare_classes
+from knnlab.model.model import Model
+from knnlab.neighbors.votes import Ranking
+from knnlab.progress import progress
+
+_VALIDATION_FILE = "validation.npz"
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """The best classes of the rows at `positions`, as codes of the dataset's classes."""
+
+    positions: np.ndarray
+    codes: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, positions: np.ndarray, ranking: Ranking, classes: np.ndarray) -> "Guesses":
+        """`classes` holds the dataset's code for each of the model's."""
+        codes = np.append(classes, -1).astype(np.int32)[ranking.codes]
+        return cls(positions, codes, ranking.shares)
+
+
+Guesser = Callable[[int, Fold], Guesses]
+
+
+def check_trainable(data: Dataset, split: Split, config: Config) -> None:
+    check_k(config, len(without_rare_classes(data, split.train, config)))
+
+
+def train(data: Dataset, split: Split, config: Config, key: str = "") -> Model:
+    return fit_model(data, split.train, config, key=key)
+
+
+def refit(data: Dataset, config: Config, key: str) -> Model:
+    """The model to use. It has seen the test rows, so no score may come from it."""
+    everything = np.arange(len(data.labels))
+    check_k(config, len(without_rare_classes(data, everything, config)))
+    return fit_model(data, everything, config, key=key, fitted_on="all labelled rows")
+
+
+def guess(model: Model, data: Dataset, positions: np.ndarray) -> Guesses:
+    ranking = model.rank(model.encode(data.features, positions), TOP)
+    return Guesses.of(positions, ranking, model_classes(model, data))
+
+
+def model_classes(model: Model, data: Dataset) -> np.ndarray:
+    return data.classes.get_indexer(model.card.classes)
+
+
+def validate(
+    data: Dataset, split: Split, config: Config, guesser: Guesser | None = None
+) -> Guesses:
+    """Guess every validation row, in file order. `guesser` may take a shorter way per fold."""
+    parts = []
+    with progress("Validating", np.count_nonzero(split.validates)) as advance:
+        for number, fold in enumerate(split.folds(data.units)):
+            if guesser:
+                parts.append(guesser(number, fold))
+            else:
+                parts.append(guess(fit_model(data, fold.fit, config), data, fold.queries))
+            advance(len(fold.queries))
+    order = np.argsort(np.concatenate([part.positions for part in parts]))
+    arrays = zip(*((part.positions, part.codes, part.shares) for part in parts), strict=True)
+    return Guesses(*(np.concatenate(pieces)[order] for pieces in arrays))
+
+
+def write_validation(guesses: Guesses, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    np.savez(folder / _VALIDATION_FILE, **vars(guesses))
+
+
+def read_validation(folder: Path) -> Guesses:
+    with np.load(folder / _VALIDATION_FILE) as arrays:
+        return Guesses(**arrays)

@@ -1,0 +1,73 @@
+"""Where the store is, and links into its UI. Needs no MLflow."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote, unquote
+
+from knnlab.errors import hide_secrets
+
+ARTIFACTS = "mlartifacts"
+_SQLITE = "sqlite:///"
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    root: Path
+    uri: str
+
+    @classmethod
+    def of(cls, root: Path) -> Self:
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
+        if uri.startswith(_SQLITE):
+            # Absolute, so that the store is the same from every folder.
+            uri = sqlite_uri(root / unquote(uri.removeprefix(_SQLITE)))
+        return cls(root, uri)
+
+    @property
+    def database(self) -> Path | None:
+        """The SQLite file, if the store is one."""
+        return (
+            Path(unquote(self.uri.removeprefix(_SQLITE))) if self.uri.startswith(_SQLITE) else None
+        )
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    @property
+    def artifacts(self) -> Path:
+        """Where artifacts go, unless a server keeps them."""
+        return (self.database.parent if self.database else self.root) / ARTIFACTS
+
+    def __str__(self) -> str:
+        return str(self.database or hide_secrets(self.uri))
+
+    def ui(self, port: int | None = None) -> str:
+        if self.is_server:
+            return re.sub(r"://[^/]*@", "://", self.uri).split("?")[0].rstrip("/")
+        return f"http://127.0.0.1:{port or default_port()}"
+
+
+def sqlite_uri(database: Path) -> str:
+    return _SQLITE + str(database).replace("%", "%25").replace("?", "%3F")
+
+
+def default_port() -> int:
+    return int(os.environ.get("MLFLOW_PORT") or 5000)
+
+
+def runs_link(ui: str, experiment_id: str) -> str:
+    return f"{ui}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+
+
+def comparison_link(ui: str, run_ids: Sequence[str], experiment_ids: Sequence[str]) -> str:
+    runs, experiments = (
+        quote(json.dumps(list(ids), separators=(",", ":")), safe=",")
+        for ids in (run_ids, experiment_ids)
+    )
+    return f"{ui}/#/compare-runs?runs={runs}&experiments={experiments}"

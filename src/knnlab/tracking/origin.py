@@ -1,0 +1,44 @@
+"""Where the code came from: the project's commit, and how knnlab itself was installed."""
+
+import json
+import subprocess
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+from urllib.parse import urlsplit
+
+# What the pipeline itself rewrites does not make a run dirty.
+_NOT_OUTPUTS = (".", ":!dvc.lock", ":!results")
+
+
+@cache
+def git_tags(root: Path) -> dict[str, str]:
+    commit = _git(root, "rev-parse", "--verify", "--quiet", "HEAD")
+    changed = _git(root, "status", "--porcelain", "--untracked-files=no", "--", *_NOT_OUTPUTS)
+    added = _git(root, "ls-files", "--others", "--exclude-standard", "conf", "src")
+    tags = {
+        "git.commit": commit or "none",
+        "git.dirty": str(bool(changed or added or not commit)).lower(),
+    }
+    return tags | ({"mlflow.source.git.commit": commit} if commit else {})
+
+
+def _git(root: Path, *arguments: str) -> str:
+    command = ["git", "--no-optional-locks", *arguments]
+    return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+
+
+def knnlab_requirement() -> str:
+    """A requirement that installs this knnlab. It is on no index, so its name alone would not."""
+    origin = json.loads(distribution("knnlab").read_text("direct_url.json") or "{}")
+    if "url" not in origin:
+        return f"knnlab=={distribution('knnlab').version}"
+    address = urlsplit(origin["url"])
+    if address.scheme in ("http", "https"):
+        address = address._replace(netloc=address.netloc.rpartition("@")[2])
+    url = address.geturl()
+    if source := origin.get("vcs_info"):
+        revision = source.get("requested_revision")
+        url = f"{source['vcs']}+{url}" + (f"@{revision}" if revision else "")
+    inside = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
+    return f"knnlab @ {url}{inside}"

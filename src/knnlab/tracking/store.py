@@ -1,0 +1,121 @@
+"""Opens the MLflow store, and searches it."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Experiment, Run, ViewType
+from mlflow.exceptions import MlflowException
+from requests import RequestException
+
+from knnlab.errors import UserError, hide_secrets
+from knnlab.tracking.location import Location
+
+_PAGE = 1000
+
+
+class StoreError(UserError):
+    """The store cannot be reached, read or written."""
+
+
+class Store:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        database = location.database
+        self._lock = FileLock(f"{database}.lock") if database else None
+        with self.writing():
+            if database:
+                from knnlab.tracking.sqlite import create_database, follow_move
+
+                if not database.exists() or not database.stat().st_size:
+                    create_database(database, location.artifacts)
+                follow_move(database, location.artifacts)
+            self.client = MlflowClient(location.uri, location.uri)
+
+    def writing(self) -> AbstractContextManager[object]:
+        """Take turns with other processes: SQLite has one writer, and gives up waiting."""
+        return self._lock or nullcontext()
+
+    def experiments(self) -> list[Experiment]:
+        found, token = [], None
+        while True:
+            page = self.client.search_experiments(max_results=_PAGE, page_token=token)
+            found += page
+            if not (token := page.token):
+                return found
+
+    def experiment_id(self, name: str) -> str:
+        """Find the experiment, bringing it back if it was deleted, or make it."""
+        with self.writing():
+            experiment = self.client.get_experiment_by_name(name)
+            if experiment is None:
+                return self._create_experiment(name)
+            if experiment.lifecycle_stage != "active":
+                self.client.restore_experiment(experiment.experiment_id)
+            return experiment.experiment_id
+
+    def _create_experiment(self, name: str) -> str:
+        artifacts = None if self.location.is_server else (self.location.artifacts / name).as_uri()
+        # The tag makes MLflow's UI open on the runs, not on its pages for language models.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        try:
+            return self.client.create_experiment(name, artifacts, tags)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+            return self.experiment_id(name)  # another process was first
+
+    def runs(
+        self,
+        tags: Mapping[str, str],
+        *,
+        status: str | None = None,
+        experiment_ids: Sequence[str] | None = None,
+    ) -> list[Run]:
+        """Every run with these tags, newest first. Pass only ids, hashes and experiments' names."""
+        terms = [f"tags.`{name}` = '{value}'" for name, value in tags.items()]
+        terms += [f"attributes.status = '{status}'"] if status else []
+        if experiment_ids is None:
+            experiment_ids = [experiment.experiment_id for experiment in self.experiments()]
+        found, token = [], None
+        while experiment_ids:
+            page = self.client.search_runs(
+                list(experiment_ids), " AND ".join(terms), ViewType.ACTIVE_ONLY, _PAGE, None, token
+            )
+            found += page
+            if not (token := page.token):
+                break
+        return found
+
+
+@contextmanager
+def open_store(location: Location) -> Iterator[Store]:
+    """Yield the store, turning its failures into one message."""
+    try:
+        yield _connect(location)
+    except (MlflowException, RequestException, sqlite3.Error) as error:
+        raise StoreError(_explain(location, error)) from None
+
+
+@cache
+def _connect(location: Location) -> Store:
+    if "://" not in location.uri or location.uri.startswith("file:"):
+        raise StoreError(
+            f"MLFLOW_TRACKING_URI is {location}, a folder, where MLflow no longer keeps runs. "
+            "Unset it, or name a server or a sqlite:/// file."
+        )
+    return Store(location)
+
+
+def _explain(location: Location, error: Exception) -> str:
+    reason = hide_secrets(str(error).splitlines()[0] if str(error) else type(error).__name__)
+    if location.is_server and "API request to" in reason and "error code" not in reason:
+        reason = "it does not answer"
+    fix = "Check the server and MLFLOW_TRACKING_URI" if location.is_server else "Mend that"
+    return (
+        f"The MLflow store at {location} failed: {reason[:300]}. {fix}, then run the command "
+        "again; finished work is kept."
+    )
