@@ -1,35 +1,38 @@
-"""How this package compiles its inner loops.
+"""How the inner loops are compiled and cached."""
 
-numba's cache notices edits only in the file of the function it compiled, so a kernel calls no
-kernel from another file.
-"""
-
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+# Compiled code works in arrays that its caller allocates, so it needs no reference counts.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+_SOURCES = [Path(__file__), *sorted(Path(__file__).parent.glob("kernels/*.py"))]
+_VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, cache it on disk, and run it without the GIL."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # numba watches only the function's own file. The name makes it notice kernels/ as well.
+    function.__qualname__ += f"_{_VERSION}"
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return numba.njit(**options)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
-    return numba.njit(
-        error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
-    )(function)
+    """Compile a function into the kernels that call it."""
+    return numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})(function)
 
 
-def frozen(array: ArrayLike, dtype: DTypeLike = None) -> np.ndarray:
+def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:
     """Return a read-only C-ordered view, so that one compilation also serves memory maps."""
-    view = np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"]).view()
+    view = np.require(array, dtype, ["C", "A", "E"]).view()
     view.flags.writeable = False
     return view

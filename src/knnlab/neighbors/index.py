@@ -1,50 +1,135 @@
-"""Exact search under the order (distance, training row)."""
+"""Exact search under the order (distance, training row), in chunks and on several threads."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
-from scipy.spatial import cKDTree
 
+from knnlab.neighbors import scan
+from knnlab.neighbors.compiled import frozen
+from knnlab.neighbors.kernels.build import LARGEST_VALUE
+from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree
+from knnlab.neighbors.kernels.shortlist import new_shortlist
+from knnlab.neighbors.kernels.walk import locate, walk
 from knnlab.neighbors.threads import in_threads
+from knnlab.neighbors.tree import OUT_OF_RANGE, aligned_empty, build_tree, restore_tree
 
 METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 
+# A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
+_CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _FEWEST_CHUNK_ROWS = 2**16, 2**26, 64
+_ROWS_LOCATED_AT_ONCE = 2**16
+# Walking to one leaf costs about as much as scanning this many.
+_LEAVES_SCANNED_PER_WALKED = 12
 
-def minkowski_order(metric, p):
+Search = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
+
+
+def minkowski_order(metric: str, p: float) -> float:
+    """Return the p of the Minkowski distance that equals `metric`."""
     return float({"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}.get(metric, p))
 
 
 class Index:
-    def __init__(self, points):
-        self.points = points
-        self.n_rows, self.n_features = points.shape
+    """The training rows, arranged for search under any Minkowski distance."""
+
+    def __init__(self, tree: Tree, n_rows: int) -> None:
+        self._tree = tree
+        self.n_rows, self.n_features = n_rows, tree.points.shape[1]
 
     @classmethod
-    def build(cls, X, threads):
-        return cls(X.copy())
-
-    def to_arrays(self):
-        return {"points": self.points}
+    def build(cls, X: np.ndarray, threads: int) -> Self:
+        return cls(build_tree(X, threads), len(X))
 
     @classmethod
-    def from_arrays(cls, arrays):
-        return cls(arrays["points"])
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(*restore_tree(arrays["points"], arrays["rows"]))
 
-    def training_rows(self, indices):
-        return self.points[indices]
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"points": self._tree.points, "rows": self._tree.rows}
 
-    def search(self, X, k, p, threads, consume, on_progress=None):
-        tree = cKDTree(self.points)
+    def __reduce__(self) -> tuple[object, ...]:
+        # Unpickled arrays are writable, which would have every kernel compiled a second time.
+        return self.from_arrays, (self.to_arrays(),)
 
-        def work(rows):
-            wide = min(k + 1, self.n_rows)
-            while True:
-                d, i = tree.query(X[rows], list(range(1, wide + 1)), p=p)
-                if wide == self.n_rows or (d[:, -1] > d[:, k - 1]).all():
-                    break
-                wide = min(2 * wide, self.n_rows)
-            order = np.lexsort((i, d))[:, :k]
-            consume(rows, np.take_along_axis(d, order, 1), np.take_along_axis(i, order, 1))
-            return len(rows)
+    def training_rows(self, indices: np.ndarray) -> np.ndarray:
+        leaves, lanes = np.divmod(self._positions[indices], LEAF)
+        return np.ascontiguousarray(self._tree.points[leaves, :, lanes])
 
-        for done in in_threads(work, np.array_split(np.arange(len(X)), len(X) // 512 + 1), threads):
+    def search(
+        self,
+        X: np.ndarray,
+        k: int,
+        p: float,
+        threads: int,
+        consume: Callable[[np.ndarray, np.ndarray, np.ndarray], None],
+        on_progress: Callable[[int], object] | None = None,
+    ) -> None:
+        """Call `consume(rows of X, distances, training rows)` on chunks of X, from any thread."""
+        if not 1 <= k <= self.n_rows or X.shape[1] != self.n_features:
+            raise ValueError(f"Cannot find {k} neighbours for rows of shape {X.shape}.")
+        if not -LARGEST_VALUE <= X.min() <= X.max() <= LARGEST_VALUE:
+            raise ValueError(OUT_OF_RANGE)
+        search, most_rows = self._plan(X, k, p)
+        n_chunks = math.ceil(len(X) / most_rows)
+        if len(X) >= _FEWEST_CHUNK_ROWS * threads:
+            n_chunks = math.ceil(n_chunks / threads) * threads
+
+        def work(chunk: np.ndarray) -> int:
+            found = _empty_neighbors(len(chunk), k)
+            search(X.take(chunk, axis=0), *found)
+            consume(chunk, *found)
+            return len(chunk)
+
+        chunks = np.array_split(self._by_locality(X, threads), min(n_chunks, len(X)))
+        for rows_done in in_threads(work, chunks, threads):
             if on_progress:
-                on_progress(done)
+                on_progress(rows_done)
+
+    def _plan(self, X: np.ndarray, k: int, p: float) -> tuple[Search, int]:
+        """Try the tree on a few rows, and return the quicker search with its rows per chunk.
+
+        Both searches give the same answer.
+        """
+        walk_tree = partial(self._walk, p)
+        if len(X) < 4:
+            return walk_tree, 1
+        n_trials = min(len(X) // 512 + 1, 16)
+        trials = X[len(X) // (2 * n_trials) :: len(X) // n_trials]
+        leaves_read = walk_tree(trials, *_empty_neighbors(len(trials), k)) / len(trials)
+        can_scan = p in scan.ORDERS and self.n_features <= scan.MOST_FEATURES
+        scan_cost = len(self._tree.points) / _LEAVES_SCANNED_PER_WALKED + k / 2 + 8
+        if can_scan and k * GROUP <= self.n_rows and leaves_read > scan_cost:
+            scanner = scan.Scan(self._tree, p)
+            return scanner.search, scanner.chunk_rows
+        values_read = leaves_read * LEAF * self.n_features
+        return walk_tree, math.ceil(min(_CHUNK_NEIGHBORS / k, _CHUNK_VALUES_READ / values_read))
+
+    def _walk(self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> int:
+        pending = aligned_empty((len(self._tree.level_starts), FAN), np.float64)
+        shortlist = new_shortlist(distances.shape[1])
+        return walk(self._tree, frozen(queries), p, shortlist, pending, distances, rows)
+
+    def _by_locality(self, X: np.ndarray, threads: int) -> np.ndarray:
+        def find_homes(start: int) -> np.ndarray:
+            queries = frozen(X[start : start + _ROWS_LOCATED_AT_ONCE])
+            homes = np.empty(len(queries), np.int64)
+            locate(self._tree, queries, homes)
+            return homes * len(X) + np.arange(start, start + len(homes))
+
+        starts = range(0, len(X), _ROWS_LOCATED_AT_ONCE)
+        # Sorting (home, row) as one integer is several times quicker than an argsort.
+        return np.sort(np.concatenate([*in_threads(find_homes, starts, threads)])) % len(X)
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        """Where each training row lies in the tree."""
+        positions = np.empty(self.n_rows, np.int32)
+        positions[self._tree.rows.reshape(-1)[: self.n_rows]] = np.arange(self.n_rows, dtype="i4")
+        return positions
+
+
+def _empty_neighbors(n_queries: int, k: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty((n_queries, k)), np.empty((n_queries, k), np.int32)

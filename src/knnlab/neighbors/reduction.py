@@ -19,7 +19,7 @@ def reduce_rows(
     """Return the sorted positions of the rows to keep: at least k, and one of every class.
 
     "edit" keeps the rows that a plain vote of their k neighbours gets right. "condense" keeps
-    enough rows for such a vote to get all the others right. "edit_condense" does one, then the other.
+    enough rows for such a vote to get all the others right. "edit_condense" does both.
     """
     if method not in METHODS:
         raise ValueError(f"Unknown reduction {method!r}. Choose from: {', '.join(METHODS)}.")

@@ -1,0 +1,123 @@
+"""Sorting rows into the leaves of a balanced kd-tree, without moving them until the end.
+
+`keys` has one integer a row: the training row in the low bits, and above them the leading bits of
+the feature being split. Keys are thus distinct, and identical rows stay in training order.
+"""
+
+import numpy as np
+
+from knnlab.neighbors.compiled import kernel, subroutine
+from knnlab.neighbors.kernels.lanes import count, full, load, lowest, magnitude, where
+from knnlab.neighbors.kernels.layout import FAN, LEAF
+
+ROW_BITS = 2**31 - 1
+LARGEST_VALUE = 1e150  # so that no squared distance overflows
+_SAMPLE = 32  # rows that choose the feature to split
+_LANE_NUMBERS = np.arange(float(LEAF))
+
+
+@subroutine
+def _left_size(n_rows: int) -> int:
+    """Return about half the rows, in whole subtrees."""
+    subtree = LEAF
+    while subtree * FAN < n_rows:
+        subtree *= FAN
+    return (n_rows + subtree - 1) // subtree // 2 * subtree
+
+
+@subroutine
+def _widest_feature(X: np.ndarray, keys: np.ndarray, step: int, sums: np.ndarray) -> int:
+    """Return the feature that varies most among every `step`-th row, or -1 if none does."""
+    for feature in range(X.shape[1]):
+        sums[0, feature] = sums[1, feature] = 0.0
+    origin, n_rows = X[keys[0] & ROW_BITS], 0
+    for i in range(0, len(keys), step):
+        row = X[keys[i] & ROW_BITS]
+        n_rows += 1
+        for feature in range(len(row)):
+            offset = row[feature] - origin[feature]
+            sums[0, feature] += offset
+            sums[1, feature] += offset * offset
+    widest, most = -1, 0.0
+    for feature in range(X.shape[1]):
+        spread = sums[1, feature] - sums[0, feature] * sums[0, feature] / n_rows
+        if spread > most:
+            widest, most = feature, spread
+    return widest
+
+
+@subroutine
+def _partition(keys: np.ndarray, n_left: int) -> None:
+    """Move the `n_left` lowest keys to the front: a quickselect whose inner loop never branches."""
+    start, stop, random = 0, len(keys), 1
+    while start < n_left < stop:
+        random = (random * 1103515245 + 12345) & ROW_BITS
+        span, third = stop - start, (stop - start) // 3
+        first = start + (random * (span - 2 * third) >> 31)
+        a, b, c = keys[first], keys[first + third], keys[first + 2 * third]
+        pivot = max(min(a, b), min(max(a, b), c))
+        part, edge = keys[start:stop], np.uint64(0)
+        for i in range(len(part)):
+            key = part[i]
+            part[i] = part[edge]
+            part[edge] = key
+            edge += np.uint64(key <= pivot)
+        middle = start + int(np.int64(edge))
+        start, stop = (middle, stop) if middle <= n_left else (start, middle)
+
+
+@kernel
+def split(X: np.ndarray, keys: np.ndarray, sums: np.ndarray, ends: np.ndarray, size: int) -> int:
+    """Halve `keys` until no part exceeds `size` rows, and return where the first cut fell.
+
+    `sums` (2, features) and `ends` (64,) are scratch space.
+    """
+    start, depth = 0, 0
+    ends[0] = len(keys)
+    while depth >= 0:
+        part = keys[start : ends[depth]]
+        if len(part) <= size:
+            start, depth = ends[depth], depth - 1
+            continue
+        for step in (max(len(part) // _SAMPLE, 2), 1):
+            feature = _widest_feature(X, part, step, sums)
+            if feature >= 0:
+                break
+        feature = max(feature, 0)
+        # Measured from one of the rows, so that a large offset does not use up the leading bits.
+        origin = X[part[len(part) // 2] & ROW_BITS, feature]
+        for i in range(len(part)):
+            row = part[i] & ROW_BITS
+            raw = np.float64(X[row, feature] - origin).view(np.int64)
+            part[i] = ((raw ^ ((raw >> 63) & (2**63 - 1))) & ~ROW_BITS) | row
+        n_left = _left_size(len(part))
+        _partition(part, n_left)
+        depth += 1
+        ends[depth] = start + n_left
+    return _left_size(len(keys))
+
+
+@kernel
+def fill_leaves(X: np.ndarray, keys: np.ndarray, points: np.ndarray, rows: np.ndarray) -> None:
+    for leaf in range(len(points)):
+        for lane in range(LEAF):
+            used = leaf * LEAF + lane < len(keys)
+            row = keys[leaf * LEAF + lane] & ROW_BITS if used else ROW_BITS
+            rows[leaf, lane] = row
+            for feature in range(X.shape[1]):
+                points[leaf, feature, lane] = X[row, feature] if used else np.inf
+
+
+@kernel
+def box_leaves(points: np.ndarray, n_rows: int, boxes: np.ndarray) -> int:
+    """Write each leaf's bounding box into its parent, and return how many values are in range."""
+    n_features, in_range = points.shape[1], 0
+    for leaf in range(len(points)):
+        unused = full(float(n_rows - leaf * LEAF), LEAF) <= load(_LANE_NUMBERS, 0, LEAF)
+        for feature in range(n_features):
+            values = load(points, (leaf * n_features + feature) * LEAF, LEAF)
+            in_range += count(magnitude(values) <= LARGEST_VALUE)
+            box = boxes[leaf // FAN, feature]
+            box[0, leaf % FAN] = lowest(values)
+            box[1, leaf % FAN] = -lowest(where(unused, np.inf, values * -1.0))
+    return in_range

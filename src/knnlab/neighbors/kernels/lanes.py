@@ -1,0 +1,209 @@
+"""Fixed-width vectors for compiled code, which LLVM maps to whatever SIMD the processor has.
+
+Lanes support `+`, `-`, `*`, `<`, `<=` and `==`, with lanes or a scalar on the right.
+Arithmetic rounds exactly as scalar code does. Offsets count elements from the start of a
+C-ordered array of any shape, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+# Untyped, because callers leave out an intrinsic's first parameter.
+intrinsic: Any = extending.intrinsic
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Lanes({dtype}, {width})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+def _operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+    """Describe an intrinsic whose code is `emit(builder, *values)`. Scalars spread to lanes."""
+    lanes = [kind for kind in arguments if isinstance(kind, Lanes)][-1]
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, v, kind, lanes) for v, kind in pairs))
+
+    return result(*arguments), generate
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(
+        blank, context.cast(builder, value, kind, lanes.dtype), _INT32(0)
+    )
+    return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, lanes.width)(None))
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    """Call the LLVM intrinsic `name` for the type of its first argument."""
+    kind = values[0].type
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+    signature = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, values)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+
+
+def _pick(comparison: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+    def result(left: Any, right: Any) -> Lanes | None:
+        if not isinstance(left, Lanes):
+            return None
+        return Lanes(types.boolean, left.width) if compares else left
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, code = _operation(signature.return_type, signature.args, emit)
+        return code(context, builder, signature, values)
+
+    type_callable(function)(lambda context: result)
+    lower_builtin(function, Lanes, types.Any)(generate)
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
+_define(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), compares=True)
+_define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), compares=True)
+
+
+@intrinsic(prefer_literal=True)
+def full(_: Any, value: Any, width: Any) -> Any:
+    """Return `width` copies of a scalar. Widths are compile-time constants."""
+    lanes = Lanes(value, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(context, builder, values[0], value, lanes)
+
+    return lanes(value, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
+    lanes = Lanes(array.dtype, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, array, *values[:2])
+        vector = context.get_value_type(lanes)
+        return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+    return lanes(array, types.intp, width), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, array, *values[:2])
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, lanes), generate
+
+
+@intrinsic
+def store_chosen(_: Any, array: Any, offset: Any, lanes: Any, mask: Any) -> Any:
+    """Store the lanes that `mask` picks, side by side."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, array, *values[:2])
+        _call(builder, "masked.compressstore", ir.VoidType(), values[2], address, values[3])
+
+    return types.void(array, types.intp, lanes, mask), generate
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    return _operation(other, (mask, chosen, other), ir.IRBuilder.select)
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    return _operation(a, (a, b), _pick(">"))
+
+
+@intrinsic
+def smaller(_: Any, a: Any, b: Any) -> Any:
+    return _operation(a, (a, b), _pick("<"))
+
+
+@intrinsic
+def magnitude(_: Any, a: Any) -> Any:
+    return _operation(a, (a,), lambda builder, x: _call(builder, "fabs", x.type, x))
+
+
+@intrinsic
+def root(_: Any, a: Any) -> Any:
+    return _operation(a, (a,), lambda builder, x: _call(builder, "sqrt", x.type, x))
+
+
+@intrinsic
+def add_square(_: Any, total: Any, a: Any) -> Any:
+    """Return `total + a * a`, rounded once or twice as the processor prefers."""
+    return _operation(total, (total, a), lambda b, t, x: _call(b, "fmuladd", x.type, x, x, t))
+
+
+@intrinsic
+def lowest(_: Any, a: Any) -> Any:
+    """Return the least of lanes that hold no NaN."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        least = _call(builder, "vector.reduce.fmin", x.type.element, x)
+        least.fastmath.add("nnan")
+        return least
+
+    return _operation(a.dtype, (a,), emit)
+
+
+@intrinsic
+def pair_minima(_: Any, a: Any) -> Any:
+    """Return the lesser of lanes 0 and 1, of lanes 2 and 3, and so on."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        picks = ir.VectorType(_INT32, a.width // 2)
+        even, odd = (builder.shuffle_vector(x, x, picks([*range(i, a.width, 2)])) for i in (0, 1))
+        return _pick("<")(builder, even, odd)
+
+    return _operation(Lanes(a.dtype, a.width // 2), (a,), emit)
+
+
+@intrinsic
+def first(_: Any, mask: Any) -> Any:
+    """Return the first lane that `mask` picks, or its width if there is none."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        bits = builder.bitcast(x, ir.IntType(mask.width))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), _INT64)
+
+    return _operation(types.int64, (mask,), emit)
+
+
+@intrinsic
+def count(_: Any, mask: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        return builder.zext(builder.ctpop(builder.bitcast(x, ir.IntType(mask.width))), _INT64)
+
+    return _operation(types.int64, (mask,), emit)

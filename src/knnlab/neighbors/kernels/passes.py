@@ -1,0 +1,89 @@
+"""The two passes of the scan: all rows roughly, in float32, then the promising ones exactly."""
+
+from typing import Any
+
+import numpy as np
+
+from knnlab.neighbors.compiled import kernel, subroutine
+from knnlab.neighbors.kernels.distances import add_gap, group_costs
+from knnlab.neighbors.kernels.lanes import add_square, full, load, pair_minima, store
+from knnlab.neighbors.kernels.layout import GROUP, LEAF, Tree
+from knnlab.neighbors.kernels.shortlist import (
+    OPEN_CUT,
+    Shortlist,
+    append,
+    is_crowded,
+    make_room,
+    write_nearest,
+)
+
+
+@subroutine
+def _add_rough_gap(costs: Any, gaps: Any, p: float) -> Any:
+    return add_square(costs, gaps) if p == 2 else add_gap(costs, gaps, p)
+
+
+@subroutine
+def _rough_costs(tile: np.ndarray, first: np.ndarray, second: np.ndarray, p: float) -> Any:
+    """Return a leaf's costs for two queries, which share each load."""
+    a = b = full(np.float32(0), LEAF)
+    for feature in range(len(tile)):
+        values = load(tile, feature * LEAF, LEAF)
+        a = _add_rough_gap(a, values - first[feature], p)
+        b = _add_rough_gap(b, values - second[feature], p)
+    return a, b
+
+
+@subroutine
+def _group_minima(costs: Any) -> Any:
+    return pair_minima(pair_minima(pair_minima(costs)))
+
+
+@kernel
+def rough_pass(
+    points: np.ndarray,
+    centre: np.ndarray,
+    scale: float,
+    queries: np.ndarray,
+    p: float,
+    tile: np.ndarray,
+    minima: np.ndarray,
+) -> None:
+    """Fill `minima` (queries, groups) with the least rough cost in each group of rows.
+
+    `queries` are centred and scaled already. `tile` (features, LEAF) is scratch space.
+    """
+    for leaf in range(len(points)):
+        for feature in range(len(tile)):
+            origin = centre[feature]
+            for lane in range(LEAF):
+                tile[feature, lane] = (points[leaf, feature, lane] - origin) * scale
+        for first in range(0, len(queries), 2):
+            second = min(first + 1, len(queries) - 1)
+            a, b = _rough_costs(tile, queries[first], queries[second], p)
+            store(minima[first], leaf * (LEAF // GROUP), _group_minima(a))
+            store(minima[second], leaf * (LEAF // GROUP), _group_minima(b))
+
+
+@kernel
+def exact_pass(
+    tree: Tree,
+    queries: np.ndarray,
+    p: float,
+    wanted: np.ndarray,
+    shortlist: Shortlist,
+    distances: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Fill `distances` and `rows` (queries, k) from the groups marked in `wanted`."""
+    k = distances.shape[1]
+    for q in range(len(queries)):
+        size, cut = 0, OPEN_CUT
+        for group in range(wanted.shape[1]):
+            if wanted[q, group]:
+                costs = group_costs(tree.points, group, queries[q], p)
+                members = load(tree.rows, group * GROUP, GROUP)
+                size = append(shortlist, size, costs, members, costs <= cut.limit)
+                if is_crowded(size, k):
+                    size, cut = make_room(shortlist, size, k, p, cut)
+        write_nearest(shortlist, size, p, distances[q], rows[q])

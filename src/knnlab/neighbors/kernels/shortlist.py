@@ -1,0 +1,202 @@
+"""The candidates for a query's k nearest: appended unsorted, thinned now and then, sorted once.
+
+A heap would cost a mispredicted branch at every step. Counting whole vectors has almost none.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knnlab.neighbors.compiled import subroutine
+from knnlab.neighbors.kernels.lanes import (
+    count,
+    full,
+    larger,
+    load,
+    lowest,
+    root,
+    smaller,
+    store,
+    store_chosen,
+    where,
+)
+from knnlab.neighbors.kernels.layout import LEAF
+
+_STEP = 16  # candidates handled at once
+_MOST_RANKED = 1024  # beyond this, heapsort beats comparing all pairs
+_MOST_BISECTIONS = 16
+# Squares this close can have the same root, and then the training row decides.
+_SAME_ROOT = 1 + 2.0**-49
+
+
+class Shortlist(NamedTuple):
+    costs: np.ndarray
+    rows: np.ndarray
+    distances: np.ndarray  # `_sort` fills these two: the candidates' distances,
+    order: np.ndarray  # and their positions from nearest to farthest
+    spare: np.ndarray  # scratch space
+
+
+class Cut(NamedTuple):
+    """What can no longer be among the k nearest."""
+
+    limit: float  # anything that costs more,
+    tie_cost: float  # and anything that costs at least this
+    tie_row: int  # and comes after this training row
+
+
+# The limit is finite, so that it shuts out the tree's unused places.
+OPEN_CUT = Cut(float(np.finfo(np.float64).max), np.inf, 0)
+
+
+def new_shortlist(k: int) -> Shortlist:
+    size = 2 * k + 4 * LEAF  # room for a crowded list, one more leaf, and a vector of padding
+    kinds = np.float64, np.int32, np.float64, np.uint32, np.float64
+    return Shortlist(*(np.zeros(size, kind) for kind in kinds))
+
+
+@subroutine
+def append(shortlist: Shortlist, size: int, costs: Any, rows: Any, chosen: Any) -> int:
+    store_chosen(shortlist.costs, size, costs, chosen)
+    store_chosen(shortlist.rows, size, rows, chosen)
+    return size + count(chosen)
+
+
+@subroutine
+def is_crowded(size: int, k: int) -> bool:
+    return size >= k + k // 2 + 4
+
+
+@subroutine
+def make_room(shortlist: Shortlist, size: int, k: int, p: float, cut: Cut) -> tuple[int, Cut]:
+    """Drop candidates that cannot be among the k nearest. Return the new size and cut."""
+    size, limit = _thin(shortlist, size, k, cut.limit)
+    if not is_crowded(size, k):
+        return size, Cut(limit, cut.tie_cost, cut.tie_row)
+    _sort(shortlist, size, p)
+    cost, row = _keep_nearest(shortlist, size, k)
+    return k, Cut(min(limit, cost * _SAME_ROOT), cost, row)
+
+
+@subroutine
+def write_nearest(
+    shortlist: Shortlist, size: int, p: float, distances: np.ndarray, rows: np.ndarray
+) -> None:
+    k = len(distances)
+    if size > k + 4:
+        size, _ = _thin(shortlist, size, k, OPEN_CUT.limit)
+    _sort(shortlist, size, p)
+    for j in range(k):
+        distances[j] = shortlist.distances[shortlist.order[j]]
+        rows[j] = shortlist.rows[shortlist.order[j]]
+
+
+@subroutine
+def _thin(shortlist: Shortlist, size: int, k: int, limit: float) -> tuple[int, float]:
+    """Keep the k cheapest and a few more. Return how many that is, and the new limit."""
+    costs = shortlist.costs
+    store(costs, size, full(np.inf, _STEP))
+    least, most = full(np.inf, _STEP), full(0.0, _STEP)
+    for i in range(0, size, _STEP):
+        some = load(costs, i, _STEP)
+        least, most = smaller(least, some), where(some < np.inf, larger(most, some), most)
+    low, high = lowest(least), -lowest(most * -1.0)
+    for _ in range(_MOST_BISECTIONS):
+        middle, within = (low + high) / 2, 0
+        for i in range(0, size, _STEP):
+            within += count(load(costs, i, _STEP) <= middle)
+        low, high = (middle, high) if within < k else (low, middle)
+        if k <= within <= k + k // 16 + 1:
+            break
+    limit, kept = min(limit, high * _SAME_ROOT), 0
+    for i in range(0, size, _STEP):
+        some = load(costs, i, _STEP)
+        kept = append(shortlist, kept, some, load(shortlist.rows, i, _STEP), some <= limit)
+    return kept, limit
+
+
+@subroutine
+def _sort(shortlist: Shortlist, size: int, p: float) -> None:
+    """Order the candidates by (distance, training row)."""
+    for i in range(0, size, _STEP):
+        costs = load(shortlist.costs, i, _STEP)
+        store(shortlist.distances, i, root(costs) if p == 2 else costs)
+    if size > _MOST_RANKED:
+        _heapsort(shortlist, size)
+    else:
+        _rank_sort(shortlist, size)
+
+
+@subroutine
+def _keep_nearest(shortlist: Shortlist, size: int, k: int) -> tuple[float, np.int64]:
+    """Cut a sorted shortlist down to its first k, and return the k-th's cost and row."""
+    costs, rows, distances = shortlist.costs, shortlist.rows, shortlist.distances
+    last = shortlist.order[k - 1]
+    cost, row, distance, kept = costs[last], rows[last], distances[last], 0
+    for i in range(size):
+        wanted = distances[i] < distance or (distances[i] == distance and rows[i] <= row)
+        costs[kept], rows[kept] = costs[i], rows[i]
+        kept += wanted
+    return cost, np.int64(row)
+
+
+@subroutine
+def _rank_sort(shortlist: Shortlist, size: int) -> None:
+    """Place each candidate by counting those nearer, then put equal distances in row order."""
+    distances, order, ranks = shortlist.distances, shortlist.order, shortlist.spare
+    for i in range(0, size, _STEP):
+        some, nearer = load(distances, i, _STEP), full(0.0, _STEP)
+        for j in range(size):
+            nearer = where(full(distances[j], _STEP) < some, nearer + 1.0, nearer)
+        store(ranks, i, nearer)
+    total = 0
+    for i in range(size):
+        rank = int(ranks[i])
+        order[np.uint64(rank)] = i
+        total += rank
+    if total != size * (size - 1) // 2:
+        _break_ties(shortlist, size)
+
+
+@subroutine
+def _break_ties(shortlist: Shortlist, size: int) -> None:
+    """Equal distances got equal ranks. Insert each in row order among the places they share."""
+    rows, order = shortlist.rows, shortlist.order
+    for i in range(size):
+        order[i] = size
+    for i in range(size):
+        place, moving = np.int64(shortlist.spare[i]), np.uint32(i)
+        while order[place] != size:
+            if rows[order[place]] > rows[moving]:
+                order[place], moving = moving, order[place]
+            place += 1
+        order[place] = moving
+
+
+@subroutine
+def _heapsort(shortlist: Shortlist, size: int) -> None:
+    order = shortlist.order
+    for i in range(size):
+        order[i] = i
+    unheaped = size // 2
+    while size > 1:
+        if unheaped:
+            unheaped -= 1
+        else:
+            size -= 1
+            order[0], order[size] = order[size], order[0]
+        parent = unheaped
+        while 2 * parent + 1 < size:
+            child = 2 * parent + 1
+            if child + 1 < size and _precedes(shortlist, order[child], order[child + 1]):
+                child += 1
+            if _precedes(shortlist, order[child], order[parent]):
+                break
+            order[parent], order[child] = order[child], order[parent]
+            parent = child
+
+
+@subroutine
+def _precedes(shortlist: Shortlist, a: int, b: int) -> bool:
+    first, second = shortlist.distances[a], shortlist.distances[b]
+    return first < second or (first == second and shortlist.rows[a] < shortlist.rows[b])

@@ -1,0 +1,99 @@
+"""Building the tree from training rows, or restoring it from its saved leaves."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from knnlab.neighbors.compiled import frozen
+from knnlab.neighbors.kernels.build import LARGEST_VALUE, ROW_BITS, box_leaves, fill_leaves, split
+from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree
+from knnlab.neighbors.threads import in_threads
+
+# Rows that one task sorts into leaves: worth a thread, yet short enough for Ctrl-C.
+_FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 8192, 2**19
+_CACHE_LINE = 64
+
+OUT_OF_RANGE = f"Features must lie between -{LARGEST_VALUE} and {LARGEST_VALUE}. Rescale them."
+
+
+def build_tree(X: np.ndarray, threads: int) -> Tree:
+    """Return a tree of X (rows, features), the same for any number of threads."""
+    X = frozen(X, np.float64)
+    n_rows, n_features = X.shape
+    if n_rows > ROW_BITS:
+        raise ValueError(f"At most {ROW_BITS} training rows can be indexed, got {n_rows}.")
+    keys = np.arange(n_rows, dtype=np.int64)
+    points = aligned_empty((math.ceil(n_rows / LEAF), n_features, LEAF), np.float64)
+    rows = aligned_empty((len(points), LEAF), np.int32)
+    task_rows = min(max(n_rows // (2 * threads - 1), _FEWEST_TASK_ROWS), _MOST_TASK_ROWS)
+
+    def divide(part: range) -> list[range]:
+        """Cut a large part in two, or finish a small one."""
+        own, scratch = keys[part.start : part.stop], (np.empty((2, n_features)), np.empty(64, int))
+        if len(part) > task_rows:
+            cut = split(X, own, *scratch, len(part) - 1)
+            return [part[:cut], part[cut:]]
+        split(X, own, *scratch, LEAF)
+        leaves = slice(part.start // LEAF, math.ceil(part.stop / LEAF))
+        fill_leaves(X, own, points[leaves], rows[leaves])
+        return []
+
+    parts = [range(n_rows)]
+    while parts:
+        parts = [half for halves in in_threads(divide, parts, threads) for half in halves]
+    return _with_boxes(points, rows, n_rows)
+
+
+def restore_tree(points: np.ndarray, rows: np.ndarray) -> tuple[Tree, int]:
+    """Return the tree over saved leaves, and its number of rows.
+
+    Compiled code checks no bounds, so the leaves are checked here and all else is derived anew.
+    """
+    if points.dtype != np.float64 or points.ndim != 3 or points.shape[2] != LEAF or not points.size:
+        raise ValueError(f"The saved points are damaged: {points.dtype}, shape {points.shape}.")
+    if rows.dtype != np.int32 or rows.shape != (len(points), LEAF):
+        raise ValueError(f"The saved row numbers are damaged: {rows.dtype}, shape {rows.shape}.")
+    in_last_leaf = int(np.count_nonzero(rows[-1] != ROW_BITS))
+    n_rows = rows.size - LEAF + in_last_leaf
+    if not in_last_leaf or not _is_permutation(rows.reshape(-1)[:n_rows]):
+        raise ValueError("The saved row numbers are damaged: they must name each row once.")
+    if not (points[-1, :, in_last_leaf:] == np.inf).all():
+        raise ValueError("The saved points are damaged: there are more points than rows.")
+    return _with_boxes(points, rows, n_rows), n_rows
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return an array that starts on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+def _is_permutation(numbers: np.ndarray) -> bool:
+    if numbers.min() < 0 or numbers.max() >= len(numbers):
+        return False
+    seen = np.zeros(len(numbers), bool)
+    seen[numbers] = True
+    return bool(seen.all())
+
+
+def _with_boxes(points: np.ndarray, rows: np.ndarray, n_rows: int) -> Tree:
+    level_sizes = [math.ceil(len(points) / FAN)]
+    while level_sizes[-1] > 1:
+        level_sizes.append(math.ceil(level_sizes[-1] / FAN))
+    starts = np.cumsum([0, *level_sizes])
+    boxes = aligned_empty((starts[-1], points.shape[1], 2, FAN), np.float64)
+    boxes[starts[1:] - 1] = [[np.inf], [-np.inf]]  # Only a level's last node has unused places.
+    if box_leaves(frozen(points), n_rows, boxes) != n_rows * points.shape[1]:
+        raise ValueError(OUT_OF_RANGE)
+    first_rows = np.full((starts[-1], FAN), ROW_BITS, np.int32)
+    first_rows.reshape(-1)[: len(rows)] = rows.min(axis=1)
+    for start, stop in pairwise(starts[:-1]):
+        parents, slots = np.divmod(np.arange(stop - start), FAN)
+        boxes[stop + parents, :, 0, slots] = boxes[start:stop, :, 0].min(axis=2)
+        boxes[stop + parents, :, 1, slots] = boxes[start:stop, :, 1].max(axis=2)
+        first_rows[stop + parents, slots] = first_rows[start:stop].min(axis=1)
+    return Tree(*map(frozen, (points, rows, boxes, first_rows, starts[:-1])))

@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from knnlab import KNNClassifier
+from knnlab.neighbors import index
+from knnlab.neighbors.index import Index
+from knnlab.neighbors.scan import Scan
+from knnlab.neighbors.tree import build_tree
+
+ORDERS = [1.0, 2.0, np.inf]
+TABLES = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "integer grid": lambda rng, shape: rng.integers(-2, 3, shape) * 1.0,
+    "decimal grid": lambda rng, shape: rng.integers(0, 8, shape) * 0.1,
+    "duplicates": lambda rng, shape: rng.normal(size=(5, shape[1]))[rng.integers(0, 5, shape[0])],
+    "identical": lambda rng, shape: np.full(shape, 3.7),
+    "constant columns": lambda rng, shape: rng.normal(size=shape) * (np.arange(shape[1]) % 2),
+    "offset": lambda rng, shape: 1e9 + rng.normal(size=shape) * 1e-3,
+    "far clusters": lambda rng, shape: rng.integers(0, 2, (shape[0], 1)) * 1e6 + rng.random(shape),
+    "near ties": lambda rng, shape: rng.integers(0, 2, shape) + rng.integers(0, 4, shape) * 2e-16,
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape) ** 5,
+    "huge": lambda rng, shape: rng.normal(size=shape) * 1e140,
+    "tiny": lambda rng, shape: rng.normal(size=shape) * 1e-161,
+}
+
+
+def oracle(X, queries, k, p):
+    """Brute force, adding the features up in order and breaking ties by row."""
+    totals = np.zeros((len(queries), len(X)))
+    for feature in range(X.shape[1]):
+        gaps = np.abs(X[:, feature] - queries[:, feature, None])
+        totals = np.maximum(totals, gaps) if p == np.inf else totals + gaps**p
+    distances = totals if p in (1, np.inf) else totals ** (1 / p)
+    rows = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, rows, axis=1), rows
+
+
+def neighbors(X, queries, k, p=2, n_jobs=1):
+    model = KNNClassifier(k, metric="minkowski", p=p, n_jobs=n_jobs)
+    return model.fit(X, np.zeros(len(X), int)).kneighbors(queries)
+
+
+def walk(X, queries, k, p):
+    found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
+    return found, Index.build(X, 1)._walk(p, queries, *found)
+
+
+@st.composite
+def problems(draw, kinds=tuple(TABLES), widths=(1, 2, 3, 10, 40)):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n_rows = draw(st.sampled_from([1, 2, 31, 32, 33, 200, 512, 513, 1500, 8193]))
+    shape = n_rows + 8, draw(st.sampled_from(widths))
+    table = TABLES[draw(st.sampled_from(kinds))](rng, shape)
+    k = min(draw(st.sampled_from([1, 2, 5, 44, 150, 1500])), n_rows)
+    return table[:n_rows], table[-11:], k  # Some queries are training rows.
+
+
+@settings(max_examples=300)
+@given(problems(), st.sampled_from(ORDERS))
+def test_the_walk_equals_brute_force(problem, p):
+    np.testing.assert_equal(walk(*problem, p)[0], oracle(*problem, p))
+
+
+@settings(max_examples=300)
+@given(problems(), st.sampled_from(ORDERS), st.sampled_from([0, 0, 1e4, 1e30]))
+def test_the_scan_equals_brute_force(problem, p, shift):
+    X, queries, k = problem
+    k, queries = max(1, min(k, len(X) // 8)), queries + shift
+    found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
+    Scan(build_tree(X, 1), p).search(queries, *found)
+    np.testing.assert_equal(found, oracle(X, queries, k, p))
+
+
+@given(problems(), st.sampled_from(ORDERS))
+def test_kneighbors_equals_brute_force(problem, p):
+    np.testing.assert_equal(neighbors(*problem, p), oracle(*problem, p))
+
+
+@given(
+    problems(kinds=("normal", "integer grid", "duplicates", "offset"), widths=(1, 3, 10)),
+    st.sampled_from([3.0, 4.0]),
+)
+def test_other_minkowski_orders_equal_brute_force(problem, p):
+    distances, rows = neighbors(*problem, p)
+    expected_distances, expected_rows = oracle(*problem, p)
+    np.testing.assert_array_equal(rows, expected_rows)
+    np.testing.assert_allclose(distances, expected_distances, rtol=1e-14)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_a_high_minkowski_order_neither_overflows_nor_underflows(scale):
+    X = np.random.default_rng(0).uniform(size=(300, 3))
+    distances, rows = neighbors(X * scale, X[:20] * scale, 5, p=60)
+    expected_distances, expected_rows = oracle(X, X[:20], 5, 60)
+    np.testing.assert_array_equal(rows, expected_rows)
+    np.testing.assert_allclose(distances / scale, expected_distances)
+
+
+def test_squares_with_the_same_root_are_a_tie():
+    X = np.array([[1, 1.1 * 2**-26]] + [[1, 0]] * 99)
+    assert (X[0] ** 2).sum() > 1
+    np.testing.assert_equal(neighbors(X, [[0, 0]], 2), ([[1, 1]], [[0, 1]]))
+
+
+@pytest.mark.parametrize("n_features", [3, 30])
+def test_threads_chunks_and_query_order_change_nothing(n_features, monkeypatch):
+    rng = np.random.default_rng(1)
+    X, queries = np.split(TABLES["integer grid"](rng, (20_600, n_features)), [20_000])
+    distances, rows = neighbors(X, queries, 9)
+    monkeypatch.setattr(index, "_CHUNK_NEIGHBORS", 100)
+    monkeypatch.setattr(index, "_ROWS_LOCATED_AT_ONCE", 70)
+    for threads, order in [(2, rng.permutation(600)), (5, np.arange(600)[::-1]), (3, [17])]:
+        found = neighbors(X, queries[order], 9, n_jobs=threads)
+        np.testing.assert_equal(found, (distances[order], rows[order]))
+
+
+def test_the_index_is_the_same_for_any_threads_and_little_larger_than_the_data():
+    X = np.random.default_rng(2).normal(size=(40_000, 10))
+    tree = build_tree(X, 1)
+    np.testing.assert_equal(tuple(build_tree(X, 4)), tuple(tree))
+    assert sum(array.nbytes for array in tree) < 1.2 * X.nbytes
+
+
+@pytest.mark.parametrize("p", [*ORDERS, 3.0])
+@pytest.mark.parametrize("offset", [0, 0.3])
+def test_identical_rows_are_not_all_read(p, offset):
+    rng = np.random.default_rng(3)
+    distinct = rng.normal(size=(3, 4))
+    owners = rng.integers(0, 3, 90_000)
+    (_, rows), leaves_read = walk(distinct[owners], distinct + offset * 0.1, 10, p)
+    np.testing.assert_array_equal(rows, [np.flatnonzero(owners == i)[:10] for i in range(3)])
+    assert leaves_read < 3 * 60  # Each row's copies fill over 900 leaves.
+
+
+@pytest.mark.parametrize(("n_features", "scans"), [(3, False), (64, True)])
+def test_wide_data_is_scanned_and_narrow_data_is_not(n_features, scans):
+    X = np.random.default_rng(4).normal(size=(4000, n_features))
+    search, _ = Index.build(X, 1)._plan(X[:100], 5, 2.0)
+    assert isinstance(getattr(search, "__self__", None), Scan) == scans
+
+
+def test_values_whose_squares_overflow_are_refused():
+    with pytest.raises(ValueError, match="Rescale"):
+        neighbors([[1e200], [0]], [[0]], 1)
+    with pytest.raises(ValueError, match="Rescale"):
+        neighbors([[1], [0]], [[-1e200]], 1)
