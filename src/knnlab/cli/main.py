@@ -12,6 +12,11 @@ from knnlab.errors import UserError, hide_secrets
 # Each module in knnlab.cli has add_arguments(parser) and run(arguments).
 COMMANDS = {
     "run": "run one experiment, or with -m a sweep, and log it to MLflow",
+    "tune": "choose k, weighting, metric and scaler by validation",
+    "compare": "rank an experiment's runs, and say which gaps are noise",
+    "predict": "label new rows with a model",
+    "promote": "register a run's model as the champion",
+    "new": "make a project around your own table",
     "ui": "open MLflow's UI on this project's store",
     "scores": "print the scores of the last `dvc repro`",
     "simulate": "write simulated dating or check-in data",
