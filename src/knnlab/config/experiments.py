@@ -48,9 +48,9 @@ def pipeline_sections(project: Project) -> dict[str, Layer]:
 
 
 class Experiments:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, sections: dict[str, Layer] | None = None) -> None:
         self._files = {path.stem: path for path in (project.conf / "experiment").glob("*.yaml")}
-        self._sections = pipeline_sections(project)
+        self._sections = pipeline_sections(project) if sections is None else sections
 
     @property
     def names(self) -> list[str]:

@@ -35,7 +35,7 @@ class Plan:
 
 def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]) -> Plan:
     overrides = [parse(argument) for argument in arguments]
-    choices = [_choices(override, loader) for override in overrides]
+    choices = [sweep_choices(override, loader) for override in overrides]
     if not 0 < math.prod(map(len, choices)) <= MOST_TRIALS:
         raise UserError(f"A sweep needs 1 to {MOST_TRIALS:,} trials. Change its ranges.")
     swept = tuple(o.key_or_group for o in overrides if o.is_sweep_override())
@@ -45,7 +45,7 @@ def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]
     return Plan(trials, configs, swept)
 
 
-def _choices(override: Override, loader: ProjectLoader) -> list[str]:
+def sweep_choices(override: Override, loader: ProjectLoader) -> list[str]:
     if not override.is_sweep_override():
         return [str(override.input_line)]
     if not override.is_discrete_sweep():

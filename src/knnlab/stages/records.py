@@ -62,7 +62,7 @@ def result_record(
     metrics = {
         **result.metrics,
         **_per_class(result),
-        **dict(zip(_metric_names("weight", list(weights)), weights.values(), strict=True)),
+        **dict(zip(metric_names("weight", list(weights)), weights.values(), strict=True)),
         **{f"seconds/{stage}": spent for stage, spent in seconds.items()},
         "n_unlabelled": facts.source.unlabelled_rows,
     }
@@ -91,16 +91,16 @@ def _per_class(result: Result) -> dict[str, float]:
         name: score
         for column in ("precision", "recall")
         for name, score in zip(
-            _metric_names(column, list(table["label"])), table[column], strict=True
+            metric_names(column, list(table["label"])), table[column], strict=True
         )
         if pd.notna(score)
     }
 
 
-def _metric_names(prefix: str, labels: list[str]) -> list[str]:
+def metric_names(prefix: str, labels: list[str]) -> list[str]:
     """Legal, distinct metric names for any text.
 
-    >>> _metric_names("recall", ["a b", ">50K", "<50K"])
+    >>> metric_names("recall", ["a b", ">50K", "<50K"])
     ['recall/a b', 'recall/_50K', 'recall/_50K_2']
     """
     names: dict[str, None] = {}

@@ -13,10 +13,12 @@ from knnlab.evaluation.splits import Fold
 from knnlab.features.dataset import Dataset
 from knnlab.model.backends import KnnBackend
 from knnlab.model.fitting import fit_model
+from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.stages.train import Guesses, model_classes
 
-_VOTE_SETTINGS = ("k", "weights", "power", "class_weight")
+VOTE_SETTINGS = ("k", "weights", "power", "class_weight")
+_CHUNK_CELLS = 4_000_000
 _ARRAYS = ("queries", "distances", "codes", "classes", "balanced")
 
 
@@ -31,12 +33,21 @@ class Search:
     learned_weights: dict[str, float] | None
 
     @classmethod
-    def run(cls, data: Dataset, fold: Fold, config: Config, width: int) -> Self:
+    def run(
+        cls, data: Dataset, fold: Fold, config: Config, width: int, *, leave_out: bool = False
+    ) -> Self:
+        """With `leave_out`, the queries are fitted rows, and none has its own unit as neighbour."""
         model = fit_model(data, fold.fit, config)
         assert isinstance(model.backend, KnnBackend)
         knn, kept = model.backend.knn, model.card.rows
         matrix = model.encode(data.features, fold.queries).matrix
-        distances, neighbors = knn.kneighbors(matrix, min(width, kept))
+        if leave_out:
+            units = np.arange(len(data.labels)) if data.units is None else data.units
+            distances, neighbors = _outside_own_unit(
+                knn, matrix, units[model.fitted_rows], units[fold.queries], width
+            )
+        else:
+            distances, neighbors = knn.kneighbors(matrix, min(width, kept))
         return cls(
             fold.queries,
             distances,
@@ -51,7 +62,7 @@ class Search:
         ranking = rank_votes(
             self.distances,
             self.codes,
-            k=min(model.k, self.rows_kept),
+            k=min(model.k, self.distances.shape[1]),
             weights=model.weights,
             power=model.power,
             class_weights=self.balanced if model.class_weight else None,
@@ -71,6 +82,22 @@ class Search:
             return cls(**arrays, rows_kept=kept, learned_weights=weights)
 
 
+def _outside_own_unit(
+    knn: KNNClassifier, matrix: np.ndarray, fitted: np.ndarray, queried: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    largest = int(np.bincount(fitted).max())
+    width = min(width, len(fitted) - largest)
+    step = max(1, _CHUNK_CELLS // (width + largest))
+    distances, neighbors = [], []
+    for start in range(0, len(matrix), step):
+        near, found = knn.kneighbors(matrix[start : start + step], width + largest)
+        own = fitted[found] == queried[start : start + step, None]
+        others = np.argsort(own, axis=1, kind="stable")[:, :width]
+        distances.append(np.take_along_axis(near, others, axis=1))
+        neighbors.append(np.take_along_axis(found, others, axis=1))
+    return np.concatenate(distances), np.concatenate(neighbors)
+
+
 def shares_searches(config: Config) -> bool:
     """Whether the neighbours are the same for every k and weighting."""
     plain = isinstance(config.model, KnnModel) and config.model.reduce == "none"
@@ -81,7 +108,5 @@ def search_inputs(config: Config, train_inputs: dict[str, Any]) -> dict[str, Any
     """The inputs of the train stage, less those that only the vote uses."""
     if not shares_searches(config):
         return train_inputs
-    model = {
-        key: value for key, value in train_inputs["model"].items() if key not in _VOTE_SETTINGS
-    }
+    model = {key: value for key, value in train_inputs["model"].items() if key not in VOTE_SETTINGS}
     return train_inputs | {"model": model}

@@ -1,0 +1,75 @@
+"""Choose k, weighting, metric and scaler by validation. The test rows play no part.
+
+One value fixes a setting, several are tried (model.k='range(1,31)' scaler=minmax,standard), and
+of the rest the usual ones are tried.
+"""
+
+from argparse import ArgumentParser, Namespace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from knnlab.config.project import Project
+
+if TYPE_CHECKING:
+    from knnlab.stages.tune import Tuning
+
+_ALWAYS_SAVED = ("scaler", "model.k", "model.weights", "model.metric")
+_SHOWN = 5
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", help="such as experiment=dating")
+    parser.add_argument("--save", action="store_true", help="write the choice into params.yaml")
+    parser.add_argument(
+        "--rule",
+        choices=["best", "one_se"],
+        default="best",
+        help="one_se takes the largest k within one standard error of the best score",
+    )
+    parser.add_argument("--leave-one-out", action="store_true", help="instead of the split's folds")
+
+
+def run(arguments: Namespace) -> None:
+    from knnlab.config.overrides import from_shell
+    from knnlab.config.saving import save_config
+    from knnlab.stages.tune import tune
+    from knnlab.stages.tune_log import log_tuning, write_curves
+
+    project = Project.find()
+    overrides = from_shell(arguments.overrides, project)
+    tuning = tune(project, overrides, rule=arguments.rule, leave_one_out=arguments.leave_one_out)
+    _print(project, tuning, arguments.leave_one_out)
+    folder = project.root / "outputs" / f"{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"
+    write_curves(project, tuning, folder)
+    settings = {
+        "tune.rule": arguments.rule,
+        "tune.leave_one_out": str(arguments.leave_one_out).lower(),
+    }
+    log_tuning(project, tuning, settings, folder)
+    print(f"Curves: in MLflow, and in {folder}")
+    if arguments.save:
+        saved = save_config(project, tuning.winner, _ALWAYS_SAVED)
+        values = " ".join(f"{key}={value}" for key, value in saved.items())
+        print(f"Saved in params.yaml: {values}\n`dvc repro` builds it and scores the test rows.")
+    else:
+        print("Add --save to write the choice into params.yaml.")
+
+
+def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
+    from knnlab.stages.describe import data_name
+
+    winner, split, table = tuning.winner, tuning.trial.split, tuning.table
+    kind = "forward-in-time" if split.forward else "stratified"
+    folds = "leave-one-out" if leave_one_out else f"{kind} folds: {winner.split.folds}"
+    print(
+        f"{winner.experiment} on {data_name(project, winner, tuning.trial.data.source.rows)}\n"
+        f"{len(table):,} settings by validation {winner.objective} on "
+        f"{split.validates.sum():,} training rows ({folds})"
+    )
+    best = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("series")
+    for row in best.head(_SHOWN).itertuples():
+        print(f"  {row.score:.4f} ± {row.error:.4f}  k={row.k} {row.series}")
+    chosen = table.iloc[tuning.chosen]
+    print(f"Chosen: k={chosen['k']} {chosen['series']} ({chosen['score']:.4f})")
+    for note in tuning.notes:
+        print(f"Note: {note}")
