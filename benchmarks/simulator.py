@@ -1,6 +1,6 @@
 """Is the check-in simulator a fair stand-in? Compare its 0.5 km windows with the real one.
 
-    python benchmarks/simulator.py [--seeds 3] [--large FILE]
+    python benchmarks/simulator.py [--seeds 5] [--rounds 9] [--large FILE]
 
 One kind of window is a file of as many rows as the real window; the other is cut from a larger
 simulated file. The exit status is 1 if the score or the search cost is more than 20% off.
@@ -10,7 +10,6 @@ import argparse
 import sys
 import tempfile
 import time
-import timeit
 from pathlib import Path
 
 import numpy as np
@@ -30,28 +29,35 @@ from knnlab import KNNClassifier
 from knnlab.data.simulate.checkins import write_checkins
 
 WINDOW_KM = 0.5
-LARGE_ROWS = 1_500_000
+LARGE_ROWS = 2_911_802
 REGULAR_ROWS = 60  # places with fewer rows in the window say little about offsets and rhythms
 TOLERANCE = 0.2
 SCORE, COST = "MAP@3", "Search, µs a query"
 
 
-def run_recipe(window: pd.DataFrame) -> dict[str, float]:
-    """Score the best public recipe on the latest fifth of the rows, and time its search."""
-    window = window.sort_values("time", kind="stable")
-    cut = int(0.8 * len(window))
-    train, test = window.iloc[:cut], window.iloc[cut:]
-    common = train[train.groupby("place_id")["x"].transform("size") >= FEWEST_ROWS_PER_PLACE]
-    model = KNNClassifier(K, weights="distance", power=POWER, metric="manhattan", n_jobs=1)
-    model.fit(weighted_features(common), common["place_id"])
-    queries = weighted_features(test)
-    # Processor time, which other programs disturb less than the clock.
-    seconds = timeit.repeat(lambda: model.kneighbors(queries), timer=time.process_time, number=1)
-    return {
-        SCORE: map_at_3(test["place_id"].to_numpy(), model.predict_top(queries, 3)),
-        COST: min(seconds) / len(test) * 1e6,
-        "Test rows at unseen places, %": 100 * (~test["place_id"].isin(train["place_id"])).mean(),
-    }
+class Recipe:
+    """The best public recipe, fitted to all but the latest fifth of a window's rows."""
+
+    def __init__(self, window: pd.DataFrame) -> None:
+        window = window.sort_values("time", kind="stable")
+        cut = int(0.8 * len(window))
+        train, test = window.iloc[:cut], window.iloc[cut:]
+        common = train[train.groupby("place_id")["x"].transform("size") >= FEWEST_ROWS_PER_PLACE]
+        self.model = KNNClassifier(K, weights="distance", power=POWER, metric="manhattan", n_jobs=1)
+        self.model.fit(weighted_features(common), common["place_id"])
+        self.queries, self.places = weighted_features(test), test["place_id"].to_numpy()
+        self.unseen = ~test["place_id"].isin(train["place_id"])
+
+    def scores(self) -> dict[str, float]:
+        return {
+            SCORE: map_at_3(self.places, self.model.predict_top(self.queries, 3)),
+            "Test rows at unseen places, %": 100 * self.unseen.mean(),
+        }
+
+    def search_microseconds(self) -> float:
+        start = time.process_time()
+        self.model.kneighbors(self.queries)
+        return (time.process_time() - start) / len(self.queries) * 1e6
 
 
 def describe(window: pd.DataFrame) -> dict[str, float]:
@@ -78,8 +84,14 @@ def median_concentration(checkins: pd.DataFrame, period: int) -> float:
     return float(phase.groupby(checkins["place_id"]).mean().abs().median())
 
 
-def measure(windows: list[pd.DataFrame]) -> pd.Series:
-    return pd.DataFrame([run_recipe(window) | describe(window) for window in windows]).mean()
+def measure(windows: list[pd.DataFrame], rounds: int) -> pd.DataFrame:
+    """Return a row of figures for each window."""
+    recipes = [Recipe(window) for window in windows]
+    table = pd.DataFrame([recipe.scores() for recipe in recipes])
+    # The windows take turns, so that a busy spell on the machine slows them all alike.
+    timings = [[recipe.search_microseconds() for recipe in recipes] for _ in range(rounds)]
+    table.insert(1, COST, np.median(timings, axis=0))
+    return table.join(pd.DataFrame(map(describe, windows)))
 
 
 def simulate(rows: int, seed: int) -> pd.DataFrame:
@@ -98,15 +110,17 @@ def cut_windows(checkins: pd.DataFrame, count: int) -> list[pd.DataFrame]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=3, help="windows of each kind to average")
+    parser.add_argument("--seeds", type=int, default=5, help="windows of each kind to average")
+    parser.add_argument("--rounds", type=int, default=9, help="timings of each window")
     parser.add_argument("--large", type=Path, help="a simulated file to cut the windows from")
     args = parser.parse_args()
 
     window = pd.read_csv(window_path())
     large = pd.read_csv(args.large) if args.large else simulate(LARGE_ROWS, seed=0)
-    real = measure([window])
-    whole = measure([simulate(len(window), seed) for seed in range(args.seeds)])
-    cut = measure(cut_windows(large, args.seeds))
+    simulated = [simulate(len(window), seed) for seed in range(args.seeds)]
+    figures = measure([window, *simulated, *cut_windows(large, args.seeds)], args.rounds)
+    real = figures.iloc[0]
+    whole, cut = figures.iloc[1 : -args.seeds].mean(), figures.iloc[-args.seeds :].mean()
     table = pd.concat([real, whole, whole / real, cut, cut / real], axis=1)
 
     print(f"{hardware()}. Simulated figures are means of {args.seeds} windows.\n")
