@@ -54,7 +54,7 @@ def run_baseline(csv: Path, cells: int, seed: int) -> BaselineResult:
     sample = [grid[i] for i in np.random.default_rng(seed).permutation(len(grid))[:cells]]
     gridded = time.perf_counter()
 
-    # A thread for each cell beats `n_jobs`, which leaves the fit and the vote on one core.
+    # Cells run side by side, as `n_jobs` would leave the fit and the vote on one core.
     with ThreadPoolExecutor(THREADS) as pool:
         guesses = np.vstack(list(pool.map(lambda c: predict_cell(c, features, places), sample)))
     sample_seconds = time.perf_counter() - gridded
