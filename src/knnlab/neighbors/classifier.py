@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from knnlab.neighbors.index import METRICS, Index, minkowski_order
-from knnlab.neighbors.labels import encode_labels
+from knnlab.neighbors.labels import encode_labels, given_class_weights
 from knnlab.neighbors.threads import thread_count
 from knnlab.neighbors.votes import (
     WEIGHTS,
@@ -35,7 +35,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
     power : with `weights="distance"`, a vote is `distance ** -power`.
     metric : "euclidean", "manhattan", "chebyshev" or "minkowski".
     p : the order of the "minkowski" metric, at least 1.
-    class_weight : None, or "balanced" to divide each vote by the size of its class.
+    class_weight : None, "balanced" to divide each vote by its class's size, or {label: weight}.
     n_jobs : threads; None uses every usable core.
 
     Examples
@@ -51,7 +51,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         "power": [Interval(Real, 0, None, closed="left")],
         "metric": [StrOptions(set(METRICS))],
         "p": [Interval(Real, 1, np.inf, closed="both")],
-        "class_weight": [StrOptions({"balanced"}), None],
+        "class_weight": [StrOptions({"balanced"}), dict, None],
         "n_jobs": [Integral, None],
     }
 
@@ -63,7 +63,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         power: float = 1.0,
         metric: str = "euclidean",
         p: float = 2,
-        class_weight: str | None = None,
+        class_weight: str | dict[Any, float] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -82,7 +82,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         _check_enough_rows(self.n_neighbors, len(rows))
         self.index_ = Index.build(rows, thread_count(self.n_jobs))
         self.n_samples_fit_ = len(rows)
-        self._balanced_weights = balanced_class_weights(self.codes_, len(self.classes_))
+        self.class_weight_ = self._class_weights()
         return self
 
     def kneighbors(
@@ -133,7 +133,7 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
                 k=self.n_neighbors,
                 weights=self.weights,
                 power=self.power,
-                class_weights=self._balanced_weights if self.class_weight else None,
+                class_weights=self.class_weight_,
                 n_classes=len(self.classes_),
                 top=n,
             )
@@ -193,10 +193,17 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         _check_enough_rows(model.n_neighbors, index.n_rows)
         model.index_, model.classes_, model.codes_ = index, np.asarray(classes), np.asarray(codes)
         model.n_samples_fit_, model.n_features_in_ = index.n_rows, index.n_features
-        model._balanced_weights = balanced_class_weights(codes, len(classes))
+        model.class_weight_ = model._class_weights()
         if "feature_names" in arrays:
             model.feature_names_in_ = np.asarray(arrays["feature_names"], dtype=object)
         return model
+
+    def _class_weights(self) -> np.ndarray | None:
+        if isinstance(self.class_weight, dict):
+            return given_class_weights(self.class_weight, self.classes_)
+        if self.class_weight == "balanced":
+            return balanced_class_weights(self.codes_, len(self.classes_))
+        return None
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

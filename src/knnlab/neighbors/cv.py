@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from knnlab.neighbors.classifier import KNNClassifier
-from knnlab.neighbors.labels import encode_labels
+from knnlab.neighbors.labels import encode_labels, given_class_weights
 from knnlab.neighbors.scoring import SCORINGS, row_scores
 from knnlab.neighbors.selection import SELECTIONS, choose_trial, default_ks, standard_errors
 from knnlab.neighbors.threads import in_threads, thread_count
@@ -28,7 +28,7 @@ class _Fold(NamedTuple):
     truth: np.ndarray
     distances: np.ndarray
     neighbor_codes: np.ndarray
-    balanced_weights: np.ndarray
+    class_weights: np.ndarray
 
 
 class KNNClassifierCV(ClassifierMixin, BaseEstimator):
@@ -70,7 +70,7 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         power: float = 1.0,
         metric: str = "euclidean",
         p: float = 2,
-        class_weight: str | None = None,
+        class_weight: str | dict[Any, float] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -89,9 +89,9 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         self._validate_params()
         rows, labels = validate_data(self, X, y, dtype=np.float64, order="C", ensure_min_samples=2)
         self.classes_, codes = encode_labels(labels)
-        if self.cv == "loo":
-            if groups is not None:
-                raise ValueError("cv='loo' cannot keep groups apart. Use LeaveOneGroupOut().")
+        if groups is not None and isinstance(self.cv, str | Integral | None):
+            raise ValueError(f"cv={self.cv!r} would not keep groups apart. Use cv=GroupKFold().")
+        if isinstance(self.cv, str):
             trials = self._trials(len(rows) - 1)
             scores = np.array(list(self._row_scores(self._loo_fold(rows, codes, trials), trials)))
         else:
@@ -130,6 +130,16 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         shared = ("power", "metric", "p", "class_weight", "n_jobs")
         return KNNClassifier(n_neighbors, weights=weights, **{s: getattr(self, s) for s in shared})
 
+    def _searcher(self, X: np.ndarray, codes: np.ndarray, k: int) -> KNNClassifier:
+        return self._model(k).set_params(class_weight=None).fit(X, codes)
+
+    def _class_weights(self, balanced: np.ndarray) -> np.ndarray:
+        """Return the weight of each code, given what it would be under "balanced"."""
+        if self.class_weight == "balanced":
+            return balanced
+        by_label = self.class_weight if isinstance(self.class_weight, dict) else {}
+        return np.resize(given_class_weights(by_label, self.classes_), len(balanced))
+
     def _trials(self, n_train: int) -> list[Trial]:
         ks = default_ks(n_train) if self.n_neighbors is None else self.n_neighbors
         grid = {"n_neighbors": np.ravel(ks).tolist(), "weights": np.ravel(self.weights).tolist()}
@@ -152,17 +162,18 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         trials: list[Trial],
     ) -> _Fold:
         known = codes[train]
-        model = self._model(_widest(trials, len(known))).fit(X[train], known)
+        model = self._searcher(X[train], known, _widest(trials, len(known)))
         distances, indices = model.kneighbors(X[test])
-        weights = balanced_class_weights(known, len(self.classes_))
+        weights = self._class_weights(balanced_class_weights(known, len(self.classes_)))
         return _Fold(codes[test], distances, known[indices], weights)
 
     def _loo_fold(self, X: np.ndarray, codes: np.ndarray, trials: list[Trial]) -> _Fold:
-        distances, indices = self._model(_widest(trials, len(X) - 1)).fit(X, codes).kneighbors()
+        distances, indices = self._searcher(X, codes, _widest(trials, len(X) - 1)).kneighbors()
         # A left-out row's own class is one row smaller, so it votes under a second set of codes.
         neighbor_codes, sizes = codes[indices], np.bincount(codes)
         neighbor_codes[neighbor_codes == codes[:, None]] += len(sizes)
-        return _Fold(codes, distances, neighbor_codes, 1 / np.r_[sizes, np.maximum(sizes - 1, 1)])
+        weights = self._class_weights(1 / np.r_[sizes, np.maximum(sizes - 1, 1)])
+        return _Fold(codes, distances, neighbor_codes, weights)
 
     def _row_scores(self, fold: _Fold, trials: list[Trial]) -> Iterator[np.ndarray]:
         def score(trial: Trial) -> np.ndarray:
@@ -172,8 +183,8 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
                 k=trial["n_neighbors"],
                 weights=trial["weights"],
                 power=self.power,
-                class_weights=fold.balanced_weights if self.class_weight else None,
-                n_classes=len(fold.balanced_weights),
+                class_weights=fold.class_weights,
+                n_classes=len(fold.class_weights),
                 top=SCORINGS[self.scoring],
             ).codes
             ranked[ranked >= len(self.classes_)] -= len(self.classes_)

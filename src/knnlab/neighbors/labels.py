@@ -1,6 +1,9 @@
 """Class labels as small integers."""
 
+from typing import Any
+
 import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 
@@ -19,3 +22,11 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     return classes, codes.astype(np.int32)
+
+
+def given_class_weights(by_label: dict[Any, float], classes: np.ndarray) -> np.ndarray:
+    """Return a weight for each class: the one given, or else 1."""
+    weights = compute_class_weight(by_label, classes=classes, y=classes)
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError(f"Each class_weight must be a positive number, got {by_label}.")
+    return weights

@@ -61,7 +61,10 @@ def restore_tree(points: np.ndarray, rows: np.ndarray) -> tuple[Tree, int]:
         raise ValueError("The saved row numbers are damaged: they must name each row once.")
     if not (points[-1, :, in_last_leaf:] == np.inf).all():
         raise ValueError("The saved points are damaged: there are more points than rows.")
-    return _with_boxes(points, rows, n_rows), n_rows
+    try:
+        return _with_boxes(points, rows, n_rows), n_rows
+    except ValueError:
+        raise ValueError("The saved points are damaged: some are out of range.") from None
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

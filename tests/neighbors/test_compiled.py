@@ -1,0 +1,57 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import knnlab
+
+PREDICT = """
+import numpy as np
+from knnlab import KNNClassifier
+from knnlab.neighbors.kernels.walk import walk
+X = np.sin(np.arange(9000.0) ** 2).reshape(-1, 30)
+model = KNNClassifier(weights="distance").fit(X[20:], np.arange(280) % 3)
+result = [model.predict_proba(X[:rows]).tolist() for rows in (2, 20)]  # walked, then scanned
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    """A copy of the package, with nothing compiled."""
+    skipped = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(knnlab.__file__).parent, tmp_path / "knnlab", ignore=skipped)
+
+
+def run(code, install, **variables):
+    env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    env |= {"PYTHONPATH": str(install.parent), **variables}
+    return subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip()
+
+
+def test_the_same_result_with_nowhere_to_cache_and_a_processor_without_wide_vectors(install):
+    # A file in a folder's place stops root too, which permissions would not.
+    for source in install.rglob("__init__.py"):
+        source.with_name("__pycache__").touch()
+    home = str(install / "__pycache__")
+    variables = {"HOME": home, "XDG_CACHE_HOME": home, "NUMBA_CPU_NAME": "generic"}
+    printed = run(PREDICT + "print(walk.stats.cache_path, result)", install, **variables)
+    here = {}
+    exec(PREDICT, here)
+    assert printed == f"None {here['result']}"
+
+
+def test_the_cache_is_reused_until_a_file_of_subroutines_changes(install):
+    (install / "probe.py").write_text(
+        "from knnlab.neighbors.compiled import kernel\n"
+        "from knnlab.neighbors.kernels.layout import FAN\n"
+        "@kernel\n"
+        "def fan(): return FAN\n"
+    )
+    code = "from knnlab.probe import fan; print(fan(), len(fan.stats.cache_hits))"
+    assert [run(code, install), run(code, install)] == ["16 0", "16 1"]
+    with (install / "neighbors/kernels/layout.py").open("a") as layout:
+        layout.write("FAN = 8\n")
+    assert run(code, install) == "8 0"
