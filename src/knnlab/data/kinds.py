@@ -54,6 +54,19 @@ def names_an_owner(name: str) -> bool:
     return bool(_OWNER_NAME.fullmatch(name_words(name)))
 
 
+def counts_time(name: str, cells: pa.Array) -> bool:
+    """Tell a clock's whole numbers, such as Unix time, from a duration's."""
+    words = name_words(name)
+    if not _TIME_NAME.fullmatch(words):
+        return False
+    whole = cells.filter(pc.match_substring_regex(cells, r"^\d{1,19}(\.0)?$"))
+    if len(whole) < 0.9 * len(cells):
+        return False
+    low, high = pc.min_max(whole.cast(pa.float64())).as_py().values()
+    is_unix_time = any(low > 3e8 * unit and high < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+    return low < high and (is_unix_time or (words in ("time", "timestamp") and high - low > 1e5))
+
+
 @dataclass(frozen=True)
 class _Sample:
     words: str
@@ -87,7 +100,9 @@ def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Verdict
         return Verdict("time", "dates")
     if numeric >= 0.5 and sample.share(r"[.,]\d*[1-9]") > 0:
         return Verdict("number", "numbers")
-    return _by_name(sample) or (_whole_numbers(sample) if numeric >= 0.5 else _text(sample))
+    verdict = _by_name(sample) or (_whole_numbers(sample) if numeric >= 0.5 else _text(sample))
+    # In a category, NA and None are values.
+    return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
 
 
 def _by_name(sample: _Sample) -> Verdict | None:
@@ -101,7 +116,7 @@ def _by_name(sample: _Sample) -> Verdict | None:
     is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
     if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
         return Verdict("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows", True)
-    return _category(sample)
+    return _category(count)
 
 
 def _whole_numbers(sample: _Sample) -> Verdict:
@@ -143,9 +158,8 @@ def _text(sample: _Sample) -> Verdict:
         return Verdict("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows", True)
     if count > MAX_CATEGORIES or (count > FEW_VALUES and 2 * count > sample.rows):
         return Verdict("identifier", f"too varied for categories: {count:,} values")
-    return _category(sample)
+    return _category(count)
 
 
-def _category(sample: _Sample) -> Verdict:
-    count = len(sample.distinct)
+def _category(count: int) -> Verdict:
     return Verdict("category", f"{count:,} different value{'s' * (count > 1)}")

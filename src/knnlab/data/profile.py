@@ -1,6 +1,7 @@
 """Work out from a table's first rows what its columns hold."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +13,12 @@ from knnlab.data.convert import Converter
 from knnlab.data.dates import parse_dates
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.header import UNNAMED, Wanted, locate_columns
-from knnlab.data.kinds import judge_column, name_words, names_an_owner
+from knnlab.data.kinds import Verdict, counts_time, judge_column, name_words, names_an_owner
 from knnlab.data.raw import BadCellError, Chunk, RawTable, as_text
 from knnlab.data.table import no_rows, open_table
 from knnlab.errors import UserError
 
+GIVEN = "as you asked"
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2_000_000
 _NOT_AN_EVENT = re.compile(
@@ -39,8 +41,13 @@ class TableProfile:
     """A date that orders events."""
 
 
-def profile_table(path: Path | str, target: str, file_format: FileFormat) -> TableProfile:
-    """Judge every column but the target, whose cells are not looked at."""
+def profile_table(
+    path: Path | str,
+    target: str,
+    file_format: FileFormat,
+    given: Mapping[str, ColumnKind] | None = None,
+) -> TableProfile:
+    """Judge every column but the target, whose cells are not looked at. `given` kinds win."""
     wanted = Wanted([target], target)
     table = open_table(path, wanted, file_format, labelled=True)
     target = table.header[locate_columns(table.name, table.header, wanted, ())[target]]
@@ -57,6 +64,7 @@ def profile_table(path: Path | str, target: str, file_format: FileFormat) -> Tab
             f"{table.name} has no column besides the label {target!r}. Add columns to predict from."
         )
     verdicts = {name: judge_column(name, column, file_format) for name, column in cells.items()}
+    verdicts |= _given_verdicts(table, given or {}, verdicts)
     kinds = {name: verdict.kind for name, verdict in verdicts.items()}
     converter = Converter(table, {name: positions[name] for name in cells}, kinds, file_format)
     conventions = {
@@ -80,8 +88,22 @@ def profile_table(path: Path | str, target: str, file_format: FileFormat) -> Tab
         group=min(
             groups, key=lambda n: (not names_an_owner(n), len(cells[n].unique())), default=None
         ),
-        order=_order(times, conventions, file_format),
+        order=_order(times, conventions, file_format) or _numbered_order(numbers),
     )
+
+
+def _given_verdicts(
+    table: RawTable, given: Mapping[str, ColumnKind], judged: dict[str, Verdict]
+) -> dict[str, Verdict]:
+    verdicts = {}
+    for asked, position in locate_columns(
+        table.name, table.header, Wanted(given, None), ()
+    ).items():
+        name, kind = table.header[position], given[asked]
+        if name not in judged:
+            raise UserError(f"{name!r} is the label or empty. Remove it from data.columns.")
+        verdicts[name] = Verdict(kind, GIVEN, judged[name].is_group and kind == "identifier")
+    return verdicts
 
 
 def _sample(table: RawTable, positions: list[int]) -> Chunk:
@@ -134,3 +156,8 @@ def _order(
         if in_order or np.ptp(values) < _LIFETIME:
             is_sorted[name] = in_order
     return max(is_sorted, key=is_sorted.__getitem__, default=None)
+
+
+def _numbered_order(numbers: dict[str, pa.Array]) -> str | None:
+    events = (name for name in numbers if not _NOT_AN_EVENT.search(name_words(name)))
+    return next((name for name in events if counts_time(name, numbers[name])), None)

@@ -30,9 +30,15 @@ def _git(root: Path, *arguments: str) -> str:
 
 def knnlab_requirement() -> str:
     """A requirement that installs this knnlab. It is on no index, so its name alone would not."""
+    source = knnlab_source()
+    return f"knnlab @ {source}" if source else f"knnlab=={distribution('knnlab').version}"
+
+
+def knnlab_source() -> str | None:
+    """The wheel, folder or repository that knnlab was installed from, less any credentials."""
     origin = json.loads(distribution("knnlab").read_text("direct_url.json") or "{}")
     if "url" not in origin:
-        return f"knnlab=={distribution('knnlab').version}"
+        return None
     address = urlsplit(origin["url"])
     if address.scheme in ("http", "https"):
         address = address._replace(netloc=address.netloc.rpartition("@")[2])
@@ -41,4 +47,4 @@ def knnlab_requirement() -> str:
         revision = source.get("requested_revision")
         url = f"{source['vcs']}+{url}" + (f"@{revision}" if revision else "")
     inside = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
-    return f"knnlab @ {url}{inside}"
+    return url + inside

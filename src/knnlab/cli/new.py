@@ -1,0 +1,87 @@
+"""Make a git and DVC project around a table, with one experiment, named main."""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from knnlab.scaffold.plan import Plan
+    from knnlab.scaffold.section import Choice
+
+MOST_NUMBER_LINES = 100
+_SHOWN = ("data.time", "data.group", "split.name", "objective", "scaler.name")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="may exist and hold other files")
+    parser.add_argument("--data", type=Path, required=True, metavar="FILE", help="your table")
+    parser.add_argument("--target", required=True, metavar="COLUMN", help="its column of labels")
+    parser.add_argument(
+        "--knnlab",
+        metavar="SOURCE",
+        help="the wheel, folder or git+ URL that the project installs knnlab from "
+        "(default: where this one came from)",
+    )
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="KEY=VALUE",
+        help="settings that win over the guesses, such as data.columns.zip=category or "
+        "data.format.date_format=%%d/%%m/%%Y",
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from knnlab.scaffold.dependency import dependency_url
+    from knnlab.scaffold.files import project_files, stored_path
+    from knnlab.scaffold.repository import check_room, create
+
+    root, data = arguments.folder.expanduser().resolve(), arguments.data.expanduser()
+    data_path, url = stored_path(data), dependency_url(arguments.knnlab)
+    files = project_files(root.name, data_path, arguments.target, f"knnlab @ {url}")
+    check_room(root, files, data, data_path)  # before the slow imports and the reading
+
+    from knnlab.scaffold.plan import make_plan
+
+    plan = make_plan(data, arguments.target, arguments.overrides)
+    notes = create(root, files | plan.section.files(), data, data_path)
+    _print_plan(plan)
+    for note in (*plan.notes, *notes):
+        print(f"\nNote: {note}")
+    print(f"\nMade {root}, which installs knnlab from {url}.")
+    print("To change any of the above, edit params.yaml. Next:")
+    print(f"  cd {shlex.quote(str(arguments.folder))}\n  make run")
+
+
+def _print_plan(plan: "Plan") -> None:
+    columns, settings = plan.section.columns, plan.section.settings
+    print(f"{plan.rows:,} labelled rows; {plan.target!r} has {plan.classes:,} classes.\n\nColumns")
+    unlisted = set([n for n, c in columns.items() if c.value == "number"][MOST_NUMBER_LINES:])
+    _print_choices({name: c for name, c in columns.items() if name not in unlisted})
+    if unlisted:
+        print(f"  and {len(unlisted):,} more number columns")
+    print("\nSettings")
+    _print_choices(
+        {
+            key.removesuffix(".name"): choice
+            for key, choice in settings.items()
+            if key in _SHOWN or (key.startswith(("data.format.", "model.")) and choice.reason)
+        }
+    )
+
+
+def _print_choices(choices: Mapping[str, "Choice"]) -> None:
+    from rich.cells import cell_len
+
+    rows = [(_shown(name), _shown(c.value), c.reason) for name, c in choices.items()]
+    widths = [min(40, max(cell_len(row[i]) for row in rows)) for i in (0, 1)]
+    for *cells, reason in rows:
+        padded = (c + " " * (w - cell_len(c)) for c, w in zip(cells, widths, strict=True))
+        print("", *padded, f"left out: {reason}" if cells[1] == "identifier" else reason, sep="  ")
+
+
+def _shown(value: object) -> str:
+    text = "none" if value is None else str(value)
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,1 @@
+"""Makes a new project around a table."""
