@@ -94,7 +94,7 @@ class ProjectLoader(ConfigLoaderImpl):
         picks = picked_options(layers) | picks
         base = self._compose_groups(picks, [o for o in overrides if o.is_hydra_override()])
         choices = {group: base.hydra.runtime.choices[group] for group in GROUPS}
-        values = {"experiment": name} | {
+        values: dict[str, Any] = {"experiment": name} | {
             str(key): _plain(node) for key, node in base.items_ex(resolve=False) if key != "hydra"
         }
         for group, option in choices.items():

@@ -64,6 +64,12 @@ def stage_keys(inputs: StageInputs, data_hash: str) -> dict[str, str]:
     return keys
 
 
+def code_hash(project: Project, config: Config) -> str:
+    """The code's part of the fingerprint."""
+    stages = stage_inputs(project, config).values()
+    return digest([[stage.get(key) for key in ("code", "src", "library")] for stage in stages])[:16]
+
+
 def next_key(previous: str, inputs: dict[str, Any]) -> str:
     return digest([previous, inputs])
 

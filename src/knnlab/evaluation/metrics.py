@@ -51,7 +51,7 @@ class Answers:
         if objective == "accuracy":
             return self.right.astype(np.float64)
         if objective == "map_at_3":
-            return sum((self.top[:, r] == self.true) / (r + 1) for r in range(TOP))
+            return sum(((self.top[:, r] == self.true) / (r + 1) for r in range(TOP)), np.zeros(1))
         actual, predicted, both = self.counts
         if objective == "balanced_accuracy":
             change = (self.right - both[self.true] / actual[self.true]) / actual[self.true]

@@ -45,7 +45,7 @@ class Split:
     @cached_property
     def hash(self) -> str:
         parts = (self.train, self.test, self.fold, self.validates)
-        digests = [hashlib.sha256(np.ascontiguousarray(part)).digest() for part in parts]
+        digests = [hashlib.sha256(np.ascontiguousarray(part).data).digest() for part in parts]
         return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 

@@ -81,7 +81,7 @@ def _call(name: str, step: Step, inputs: pd.DataFrame) -> pd.DataFrame:
             f"The feature step {name} must return a DataFrame of new columns, with the index that "
             "it was given."
         )
-    return pd.DataFrame({str(label): _as_feature(name, c) for label, c in made.items()})
+    return pd.DataFrame({str(label): _as_feature(name, c) for label, c in made.items()}, inputs.index)
 
 
 def _as_feature(step: str, column: pd.Series) -> pd.Series:

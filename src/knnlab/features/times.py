@@ -35,7 +35,7 @@ class Moments:
         self.days = self._ticks / self._per_day
 
     def features(self, config: FeaturesConfig) -> Iterator[tuple[str, np.ndarray]]:
-        parts = (set(config.calendar) | set(config.cyclic)) - {"elapsed"}
+        parts = {str(part) for part in (*config.calendar, *config.cyclic)} - {"elapsed"}
         by_part = self._parts(parts) if parts else {}
         for part in config.calendar:
             values = self.days if part == "elapsed" else np.floor(by_part[part])

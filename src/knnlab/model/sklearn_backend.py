@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -147,8 +148,9 @@ def _named(config: SklearnModel) -> BaseEstimator:
             f"model._target_: {config.target} is not a scikit-learn classifier. Name a class "
             "such as sklearn.svm.SVC."
         )
-    known = kind._get_param_names()
-    for key in config.params.keys() - set(known):
+    known = list(signature(kind).parameters)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature(kind).parameters.values())
+    for key in () if takes_any else config.params.keys() - set(known):
         raise UserError(f"model.params.{key} is not a parameter of {name}. {suggest(key, known)}")
     seeded = {"random_state": 0} if "random_state" in known else {}
     try:

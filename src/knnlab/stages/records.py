@@ -12,6 +12,7 @@ from typing import Literal
 import pandas as pd
 
 from knnlab.config.flat import as_params
+from knnlab.config.identity import code_hash
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
@@ -36,6 +37,7 @@ def base_record(project: Project, config: Config, kind: Kind, tags: Mapping[str,
         "kind": kind,
         "experiment": config.experiment,
         "data.file": Path(config.data.path).name,
+        "code": code_hash(project, config),
         "knnlab.version": version("knnlab"),
         "mlflow.source.name": "dvc repro" if kind == "pipeline" else "knnlab",
         **git_tags(project.root),

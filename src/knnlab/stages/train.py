@@ -65,7 +65,7 @@ def validate(
 ) -> Guesses:
     """Guess every validation row, in file order. `guesser` may take a shorter way per fold."""
     parts = []
-    with progress("Validating", np.count_nonzero(split.validates)) as advance:
+    with progress("Validating", int(split.validates.sum())) as advance:
         for number, fold in enumerate(split.folds(data.units)):
             if guesser:
                 parts.append(guesser(number, fold))
