@@ -147,3 +147,36 @@ def make_workspace(tmp_path_factory):
 @pytest.fixture
 def workspace(make_workspace):
     return make_workspace()
+
+
+@pytest.fixture(scope="module")
+def shared_workspace(make_workspace):
+    """For tests that change nothing that another could notice."""
+    return make_workspace()
+
+
+@pytest.fixture
+def make_trial(shared_workspace, tmp_path):
+    """A trial from overrides, without Hydra's job or MLflow; `table` is a frame with a `label`."""
+    from knnlab.config.compose import ProjectLoader
+    from knnlab.config.overrides import quote
+    from knnlab.config.project import Project
+    from knnlab.stages.trial import Trial
+
+    project = Project(shared_workspace.root)
+    loader = ProjectLoader(project)
+
+    def make(*overrides, table=None, ks=()):
+        own = []
+        if table is not None:
+            path = Path(tempfile.mkdtemp(dir=tmp_path), "table.csv")
+            table.to_csv(path, index=False)
+            own = ["experiment=iris", f"data.path={quote(str(path))}", "data.target=label"]
+        return Trial(project, loader.config([*own, *overrides]), ks)
+
+    return make
+
+
+@pytest.fixture
+def run_trial(make_trial, tmp_path):
+    return lambda *args, **kw: make_trial(*args, **kw).result(Path(tempfile.mkdtemp(dir=tmp_path)))
