@@ -1,20 +1,86 @@
 """The labelled rows kept beside a model, in their original units and without identifiers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from knnlab.features.dataset import Features, Table
+from knnlab.model.card import damaged
+from knnlab.progress import progress
 
 EXAMPLES_FILE = "examples.parquet"
 PROBE_FILE = "probe.parquet"
-_PROBE_ROWS = 200
+ROW = "__row__"
+_GROUP_ROWS = 65_536  # the least that can be read to look up one row
+_PROBE_ROWS = 1_000
 
 
 def save_examples(table: Table, features: Features, folder: Path) -> None:
-    """Also keep the first rows' features, to tell later whether a custom step has changed."""
-    layout = table.source.layout
+    """Also keep some rows with their features, to tell later whether a custom step has changed."""
+    inputs = table.frame[list(table.source.layout.columns)]
     folder.mkdir(parents=True, exist_ok=True)
-    examples: pd.DataFrame = table.frame[[*layout.columns, layout.target]]
-    examples.rename_axis("__row__").to_parquet(folder / EXAMPLES_FILE, index=True)
-    features.frame.head(_PROBE_ROWS).to_parquet(folder / PROBE_FILE, index=False)
+    _write_examples(inputs, folder / EXAMPLES_FILE)
+    spread = np.unique(np.linspace(0, len(inputs) - 1, _PROBE_ROWS).astype(int))
+    sides = (
+        inputs.iloc[spread].add_prefix("input:"),
+        features.frame.iloc[spread].add_prefix("feature:"),
+    )
+    pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
+
+
+def _write_examples(inputs: pd.DataFrame, path: Path) -> None:
+    columns = {ROW: inputs.index.to_numpy(np.int64)} | {str(n): c for n, c in inputs.items()}
+    table = pa.table(columns)
+    with (
+        pq.ParquetWriter(
+            path,
+            table.schema,
+            use_dictionary=list(inputs.select_dtypes("category")),
+            column_encoding={ROW: "DELTA_BINARY_PACKED"},
+            write_statistics=False,
+        ) as writer,
+        progress(f"Writing {path.name}", len(table)) as advance,
+    ):
+        for start in range(0, len(table), _GROUP_ROWS):
+            writer.write_table(group := table.slice(start, _GROUP_ROWS))
+            advance(len(group))
+
+
+def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:
+    """The rows at these positions among the labelled rows. Only their row groups are read."""
+    wanted, order = np.unique(positions, return_inverse=True)
+    with _reading(folder), pq.ParquetFile(folder / EXAMPLES_FILE) as file:
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        starts = np.cumsum([0, *sizes])
+        by_group = np.split(wanted, np.searchsorted(wanted, starts[1:-1]))
+        parts = [
+            file.read_row_group(group).take(rows - starts[group])
+            for group, rows in enumerate(by_group)
+            if len(rows)
+        ]
+    return pa.concat_tables(parts).take(order)
+
+
+def read_probe(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Some training rows, and the features that they had when the model was built."""
+    with _reading(folder):
+        probe = pd.read_parquet(folder / PROBE_FILE)
+
+    def side(prefix: str) -> pd.DataFrame:
+        names = {name: name.removeprefix(prefix) for name in probe if name.startswith(prefix)}
+        return probe[list(names)].rename(columns=names)
+
+    return side("input:"), side("feature:")
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise damaged(folder, error) from None

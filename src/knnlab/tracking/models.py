@@ -1,13 +1,16 @@
-"""Logs a model folder in MLflow's `python_function` flavour."""
+"""Logs a model folder in MLflow's `python_function` flavour, and fetches it back as files."""
 
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from mlflow.entities import LoggedModelOutput, Run
+from mlflow.artifacts import download_artifacts
+from mlflow.entities import LoggedModel, LoggedModelOutput, Run
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
+from mlflow.types.schema import AnyType
+from mlflow.utils.uri import is_local_uri
 
 from knnlab.evaluation.metrics import TOP
 from knnlab.model.card import Card, load_card
@@ -17,10 +20,10 @@ from knnlab.tracking.store import Store
 MODEL_NAME = "model"
 
 
-def log_model(store: Store, run: Run, folder: Path) -> str:
-    """Attach the model to the run, and return its address."""
+def log_model(store: Store, run: Run, folder: Path) -> LoggedModel:
+    """Attach the model to the run."""
     card, run_id = load_card(folder), run.info.run_id
-    tags = {"fitted_on": card.fitted_on}
+    tags: dict[str, str] = {"fitted_on": card.fitted_on}
     with TemporaryDirectory() as scratch, store.writing():
         logged = store.client.create_logged_model(run.info.experiment_id, MODEL_NAME, run_id, tags)
         packed = Path(scratch, MODEL_NAME)
@@ -39,18 +42,30 @@ def log_model(store: Store, run: Run, folder: Path) -> str:
         store.client.log_model_artifacts(logged.model_id, str(packed))
         store.client.finalize_logged_model(logged.model_id, "READY")
         store.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
-    return logged.model_uri
+    return logged
+
+
+def model_of(store: Store, run_id: str) -> LoggedModel | None:
+    outputs = store.client.get_run(run_id).outputs
+    newest = outputs.model_outputs[-1:] if outputs else []
+    return store.client.get_logged_model(newest[0].model_id) if newest else None
+
+
+def fetch(store: Store, address: str, scratch: Path) -> Path:
+    """The folder at an artifact address: in place if it is on this machine, else downloaded."""
+    target = None if is_local_uri(address) else str(scratch)
+    return Path(download_artifacts(address, dst_path=target, tracking_uri=store.location.uri))
 
 
 def signature(card: Card) -> ModelSignature:
-    """Written out, because an inferred one would refuse 1.5 in a column of whole numbers."""
-    inputs = [
-        ColSpec("double" if kind == "number" else "string", name)
-        for name, kind in card.source.layout.columns.items()
-    ]
+    """Inputs are named but untyped, and knnlab checks their values as it does a file's.
+
+    MLflow's `double` refuses a column of integers, and its `string` a date or a numbered category.
+    """
+    inputs = [ColSpec(AnyType(), name) for name in card.source.layout.columns]
     outputs = [
         ColSpec(kind, f"{name}_{place}", required=place == 1)
         for place in range(1, TOP + 1)
         for name, kind in (("top", "string"), ("share", "double"))
     ]
-    return ModelSignature(Schema(inputs), Schema(outputs))
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]))

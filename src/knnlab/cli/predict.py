@@ -1,0 +1,79 @@
+"""Label new rows. MODEL is an experiment, `champion`, an MLflow model URI or a model folder."""
+
+import re
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+
+_OVERRIDE = re.compile(r"[+~]*[\w.]+=|~[\w.]+$")
+_MOST_TOP = 1_000
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="FILE [OVERRIDE]",
+        help="rows in the training file's form, then overrides such as model.batch_rounds=2",
+    )
+    parser.add_argument(
+        "--row", action="append", metavar="NAME=VALUE,...", help="in place of FILE; repeatable"
+    )
+    parser.add_argument("--top", type=int, metavar="N", help="the N best labels, with vote shares")
+    parser.add_argument("--explain", action="store_true", help="show each row's neighbours")
+    parser.add_argument("--kaggle", action="store_true", help="write a Kaggle submission")
+    parser.add_argument("--dask", metavar="ADDRESS", help="spread the rows over a Dask cluster")
+    parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="a .csv or .parquet file")
+
+
+def run(arguments: Namespace) -> None:
+    words = arguments.words
+    overrides = [word for word in words if _OVERRIDE.match(word) and not Path(word).exists()]
+    files = [Path(word) for word in words if word not in overrides]
+    _check(arguments, files)
+
+    from knnlab.config.overrides import from_shell
+    from knnlab.config.usage import Usage
+    from knnlab.stages.predict_job import Request, predict
+
+    project = Project.around(Path.cwd())
+    request = Request(
+        model=arguments.model,
+        rows=files[0] if files else [_cells(row) for row in arguments.row],
+        usage=Usage.from_overrides(from_shell(overrides, project or Project(Path.cwd()))),
+        top=arguments.top,
+        explain=arguments.explain,
+        kaggle=arguments.kaggle,
+        dask=arguments.dask,
+        output=arguments.output,
+    )
+    predict(request, project)
+
+
+def _check(arguments: Namespace, files: list[Path]) -> None:
+    if len(files) + bool(arguments.row) != 1:
+        raise UserError("Give one FILE, or else --row name=value,name=value.")
+    if files and not files[0].is_file():
+        raise UserError(f"{files[0]} is not a file. Check the path.")
+    if arguments.top is not None and not 1 <= arguments.top <= _MOST_TOP:
+        raise UserError(f"--top must lie between 1 and {_MOST_TOP:,}.")
+    if arguments.kaggle and (arguments.explain or arguments.top not in (None, 3)):
+        raise UserError("--kaggle writes three labels a row. Leave out --top and --explain.")
+
+
+def _cells(row: str) -> dict[str, str]:
+    """A comma starts a new cell only if a name and = follow it.
+
+    >>> _cells("size=1,5, town=Ulm, Donau,note=")
+    {'size': '1,5', 'town': 'Ulm, Donau', 'note': ''}
+    """
+    cells = {}
+    for pair in re.split(r",(?=[^,=]+=)", row.removesuffix(",")):
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals) or name in cells:
+            raise UserError(f"Cannot read --row at {pair!r}. Give each column once, as name=value.")
+        cells[name] = value
+    return cells

@@ -1,0 +1,71 @@
+"""The settings for using a model. They come from the user, never from the model's own files."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from knnlab.config.experiments import Experiments, read_mapping
+from knnlab.config.overrides import apply_override, parse
+from knnlab.config.project import Project
+from knnlab.config.schema import Count, Natural, Objective, Section
+from knnlab.data.format import FileFormat
+from knnlab.errors import UserError
+
+
+class LocalSettings(Section):
+    objective: Objective = "accuracy"
+    threads: Count | None = None
+    trusted_types: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, project: Project | None, experiment: str) -> Self:
+        """What the project sets today, whether or not it still has the experiment."""
+        if project is None:
+            return cls()
+        experiments, values = Experiments(project), read_mapping(project.conf / "config.yaml")
+        for layer in experiments.layers(experiment) if experiment in experiments.names else ():
+            values |= layer
+        return _checked(cls, {key: values[key] for key in values.keys() & cls.model_fields})
+
+
+class Usage(Section):
+    """The overrides that follow `knnlab predict`, sorted by what they act on."""
+
+    batch_rounds: Natural = 0
+    threads: Count | None = None
+    format: FileFormat = FileFormat()  # of the rows to predict
+    experiment: str | None = None
+    training: tuple[str, ...] = ()  # the rest, which change the model
+
+    @classmethod
+    def from_overrides(cls, lines: Sequence[str]) -> Self:
+        values: dict[str, Any] = {}
+        layout: dict[str, Any] = {"data": {"format": {}}}
+        training = []
+        new_data = any(parse(line).key_or_group == "data.path" for line in lines)
+        for line in lines:
+            override = parse(line)
+            key = override.key_or_group
+            if override.is_sweep_override():
+                raise UserError(f"{line} gives several values, and predict takes one.")
+            if key in ("model.batch_rounds", "threads", "experiment"):
+                values[key.removeprefix("model.")] = override.value()
+            elif key.startswith("data.format"):
+                apply_override(layout, override)
+                training += [line] if new_data else []
+            else:
+                training.append(line)
+        return _checked(cls, values | layout["data"] | {"training": training})
+
+    def format_over(self, trained: FileFormat) -> FileFormat:
+        return trained.model_copy(update=self.format.model_dump(exclude_unset=True))
+
+
+def _checked(kind: Any, values: dict[str, Any]) -> Any:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        key = ".".join(map(str, mistake["loc"]))
+        raise UserError(f"{key} cannot be {mistake['input']!r}. {mistake['msg']}.") from None

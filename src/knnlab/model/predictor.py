@@ -1,0 +1,110 @@
+"""A saved model at work on raw rows. Loading it runs no code from its files."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from knnlab.config.project import Project
+from knnlab.config.usage import LocalSettings
+from knnlab.errors import UserError
+from knnlab.features.custom import same_values
+from knnlab.features.dataset import Features, Layout
+from knnlab.features.derive import derive
+from knnlab.model.backends import RerankedBackend, Rows
+from knnlab.model.card import CARD_FILE, Card, load_card
+from knnlab.model.examples import read_probe
+from knnlab.model.files import load_model
+from knnlab.model.model import Model
+from knnlab.neighbors.votes import Ranking
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Model
+    folder: Path
+    project: Project | None  # supplies custom feature steps and trusted types
+
+    @classmethod
+    def load(
+        cls,
+        folder: Path,
+        project: Project | None,
+        *,
+        batch_rounds: int = 0,
+        threads: int | None = None,
+    ) -> Self:
+        """Load knnlab's folder, or MLflow's around it, whose loader and code are ignored."""
+        folder = next((folder / "data").glob(f"*/{CARD_FILE}"), folder / CARD_FILE).parent
+        settings = LocalSettings.of(project, load_card(folder).experiment)
+        if project:
+            project.make_importable()
+        model = load_model(
+            folder, trusted_types=settings.trusted_types, threads=threads or settings.threads
+        )
+        predictor = cls(_with_batch_rounds(model, batch_rounds), folder, project)
+        if model.card.features.custom:
+            predictor._check_custom_steps()
+        return predictor
+
+    @property
+    def card(self) -> Card:
+        return self.model.card
+
+    @property
+    def layout(self) -> Layout:
+        return self.card.source.layout
+
+    def encode(self, frame: pd.DataFrame) -> Rows:
+        return self.model.encode(self._features(frame))
+
+    def rank(self, frame: pd.DataFrame, top: int) -> Ranking:
+        """The best classes of rows that `knnlab.data.table` has read."""
+        if frame.empty:
+            return Ranking(np.empty((0, top), np.int32), np.empty((0, top)))
+        return self.model.rank(self.encode(frame), top)
+
+    def labels(self, codes: np.ndarray) -> pa.Array:
+        return self._classes.take(pa.array(codes, mask=codes < 0))
+
+    def top_columns(self, ranking: Ranking, top: int) -> dict[str, pa.Array]:
+        """top_1, share_1, top_2 and so on; null and 0 where the candidates run out."""
+        columns = {}
+        for place in range(top):
+            columns[f"top_{place + 1}"] = self.labels(ranking.codes[:, place])
+            columns[f"share_{place + 1}"] = pa.array(ranking.shares[:, place])
+        return columns
+
+    @cached_property
+    def _classes(self) -> pa.Array:
+        return pa.array(self.card.classes, pa.string())
+
+    def _features(self, frame: pd.DataFrame) -> Features:
+        return derive(frame, self.layout, self.card.features, self.project)
+
+    def _check_custom_steps(self) -> None:
+        inputs, expected = read_probe(self.folder)
+        if not same_values(self._features(inputs).frame, expected):
+            raise UserError(
+                f"The project's feature code ({', '.join(self.card.features.custom)}) now gives "
+                "other values than when this model was built. Restore that version of src/, or "
+                "build the model again."
+            )
+
+
+def _with_batch_rounds(model: Model, rounds: int) -> Model:
+    """Batch mode is the caller's choice, whatever the model was scored with."""
+    backend = model.backend
+    if isinstance(backend, RerankedBackend):
+        config = backend.config.model_copy(update={"batch_rounds": rounds})
+        return replace(model, backend=replace(backend, config=config))
+    if rounds:
+        raise UserError(
+            f"model.batch_rounds needs model=reranked, and this is model={model.card.model.name}. "
+            "Leave the setting out."
+        )
+    return model

@@ -1,0 +1,172 @@
+"""`knnlab predict` from start to end. Answers go to standard output, remarks to standard error."""
+
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from knnlab.config.project import Project
+from knnlab.config.schema import RerankedModel
+from knnlab.config.usage import Usage
+from knnlab.data.output import check_destination, write_tables
+from knnlab.errors import UserError
+from knnlab.evaluation.metrics import OBJECTIVES, TOP
+from knnlab.evaluation.tally import Tally
+from knnlab.model.card import Card
+from knnlab.model.explain import Explainer
+from knnlab.model.predictor import Predictor
+from knnlab.report.explanation import explanation_blocks
+from knnlab.stages import predict as tables
+from knnlab.stages.cluster import connect
+from knnlab.stages.final_model import Found, find_model
+from knnlab.stages.new_rows import file_rows, typed_rows
+from knnlab.stages.predict import MOST_CELLS, Ranked, Report
+from knnlab.stages.spread import spread
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    rows: Path | Sequence[Mapping[str, str]]
+    usage: Usage
+    top: int | None
+    explain: bool
+    kaggle: bool
+    dask: str | None
+    output: Path | None
+
+
+def predict(request: Request, project: Project | None) -> None:
+    usage = request.usage
+    _check(request)
+    with ExitStack() as stack:
+        client = stack.enter_context(connect(request.dask)) if request.dask else None
+        shared = project.scratch if client and project else None  # where workers can see it
+        if shared:
+            shared.mkdir(exist_ok=True)
+        scratch = Path(stack.enter_context(TemporaryDirectory(dir=shared)))
+        found = find_model(request.model, usage, project, scratch)
+        predictor = Predictor.load(
+            found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
+        )
+        _protect_model(request.output, found, predictor.card)
+        _remark(_introduction(found, predictor.card, request))
+        frames, top = _frames(request, predictor), max(request.top or 1, TOP)
+        chunks = (
+            spread(client, predictor, frames, top)
+            if client
+            else _ranked_here(predictor, frames, top, whole=usage.batch_rounds > 0)
+        )
+        report = Report(Tally(predictor.card.classes), predictor.layout.target)
+        _write(request, predictor, report.watch(chunks))
+    if request.output:
+        _remark(f"Wrote the predictions for {report.rows:,} rows to {request.output}.")
+    if score := _score(report.tally, predictor.card, request):
+        _remark(score)
+
+
+def _check(request: Request) -> None:
+    if request.dask and request.usage.batch_rounds:
+        raise UserError(
+            "With model.batch_rounds the whole file is one batch, which --dask cannot spread. "
+            "Leave one of them out."
+        )
+    if output := request.output:
+        check_destination(output)
+        if isinstance(request.rows, Path) and output.exists() and output.samefile(request.rows):
+            raise UserError(f"{output} is the file being read. Give -o another name.")
+
+
+def _protect_model(output: Path | None, found: Found, card: Card) -> None:
+    if output and output.resolve().is_relative_to(found.folder.resolve()):
+        raise UserError(f"{output} lies inside the model's folder. Give -o another place.")
+    if output and _is_training_file(output, card):
+        raise UserError(f"{output} holds the model's training data. Give -o another name.")
+
+
+def _is_training_file(path: Path, card: Card) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == card.source.sha256
+
+
+def _frames(request: Request, predictor: Predictor) -> Iterable[pd.DataFrame]:
+    layout, usage = predictor.layout, request.usage
+    file_format = usage.format_over(layout.format)
+    if isinstance(request.rows, Path):
+        return file_rows(request.rows, layout, file_format, whole=usage.batch_rounds > 0)
+    return [typed_rows(request.rows, layout, file_format)]
+
+
+def _ranked_here(
+    predictor: Predictor, frames: Iterable[pd.DataFrame], top: int, *, whole: bool
+) -> Iterator[Ranked]:
+    rows = max(1, MOST_CELLS // max(top, sum(predictor.card.encoder.widths)))
+    for frame in frames:
+        if whole:
+            yield from Ranked(frame, predictor.rank(frame, top)).pieces(rows)
+            continue
+        for start in range(0, len(frame), rows):
+            piece = frame.iloc[start : start + rows]
+            yield Ranked(piece, predictor.rank(piece, top))
+
+
+def _write(request: Request, predictor: Predictor, chunks: Iterable[Ranked]) -> None:
+    top, output = request.top, request.output
+    if request.kaggle:
+        tables.check_submittable(predictor)
+        write_tables((tables.submission(predictor, chunk) for chunk in chunks), output)
+    elif not request.explain:
+        write_tables((tables.predictions(predictor, chunk, top) for chunk in chunks), output)
+    elif output:
+        pairs = tables.explained(Explainer(predictor), chunks, top)
+        write_tables((tables.line_per_neighbor(*pair) for pair in pairs), output)
+    else:
+        for pair in tables.explained(Explainer(predictor), chunks, top):
+            for block in explanation_blocks(*pair):
+                print(block)
+
+
+def _introduction(found: Found, card: Card, request: Request) -> str:
+    source = found.data_file or f"the file with SHA-256 {card.source.sha256[:12]}"
+    fitted = "refitted on" if card.fitted_on == "all labelled rows" else "fitted on the"
+    kept = f"; it keeps {card.rows:,}" if card.rows != card.source.rows else ""
+    lines = [
+        f"Model {found.title}, {fitted} {card.fitted_on} of {source} "
+        f"({card.source.rows:,} rows{kept})."
+    ]
+    if request.usage.batch_rounds:
+        lines.append("Batch mode: each row's answer also depends on the other rows.")
+    elif isinstance(card.model, RerankedModel) and card.model.batch_rounds:
+        rounds = f"model.batch_rounds={card.model.batch_rounds}"
+        lines.append(f"Each row is answered alone. For batch mode, add {rounds}.")
+    if request.explain and isinstance(card.model, RerankedModel):
+        lines.append("The neighbours propose the classes; the re-ranker sets order and shares.")
+    return "\n".join(lines)
+
+
+def _score(tally: Tally, card: Card, request: Request) -> str | None:
+    if (answers := tally.answers()) is None:
+        return None
+    objectives = [name for name in OBJECTIVES if name in (card.objective, "accuracy")]
+    scores = ", ".join(f"{name} {answers.score(name):.4f}" for name in objectives)
+    wrong = int((~answers.right).sum())
+    lines = [f"Score on {len(answers.true):,} labelled rows: {scores} ({wrong:,} errors)."]
+    if unknown := tally.unknown_rows:
+        lines.append(f"{unknown:,} of them have a label that the model does not know.")
+    if isinstance(request.rows, Path) and _is_training_file(request.rows, card):
+        lines.append(
+            "This is the training file itself: the model has seen these rows, so the score says "
+            "nothing about new ones."
+        )
+    return "\n".join(lines)
+
+
+def _remark(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
