@@ -38,7 +38,8 @@ def assert_same_results(ours, theirs):
     np.testing.assert_array_equal(ours.predict_proba(X), theirs.predict_proba(X))
 
 
-@parametrize_with_checks([KNNClassifierCV(cv=2)])
+# One check wants class weights to sway most predictions, which they cannot with a smaller k.
+@parametrize_with_checks([KNNClassifierCV([5], cv=2)])
 def test_scikit_learn_estimator_checks(estimator, check):
     check(estimator)
 
