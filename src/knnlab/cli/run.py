@@ -1,9 +1,16 @@
 """Run all five stages as a Hydra job and log the result. DVC's outputs are left alone."""
 
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from knnlab.config.project import Project
 from knnlab.errors import UserError
+
+if TYPE_CHECKING:
+    from knnlab.stages.sweep import SweepReport
+
+_LINES_PER_TABLE = 10
+_MOST_LINKED = 200  # MLflow's comparison page fetches its runs one by one
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -49,18 +56,36 @@ def _single(project: Project, overrides: list[str]) -> None:
 
 def _sweep(project: Project, overrides: list[str]) -> None:
     from knnlab.stages.sweep import run_sweep
-    from knnlab.tracking.location import Location, comparison_link
 
     report = run_sweep(project, overrides)
-    finished = [trial for trial in report.trials if not trial.error]
-    if finished:
-        location = Location.of(project.root)
-        runs = list(dict.fromkeys(trial.run_id for trial in finished))
-        experiments = list(dict.fromkeys(trial.experiment_id for trial in finished))
-        start = "" if location.is_server else " (start it with `knnlab ui`)"
-        print(f"\nFiles: {report.folder}\nSide by side in MLflow{start}:")
-        print(comparison_link(location.ui(), runs, experiments))
+    if len(report.failures) < len(report.trials):
+        _summarise(project, report)
     if failures := report.failures:
         raise UserError(
             f"{len(failures)} of {len(report.trials)} trials failed. The first: {failures[0].error}"
         )
+
+
+def _summarise(project: Project, report: "SweepReport") -> None:
+    """Print the sweep's leaderboards, then its link."""
+    from knnlab.comparison.terminal import print_boards
+    from knnlab.stages.leaderboard import compare_sweep
+    from knnlab.tracking.location import Location, comparison_link
+    from knnlab.tracking.store import open_store
+
+    location, printed = Location.of(project.root), set()
+    with open_store(location) as store:
+        for objective, compared in compare_sweep(store, report.parent_id).items():
+            print_boards(compared, objective, _LINES_PER_TABLE)
+            lines = [
+                line for d in compared for b in d.boards for line in b.lines[:_LINES_PER_TABLE]
+            ]
+            printed |= {run.run_id for line in lines for run in line.runs}
+    runs = {trial.run_id: trial.experiment_id for trial in report.trials if not trial.error}
+    which = "Side by side"
+    if len(runs) > _MOST_LINKED:
+        runs = dict([pair for pair in runs.items() if pair[0] in printed][:_MOST_LINKED])
+        which = f"{len(runs)} of the runs above, side by side"
+    start = "" if location.is_server else " (start it with `knnlab ui`)"
+    print(f"\nFiles: {report.folder}\n{which} in MLflow{start}:")
+    print(comparison_link(location.ui(), list(runs), list(dict.fromkeys(runs.values()))))

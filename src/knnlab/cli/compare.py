@@ -1,0 +1,116 @@
+"""Rank an experiment's runs by validation score, and say which gaps to the best are noise."""
+
+import hashlib
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from knnlab.config.project import Project
+from knnlab.config.schema import Config, Objective
+from knnlab.errors import UserError
+
+if TYPE_CHECKING:
+    from knnlab.stages.leaderboard import Results
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("experiment", nargs="?", help="default: the first in params.yaml")
+    data = parser.add_mutually_exclusive_group()
+    data.add_argument("--data", type=Path, metavar="FILE", help="default: the configured file")
+    data.add_argument("--all", action="store_true", help="every file that there are runs on")
+    parser.add_argument(
+        "--objective", choices=get_args(Objective), help="default: the experiment's"
+    )
+    parser.add_argument(
+        "--top", type=int, default=100, metavar="N", help="lines to print per table (%(default)s)"
+    )
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a report")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
+
+
+def run(arguments: Namespace) -> None:
+    project = Project.find()
+    _check(arguments)
+    config = _config(project, arguments.experiment)
+    objective, experiment = arguments.objective or config.objective, config.experiment
+    path = None if arguments.all else _data_path(project, config, arguments.data)
+
+    from knnlab.comparison.as_json import as_json
+    from knnlab.comparison.terminal import print_boards
+    from knnlab.stages.leaderboard import compare, results_of_experiment
+    from knnlab.tracking.location import Location
+    from knnlab.tracking.store import open_store
+
+    with open_store(Location.of(project.root)) as store:
+        results = results_of_experiment(store, experiment)
+        if not results.runs:
+            raise UserError(
+                f"Experiment {experiment} has no finished runs in {store.location}. Make one with "
+                f"`knnlab run experiment={experiment}`."
+            )
+        results, elsewhere = _on_file(project, results, path) if path else (results, "")
+        compared = compare(store, results, objective)
+        if arguments.html:
+            from knnlab.stages.report import Report
+
+            page = Report(project, store, objective, path).html(experiment, compared)
+            arguments.html.parent.mkdir(parents=True, exist_ok=True)
+            arguments.html.write_text(page, encoding="utf-8")
+    if arguments.json:
+        print(json.dumps(as_json(experiment, objective, compared), indent=2))
+    else:
+        print_boards(compared, objective, arguments.top)
+        if elsewhere:
+            print(f"\n{elsewhere}")
+    if arguments.html:
+        print(f"Wrote {arguments.html}.", file=sys.stderr if arguments.json else sys.stdout)
+
+
+def _check(arguments: Namespace) -> None:
+    if arguments.top < 1:
+        raise UserError("--top must be 1 or more.")
+    if arguments.data and not arguments.data.is_file():
+        raise UserError(f"--data: there is no file {arguments.data}. Correct it, or pass --all.")
+    page = arguments.html
+    if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--html would write over {page}. Name a file that ends in .html.")
+
+
+def _config(project: Project, name: str | None) -> Config:
+    from knnlab.config.compose import ProjectLoader
+    from knnlab.config.overrides import quote
+
+    loader = ProjectLoader(project)
+    if name is None:
+        return loader.config([])
+    if name not in loader.experiments.names:
+        name = name.removesuffix("-simulated")  # as MLflow lists it
+    return loader.config([f"experiment={quote(name)}"])
+
+
+def _data_path(project: Project, config: Config, given: Path | None) -> str:
+    """As data.path would have it."""
+    if given is None:
+        return config.data.path
+    path = given.absolute()
+    return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)
+
+
+def _on_file(project: Project, results: "Results", path: str) -> tuple["Results", str]:
+    """The runs on the file's present content, and a message that names the other data."""
+    from knnlab.comparison.terminal import printable
+
+    sha256 = None
+    if (project.root / path).is_file():
+        with (project.root / path).open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
+    listed = "".join(f"\n  {printable(file)}" for file in others)
+    elsewhere = f"There are runs on other data (see them with --data FILE or --all):{listed}"
+    wanted = results.where(lambda run: run.tags["data.sha256"] == sha256)
+    if not wanted.runs:
+        cause = f"No run used {path} as it is now" if sha256 else f"{path} does not exist"
+        raise UserError(f"{cause}.\n{elsewhere}")
+    return wanted, elsewhere if others else ""

@@ -1,0 +1,53 @@
+"""Each setting's test score under every kind of split. Nothing here is ranked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from knnlab.comparison.boards import Board, DataBoards, Score, grouped
+from knnlab.comparison.settings import Settings, describe, differing, natural_order
+from knnlab.config.schema import Objective
+
+_SPLIT_KEYS = ("split", "split.test_size", "split.folds")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str  # such as `random 25%`
+    optimistic: bool
+
+
+@dataclass(frozen=True)
+class Across:
+    columns: Sequence[Column]
+    keys: Sequence[str]
+    rows: Sequence[tuple[Settings, dict[Column, Score]]]
+    left_out: int
+
+
+def across_splits(data: DataBoards, objective: Objective, most: int | None) -> Across | None:
+    """None if all runs have one kind of split.
+
+    Past `most` settings, it keeps those with the most splits and the best validation ranks.
+    """
+    columns = grouped(data.boards, lambda b: Column(str(b.split), b.optimistic))
+    if len(columns) < 2:
+        return None
+    scores: dict[frozenset[tuple[str, str]], dict[Column, Score]] = {}
+    best_rank: dict[frozenset[tuple[str, str]], int] = {}
+    for column, boards in columns.items():
+        for board in sorted(boards, key=_most_seeds_first):
+            for rank, line in enumerate(board.lines):
+                key = frozenset(
+                    item for item in line.settings.items() if item[0] not in _SPLIT_KEYS
+                )
+                scores.setdefault(key, {}).setdefault(column, line.score(objective))
+                best_rank[key] = min(rank, best_rank.get(key, rank))
+    keys = differing([dict(key) for key in scores])
+    kept = sorted(scores, key=lambda key: (-len(scores[key]), best_rank[key]))[:most]
+    kept.sort(key=lambda key: natural_order(describe(dict(key), keys)))
+    rows = [(dict(key), scores[key]) for key in kept]
+    return Across(list(columns), keys, rows, len(scores) - len(kept))
+
+
+def _most_seeds_first(board: Board) -> int:
+    return -len(board.seeds)

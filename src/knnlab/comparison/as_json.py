@@ -1,0 +1,77 @@
+"""Boards as plain values, for scripts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from knnlab.comparison.across import across_splits
+from knnlab.comparison.boards import Board, DataBoards, Line
+from knnlab.config.schema import Objective
+from knnlab.evaluation.uncertainty import LEVEL
+
+
+def as_json(
+    experiment: str, objective: Objective, compared: Sequence[DataBoards]
+) -> dict[str, Any]:
+    return {
+        "experiment": experiment,
+        "objective": objective,
+        "level": LEVEL,
+        "leaderboards": [_board(d, board, objective) for d in compared for board in d.boards],
+        "across_splits": [table for data in compared if (table := _across(data, objective))],
+    }
+
+
+def _data(data: DataBoards) -> dict[str, Any]:
+    return {
+        "file": data.file,
+        "rows": data.rows,
+        "sha256": data.sha256,
+        "simulated": data.simulated,
+    }
+
+
+def _board(data: DataBoards, board: Board, objective: Objective) -> dict[str, Any]:
+    return {
+        "data": _data(data),
+        "split": board.split._asdict() | {"seeds": board.seeds},
+        "optimistic": board.optimistic,
+        "batch": board.batch,
+        "runs": [
+            {"rank": rank} | _line(line, board.keys, objective)
+            for rank, line in enumerate(board.lines, 1)
+        ],
+    }
+
+
+def _line(line: Line, keys: Sequence[str], objective: Objective) -> dict[str, Any]:
+    validation, test = line.score(f"val_{objective}"), line.score(objective)
+    return {
+        "name": line.runs[0].name,
+        "run_ids": [run.run_id for run in line.runs],
+        "params": {key: line.settings[key] for key in keys if key in line.settings},
+        "validation": validation.mean,
+        "validation_sd": validation.spread,
+        "test": test.mean,
+        "test_sd": test.spread,
+        "test_interval": line.interval(objective),
+        "verdict": line.verdict.word,
+        "p_value": line.verdict.p_value,
+        "note": line.note or None,
+    }
+
+
+def _across(data: DataBoards, objective: Objective) -> dict[str, Any] | None:
+    across = across_splits(data, objective, None)
+    if across is None:
+        return None
+    settings = [
+        {
+            "params": {key: settings[key] for key in across.keys if key in settings},
+            "splits": [
+                {"split": c.name, "optimistic": c.optimistic, "test": s.mean, "test_sd": s.spread}
+                for c, s in scores.items()
+            ],
+        }
+        for settings, scores in across.rows
+    ]
+    return {"data": _data(data), "settings": settings}

@@ -1,0 +1,198 @@
+"""Sorts runs into leaderboards. The lines of one board share their data and their splits."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean, stdev
+from typing import NamedTuple, TypeVar
+
+from knnlab.comparison.settings import Settings, describe, differing, natural_order
+from knnlab.config.schema import Objective
+from knnlab.evaluation.paired import UNKNOWN, Verdict
+from knnlab.tracking.logged import LoggedRun
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+CODE = "code"  # shown like a parameter where nothing else tells two lines apart
+_ROW_TAGS = ("data.sha256", "data.rows_hash", "split.hash")
+_NO_SETTINGS = ("experiment", "data.path", "split.seed")
+_NOTE_TAG = "mlflow.note.content"
+
+
+def share_validation_rows(tags: Mapping[str, str], other_tags: Mapping[str, str]) -> bool:
+    """Whether two runs, given by their tags, have the same data, validation rows and test rows."""
+    return all(name in tags and tags[name] == other_tags.get(name) for name in _ROW_TAGS)
+
+
+def is_result(run: LoggedRun) -> bool:
+    """False for a sweep's parent, a tuning run, and whatever else shares the experiment."""
+    tags = {*_ROW_TAGS, "fingerprint", "data.file", "data.rows"}
+    return run.tags.get("kind") in ("pipeline", "run", "trial") and tags <= run.tags.keys()
+
+
+class Score(NamedTuple):
+    mean: float
+    spread: float | None  # the standard deviation over seeds, if there are several
+
+
+class SplitKind(NamedTuple):
+    """A split's settings, less its seed."""
+
+    name: str
+    test_size: float
+    folds: int
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.test_size * 100:g}%"
+
+
+@dataclass(frozen=True)
+class Line:
+    """One setting, with a run for each of its board's splits."""
+
+    settings: Settings
+    runs: tuple[LoggedRun, ...]
+    verdict: Verdict = UNKNOWN
+
+    def score(self, metric: str) -> Score:
+        values = [run.metrics[metric] for run in self.runs]
+        return Score(fmean(values), stdev(values) if len(values) > 1 else None)
+
+    def interval(self, objective: Objective) -> tuple[float, float] | None:
+        """Of a single run's test score. A run logs it for its own objective only."""
+        metrics = self.runs[0].metrics
+        if len(self.runs) > 1 or f"{objective}_low" not in metrics:
+            return None
+        return metrics[f"{objective}_low"], metrics[f"{objective}_high"]
+
+    @property
+    def note(self) -> str:
+        markdown = self.runs[0].tags.get(_NOTE_TAG, "")
+        return re.sub(r"\\([\\`*_\[\]<>])", r"\1", markdown)
+
+
+@dataclass(frozen=True)
+class Board:
+    split: SplitKind
+    batch: bool  # whether a row's answer depends on the rows predicted with it
+    optimistic: bool  # whether later rows help to predict earlier ones
+    lines: Sequence[Line]  # best first
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return differing([line.settings for line in self.lines])
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted(int(run.params["split.seed"]) for run in self.lines[0].runs)
+
+
+@dataclass(frozen=True)
+class DataBoards:
+    """Every board on one set of rows."""
+
+    file: str
+    rows: int
+    sha256: str
+    simulated: bool
+    boards: Sequence[Board]
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.rows:,}{' simulated' if self.simulated else ''} rows"
+
+
+def sort_into_boards(
+    runs: Sequence[LoggedRun], objective: Objective, is_simulated: Callable[[LoggedRun], bool]
+) -> list[DataBoards]:
+    """`runs` come newest first. The boards' lines are ranked, but not yet judged."""
+    found = []
+    for same in grouped(runs, lambda r: (r.tags["data.sha256"], r.tags["data.rows_hash"])).values():
+        families = grouped(_distinct(same), _family)
+        boards = [
+            Board(split, batch, optimistic, _ranked(lines, objective))
+            for (split, batch, optimistic), family in sorted(families.items())
+            for lines in _on_shared_splits(_lines(family))
+        ]
+        tags, simulated = same[0].tags, any(map(is_simulated, same))
+        rows = int(tags["data.rows"])
+        found.append(DataBoards(tags["data.file"], rows, tags["data.sha256"], simulated, boards))
+    return found
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _distinct(runs: Sequence[LoggedRun]) -> list[LoggedRun]:
+    """One run for each result: the pipeline's if there is one, since it has the model."""
+    return [
+        max(copies, key=lambda run: (run.tags["kind"] == "pipeline", _NOTE_TAG in run.tags))
+        for copies in grouped(runs, lambda run: run.tags["fingerprint"]).values()
+    ]
+
+
+def _family(run: LoggedRun) -> tuple[SplitKind, bool, bool]:
+    params = run.params
+    split = SplitKind(params["split"], float(params["split.test_size"]), int(params["split.folds"]))
+    optimistic = run.tags.get("data.time_ordered") == "true" and split.name != "time"
+    return split, int(params.get("model.batch_rounds", 0)) > 0, optimistic
+
+
+def _lines(runs: Sequence[LoggedRun]) -> list[Line]:
+    """Gather the runs that differ only in the split's seed."""
+    gathered: dict[Hashable, tuple[Settings, dict[str, LoggedRun]]] = {}
+    repeats: Counter[Hashable] = Counter()
+    for run in runs:
+        settings = {key: value for key, value in run.params.items() if key not in _NO_SETTINGS}
+        key = (frozenset(settings.items()), run.tags.get(CODE))
+        # Two results of one setting and seed cannot come from the same code, whatever their tags.
+        repeats[key, run.params["split.seed"]] += 1
+        version = (key, repeats[key, run.params["split.seed"]])
+        gathered.setdefault(version, (settings, {}))[1].setdefault(run.tags["split.hash"], run)
+    return [
+        Line(settings, tuple(by_split[split] for split in sorted(by_split)))
+        for settings, by_split in gathered.values()
+    ]
+
+
+def _on_shared_splits(lines: Sequence[Line]) -> Iterable[list[Line]]:
+    """For each set of splits that a setting ran on, every setting that ran on all of them."""
+    splits = [frozenset(run.tags["split.hash"] for run in line.runs) for line in lines]
+    for shared in sorted(set(splits), key=lambda hashes: (len(hashes), sorted(hashes))):
+        yield [
+            replace(line, runs=tuple(r for r in line.runs if r.tags["split.hash"] in shared))
+            for line, own in zip(lines, splits, strict=True)
+            if shared <= own
+        ]
+
+
+def _ranked(lines: Sequence[Line], objective: Objective) -> list[Line]:
+    """By validation score. Ties go by the settings, and never by the test score."""
+    lines = _twins_told_apart(lines)
+    keys = differing([line.settings for line in lines])
+    return sorted(
+        lines,
+        key=lambda line: (
+            -round(line.score(f"val_{objective}").mean, 12),
+            natural_order(describe(line.settings, keys)),
+        ),
+    )
+
+
+def _twins_told_apart(lines: Sequence[Line]) -> list[Line]:
+    def with_code(line: Line) -> Line:
+        tags = line.runs[0].tags
+        code = tags.get(CODE, tags["fingerprint"])[:6]
+        return replace(line, settings={**line.settings, CODE: code})
+
+    return [
+        with_code(line) if len(twins) > 1 else line
+        for twins in grouped(lines, lambda line: frozenset(line.settings.items())).values()
+        for line in twins
+    ]

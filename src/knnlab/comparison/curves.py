@@ -1,0 +1,32 @@
+"""A board's validation scores as curves against k."""
+
+import pandas as pd
+
+from knnlab.comparison.boards import Board
+from knnlab.comparison.settings import describe
+from knnlab.config.schema import Objective
+
+_MOST_CURVES = 12
+
+
+def k_curves(board: Board, objective: Objective) -> pd.DataFrame | None:
+    """A series for each scaler and whatever else differs; None if k never varies.
+
+    Among many series, every scaler keeps its best few.
+    """
+    if "model.k" not in board.keys:
+        return None
+    keys = ["scaler", *(key for key in board.keys if key not in ("scaler", "model.k"))]
+    points = pd.DataFrame(
+        {
+            "scaler": line.settings["scaler"],
+            "series": describe(line.settings, keys).removeprefix("scaler="),
+            "k": int(line.settings["model.k"]),
+            "score": line.score(f"val_{objective}").mean,
+        }
+        for line in board.lines
+        if "model.k" in line.settings
+    )
+    each = max(_MOST_CURVES // points["scaler"].nunique(), 1)
+    best = points.drop_duplicates("series").groupby("scaler").head(each)  # the lines are ranked
+    return points[points["series"].isin(best["series"])]

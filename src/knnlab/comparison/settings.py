@@ -1,0 +1,48 @@
+"""A run's parameters: which of them differ among runs, and how they are named and ordered."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+Settings = Mapping[str, str]
+_FIRST = ("model", "model.k", "scaler", "model.weights", "model.metric")
+
+
+def differing(settings: Sequence[Settings]) -> list[str]:
+    """The keys that tell the settings apart. A key that only comes with an option does not.
+
+    >>> differing([{"model": "knn", "model.k": "3"}, {"model": "svm", "model.params.C": "1"}])
+    ['model']
+    """
+    values: dict[str, set[str]] = defaultdict(set)
+    options: dict[str, set[str | None]] = defaultdict(set)  # of its group, under which a key is set
+    for one in settings:
+        for key, value in one.items():
+            values[key].add(value)
+            options[key].add(one.get(_group(key)))
+    keys = [
+        key
+        for key in values
+        if len(values[key]) > 1
+        or any(key not in one and one.get(_group(key)) in options[key] for one in settings)
+    ]
+    return sorted(keys, key=lambda key: (_FIRST.index(key) if key in _FIRST else len(_FIRST), key))
+
+
+def _group(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def short_name(key: str) -> str:
+    return key.removeprefix("model.")
+
+
+def describe(settings: Settings, keys: Sequence[str]) -> str:
+    """Such as `k=4 scaler=minmax`."""
+    return " ".join(f"{short_name(key)}={settings[key]}" for key in keys if key in settings)
+
+
+def natural_order(text: str) -> list[str | int]:
+    """A sort key that puts k=9 before k=10."""
+    parts = re.split(r"([0-9]+)", text)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

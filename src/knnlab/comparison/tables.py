@@ -1,0 +1,124 @@
+"""Boards as titled tables of text, which the terminal and the HTML report both lay out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from knnlab.comparison.across import across_splits
+from knnlab.comparison.boards import Board, DataBoards, Line, Score, grouped
+from knnlab.comparison.settings import Settings
+from knnlab.config.schema import Objective
+from knnlab.evaluation.paired import RISK
+from knnlab.evaluation.uncertainty import LEVEL
+
+_OPTIMISTIC = (
+    "Optimistic: the rows are ordered in time, and this split lets later rows predict earlier "
+    "ones. split=time shows what to expect of new rows."
+)
+_BATCH = "Batch mode: a row's answer depends on the other rows, so these runs are ranked apart."
+_MEANINGS = {
+    "same": "the same validation answers as the best",
+    "noise": "the gap to the best may be chance",
+    "worse": "the gap exceeds chance (paired test on the validation rows; at most a "
+    f"{RISK:.0%} risk of calling any of a table's equally good runs worse)",
+    "unknown": "the validation answers are missing from the store",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[str]
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: Sequence[str]
+    keys: Sequence[str]  # of the settings to show
+    rows: Sequence[Row]
+    notes: Sequence[str]
+
+
+def board_table(data: DataBoards, board: Board, objective: Objective, most: int | None) -> Table:
+    lines, single = board.lines[:most], len(board.seeds) == 1
+    header = ["#", "valid.", "test", "vs best"]
+    if single:
+        header = ["#", "valid.", "test", f"{LEVEL:.0%} range", "vs best", "run"]
+    rows = [
+        Row([str(rank), *_cells(line, objective)], line.settings)
+        for rank, line in enumerate(lines, 1)
+    ]
+    notes = [
+        *_rest(board.lines[len(lines) :]),
+        *([_OPTIMISTIC] if board.optimistic else []),
+        *([_BATCH] if board.batch else []),
+        *_run_notes(lines),
+    ]
+    # A line that stands alone differs from nothing, but still needs a name.
+    keys = board.keys if len(board.lines) > 1 else ["model", "model.k", "scaler"]
+    keys = [key for key in keys if any(key in line.settings for line in lines)]
+    return Table(_title(data, board), _caption(board, objective), header, keys, rows, notes)
+
+
+def _title(data: DataBoards, board: Board) -> str:
+    marks = [", batch mode"] * board.batch + [" (optimistic)"] * board.optimistic
+    return f"{data}: split {board.split}{''.join(marks)}"
+
+
+def _caption(board: Board, objective: Objective) -> str:
+    run, seeds = board.lines[0].runs[0], board.seeds
+    rows = f"{run.metrics['n_validation']:,.0f} validation and {run.metrics['n_test']:,.0f} test"
+    if len(seeds) == 1:
+        return f"{objective}, ranked by validation; {rows} rows; seed {seeds[0]}"
+    listed = ", ".join(map(str, seeds[:10])) + (", ..." if len(seeds) > 10 else "")
+    return f"{objective}, ranked by validation; mean ± sd over {len(seeds)} seeds ({listed})"
+
+
+def _cells(line: Line, objective: Objective) -> list[str]:
+    scores = [_score(line.score(metric)) for metric in (f"val_{objective}", objective)]
+    if len(line.runs) > 1:
+        return [*scores, line.verdict.word]
+    interval = line.interval(objective)
+    ends = f"{interval[0]:.3f}-{interval[1]:.3f}" if interval else ""
+    return [*scores, ends, line.verdict.word, line.runs[0].run_id[:8]]
+
+
+def _score(score: Score) -> str:
+    return f"{score.mean:.4f}" + ("" if score.spread is None else f" ± {score.spread:.4f}")
+
+
+def _rest(lines: Sequence[Line]) -> list[str]:
+    counts = Counter(line.verdict.word for line in lines)
+    words = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+    return [f"And {len(lines):,} more: {words}."] if lines else []
+
+
+def _run_notes(lines: Sequence[Line]) -> list[str]:
+    notes = []
+    for note, ranks in grouped(range(1, len(lines) + 1), lambda n: lines[n - 1].note).items():
+        whose = "" if len(ranks) == len(lines) else f" on #{', #'.join(map(str, ranks))}"
+        notes += [f"Note{whose}: {note}"] if note else []
+    return notes
+
+
+def across_table(data: DataBoards, objective: Objective, most: int | None) -> Table | None:
+    across = across_splits(data, objective, most)
+    if across is None:
+        return None
+    header = [c.name + ("\noptimistic" if c.optimistic else "") for c in across.columns]
+    rows = [
+        Row([_score(scores[c]) if c in scores else "-" for c in across.columns], settings)
+        for settings, scores in across.rows
+    ]
+    notes = [f"And {across.left_out:,} more settings."] if across.left_out else []
+    caption = f"test {objective}; the columns have different test rows, so none wins"
+    keys = across.keys or [k for k in ("model", "model.k", "scaler") if k in rows[0].settings]
+    return Table(f"{data}: across splits", caption, header, keys, rows, notes)
+
+
+def legend(compared: Sequence[DataBoards]) -> list[str]:
+    """What the verdicts in use mean."""
+    used = {line.verdict.word for data in compared for board in data.boards for line in board.lines}
+    return [f"{word}: {meaning}." for word, meaning in _MEANINGS.items() if word in used]

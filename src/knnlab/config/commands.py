@@ -1,0 +1,90 @@
+"""The `knnlab run` command that composes a given config in today's project."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from knnlab.config.compose import ProjectLoader
+from knnlab.config.experiments import GROUPS
+from knnlab.config.overrides import quote
+from knnlab.config.project import Project
+
+Values = dict[str, Any]
+
+# Spelt out even where params.yaml agrees, because these are what users change there next.
+_ALWAYS = {"split.test_size", "split.seed", "model.k", "model.weights", "model.metric"}
+_ALWAYS_PICKED = ("split", "scaler", "model")
+_WITHOUT_EFFECT = ("note", "threads", "cache", "tracking")
+_NO_CONSTANT = r"(?!(?i:null|true|false|inf|nan)$)"
+_WORD = re.compile(rf"{_NO_CONSTANT}[A-Za-z_/][\w./-]*", re.ASCII)
+_KEY = re.compile(rf"{_NO_CONSTANT}[A-Za-z_]\w*", re.ASCII)
+
+
+class Commands:
+    def __init__(self, project: Project) -> None:
+        self._loader = ProjectLoader(project)
+        self._composed: dict[tuple[str, ...], Values] = {}
+
+    def command(self, config: Values) -> str:
+        """Quoted for a POSIX shell. `config` is as in a run's config.yaml."""
+        return shlex.join(["knnlab", "run", *self.overrides(config)])
+
+    def overrides(self, config: Values) -> list[str]:
+        lines = [
+            f"experiment={_literal(config['experiment'])}",
+            f"data.path={_literal(config['data']['path'])}",
+        ]
+        target = f"data.target={_literal(config['data']['target'])}"
+        usual = self._compose([*lines, target])
+        lines += [
+            f"{group}={_literal(config[group]['name'])}"
+            for group in GROUPS
+            if group in _ALWAYS_PICKED or config[group]["name"] != usual[group]["name"]
+        ]
+        wanted = {key: value for key, value in config.items() if key not in _WITHOUT_EFFECT}
+        return [*lines, target, *_changes(self._compose([*lines, target]), wanted, "")]
+
+    def _compose(self, lines: list[str]) -> Values:
+        if tuple(lines) not in self._composed:
+            self._composed[tuple(lines)] = self._loader.config(lines).as_dict()
+        return self._composed[tuple(lines)]
+
+
+def _changes(base: Values, wanted: Values, prefix: str) -> Iterator[str]:
+    for name, value in wanted.items():
+        key, old = prefix + name, base.get(name)
+        always = any(f"{pinned}.".startswith(f"{key}.") for pinned in _ALWAYS)
+        # As text, so that the order of columns counts, and 1 is not 1.0 or true.
+        if name in base and repr(old) == repr(value) and not always:
+            continue
+        if not isinstance(value, dict) or not isinstance(old, dict):
+            yield f"{key}={_literal(value)}"
+        elif list(value)[: len(old)] == list(old) and all(map(_KEY.fullmatch, value)):
+            yield from _changes(old, value, f"{key}.")
+        else:
+            # A mapping would be merged into the one that is there.
+            yield from [f"{key}=null"] * bool(old) + [f"{key}={_literal(value)}"]
+
+
+def _literal(value: Any) -> str:
+    """Write a value in Hydra's override grammar.
+
+    >>> print(_literal({"x": [0.5, None], "kind": "a, b"}))
+    {x:[0.5,null],kind:'a, b'}
+    """
+    if isinstance(value, str):
+        return value if _WORD.fullmatch(value) else quote(_uninterpolated(value))
+    if isinstance(value, list):
+        return f"[{','.join(map(_literal, value))}]"
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    if all(map(_KEY.fullmatch, value)):
+        return "{" + ",".join(f"{key}:{_literal(inner)}" for key, inner in value.items()) + "}"
+    # The grammar cannot quote a key, so OmegaConf reads such a mapping from JSON.
+    return quote(f"${{oc.create:{quote(_uninterpolated(json.dumps(value, ensure_ascii=False)))}}}")
+
+
+def _uninterpolated(text: str) -> str:
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)

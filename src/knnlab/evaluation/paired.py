@@ -1,0 +1,107 @@
+"""Is a run worse than the best one, or unlucky? A paired test on the rows that both answered."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from scipy.special import betainc
+
+from knnlab.config.schema import Objective
+from knnlab.evaluation.metrics import Answers
+from knnlab.evaluation.uncertainty import LEVEL
+
+RISK = round(1 - LEVEL, 10)  # of calling any one of many equally good runs worse
+Word = Literal["best", "same", "noise", "worse", "unknown"]
+
+
+@dataclass(frozen=True)
+class Validation:
+    """A run's answers on one split's validation rows."""
+
+    true: np.ndarray
+    top: np.ndarray
+    units: np.ndarray  # names each row's unit, by the same number in every split of the data
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        with np.load(BytesIO(content)) as arrays:
+            return cls(arrays["true"], arrays["top"], arrays["units"])
+
+
+class Verdict(NamedTuple):
+    word: Word
+    p_value: float | None = None  # corrected for having picked the best
+
+
+UNKNOWN = Verdict("unknown")
+
+
+class PairedTest:
+    """Tests rivals against the best run. Each is given as its answers on the same splits."""
+
+    def __init__(self, best: Sequence[Validation], objective: Objective) -> None:
+        self._best, self._objective = best, objective
+        # A unit is one draw, however many rows it has and however many splits it validates.
+        self._draws = np.unique(np.concatenate([s.units for s in best]), return_inverse=True)[1]
+
+    def p_value(self, rival: Sequence[Validation]) -> float:
+        """One-sided and uncorrected."""
+        gaps = [self._row_gaps(*pair) for pair in zip(self._best, rival, strict=True)]
+        return sign_test(np.bincount(self._draws, np.concatenate(gaps)))
+
+    def verdicts(self, rivals: Iterable[Sequence[Validation] | None]) -> list[Verdict]:
+        """Judge each rival, holding only one in memory. None stands for answers that are lost.
+
+        Any run could have come out best, so Bonferroni's correction counts every ordered pair.
+        Runs that answer alike count once.
+        """
+        best = self._signature(self._best)
+        p_values, signatures = {best: 1.0}, list[bytes | None]()
+        for rival in rivals:
+            if rival is None or not self._same_rows(rival):
+                signatures.append(None)
+                continue
+            signatures.append(signature := self._signature(rival))
+            if signature not in p_values:
+                p_values[signature] = self.p_value(rival)
+        runs = len(p_values) + signatures.count(None)
+        verdicts = {s: _verdict(p * runs * (runs - 1)) for s, p in p_values.items()}
+        verdicts[best] = Verdict("same", 1.0)
+        return [verdicts[s] if s else UNKNOWN for s in signatures]
+
+    def _row_gaps(self, best: Validation, rival: Validation) -> np.ndarray:
+        # Scored as one sample, so that a row weighs the same in both runs. Otherwise a class of
+        # one row would move a balanced score without adding to its error.
+        both = Answers(np.tile(best.true, 2), np.concatenate([best.top, rival.top]))
+        ours, theirs = both.contributions(self._objective).reshape(2, -1)
+        return (ours - theirs) / len(ours)
+
+    def _same_rows(self, rival: Sequence[Validation]) -> bool:
+        return all(np.array_equal(a.true, b.true) for a, b in zip(self._best, rival, strict=True))
+
+    def _signature(self, splits: Sequence[Validation]) -> bytes:
+        scored = slice(None if self._objective == "map_at_3" else 1)
+        return hashlib.sha256(b"".join(s.top[:, scored].tobytes() for s in splits)).digest()
+
+
+def _verdict(p_value: float) -> Verdict:
+    return Verdict("worse" if p_value <= RISK else "noise", min(p_value, 1.0))
+
+
+def sign_test(gaps: np.ndarray) -> float:
+    """The chance of a sum this high, if each gap was as likely to have the other sign.
+
+    Gaps of one size give McNemar's exact test; others, the binomial of equal mean and variance.
+
+    >>> round(sign_test(np.array([1, 1, 0, 1, 1, 0, 1])), 6)
+    0.03125
+    """
+    total, size = gaps.sum(), np.abs(gaps).sum()
+    if total <= 1e-12:
+        return 1.0
+    step = (gaps**2).sum() / size
+    wins, losses = (size + total) / (2 * step), (size - total) / (2 * step)
+    return float(betainc(wins, losses + 1, 0.5))

@@ -1,0 +1,15 @@
+"""A finished run as plain values. Needs no MLflow."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedRun:
+    run_id: str
+    experiment_id: str
+    name: str
+    started: int  # milliseconds since 1970
+    artifact_uri: str
+    tags: dict[str, str] = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
