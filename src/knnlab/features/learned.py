@@ -13,19 +13,20 @@ from sklearn.base import clone
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.index import minkowski_order
+from knnlab.neighbors.scoring import SCORINGS, row_scores
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.progress import progress
 from knnlab.rerank.regions import compact_regions
 
 DEFAULT_BUDGET = 20
-OBJECTIVES = ("accuracy", "balanced_accuracy", "f1_macro", "map_at_3")
+PER_CLASS_OBJECTIVES = ("balanced_accuracy", "f1_macro")
 
 MAX_CELLS = 2_500_000  # rows x columns of the sample
 MIN_ROWS = 10_000
 MAX_QUERY_CELLS = 160_000  # queries x columns of one scoring
 MIN_QUERIES = 1_000
 FOLDS = 5
-TIME_CUTS = (0.8, 0.7)
+TIME_CUTS = (0.9, 0.8)  # late, because what a calendar column is worth changes with time
 FIRST_STEP, MAX_STEP, LAST_STEP = 0.4, 0.8, 0.01  # in log weight
 SHRINKAGE = 1.0  # pulls towards equal weights, which matters only on small tables
 LOST_CAUSE = 0.1  # rows whose class has a smaller share of the vote count for little
@@ -57,8 +58,8 @@ def learn_weights(
     from earlier ones. Rows with the same `units` id are never neighbours. Equal weights are kept
     unless the learned ones score better on `objective`; `budget` counts the scorings of both.
     """
-    if objective not in OBJECTIVES:
-        raise ValueError(f"Unknown objective {objective!r}. Choose from: {', '.join(OBJECTIVES)}.")
+    if objective not in SCORINGS:
+        raise ValueError(f"Unknown objective {objective!r}. Choose from: {', '.join(SCORINGS)}.")
     rng = np.random.default_rng(seed)
     equal = np.ones(groups.max() + 1)
     start = _separation(X, codes, groups, rng)
@@ -133,7 +134,7 @@ class _Scorer:
         model, scaled = self.classifier, self.X * weights[self.groups]
         sizes = balanced_class_weights(self.codes, self.codes.max() + 1)
         class_weights = sizes if model.class_weight else None
-        importance = sizes if self.objective in OBJECTIVES[1:3] else np.ones_like(sizes)
+        importance = sizes if self.objective in PER_CLASS_OBJECTIVES else np.ones_like(sizes)
         order = min(minkowski_order(model.metric, model.p), MAX_ORDER)
         slope, tops = np.zeros(scaled.shape[1]), []
         for cut in self.cuts:
@@ -157,7 +158,8 @@ class _Scorer:
             pull = _vote_slopes(distances, voters == truth[:, None], strength, model)
             slope += _column_slopes(known, queries, found, pull * importance[truth, None], order)
         truth = self.codes[np.concatenate([cut.queries for cut in self.cuts])]
-        return _measure(self.objective, truth, np.vstack(tops)), np.bincount(self.groups, slope)
+        score = row_scores(truth, np.vstack(tops), self.objective).mean()
+        return float(score), np.bincount(self.groups, slope)
 
 
 def _vote_slopes(
@@ -194,19 +196,6 @@ def _column_slopes(
         parts = np.abs(known.take(found[rows], axis=0) - queries[rows, None]) ** order
         slopes += np.einsum("qn,qnc->c", pull[rows] / (np.einsum("qnc->qn", parts) + 1e-100), parts)
     return slopes
-
-
-def _measure(objective: str, truth: np.ndarray, top: np.ndarray) -> float:
-    hits = top == truth[:, None]
-    if objective == "map_at_3":
-        return float((hits / [1, 2, 3]).sum(axis=1).mean())
-    if objective == "accuracy":
-        return float(hits[:, 0].mean())
-    size = max(truth.max(), top.max()) + 1
-    right, actual = np.bincount(truth, hits[:, 0], size), np.bincount(truth, minlength=size)
-    if objective == "f1_macro":
-        actual = (actual + np.bincount(top[:, 0], minlength=size)) / 2
-    return float((right[actual > 0] / actual[actual > 0]).mean())
 
 
 def _climb(scorer: _Scorer, start: np.ndarray, scorings: int) -> tuple[np.ndarray, float]:

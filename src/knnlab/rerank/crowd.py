@@ -1,73 +1,132 @@
-"""What the other rows of an unlabelled batch say about each class's current popularity."""
+"""Batch mode: what the other unlabelled rows say about each class's current popularity.
+
+A class's popularity is a prior from the training rows plus the rows of the batch that it is
+predicted to own around that time. Predictions and popularity are re-estimated in turn (EM). With
+no other rows only the prior is left, so a thin batch fades into scoring each row alone.
+"""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import minimize
 
-from knnlab.rerank.context import Context
-from knnlab.rerank.grid import TIME_BINS
-from knnlab.rerank.network import probabilities, stack
-from knnlab.rerank.profiles import Profiles
+from knnlab.rerank.network import probabilities
 
-WINDOWS = ((1, 1), (4, 4), (12, 12), (36, 36), (18, 0), (0, 18))  # time bins before and after
-HALF_TRUST_ROWS = 10  # with this many other rows at its candidates, a correction counts half
+WINDOWS = (1, 4, 12, 36, 108)  # in time bins, to either side
+PASSES_PER_ROUND = 2
+HALF_TRUST_ROWS = 200
+# Even long after the training rows, the prior outweighs any single row of the batch.
+TRUST_BOUNDS = [(-12.0, -3.0)] * len(WINDOWS) + [(0.0, 0.5)]
 NEGLIGIBLE = 0.002
 BLOCK_ROWS = 1 << 17
+
+
+class Scored(NamedTuple):
+    """Rows scored alone. The first three arrays have shape (rows, candidates)."""
+
+    codes: np.ndarray  # -1 where there is no candidate
+    scores: np.ndarray
+    prior: np.ndarray  # the popularity that the scores assume, as shares of the candidates
+    bins: np.ndarray  # (rows,): time bins
+    staleness: np.ndarray  # (rows,): grows with the time since the training rows
+
+    @classmethod
+    def empty(cls, rows: int, candidates: int) -> "Scored":
+        codes, scores, prior = (np.empty((rows, candidates), kind) for kind in ("i4", "f4", "f4"))
+        return cls(codes, scores, prior, np.empty(rows, np.int32), np.empty(rows, np.float32))
+
+    def take(self, rows: np.ndarray | slice) -> "Scored":
+        return Scored(*(array[rows] for array in self))
 
 
 @dataclass(frozen=True)
 class Crowd:
     """A batch's rows, shared out among their candidates by predicted probability."""
 
-    profiles: Profiles
     first_bin: int
     timeline: np.ndarray  # float32 (classes, bins + 1): expected rows before each time bin
 
     @classmethod
-    def gather(
-        cls, profiles: Profiles, context: Context, codes: np.ndarray, scores: np.ndarray
-    ) -> Self:
-        bins = _time_bins(profiles, context.time)
+    def gather(cls, codes: np.ndarray, bins: np.ndarray, scores: np.ndarray) -> Self:
         first_bin = int(bins.min())
-        timeline = np.zeros((len(profiles.centres), bins.max() - first_bin + 2), np.float32)
+        timeline = np.zeros((codes.max() + 1, bins.max() - first_bin + 2), np.float32)
         for start in range(0, len(codes), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             shares = _shares(scores[block])
-            rows, slots = np.nonzero(shares)
-            cells = codes[block][rows, slots] * np.intp(timeline.shape[1]) + bins[block][rows]
-            np.add.at(timeline.reshape(-1), cells - first_bin + 1, shares[rows, slots])
-        return cls(profiles, first_bin, np.cumsum(timeline, axis=1, out=timeline))
+            cells = codes[block] * np.intp(timeline.shape[1]) + (bins[block, None] - first_bin + 1)
+            np.add.at(timeline.reshape(-1), cells[shares > 0], shares[shares > 0])
+        return cls(first_bin, np.cumsum(timeline, axis=1, out=timeline))
 
-    def describe(
-        self, context: Context, codes: np.ndarray, alone: np.ndarray, scores: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the features of rows of the batch, and how far to trust a correction by them.
+    def counts(self, codes: np.ndarray, bins: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Return the other rows of each candidate, shape (windows, rows, candidates).
 
-        `scores` are those that were gathered; a row's own share is left out of its counts.
+        `scores` are those that were gathered for these rows.
         """
-        present, codes, own = codes >= 0, codes.clip(0), _shares(scores)
-        history = self.profiles.popularity_features(context.time, codes)
-        usual = np.exp(history[1]) * present
-        usual /= usual.sum(axis=1, keepdims=True)
-        bins = self.timeline.shape[1] - 1
-        now = _time_bins(self.profiles, context.time)[:, None] - self.first_bin
-        starts = codes * np.intp(bins + 1)
-        features = [alone, np.log(probabilities(alone) + 1e-4), *history]
-        for before, after in (*WINDOWS, (bins, bins)):
-            low, high = np.maximum(now - before, 0), np.minimum(now + after + 1, bins)
-            seen = self.timeline.take(starts + high) - self.timeline.take(starts + low)
-            seen = np.maximum(seen - own, 0) * present
-            # Comparing a class with its rivals cancels the batch's size and its reach.
-            total = seen.sum(axis=1, keepdims=True)
-            features += [np.log((seen + 0.3) / (usual * total + 0.3)), np.log(seen + 0.3)]
-        features.append(np.log1p(total))
-        return stack(features, codes.shape), present * total / (total + HALF_TRUST_ROWS)
+        size, own = self.timeline.shape[1], _shares(scores)
+        now, starts = bins[:, None] - self.first_bin, codes.clip(0) * np.intp(size)
+        counts = np.empty((len(WINDOWS), *codes.shape), np.float32)
+        for count, window in zip(counts, WINDOWS, strict=True):
+            low, high = np.maximum(now - window, 0), np.minimum(now + window + 1, size - 1)
+            count[...] = self.timeline.take(starts + high) - self.timeline.take(starts + low) - own
+        return np.maximum(counts, 0) * (codes >= 0)
 
 
-def _time_bins(profiles: Profiles, time: np.ndarray) -> np.ndarray:
-    """Times further than one training span away share a bin, which bounds the table."""
-    return np.floor(profiles.grid.moments(time).clip(-TIME_BINS, 2 * TIME_BINS)).astype(np.intp)
+def revise(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    """Return the scores with the prior popularity replaced by the updated one.
+
+    `trust` holds the log weight of a row in each window, and last its growth with staleness.
+    """
+    return _with_evidence(rows, _evidence(rows, counts, trust).sum(axis=0))
+
+
+def fit_trust(batches: list[Scored], right: np.ndarray) -> np.ndarray:
+    """Return the `trust` under which rehearsed batches best predict their true classes."""
+    rows = Scored(*map(np.concatenate, zip(*batches, strict=True)))
+    trust = np.append(-3 - np.log(WINDOWS), 0)
+    scores = [batch.scores for batch in batches]
+    for _ in range(PASSES_PER_ROUND):
+        counts = [
+            Crowd.gather(batch.codes, batch.bins, latest).counts(batch.codes, batch.bins, latest)
+            for batch, latest in zip(batches, scores, strict=True)
+        ]
+        trust = minimize(
+            cross_entropy,
+            trust,
+            args=(rows, np.concatenate(counts, axis=1), right),
+            method="L-BFGS-B",
+            jac=True,
+            bounds=TRUST_BOUNDS,
+            options={"maxfun": 12},
+        ).x
+        scores = [revise(batch, count, trust) for batch, count in zip(batches, counts, strict=True)]
+    return trust
+
+
+def cross_entropy(
+    trust: np.ndarray, rows: Scored, counts: np.ndarray, right: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """Return the summed loss of the revised scores, and its slope in `trust`."""
+    parts = _evidence(rows, counts, trust)
+    evidence = parts.sum(axis=0)
+    scores = _with_evidence(rows, evidence)
+    loss = np.log1p(np.exp(scores, dtype=float).sum(axis=1)).sum() - scores[right].sum(dtype=float)
+    error = probabilities(scores) - right
+    shared = error.sum(axis=1) / (1 + evidence.sum(axis=1))
+    slopes = np.einsum("wrc,rc->wr", parts, error / (rows.prior + evidence) - shared[:, None])
+    return loss, np.append(slopes.sum(axis=1), slopes.sum(axis=0) @ rows.staleness).astype(float)
+
+
+def _evidence(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:
+    weights = np.exp(trust[:-1, None] + trust[-1] * rows.staleness).astype(counts.dtype)
+    # Trust is fitted on full batches, where the errors in single rows' predictions cancel.
+    others = counts[-1].sum(axis=1)
+    return counts * (weights * others / (others + HALF_TRUST_ROWS))[:, :, None]
+
+
+def _with_evidence(rows: Scored, evidence: np.ndarray) -> np.ndarray:
+    gain = (1 + evidence / rows.prior) / (1 + evidence.sum(axis=1, keepdims=True))
+    return rows.scores + np.log(gain)
 
 
 def _shares(scores: np.ndarray) -> np.ndarray:

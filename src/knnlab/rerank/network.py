@@ -39,14 +39,6 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
     return odds / (1 + odds.sum(axis=1, keepdims=True))
 
 
-def stack(features: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    """Broadcast features to (rows, candidates) and join them as a network's input."""
-    joined = np.empty((len(features), *shape), np.float32)
-    for target, feature in zip(joined, features, strict=True):
-        target[...] = feature
-    return joined
-
-
 @kernel
 def _apply(layer: np.ndarray, inputs: np.ndarray, floor: float, outputs: np.ndarray) -> None:
     for start in range(0, inputs.shape[1], BLOCK):

@@ -65,14 +65,14 @@ class Profiles:
             features.append(self.grid.bins(axis, context, self.centres, codes))
         return features
 
-    def popularity_features(self, time: np.ndarray, codes: np.ndarray) -> list[np.ndarray]:
-        """Return how busy the classes `codes` were, as near to `time` as the rows reach.
+    def popularity_features(self, moments: np.ndarray, codes: np.ndarray) -> list[np.ndarray]:
+        """Return how busy the classes `codes` were, as near to `moments` as the rows reach.
 
-        The first is the log of the class's rows, and the second the log of its recent rate.
+        The first is the log of the class's rows, the second the log of its recent rate, and the
+        last grows with the time from the rows to the moment.
         """
         bins = self.timeline.shape[1] - 1
-        moments = self.grid.moments(time)[:, None].clip(-TIME_BINS, 2 * TIME_BINS)
-        now = moments.clip(0, bins - 1).astype(np.intp)
+        now = moments[:, None].clip(0, bins - 1).astype(np.intp)
         starts = codes * np.intp(bins + 1)
         rates = []
         for window in RECENT_WINDOWS:
@@ -88,7 +88,7 @@ class Profiles:
             *rates,
             np.arcsinh(at - first),
             np.arcsinh(np.maximum(at - last, 0)),
-            np.log1p(np.abs(moments - now) / 3),
+            np.log1p(np.abs(moments[:, None] - now) / 3),
         ]
 
 

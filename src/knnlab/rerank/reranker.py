@@ -14,12 +14,11 @@ from knnlab.neighbors.votes import Ranking
 from knnlab.rerank import storage
 from knnlab.rerank.candidates import propose
 from knnlab.rerank.context import Context
-from knnlab.rerank.crowd import Crowd
-from knnlab.rerank.cuts import describe, rehearse
-from knnlab.rerank.grid import Grid
-from knnlab.rerank.lessons import learn_networks
-from knnlab.rerank.network import ABSENT, Network
+from knnlab.rerank.crowd import PASSES_PER_ROUND, Crowd, Scored, revise
+from knnlab.rerank.cuts import Sample
+from knnlab.rerank.description import describe
 from knnlab.rerank.profiles import Profiles
+from knnlab.rerank.scorer import Scorer
 from knnlab.rerank.settings import RerankSettings
 
 CHUNK_ROWS = 2_048
@@ -29,26 +28,25 @@ class Reranker:
     """A kNN with a second model. Its answers do not depend on the number of threads."""
 
     profiles: Profiles
-    networks: list[Network]  # for rows alone, then for each round of batch mode
+    scorer: Scorer
 
     def __init__(self, classifier: KNNClassifier, settings: RerankSettings) -> None:
         self.classifier = classifier
         self.settings = settings
 
     def fit(self, X: np.ndarray, codes: np.ndarray, context: Context) -> Self:
-        """Learn from scaled rows X, in any order, whose classes are numbered from 0 without gaps."""
+        """Learn from scaled rows X, in any order, with classes numbered from 0 without gaps."""
         if not len(X) == len(codes) == len(context):
             raise ValueError(f"Got {len(X)} rows, {len(codes)} codes and {len(context)} contexts.")
         if not np.bincount(codes).all():
             raise ValueError("Every class code from 0 to the largest must occur.")
         rng = np.random.default_rng(self.settings.seed)
-        grid = Grid.fit(codes, context, self.settings.periods)
-        self.networks = learn_networks(
-            rehearse(X, codes, context, grid, self.classifier, self.settings, rng),
-            self.settings.epochs,
-            rng,
+        sample = Sample.choose(X, codes, context, self.settings)
+        cuts = sample.cuts(self.classifier.n_neighbors, rng)
+        self.scorer = Scorer.learn(
+            [sample.rehearse(cut, self.classifier) for cut in cuts], self.settings.epochs, rng
         )
-        self.profiles = Profiles.fit(grid, codes, context, int(codes.max()) + 1)
+        self.profiles = Profiles.fit(sample.grid, codes, context, int(codes.max()) + 1)
         self.classifier = clone(self.classifier).fit(X, codes)
         return self
 
@@ -64,33 +62,20 @@ class Reranker:
         """Return each row's n best classes, with probabilities that sum to 1 over its candidates.
 
         With `batch_rounds` = 0 no row affects another. Otherwise the rows are one batch, from
-        which each class's current popularity is estimated that many times. The numbers passed
+        which each class's current popularity is estimated and refined. The numbers passed
         to `on_progress` add up to the number of rows.
         """
         self._check_query(X, context, n, batch_rounds)
-        codes = np.empty((len(X), self.settings.candidates), np.int32)
-        alone = np.empty(codes.shape, np.float32)
-        searcher = copy(self.classifier).set_params(n_jobs=1)
-
-        def score_alone(rows: np.ndarray) -> None:
-            candidates = propose(searcher, X[rows], self.settings)
-            scores = self.networks[0].score(describe(self.profiles, context[rows], candidates))
-            codes[rows], alone[rows] = (
-                candidates.codes,
-                np.where(candidates.codes < 0, ABSENT, scores),
-            )
-
-        chunks = self._chunks(context)
-        self._run(score_alone, chunks, on_progress)
-        scores = alone
-        for done in range(batch_rounds if len(X) else 0):
-            network = self.networks[min(done + 1, len(self.networks) - 1)]
-            scores = self._revise(network, context, codes, alone, scores, chunks)
-        return self._best(codes, scores, n, chunks)
+        order = self._nearby_order(context)
+        rows = self._score_alone(X, context, order, on_progress)
+        scores = rows.scores
+        for _ in range(batch_rounds * PASSES_PER_ROUND if len(X) else 0):
+            scores = self._score_in_batch(rows, scores)
+        return self._best(rows.codes, scores, n, order)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
-        return storage.pack(self.classifier, self.profiles, self.networks)
+        return storage.pack(self.classifier, self.profiles, self.scorer)
 
     @classmethod
     def from_arrays(
@@ -100,9 +85,9 @@ class Reranker:
         settings: RerankSettings,
     ) -> Self:
         """Return a fitted model that uses the arrays in place. Damaged ones raise ValueError."""
-        classifier, profiles, networks = storage.unpack(arrays, classifier_params)
+        classifier, profiles, scorer = storage.unpack(arrays, classifier_params)
         model = cls(classifier, settings)
-        model.profiles, model.networks = profiles, networks
+        model.profiles, model.scorer = profiles, scorer
         return model
 
     def _check_query(self, X: np.ndarray, context: Context, n: int, batch_rounds: int) -> None:
@@ -116,52 +101,60 @@ class Reranker:
         if n < 1 or batch_rounds < 0:
             raise ValueError(f"Need n >= 1 and batch_rounds >= 0, got {n} and {batch_rounds}.")
 
-    def _chunks(self, context: Context) -> list[np.ndarray]:
-        """Group nearby rows, which read the same parts of the index and the class tables."""
+    def _nearby_order(self, context: Context) -> np.ndarray:
+        """Put nearby rows together, as they read the same parts of the index and class tables."""
         cells = np.floor(context.position / (32 * self.profiles.grid.spread))
-        order = np.lexsort(cells.T) if cells.size else np.arange(len(context))
-        return [order[start : start + CHUNK_ROWS] for start in range(0, len(order), CHUNK_ROWS)]
+        return np.lexsort(cells.T) if cells.size else np.arange(len(context))
 
-    def _run(
+    def _in_chunks(
         self,
-        work: Callable[[np.ndarray], None],
-        chunks: list[np.ndarray],
+        work: Callable[[slice], None],
+        n_rows: int,
         on_progress: Callable[[int], object] | None = None,
     ) -> None:
+        chunks = [slice(at, min(at + CHUNK_ROWS, n_rows)) for at in range(0, n_rows, CHUNK_ROWS)]
         finished = in_threads(work, chunks, thread_count(self.classifier.n_jobs))
-        for _, rows in zip(finished, chunks, strict=True):
+        for _, chunk in zip(finished, chunks, strict=True):
             if on_progress:
-                on_progress(len(rows))
+                on_progress(chunk.stop - chunk.start)
 
-    def _revise(
+    def _score_alone(
         self,
-        network: Network,
+        X: np.ndarray,
         context: Context,
-        codes: np.ndarray,
-        alone: np.ndarray,
-        scores: np.ndarray,
-        chunks: list[np.ndarray],
-    ) -> np.ndarray:
-        crowd = Crowd.gather(self.profiles, context, codes, scores)
-        revised = np.empty_like(scores)
+        order: np.ndarray,
+        on_progress: Callable[[int], object] | None,
+    ) -> Scored:
+        scored = Scored.empty(len(X), self.settings.candidates)
+        searcher = copy(self.classifier).set_params(n_jobs=1)
 
-        def revise(rows: np.ndarray) -> None:
-            features, trust = crowd.describe(context[rows], codes[rows], alone[rows], scores[rows])
-            revised[rows] = alone[rows] + trust * network.score(features)
+        def score(chunk: slice) -> None:
+            candidates = propose(searcher, X[order[chunk]], self.settings)
+            rows = describe(self.profiles, context[order[chunk]], candidates)
+            for target, values in zip(scored, self.scorer.networks.score(rows), strict=True):
+                target[chunk] = values
 
-        self._run(revise, chunks)
+        self._in_chunks(score, len(X), on_progress)
+        return scored
+
+    def _score_in_batch(self, rows: Scored, scores: np.ndarray) -> np.ndarray:
+        crowd, revised = Crowd.gather(rows.codes, rows.bins, scores), np.empty_like(scores)
+
+        def score(chunk: slice) -> None:
+            counts = crowd.counts(rows.codes[chunk], rows.bins[chunk], scores[chunk])
+            revised[chunk] = revise(rows.take(chunk), counts, self.scorer.trust)
+
+        self._in_chunks(score, len(scores))
         return revised
 
-    def _best(
-        self, codes: np.ndarray, scores: np.ndarray, n: int, chunks: list[np.ndarray]
-    ) -> Ranking:
+    def _best(self, codes: np.ndarray, scores: np.ndarray, n: int, order: np.ndarray) -> Ranking:
         ranking = Ranking(np.full((len(codes), n), -1, np.int32), np.zeros((len(codes), n)))
 
-        def order(rows: np.ndarray) -> None:
-            shares = softmax(np.where(codes[rows] < 0, -np.inf, scores[rows].astype(float)), axis=1)
+        def sort(chunk: slice) -> None:
+            shares = softmax(np.where(codes[chunk] < 0, -np.inf, scores[chunk].astype(float)), 1)
             best = np.argsort(-shares, axis=1, kind="stable")[:, :n]
-            for target, values in zip(ranking, (codes[rows], shares), strict=True):
-                target[rows, : best.shape[1]] = np.take_along_axis(values, best, axis=1)
+            for target, values in zip(ranking, (codes[chunk], shares), strict=True):
+                target[order[chunk], : best.shape[1]] = np.take_along_axis(values, best, axis=1)
 
-        self._run(order, chunks)
+        self._in_chunks(sort, len(codes))
         return ranking

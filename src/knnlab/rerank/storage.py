@@ -9,41 +9,43 @@ import numpy as np
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.rerank.candidates import VOTE_FEATURES, Candidates
 from knnlab.rerank.context import Context
-from knnlab.rerank.crowd import Crowd
-from knnlab.rerank.cuts import describe
+from knnlab.rerank.crowd import WINDOWS
+from knnlab.rerank.description import FIT, POPULARITY, describe
 from knnlab.rerank.grid import ATTRIBUTE_BINS, TIME_BINS, Grid
-from knnlab.rerank.lessons import TRAINED_ROUNDS
 from knnlab.rerank.network import Network
 from knnlab.rerank.profiles import Profiles
+from knnlab.rerank.scorer import Networks, Scorer
 from knnlab.rerank.training import WIDTHS
 
 Arrays = Mapping[str, np.ndarray]
 
 
-def pack(
-    model: KNNClassifier, profiles: Profiles, networks: list[Network]
-) -> dict[str, np.ndarray]:
+def pack(model: KNNClassifier, profiles: Profiles, scorer: Scorer) -> dict[str, np.ndarray]:
     """Return the arrays, under names that can serve as file names."""
     parts: dict[str, Arrays] = {
         "knn": model.to_arrays(),
         "grid": vars(profiles.grid),
         "class": {name: getattr(profiles, name) for name in ("centres", "traits", "timeline")},
         "lift": {str(axis): table for axis, table in enumerate(profiles.lifts)},
-        **{f"network{index}": vars(network) for index, network in enumerate(networks)},
+        "batch": {"trust": scorer.trust},
+        **{name: vars(network) for name, network in scorer.networks._asdict().items()},
     }
     return {f"{part}_{name}": array for part in parts for name, array in parts[part].items()}
 
 
-def unpack(
-    arrays: Arrays, params: Mapping[str, Any]
-) -> tuple[KNNClassifier, Profiles, list[Network]]:
+def unpack(arrays: Arrays, params: Mapping[str, Any]) -> tuple[KNNClassifier, Profiles, Scorer]:
     """Undo `pack`, raising ValueError where an array is missing or does not fit the others."""
     own = {name.removeprefix("knn_"): arrays[name] for name in arrays if name.startswith("knn_")}
     model = KNNClassifier.from_arrays(own, **params)
     profiles = _profiles(arrays, _grid(arrays), len(model.classes_))
-    alone, in_batch = _feature_counts(profiles)
-    inputs = [alone] + [in_batch] * TRAINED_ROUNDS
-    return model, profiles, [_network(arrays, index, count) for index, count in enumerate(inputs)]
+    features = _example_features(profiles)
+    networks = Networks(
+        _network(arrays, "fit", len(features[FIT])),
+        _network(arrays, "popularity", len(features[POPULARITY])),
+        _network(arrays, "direct", len(features)),
+    )
+    trust = _checked(arrays, "batch_trust", np.float64, len(WINDOWS) + 1)
+    return model, profiles, Scorer(networks, trust)
 
 
 def _checked(arrays: Arrays, name: str, dtype: type, *shape: int | None) -> np.ndarray:
@@ -84,22 +86,20 @@ def _profiles(arrays: Arrays, grid: Grid, classes: int) -> Profiles:
     )
 
 
-def _feature_counts(profiles: Profiles) -> tuple[int, int]:
-    """Describe one made-up row, to learn how many inputs each kind of network must have."""
+def _example_features(profiles: Profiles) -> np.ndarray:
+    """Describe one made-up row, to learn how many inputs each network must have."""
     grid = profiles.grid
     context = Context(grid.span[:1], profiles.centres[:1], grid.edges[None, :, 0])
-    codes, scores = np.zeros((1, 1), np.int32), np.zeros((1, 1), np.float32)
-    alone = describe(profiles, context, Candidates(codes, np.zeros((VOTE_FEATURES, 1, 1))))
-    crowd = Crowd.gather(profiles, context, codes, scores)
-    return len(alone), len(crowd.describe(context, codes, scores, scores)[0])
+    candidates = Candidates(np.zeros((1, 1), np.int32), np.zeros((VOTE_FEATURES, 1, 1)))
+    return describe(profiles, context, candidates).features
 
 
-def _network(arrays: Arrays, index: int, inputs: int) -> Network:
+def _network(arrays: Arrays, name: str, inputs: int) -> Network:
     wide, narrow = WIDTHS
     shapes = ((2, inputs), (wide, inputs + 1), (narrow, wide + 1), (1, narrow + 1))
     return Network(
         *(
-            _checked(arrays, f"network{index}_{field.name}", np.float32, *shape)
+            _checked(arrays, f"{name}_{field.name}", np.float32, *shape)
             for field, shape in zip(fields(Network), shapes, strict=True)
         )
     )

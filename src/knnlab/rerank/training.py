@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnlab.rerank.network import Network, probabilities
+from knnlab.rerank.network import ABSENT, Network, probabilities
 
 WIDTHS = (32, 16)
 STEP_ROWS = 128
@@ -15,11 +15,10 @@ DECAY = 0.2
 
 
 class Examples(NamedTuple):
-    """Rows to learn from. A candidate's score is `base + gate * network(features)`."""
+    """Rows to learn from. A candidate's score is `base + network(features)`."""
 
     features: np.ndarray  # float32 (features, rows, candidates)
-    base: np.ndarray  # float32 (rows, candidates)
-    gate: np.ndarray  # float32 (rows, candidates); 0 in empty slots
+    base: np.ndarray  # float32 (rows, candidates); ABSENT in empty slots
     right: np.ndarray  # bool (rows, candidates); all False where the true class is not among them
 
 
@@ -54,8 +53,8 @@ def gradients(layers: list[np.ndarray], examples: Examples) -> list[np.ndarray]:
         outputs = layer[:, :-1] @ inputs[-1]
         outputs += layer[:, -1:]
         inputs.append(outputs if layer is layers[-1] else np.maximum(outputs, 0, out=outputs))
-    scores = examples.base + examples.gate * inputs.pop().reshape(examples.base.shape)
-    error = ((probabilities(scores) - examples.right) * examples.gate).reshape(1, -1)
+    scores = examples.base + inputs.pop().reshape(examples.base.shape)
+    error = (probabilities(scores) - examples.right).reshape(1, -1)
     slopes = []
     for layer, values in zip(layers[::-1], inputs[::-1], strict=True):
         slopes.append(np.column_stack([error @ values.T, error.sum(axis=1)]))
@@ -73,14 +72,14 @@ def _shuffled_steps(parts: list[Examples], rng: np.random.Generator) -> list[Exa
     for step in range(count):
         picks = [(part, order[step::count]) for part, order in zip(parts, orders, strict=True)]
         features = np.concatenate([part.features.take(rows, axis=1) for part, rows in picks], 1)
-        rest = (np.concatenate([part[field][rows] for part, rows in picks]) for field in (1, 2, 3))
+        rest = (np.concatenate([part[field][rows] for part, rows in picks]) for field in (1, 2))
         steps.append(Examples(features, *rest))
     return steps
 
 
 def _standardise(steps: list[Examples]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Standardise the features in place; return their former bounds, mean and scale."""
-    sample = np.hstack([step.features[:, step.base > -50] for step in steps[:100]])
+    sample = np.hstack([step.features[:, step.base > ABSENT] for step in steps[:100]])
     bounds = np.stack([sample.min(axis=1), sample.max(axis=1)])
     mean, scale = sample.mean(axis=1), sample.std(axis=1) + np.float32(0.01)
     for features, *_ in steps:
