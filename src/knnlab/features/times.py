@@ -14,8 +14,8 @@ _DATE_FIELDS = {
     "year": "year",
     "month": "month",
     "day": "day",
-    "weekday": "dayofweek",
-    "day_of_year": "dayofyear",
+    "weekday": "day_of_week",
+    "day_of_year": "day_of_year",
 }
 _MOST_DAYS = 2_900_000  # up to the year 9999
 
