@@ -2,21 +2,32 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export DVC_NO_ANALYTICS := 1
+# Every stage is a process, and would otherwise compile its libraries as it starts.
+export UV_COMPILE_BYTECODE ?= 1
+
+PIP := .venv/bin/python -m pip
+PINNED := --quiet --constraint constraints.txt
 
 .PHONY: install run test lint
 
 install: .venv/installed
 
 # Made anew after the folder has moved, because a virtual environment holds absolute paths.
-ifneq ($(shell cat .venv/installed 2>/dev/null),$(CURDIR))
+MADE_IN := $(shell cat .venv/installed 2>/dev/null)
+ifneq ($(MADE_IN),$(CURDIR))
 .PHONY: .venv/installed
-CLEAR := --clear
+CLEAR := $(if $(MADE_IN),--clear)
 endif
 
+# uv is much faster than pip, but ignores pip's settings: with a mirror, or if uv fails, pip installs.
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 13) else "Python 3.11 to 3.13 is needed: make PYTHON=python3.13")'
 	$(PYTHON) -m venv $(CLEAR) .venv
-	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@echo "Installing the libraries into .venv"
+	@! $(PIP) config list | grep -Eq '\.(index-url|no-index|proxy)=' \
+		&& $(PIP) install $(PINNED) uv \
+		&& .venv/bin/uv pip install $(PINNED) --python .venv --reinstall-package knnlab --editable '.[dev]' \
+		|| { $(PIP) uninstall --quiet --quiet --yes knnlab; $(PIP) install $(PINNED) --editable '.[dev]'; }
 	@pwd -P > $@
 
 # DVC needs a git repository, which an unpacked archive lacks.
@@ -34,3 +45,5 @@ lint: install
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy src
+
+-include dev.mk

@@ -77,6 +77,12 @@ def test_events_order_rows_and_births_do_not(profile):
     assert profile({"joined": DAYS[SHUFFLED], "ordered": DAYS}).order == "ordered"
 
 
+def test_clocks_order_rows_and_durations_do_not(profile):
+    assert profile({"created_at": 1_600_000_000_000 + SHUFFLED * 977}).order == "created_at"
+    assert profile({"time": SHUFFLED * 6_001}).order == "time"
+    assert profile({"time": SHUFFLED * 3, "response_time": SHUFFLED * 6_001}).order is None
+
+
 def test_settled_format_reads_a_later_single_row(profile, tmp_path):
     found = profile({"x": ROWS / 4, "day": DAYS}, sep=";", decimal=",", date_format="%d.%m.%Y")
     (tmp_path / "one.csv").write_text("x;day\n1,234;03.04.2021\n")

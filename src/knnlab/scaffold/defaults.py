@@ -33,8 +33,9 @@ def choose_objective(sizes: np.ndarray) -> Choice:
 
 
 def choose_votes(sizes: np.ndarray, objective: str) -> dict[str, Choice]:
-    k = max(1, min(USUAL_K, int(np.median(sizes)), math.isqrt(sizes.sum())))
-    reason = "a usual start" if k == USUAL_K else "the classes have few rows"
+    typical_class = int(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
+    k = min(USUAL_K, typical_class, math.isqrt(sizes.sum()))
+    reason = "a usual start" if k == USUAL_K else "there are few rows to vote"
     choices = {"model.k": Choice(k, f"{reason}; `knnlab tune` finds a better one")}
     # Balancing would let a class of a few rows outvote all that lies around them.
     if objective == "balanced_accuracy" and sizes.min() >= 2 * USUAL_K:

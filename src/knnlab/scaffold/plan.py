@@ -157,11 +157,9 @@ def _unusable(table: Table) -> Iterator[tuple[str, Choice]]:
     time, group = table.source.layout.time, table.source.layout.group
     if time and (gaps := int(table.frame[time].isna().sum())):
         yield "data.time", Choice(None, f"{time!r} is empty in {gaps:,} rows, so cannot order them")
-    if group and _renames_label(table, group, np.arange(len(table.frame))):
-        yield (
-            "data.group",
-            Choice(None, f"{group!r} renames the label; it would hide whole classes"),
-        )
+    for key, name in (("data.time", time), ("data.group", group)):
+        if name and _renames_label(table, name, np.arange(len(table.frame))):
+            yield key, Choice(None, f"{name!r} renames the label, so would split off whole classes")
 
 
 def _renames_label(table: Table, name: str, rows: np.ndarray) -> bool:

@@ -45,6 +45,7 @@ def create(root: Path, files: Mapping[str, bytes], data: Path, data_path: str) -
             with (root / path).open("xb") as file:
                 file.write(content)
         if not _is_same_file(data, root / data_path):
+            (root / data_path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(data, root / data_path)
         if not (root / ".git").exists():
             _run(root, "git", "init", "--quiet")

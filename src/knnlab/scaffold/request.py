@@ -32,7 +32,8 @@ class Request:
 
 
 def read_request(overrides: Sequence[str]) -> Request:
-    columns, settings = {}, {}
+    columns: dict[str, ColumnKind] = {}
+    settings: dict[str, Choice] = {}
     for line in overrides:
         # Hydra's grammar has no room for a column's name, which may be any text.
         if line.lstrip("+").startswith(_COLUMN) and "=" in line:
