@@ -1,0 +1,43 @@
+import pytest
+
+from knnlab.comparison.terminal import print_boards
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    def show(compared, most=None, columns=80):
+        monkeypatch.setenv("COLUMNS", str(columns))
+        print_boards(compared, "accuracy", most)
+        return capsys.readouterr().out
+
+    return show
+
+
+def test_many_long_parameters_wrap_within_eighty_columns(logged, sort, printed):
+    runs = [
+        logged(k=k, params={"model.weights": weights, "features.columns": f'["{weights * 9}"]'})
+        for k, weights in enumerate(["epanechnikov", "uniform"], 1)
+    ]
+    text = printed(sort(*runs))
+    assert all(len(line) <= 80 and line == line.rstrip() for line in text.splitlines())
+    assert "uniform" * 9 in "".join(text.split())
+    assert "0.9000  0.8000  0.750-0.850" in text
+
+
+def test_a_narrow_terminal_cuts_no_score(logged, sort, printed):
+    assert "0.9000  0.8000  0.750-0.850" in printed(sort(logged(), logged(k=4)), columns=30)
+
+
+def test_names_are_neither_markup_nor_escape_codes(logged, sort, printed):
+    tags = {"data.file": "[/b]:smile:\x1b[2J.csv", "mlflow.note.content": r"\[red\]a\_b"}
+    text = printed(sort(logged(tags=tags), logged(0.5, params={"scaler": "[bold]x[/]"})))
+    assert r"[/b]:smile:\x1b[2J.csv, 1,000 rows" in text
+    assert "[bold]x[/]" in text
+    assert "Note on #1: [red]a_b" in text
+    assert "\x1b" not in text
+
+
+def test_lines_left_out_are_counted(logged, sort, printed):
+    runs = [logged(k=k, split=split) for k in range(1, 6) for split in ("head", "random")]
+    text = printed(sort(*runs), most=2)
+    assert text.count("And 3 more") == text.count("table.csv, 1,000 rows") == 3

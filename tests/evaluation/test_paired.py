@@ -1,0 +1,95 @@
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from knnlab.evaluation.paired import RISK, PairedTest, Validation, sign_test
+
+
+@pytest.fixture
+def noise(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    return import_module("noise")
+
+
+def answers(wrong=(), rows=200, units=None, true=None):
+    true = np.arange(rows) % 4 if true is None else true
+    top = (true[:, None] + np.arange(3)) % (true.max() + 1)
+    top[list(wrong)] = top[list(wrong)][:, [1, 0, 2]]
+    return Validation(true, top, np.arange(len(true)) if units is None else units)
+
+
+def words(best, *rivals, objective="accuracy"):
+    test = PairedTest([best], objective)
+    return [verdict.word for verdict in test.verdicts(rival and [rival] for rival in rivals)]
+
+
+@pytest.mark.parametrize("scene", [1, 3])
+def test_among_sixty_equally_good_runs_one_is_rarely_called_worse(noise, scene):
+    rates = noise.false_alarms(noise.SCENES[scene], sweeps=150)
+    assert rates["per run"] <= rates["any of 60"] <= RISK
+    assert rates["uncorrected, per run"] > 0.2
+    assert rates["uncorrected, any of 60"] > 0.9
+
+
+def test_a_truly_worse_run_among_sixty_is_found(noise):
+    assert noise.detection(noise.SCENES[2], gap=0.05, sweeps=40) > 0.9
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(1, 0), (9, 2), (30, 29), (5200, 4900)])
+def test_gaps_of_one_size_give_mcnemars_exact_test(wins, losses):
+    gaps = np.repeat([0.01, -0.01, 0], [wins, losses, 50])
+    exact = binomtest(wins, wins + losses, alternative="greater").pvalue
+    assert sign_test(gaps) == pytest.approx(exact)
+
+
+def test_gaps_of_several_sizes_agree_with_flipping_their_signs():
+    random = np.random.default_rng(0)
+    gaps = random.choice([1, 1 / 2, 1 / 3, 1 / 6], 400) * np.repeat([1, -1], [222, 178])
+    flipped = random.choice([1, -1], (20_000, 400)) @ gaps
+    assert sign_test(gaps) == pytest.approx((flipped >= gaps.sum()).mean(), rel=0.25)
+
+
+def test_the_rows_of_a_unit_are_one_draw():
+    assert words(answers(), answers(range(20))) == ["worse"]
+    units = np.arange(200) // 10
+    assert words(answers(units=units), answers(range(20), units=units)) == ["noise"]
+
+
+def test_a_row_is_one_draw_however_many_seeds_it_validates():
+    test = PairedTest([answers()] * 5, "accuracy")
+    assert test.p_value([answers(range(3))] * 5) == pytest.approx(1 / 8)
+
+
+@pytest.mark.parametrize("objective", ["balanced_accuracy", "f1_macro"])
+def test_one_row_of_a_rare_class_is_no_proof(objective):
+    true = np.append(np.arange(500) % 3, 3)
+    assert words(answers(true=true), answers([500], true=true), objective=objective) == ["noise"]
+    many = answers(range(60), true=true)
+    assert words(answers(true=true), many, objective=objective) == ["worse"]
+
+
+def test_more_rivals_need_a_clearer_gap_but_copies_do_not_count():
+    best, worse = answers(), answers(range(8))
+    assert (
+        words(best, worse, *[best] * 50, *[worse] * 50)
+        == ["worse"] + ["same"] * 50 + ["worse"] * 50
+    )
+    assert words(best, worse, *(answers([row]) for row in range(50)))[0] == "noise"
+
+
+def test_later_guesses_count_only_for_map_at_3():
+    best, rival = answers(range(40)), answers(range(40))
+    rival.top[:, 1] = -1
+    assert words(best, rival) == ["same"]
+    assert words(best, rival, objective="map_at_3") == ["worse"]
+
+
+def test_lost_answers_and_answers_on_other_rows_get_no_verdict():
+    assert words(answers(), None, answers(rows=100)) == ["unknown", "unknown"]
+
+
+def test_a_small_gap_shows_on_many_rows():
+    assert words(answers(rows=100_000), answers(range(30), rows=100_000)) == ["worse"]
