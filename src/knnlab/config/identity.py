@@ -21,9 +21,8 @@ _LIBRARIES = {
     "train": ("numba", "scikit-learn", "scipy"),
 }
 # Runners import every stage, so their imports are not followed; _HELPERS lists the rest of them.
-_RUNNERS = ("stages/pipeline.py", "stages/trial.py")
+_RUNNERS = ("stages/pipeline.py", "stages/trial.py", "stages/describe.py")
 _HELPERS = {
-    "featurize": ("stages/describe.py",),
     "train": ("stages/searches.py", "model/files.py", "model/examples.py"),
 }
 

@@ -62,5 +62,5 @@ class Project:
 
     def make_importable(self) -> None:
         """Let the config name the project's own feature steps and classifiers."""
-        if str(self.src) not in sys.path:
+        if self.src.is_dir() and str(self.src) not in sys.path:
             sys.path.insert(0, str(self.src))

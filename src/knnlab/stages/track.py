@@ -9,10 +9,15 @@ from knnlab.evaluation.result import Result
 from knnlab.stages.pipeline import Pipeline
 from knnlab.stages.records import base_record, log_result_files, mlflow_experiment, result_record
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import close_abandoned, discard, log_folder, new_run
+from knnlab.tracking.runs import (
+    close_abandoned,
+    log_folder,
+    log_once,
+    make_current,
+    new_run,
+    sole_finished,
+)
 from knnlab.tracking.store import Run, Store, open_store
-
-CURRENT_TAG = "current"
 
 
 def track(project: Project) -> None:
@@ -23,19 +28,15 @@ def track(project: Project) -> None:
         for experiment in pipeline_sections(project):
             run = _run_of(store, Pipeline.open(project, experiment))
             if workspace == project.root.resolve():
-                _make_current(store, run, experiment)
+                make_current(store, run, {"experiment": experiment})
 
 
 def _run_of(store: Store, pipeline: Pipeline) -> Run:
-    result = pipeline.result()
-    experiment_id = store.experiment_id(mlflow_experiment(pipeline.project, pipeline.config))
+    result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
     same = {"kind": "pipeline", "fingerprint": result.facts.fingerprint}
-    runs = store.runs(same, experiment_ids=[experiment_id])
-    finished = [run for run in runs if run.info.status == "FINISHED"]
-    for run in runs:
-        if run.info.status in ("KILLED", "FAILED"):
-            discard(store, run)  # an earlier attempt at logging this very result
-    return finished[-1] if finished else _log(store, pipeline, result)
+    return sole_finished(store, experiment, same) or log_once(
+        store, experiment, same, lambda: _log(store, pipeline, result)
+    )
 
 
 def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
@@ -60,11 +61,3 @@ def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
             log_model(store, run, model)
     print(f"Logged {base.name} to the MLflow experiment {base.experiment}.")
     return run
-
-
-def _make_current(store: Store, run: Run, experiment: str) -> None:
-    tagged = {r.info.run_id for r in store.runs({"experiment": experiment, CURRENT_TAG: "true"})}
-    for run_id in tagged - {run.info.run_id}:
-        store.client.delete_tag(run_id, CURRENT_TAG)
-    if run.info.run_id not in tagged:
-        store.client.set_tag(run.info.run_id, CURRENT_TAG, "true")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote
 
-from knnlab.errors import hide_secrets
+from knnlab.errors import UserError, hide_secrets
 
 ARTIFACTS = "mlartifacts"
 _SQLITE = "sqlite:///"
@@ -26,6 +26,12 @@ class Location:
         if uri.startswith(_SQLITE):
             # Absolute, so that the store is the same from every folder.
             uri = sqlite_uri(root / unquote(uri.removeprefix(_SQLITE)))
+        elif "@" in uri and not re.fullmatch(r"[\w+]+://[^/?#@\[\]\\\s]*@[^@]*", uri):
+            # Part of the password would pass for the host, and be shown and looked up.
+            raise UserError(
+                "MLFLOW_TRACKING_URI must read scheme://user:password@host. Percent-encode "
+                "special characters in the user and password: %40 for @, %2F for /, %23 for #."
+            )
         return cls(root, uri)
 
     @property
@@ -61,8 +67,9 @@ def default_port() -> int:
     return int(os.environ.get("MLFLOW_PORT") or 5000)
 
 
-def runs_link(ui: str, experiment_id: str) -> str:
-    return f"{ui}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+def runs_link(ui: str, experiment_id: str, view: str | None = None) -> str:
+    link = f"{ui}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    return f"{link}&viewStateShareKey={view}" if view else link
 
 
 def comparison_link(ui: str, run_ids: Sequence[str], experiment_ids: Sequence[str]) -> str:
