@@ -1,0 +1,59 @@
+"""What the whole-command benchmarks share: a throwaway project, and timing a process."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any, NamedTuple
+
+import yaml
+
+REPOSITORY = Path(__file__).parents[1]
+ENVIRONMENT = {name: value for name, value in os.environ.items() if "MLFLOW" not in name} | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "DVC_NO_ANALYTICS": "1",
+}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # the peak resident memory of the largest process
+
+
+@contextmanager
+def project(experiments: Mapping[str, Any]) -> Iterator[Path]:
+    with TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        for folder in ("conf", "data/samples"):
+            shutil.copytree(REPOSITORY / folder, root / folder)
+        (root / ".dvc").mkdir()
+        for file in ("dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
+            shutil.copyfile(REPOSITORY / file, root / file)
+        set_params(root, experiments)
+        measure(root, "git", "init")
+        yield root
+
+
+def set_params(root: Path, experiments: Mapping[str, Any]) -> None:
+    (root / "params.yaml").write_text(yaml.safe_dump({"experiments": dict(experiments)}))
+
+
+def measure(root: Path, *command: object) -> Cost:
+    with TemporaryFile() as log:
+        start = time.perf_counter()
+        words = [str(word) for word in command]
+        process = subprocess.Popen(words, cwd=root, env=ENVIRONMENT, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        if status:
+            log.seek(0)
+            sys.exit(f"{' '.join(words)} failed:\n{log.read().decode()[-3000:]}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9)
