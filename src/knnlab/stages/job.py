@@ -17,9 +17,18 @@ from knnlab.evaluation.result import METRICS_FILE, Result
 from knnlab.stages.describe import data_name, score_report
 from knnlab.stages.records import base_record, log_result_files, mlflow_experiment, result_record
 from knnlab.stages.trial import Trial
+from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import PARENT_TAG, Record, close_abandoned, discard, new_run
-from knnlab.tracking.store import Run, Store, StoreError, open_store
+from knnlab.tracking.runs import (
+    PARENT_TAG,
+    Record,
+    close_abandoned,
+    discard_unfinished,
+    log_once,
+    new_run,
+    sole_finished,
+)
+from knnlab.tracking.store import Run, Store, open_store
 
 
 class SweepStopped(BaseException):
@@ -42,6 +51,8 @@ class SingleJob:
                 _log_failure(store, base, config, _reason(error, folder))
                 raise
             print(f"{score_report(self.project, config, result)}\n  Files: {folder}", flush=True)
+            same = {"kind": "run", "fingerprint": trial.fingerprint}
+            discard_unfinished(store, base.experiment, same)
             _log_result(store, base, trial, result)
 
 
@@ -58,6 +69,7 @@ class TrialReport:
     run_id: str
     experiment_id: str
     metrics: Mapping[str, float]
+    summary: str
     error: str | None = None
 
 
@@ -70,46 +82,57 @@ class SweepJob:
     parent_id: str
     plan: tuple[PlannedTrial, ...]
     ks: frozenset[int]
+    quiet: bool = False  # for workers whose output nobody sees
 
     def __call__(self, job: DictConfig) -> TrialReport:
         hydra = HydraConfig.get()
         config, planned = checked(job), self.plan[hydra.job.num]
         try:
             with open_store(self.location) as store:
-                report, line = self._run(store, config, planned, Path(hydra.runtime.output_dir))
+                report = self._run(store, config, planned, Path(hydra.runtime.output_dir))
         except StoreError as error:
             raise SweepStopped(str(error)) from None
-        print(f"[{hydra.job.num + 1}/{len(self.plan)}] {planned.name}: {line}", flush=True)
+        if not self.quiet:
+            self.announce(hydra.job.num, report.summary)
         return report
+
+    def announce(self, number: int, summary: str) -> None:
+        print(f"[{number + 1}/{len(self.plan)}] {self.plan[number].name}: {summary}", flush=True)
 
     def _run(
         self, store: Store, config: Config, planned: PlannedTrial, folder: Path
-    ) -> tuple[TrialReport, str]:
+    ) -> TrialReport:
         tags = {PARENT_TAG: self.parent_id, "trial": planned.key}
-        experiment_id = store.experiment_id(mlflow_experiment(self.project, config))
-        earlier = store.runs(tags, experiment_ids=[experiment_id])
-        if done := next((run for run in earlier if run.info.status == "FINISHED"), None):
+        experiment = mlflow_experiment(self.project, config)
+        if done := sole_finished(store, experiment, tags):
             if not Trial(self.project, config).kept_result(folder):
                 scores = {n: v for n, v in done.data.metrics.items() if "/" not in n}
                 (folder / METRICS_FILE).write_text(json.dumps(scores, indent=2) + "\n")
-            return TrialReport(done.info.run_id, experiment_id, done.data.metrics), "done before"
-        for attempt in earlier:
-            discard(store, attempt)
+            return _report(done, done.data.metrics, "done before")
         base = replace(base_record(self.project, config, "trial", tags), name=planned.name)
         try:
             trial = Trial(self.project, config, self.ks)
+            if trial.search_key != planned.search_key:
+                raise UserError("The data or code changed after the sweep began. Run it again.")
             result = trial.result(folder)
         except Exception as error:
+            discard_unfinished(store, experiment, tags)
             reason = _reason(error, folder)
             run = _log_failure(store, base, config, reason)
-            return TrialReport(run.info.run_id, experiment_id, {}, reason), f"FAILED. {reason}"
-        run, metrics = _log_result(store, base, trial, result), result.metrics
-        line = (
-            f"validation {config.objective} {metrics[f'val_{config.objective}']:.4f}, test "
-            f"{metrics[config.objective]:.4f} "
+            return _report(run, {}, f"FAILED. {reason}", reason)
+        run = log_once(store, experiment, tags, lambda: _log_result(store, base, trial, result))
+        summary = (
+            f"validation {config.objective} {result.metrics[f'val_{config.objective}']:.4f}, test "
+            f"{result.metrics[config.objective]:.4f} "
             f"({data_name(self.project, config, result.facts.source.rows)})"
         )
-        return TrialReport(run.info.run_id, experiment_id, metrics), line
+        return _report(run, result.metrics, summary)
+
+
+def _report(
+    run: Run, metrics: Mapping[str, float], summary: str, error: str | None = None
+) -> TrialReport:
+    return TrialReport(run.info.run_id, run.info.experiment_id, metrics, summary, error)
 
 
 def _log_result(store: Store, base: Record, trial: Trial, result: Result) -> Run:

@@ -1,28 +1,32 @@
 """A sweep: one parent run, and a Hydra job per trial through the configured launcher."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Protocol, runtime_checkable
 
 import pandas as pd
 from filelock import FileLock
 from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
+from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.project import Project
-from knnlab.config.schema import NeighborModel
+from knnlab.config.schema import Config, NeighborModel
 from knnlab.errors import UserError
 from knnlab.stages.job import SweepJob, SweepStopped, TrialReport
 from knnlab.stages.plan import Plan, plan_sweep
 from knnlab.stages.records import base_record
+from knnlab.tracking.failures import SECRET_VARIABLES, StoreError
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import close_abandoned, ending, log_folder, resume_run, start_run
-from knnlab.tracking.store import Run, Store, StoreError, open_store
+from knnlab.tracking.store import Run, Store, open_store
 
 _MOST_CURVES = 24
 
@@ -38,27 +42,49 @@ class SweepReport:
         return [trial for trial in self.trials if trial.error]
 
 
+@runtime_checkable
+class RemoteLauncher(Protocol):
+    def connected(self, configs: Sequence[Config]) -> AbstractContextManager[None]:
+        """Reach the workers, and refuse them if they cannot run these configs."""
+
+
 def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
     loader = ProjectLoader(project)
     master = loader.load_configuration(CONFIG_NAME, list(overrides), RunMode.MULTIRUN)
     master.hydra.mode = RunMode.MULTIRUN
+    _refuse_written_credentials(master)
     plan = plan_sweep(project, loader, _sweep_arguments(master))
     folder = Path(master.hydra.sweep.dir)
     folder.mkdir(parents=True, exist_ok=True)
     OmegaConf.save(master, folder / "multirun.yaml")
     location = Location.of(project.root)
-    # The same sweep, started twice, runs once.
-    with FileLock(project.scratch / f"sweep-{plan.key}.lock"), open_store(location) as store:
+    ks = frozenset(c.model.k for c in plan.configs if isinstance(c.model, NeighborModel))
+    job = SweepJob(project, location, "", plan.trials, ks)
+    context = HydraContext(config_loader=loader, callbacks=Callbacks(master))
+    launcher = Plugins.instance().instantiate_launcher(context, job, master)
+    with (
+        FileLock(project.scratch / f"sweep-{plan.key}.lock"),  # started twice, a sweep runs once
+        launcher.connected(plan.configs) if isinstance(launcher, RemoteLauncher) else nullcontext(),
+        open_store(location) as store,
+    ):
         close_abandoned(store)
         parent = _parent(store, project, plan)
-        ks = frozenset(c.model.k for c in plan.configs if isinstance(c.model, NeighborModel))
-        job = SweepJob(project, location, parent.info.run_id, plan.trials, ks)
+        job = replace(job, parent_id=parent.info.run_id)
         with ending(store, parent.info.run_id):
-            report = SweepReport(job.parent_id, folder, _launch(job, loader, master))
+            report = SweepReport(job.parent_id, folder, _launch(launcher, job, context, master))
             _log_curves(store, parent, plan, report)
         with store.writing():
             store.client.set_terminated(job.parent_id, "FAILED" if report.failures else "FINISHED")
     return report
+
+
+def _refuse_written_credentials(master: DictConfig) -> None:
+    passed_on = {*master.hydra.job.env_copy, *master.hydra.job.env_set}
+    for name in passed_on & {"MLFLOW_TRACKING_URI", *SECRET_VARIABLES}:
+        raise UserError(
+            f"Hydra would write {name} into every job's folder. Take it out of hydra.job.env_copy "
+            "and env_set, and set it in the workers' own environment."
+        )
 
 
 def _sweep_arguments(master: DictConfig) -> list[str]:
@@ -83,18 +109,16 @@ def _parent(store: Store, project: Project, plan: Plan) -> Run:
     return start_run(store, replace(record, name=name, params=values))
 
 
-def _launch(job: SweepJob, loader: ProjectLoader, master: DictConfig) -> list[TrialReport]:
-    callbacks = Callbacks(master)
-    context = HydraContext(config_loader=loader, callbacks=callbacks)
-    callbacks.on_multirun_start(config=master, config_name=CONFIG_NAME)
-    launcher = Plugins.instance().instantiate_launcher(
-        hydra_context=context, task_function=job, config=master
-    )
+def _launch(
+    launcher: Launcher, job: SweepJob, context: HydraContext, master: DictConfig
+) -> list[TrialReport]:
+    context.callbacks.on_multirun_start(config=master, config_name=CONFIG_NAME)
+    launcher.setup(hydra_context=context, task_function=job, config=master)
     try:
         returns = launcher.launch([trial.overrides for trial in job.plan], initial_job_idx=0)
     except SweepStopped as stop:
         raise StoreError(str(stop)) from None
-    callbacks.on_multirun_end(config=master, config_name=CONFIG_NAME)
+    context.callbacks.on_multirun_end(config=master, config_name=CONFIG_NAME)
     return [returned.return_value for returned in returns]
 
 

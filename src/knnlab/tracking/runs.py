@@ -3,19 +3,23 @@
 import os
 import socket
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
 
+from knnlab.tracking.failures import StoreError, timed_out
 from knnlab.tracking.store import Store
 
 PARENT_TAG = "mlflow.parentRunId"
+CURRENT_TAG = "current"
 _OWNER_TAG = "knnlab.process"
 _LONGEST_PARAM, _LONGEST_TAG = 6000, 5000
+_MOST_ROUNDS = 10  # of giving way to another machine that changes the same runs
 
 
 @dataclass(frozen=True)
@@ -68,9 +72,10 @@ def ending(store: Store, run_id: str) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        with suppress(Exception), store.writing():  # the store itself may be what failed
-            killed = isinstance(error, KeyboardInterrupt)
-            store.client.set_terminated(run_id, "KILLED" if killed else "FAILED")
+        if not timed_out(error):  # do not wait twice for a silent server; a later command marks it
+            with suppress(Exception), store.writing():  # the store itself may be what failed
+                killed = isinstance(error, KeyboardInterrupt)
+                store.client.set_terminated(run_id, "KILLED" if killed else "FAILED")
         raise
 
 
@@ -80,10 +85,59 @@ def log_folder(store: Store, run: Run, folder: Path, inside: str | None = None) 
 
 def discard(store: Store, run: Run) -> None:
     """Move a run to MLflow's bin, from which it can still be restored."""
-    with store.writing():
+    with store.writing(), _unless_removed():
         if run.info.status == "RUNNING":
             store.client.set_terminated(run.info.run_id, "KILLED")
         store.client.delete_run(run.info.run_id)
+
+
+def discard_unfinished(store: Store, experiment: str, same: Mapping[str, str]) -> None:
+    """Discard the attempts with these tags that have failed or been killed."""
+    for run in store.runs(same, experiment_ids=[store.experiment_id(experiment)]):
+        if run.info.status in ("FAILED", "KILLED"):
+            discard(store, run)
+
+
+def sole_finished(store: Store, experiment: str, same: Mapping[str, str]) -> Run | None:
+    """The first run with these tags to have finished, if any. Its other attempts are discarded."""
+    experiment_ids = [store.experiment_id(experiment)]
+    while True:
+        runs = store.runs(same, experiment_ids=experiment_ids)
+        finished = [run for run in runs if run.info.status == "FINISHED"]
+        if not finished or len(runs) == 1:
+            return next(iter(finished), None)
+        first = min(finished, key=lambda run: (run.info.end_time, run.info.run_id))
+        for run in runs:
+            if run is not first:
+                discard(store, run)
+
+
+def log_once(store: Store, experiment: str, same: Mapping[str, str], log: Callable[[], Run]) -> Run:
+    """Call `log`, and return the one run with these tags that is left afterwards.
+
+    A server has no locks, so two machines may log one result at once. Both then look again and
+    keep the same run; whichever acts last has seen the final state.
+    """
+    for _ in range(_MOST_ROUNDS):
+        with _unless_removed():
+            log()
+        if run := sole_finished(store, experiment, same):
+            return run
+    raise StoreError(f"Runs vanish from {store.location} as they are logged. Try again later.")
+
+
+def make_current(store: Store, run: Run, among: Mapping[str, str]) -> None:
+    """Leave the current tag on this run alone, of those with the tags `among`."""
+    run_id = run.info.run_id
+    for _ in range(_MOST_ROUNDS):
+        tagged = {other.info.run_id for other in store.runs({**among, CURRENT_TAG: "true"})}
+        # A run is discarded for an equal one, which the process that kept it makes current.
+        if tagged == {run_id} or store.client.get_run(run_id).info.lifecycle_stage != "active":
+            return
+        with _unless_removed():
+            store.client.log_batch(run_id, tags=[RunTag(CURRENT_TAG, "true")])
+            for other in tagged - {run_id}:
+                store.client.delete_tag(other, CURRENT_TAG)
 
 
 def close_abandoned(store: Store) -> None:
@@ -93,7 +147,18 @@ def close_abandoned(store: Store) -> None:
             owner = run.data.tags.get(_OWNER_TAG, "")
             host, _, pid = owner.rpartition(" ")[0].rpartition(" ")
             if host == socket.gethostname() and _process(int(pid)) != owner:
-                store.client.set_terminated(run.info.run_id, "KILLED")
+                with _unless_removed():
+                    store.client.set_terminated(run.info.run_id, "KILLED")
+
+
+@contextmanager
+def _unless_removed() -> Iterator[None]:
+    """Let pass that another process has just removed the run or tag which the block changes."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST" and "'active' state" not in str(error):
+            raise
 
 
 def _process(pid: int) -> str:

@@ -11,14 +11,10 @@ from mlflow.entities import Experiment, Run, ViewType
 from mlflow.exceptions import MlflowException
 from requests import RequestException
 
-from knnlab.errors import UserError, hide_secrets
+from knnlab.tracking.failures import StoreError, check_reachable, explain
 from knnlab.tracking.location import Location
 
-_PAGE = 1000
-
-
-class StoreError(UserError):
-    """The store cannot be reached, read or written."""
+_PAGE = 250  # few enough runs for a busy server to send before the timeout
 
 
 class Store:
@@ -40,7 +36,8 @@ class Store:
         return self._lock or nullcontext()
 
     def experiments(self) -> list[Experiment]:
-        found, token = [], None
+        found: list[Experiment] = []
+        token = None
         while True:
             page = self.client.search_experiments(max_results=_PAGE, page_token=token)
             found += page
@@ -80,7 +77,8 @@ class Store:
         terms += [f"attributes.status = '{status}'"] if status else []
         if experiment_ids is None:
             experiment_ids = [experiment.experiment_id for experiment in self.experiments()]
-        found, token = [], None
+        found: list[Run] = []
+        token = None
         while experiment_ids:
             page = self.client.search_runs(
                 list(experiment_ids), " AND ".join(terms), ViewType.ACTIVE_ONLY, _PAGE, None, token
@@ -97,25 +95,10 @@ def open_store(location: Location) -> Iterator[Store]:
     try:
         yield _connect(location)
     except (MlflowException, RequestException, sqlite3.Error) as error:
-        raise StoreError(_explain(location, error)) from None
+        raise StoreError(explain(location, error)) from None
 
 
 @cache
 def _connect(location: Location) -> Store:
-    if "://" not in location.uri or location.uri.startswith("file:"):
-        raise StoreError(
-            f"MLFLOW_TRACKING_URI is {location}, a folder, where MLflow no longer keeps runs. "
-            "Unset it, or name a server or a sqlite:/// file."
-        )
+    check_reachable(location)
     return Store(location)
-
-
-def _explain(location: Location, error: Exception) -> str:
-    reason = hide_secrets(str(error).splitlines()[0] if str(error) else type(error).__name__)
-    if location.is_server and "API request to" in reason and "error code" not in reason:
-        reason = "it does not answer"
-    fix = "Check the server and MLFLOW_TRACKING_URI" if location.is_server else "Mend that"
-    return (
-        f"The MLflow store at {location} failed: {reason[:300]}. {fix}, then run the command "
-        "again; finished work is kept."
-    )

@@ -1,0 +1,93 @@
+"""What a worker must share with the driver for its results to be the driver's."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+
+import knnlab
+from knnlab.config.identity import data_hash, digest, stage_inputs
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.errors import UserError
+from knnlab.tracking.location import Location
+from knnlab.tracking.store import open_store
+
+_LIBRARIES = ("hydra-core", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+
+
+@dataclass(frozen=True)
+class Needs:
+    project: Project
+    sweep_folder: Path
+    store_address: str
+    configs: tuple[Config, ...]  # one for each data file
+    contents: dict[str, str]
+
+    @classmethod
+    def of(
+        cls, project: Project, sweep_folder: Path, location: Location, configs: Sequence[Config]
+    ) -> Self:
+        per_file = tuple({config.data.path: config for config in configs}.values())
+        address = _without_credentials(location.uri)
+        return cls(project, sweep_folder, address, per_file, _contents(project, per_file))
+
+    def location(self) -> Location:
+        """The driver's store with this process's credentials: Dask is never handed any."""
+        location = Location(self.project.root, self.store_address)
+        if _without_credentials(os.getenv("MLFLOW_TRACKING_URI", "")) == self.store_address:
+            return replace(location, uri=Location.of(self.project.root).uri)
+        return location
+
+    def check(self) -> None:
+        """Raise if this process lacks something."""
+        for file in (self.project.params, self.sweep_folder / "multirun.yaml"):
+            if not file.is_file():
+                raise UserError(
+                    f"It does not see the driver's folder {file.parent}. Share that folder with "
+                    "every worker, at the same path."
+                )
+        found = _contents(self.project, self.configs)
+        for name, content in self.contents.items():
+            if name not in found:
+                raise UserError(f"It lacks {name}. Share it with every worker, at the same path.")
+            if found[name] != content:
+                raise UserError(
+                    f"It differs from the driver in {name}. Make them the same, and restart the "
+                    "workers."
+                )
+        with open_store(self.location()) as store:
+            store.experiments()
+
+
+def _contents(project: Project, configs: Sequence[Config]) -> dict[str, str]:
+    contents = dict(_installed())
+    contents["the project's src/"] = stage_inputs(project, configs[0])["featurize"]["src"]
+    for config in configs:
+        with suppress(UserError):  # a file that the driver lacks too fails only its own trials
+            contents[f"the data file {config.data.path}"] = data_hash(project, config)
+    return contents
+
+
+@cache
+def _installed() -> dict[str, str]:
+    """Read once, since a worker goes on running the code that it first imported."""
+    files = sorted(Path(knnlab.__file__).parent.rglob("*.py"))
+    code = digest([file.read_text(encoding="utf-8") for file in files])
+    return {"knnlab's code": code} | {f"the version of {n}": version(n) for n in _LIBRARIES}
+
+
+def _without_credentials(uri: str) -> str:
+    """Drop the user and password, and keep settings that protect the connection.
+
+    >>> _without_credentials("postgresql://ann:s3cret@db/runs?password=x&sslmode=require")
+    'postgresql://db/runs?sslmode=require'
+    """
+    address, _, query = re.sub(r"://[^/]*@", "://", uri).partition("?")
+    kept = [p for p in query.split("&") if not re.search("(?i)password=|token=|secret=|key=", p)]
+    return f"{address}?{'&'.join(kept)}".rstrip("?/")

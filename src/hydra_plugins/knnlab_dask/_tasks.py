@@ -1,0 +1,19 @@
+"""The functions that Dask is given. The scheduler imports this too, so the rest comes pickled."""
+
+import asyncio
+import pickle
+from threading import Lock
+from typing import Any
+
+# Hydra's singletons, sys.path and knnlab's in-memory cache belong to the whole process.
+_one_at_a_time = Lock()
+
+
+async def check_worker(needs: bytes) -> None:
+    # In a thread, so that the worker answers its scheduler while it imports and hashes.
+    await asyncio.to_thread(lambda: pickle.loads(needs).check())
+
+
+def run_trials(sweep: bytes, jobs: dict[int, list[str]]) -> dict[int, Any]:
+    with _one_at_a_time:
+        return pickle.loads(sweep).run(jobs)

@@ -1,0 +1,88 @@
+"""Runs a group of a sweep's trials in a Dask worker."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import invalidate_caches
+from pathlib import Path
+from typing import Any
+
+from distributed import get_worker
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobReturn, run_job, setup_globals
+from hydra.types import HydraContext
+from omegaconf import DictConfig, open_dict
+
+from hydra_plugins.knnlab_dask._needs import Needs
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+from knnlab.stages.job import SweepJob, SweepStopped
+
+
+@dataclass(frozen=True)
+class Sweep:
+    job: SweepJob
+    context: HydraContext
+    master: DictConfig
+    singletons: Any
+    needs: Needs
+    topic: str  # under which the driver hears of each trial
+
+    def run(self, jobs: dict[int, list[str]]) -> dict[int, JobReturn]:
+        worker, returns = get_worker(), {}
+        try:
+            self.needs.check()  # this worker may have joined after the driver's check
+        except UserError as error:
+            raise UserError(f"The worker {worker.address} cannot go on. {error}") from None
+        setup_globals()
+        Singleton.set_state(self.singletons)
+        with _own_modules(self.job.project):
+            for number, overrides in jobs.items():
+                # Dask cannot stop a running task, and the driver may have been interrupted.
+                if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+                    raise UserError("The sweep was cancelled. Run it again to go on.")
+                returns[number] = self._trial(number, overrides)
+                worker.log_event(self.topic, [number, returns[number].return_value.summary])
+        return returns
+
+    def _trial(self, number: int, overrides: list[str]) -> JobReturn:
+        config = self.context.config_loader.load_sweep_config(self.master, overrides)
+        with open_dict(config):
+            config.hydra.job.id = config.hydra.job.num = number
+            config.hydra.sweep.dir = str(self.needs.sweep_folder)  # workers start in any folder
+        job = replace(self.job, location=self.needs.location())
+        try:
+            return run_job(
+                job,
+                config,
+                "hydra.sweep.dir",
+                "hydra.sweep.subdir",
+                self.context,
+                configure_logging=False,  # it would silence the worker's own loggers
+            )
+        except SweepStopped as stop:  # Dask passes on an Exception only
+            raise UserError(str(stop)) from None
+
+
+@contextmanager
+def _own_modules(project: Project) -> Iterator[None]:
+    """Import the project's modules afresh: a worker outlives edits, and serves other projects."""
+    search_path = list(sys.path)
+    _forget_modules(project)
+    try:
+        yield
+    finally:
+        _forget_modules(project)
+        sys.path[:] = search_path
+
+
+def _forget_modules(project: Project) -> None:
+    invalidate_caches()
+    names = {entry.stem for entry in project.src.glob("*")} - {"knnlab", "hydra_plugins"}
+    for name in names & sys.modules.keys():
+        spec = sys.modules[name].__spec__
+        places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+        if any(Path(place).parent == project.src for place in places):
+            for loaded in [n for n in list(sys.modules) if n.partition(".")[0] == name]:
+                del sys.modules[loaded]

@@ -1,0 +1,90 @@
+"""Finds out early that the store is out of reach, and says why without showing a credential."""
+
+import os
+from urllib.parse import unquote, urlsplit
+
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
+
+from knnlab.errors import UserError, hide_secrets
+from knnlab.tracking.location import Location
+
+SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "PGPASSWORD")
+_PROBE_SECONDS = 5
+_AGAIN = "then run the command again; finished work is kept."
+
+
+class StoreError(UserError):
+    """The store cannot be reached, read or written."""
+
+
+def check_reachable(location: Location) -> None:
+    """Try once. MLflow would try a dead database for two minutes."""
+    if "://" not in location.uri or location.uri.startswith("file:"):
+        raise StoreError(
+            f"MLFLOW_TRACKING_URI is {location}, a folder, where MLflow no longer keeps runs. "
+            "Unset it, or name a server or a sqlite:/// file."
+        )
+    if location.is_server:
+        # Any reply will do: a gateway may not pass this path on.
+        credentials = get_default_host_creds(location.uri)
+        http_request(credentials, "/health", "GET", 0, retry_codes=(), timeout=_PROBE_SECONDS)
+    elif not location.database:
+        _check_database(location)
+
+
+def _check_database(location: Location) -> None:
+    from sqlalchemy import NullPool, create_engine
+    from sqlalchemy.exc import SQLAlchemyError
+
+    try:
+        create_engine(location.uri, poolclass=NullPool).connect().close()
+    except ImportError as error:
+        raise StoreError(
+            f"The MLflow store at {location} needs a database driver ({error}). For "
+            "postgresql://, pip install 'psycopg[binary]'."
+        ) from None
+    except (SQLAlchemyError, ValueError) as error:
+        raise StoreError(explain(location, error)) from None
+
+
+def timed_out(error: BaseException) -> bool:
+    """Whether the store let a request wait in vain. MLflow keeps only the text of the cause."""
+    return "timed out" in str(error)
+
+
+def explain(location: Location, error: Exception) -> str:
+    text = str(error) or type(error).__name__
+    reason = _without_secrets(text, location).splitlines()[0][:300].rstrip(".")
+    fix = "Mend that" if location.database else "Check the server and MLFLOW_TRACKING_URI"
+    if location.is_server:
+        if _status(error) in (401, 403):
+            reason = "it refused the credentials"
+            fix = "Set MLFLOW_TRACKING_USERNAME and _PASSWORD, or MLFLOW_TRACKING_TOKEN"
+        elif timed_out(error):
+            reason = "it does not answer, and the request timed out"
+            fix = "Check the server (if it is only slow, raise MLFLOW_HTTP_REQUEST_TIMEOUT)"
+        elif "SSLError" in text:
+            reason = "no secure connection could be made"
+            fix = "Check MLFLOW_TRACKING_URI and MLFLOW_TRACKING_SERVER_CERT_PATH"
+        elif "error responses" in text:
+            reason = "it answers with server errors"
+        elif "failed with exception" in text:
+            reason = "it does not answer"
+    return f"The MLflow store at {location} failed: {reason}. {fix}, {_AGAIN}"
+
+
+def _status(error: Exception) -> int | None:
+    """The HTTP status behind an error of MLflow's, or of `requests` for an artifact."""
+    if hasattr(error, "get_http_status_code"):
+        return error.get_http_status_code()
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def _without_secrets(text: str, location: Location) -> str:
+    """A server may quote a credential in its reply."""
+    password = urlsplit(location.uri).password or ""
+    secrets = {password, unquote(password), *(os.getenv(name, "") for name in SECRET_VARIABLES)}
+    for secret in sorted(secrets - {""}, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return hide_secrets(text)
