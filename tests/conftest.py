@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_network_beyond_loopback(tmp_path_factory):
+    log, guard = tmp_path_factory.mktemp("network") / "attempts.txt", REPOSITORY / "tests/offline"
+    log.touch()
+    os.environ["KNNLAB_NETWORK_LOG"] = str(log)
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(guard), os.getenv("PYTHONPATH")]))
+    runpy.run_path(str(guard / "sitecustomize.py"))
+    yield
+    assert log.read_text() == ""
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder with the real dating and check-in files, which may not be committed."""
@@ -65,7 +77,7 @@ class Workspace:
             main([str(argument) for argument in arguments])
         status = stop.value.code
         output = printed.getvalue() + (status if isinstance(status, str) else "")
-        assert (not status) == ok, output
+        assert ok is None or (not status) == ok, output
         return output
 
     def shell(self, *command, ok=True, env=None):

@@ -1,6 +1,7 @@
 """The `knnlab` command. Only the chosen subcommand's module is imported."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -31,8 +32,14 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     except KeyboardInterrupt:
         print("Interrupted. Run the command again to go on.", file=sys.stderr)
         sys.exit(130)
-    except (UserError, OSError) as error:
+    except UserError as error:
         sys.exit(f"Error: {hide_secrets(str(error))}")
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (OSError, MemoryError) as error:
+        reason = hide_secrets(str(error)) or "Out of memory"
+        sys.exit(f"Error: {reason}. Mend that, then run the command again.")
     sys.exit(0)
 
 
