@@ -1,6 +1,8 @@
 """Label new rows. MODEL is an experiment, `champion`, an MLflow model URI or a model folder."""
 
+import os
 import re
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -50,7 +52,11 @@ def run(arguments: Namespace) -> None:
         dask=arguments.dask,
         output=arguments.output,
     )
-    predict(request, project)
+    try:
+        predict(request, project)
+        sys.stdout.flush()
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _check(arguments: Namespace, files: list[Path]) -> None:

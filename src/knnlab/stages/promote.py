@@ -72,8 +72,8 @@ def find_run(project: Project, store: Store, name: str) -> Run:
         raise UserError(f"Run {name} is {run.info.status}. Promote a finished run.")
     if "fingerprint" not in run.data.tags:
         raise UserError(
-            f"Run {name} ({run.info.run_name}) has no result of its own. Promote one of its "
-            "trials; `knnlab compare EXPERIMENT` ranks them."
+            f"Run {name} ({run.info.run_name}) has no result of its own. Promote a run that "
+            "`knnlab compare EXPERIMENT` lists."
         )
     return run
 

@@ -1,0 +1,130 @@
+import shutil
+
+import pytest
+
+from knnlab.tracking.location import Location
+from knnlab.tracking.registry import champions
+from knnlab.tracking.store import open_store
+
+DATING = "data/samples/dating-simulated.txt"
+ROW = ("--row", "flyer_miles=40000,gaming_percent=8,ice_cream_litres=1")
+GOOD, BAD = ("model.k=15",), ("scaler=none", "model.k=1")
+
+
+def run(workspace, *overrides):
+    workspace.job(*overrides)
+    return workspace.runs()[0]
+
+
+def promote(workspace, contender, *options, ok=True):
+    return workspace.knnlab("promote", contender.info.run_id[:10], *options, ok=ok)
+
+
+def holders(workspace):
+    with open_store(Location.of(workspace.root)) as store:
+        return {name: champion.run_id for name, champion in champions(store).items()}
+
+
+def log_metric(workspace, contender, name, value):
+    with open_store(Location.of(workspace.root)) as store:
+        store.client.log_metric(contender.info.run_id, name, value, step=1)
+
+
+def test_only_a_run_that_validates_no_worse_or_is_forced_takes_over(workspace):
+    bad, good = run(workspace, *BAD), run(workspace, *GOOD)
+    assert "first champion" in promote(workspace, bad)
+    log_metric(workspace, bad, "accuracy", 1.0)  # a test score decides nothing
+    printed = promote(workspace, good)
+    scores = [contender.data.metrics["val_accuracy"] for contender in (good, bad)]
+    assert "{:.4f} against {:.4f}".format(*scores) in printed
+    assert "the champion already" in promote(workspace, good)
+    assert "validates worse" in promote(workspace, bad, ok=False)
+    assert holders(workspace) == {"dating-simulated": good.info.run_id}
+    assert "version 3" in promote(workspace, bad, "--force")
+    assert holders(workspace) == {"dating-simulated": bad.info.run_id}
+
+
+def test_a_sweep_trial_is_rebuilt_and_opens_by_every_address(make_workspace):
+    workspace = make_workspace("我的 project")
+    workspace.knnlab("run", "-m", "model.k=3,9")
+    (parent,), trials = workspace.runs(kind="sweep"), workspace.runs(kind="trial")
+    trial = next(trial for trial in trials if trial.data.params["model.k"] == "9")
+    address = f"runs:/{trial.info.run_id}/model"
+    assert "holds no model" in workspace.knnlab("predict", address, *ROW, ok=False)
+    assert "no result of its own" in promote(workspace, parent, ok=False)
+    shutil.rmtree(workspace.root / ".knnlab")
+    promote(workspace, trial)
+    workspace.root = workspace.root.rename(workspace.root.with_name("moved again"))
+
+    def answer(model, *overrides):
+        printed = workspace.knnlab("predict", model, DATING, "--top", 2, *overrides)
+        return printed.partition("row,top_1")[2]
+
+    (folder,) = workspace.root.glob("mlartifacts/*/models/*/artifacts")
+    versions = [f"models:/dating-simulated{end}" for end in ("@champion", "/1", "/latest")]
+    expected = answer("dating", "model.k=9")
+    assert expected != answer("dating")
+    for model in ("champion", address, *versions, f"models:/{folder.parent.name}", folder):
+        assert answer(model) == expected
+    assert "rows of dating-simulated.txt" in workspace.knnlab("predict", "champion", *ROW)
+
+
+def test_a_run_that_cannot_be_repeated_is_refused(workspace):
+    contender = run(workspace)
+    log_metric(workspace, contender, "val_accuracy", 0.999)
+    assert "not the logged 0.999" in promote(workspace, contender, "--force", ok=False)
+    with (workspace.root / DATING).open("a") as file:
+        file.write("1\t1\t1\tdidntLike\n")
+    assert f"{DATING} has changed" in promote(workspace, contender, "--force", ok=False)
+    assert not holders(workspace)
+
+
+def test_new_code_that_gives_the_same_scores_is_fine(workspace):
+    contender = run(workspace)
+    (workspace.root / "src").mkdir()
+    (workspace.root / "src/notes.py").write_text("# new\n")
+    assert run(workspace).data.tags["fingerprint"] != contender.data.tags["fingerprint"]
+    assert "Promoted" in promote(workspace, contender)
+
+
+def test_on_another_split_the_champion_is_validated_again(workspace):
+    promote(workspace, run(workspace, *GOOD))
+    other = ("split=random", "split.test_size=0.5", "split.seed=3")
+    there = run(workspace, *GOOD, *other).data.metrics["val_accuracy"]
+    printed = promote(workspace, run(workspace, *BAD, *other), ok=False)
+    assert f"against {there:.4f}" in printed and "rerun" in printed
+
+
+def test_a_batch_mode_score_does_not_count(workspace):
+    reranked = ("experiment=checkins", "model=reranked", "model.position=[x,y]")
+    reranked += ("model.rerank.cuts=1", "split.folds=1")
+    alone, batch = run(workspace, *reranked), run(workspace, *reranked, "model.batch_rounds=2")
+    score = f"{alone.data.metrics['val_map_at_3']:.4f}"
+    assert f"{batch.data.metrics['val_map_at_3']:.4f}" != score
+    promote(workspace, alone)
+    assert f"is {score} against {score}" in promote(workspace, batch)
+    assert f"is {score} against {score}" in promote(workspace, alone)
+
+
+def test_champions_of_experiments_and_of_simulated_data_are_kept_apart(workspace):
+    promote(workspace, run(workspace, *GOOD))
+    shutil.copyfile(workspace.root / DATING, workspace.root / "own.txt")
+    workspace.set_params(dating={"data": {"path": "own.txt"}})
+    assert "simulated data" in workspace.knnlab("predict", "champion", *ROW, ok=False)
+    assert "first champion" in promote(workspace, run(workspace, *BAD))
+    assert "models:/dating@champion" in workspace.knnlab("predict", "champion", *ROW)
+    promote(workspace, run(workspace, "experiment=heights"))
+    refusal = workspace.knnlab("predict", "champion", *ROW, ok=False)
+    assert "experiment=dating or experiment=heights" in refusal
+    printed = workspace.knnlab("predict", "champion", "experiment=heights", "--row", "height=1.6")
+    assert printed.endswith("0,short\n")
+
+
+@pytest.mark.parametrize(("name", "cause"), [("dating", "dvc repro"), ("x'y", "start of a run")])
+def test_a_name_without_a_run_is_refused(workspace, name, cause):
+    assert cause in workspace.knnlab("promote", name, ok=False)
+
+
+def test_a_failed_run_is_refused(workspace):
+    workspace.knnlab("run", "model.k=5000", ok=False)
+    assert "is FAILED" in promote(workspace, workspace.runs()[0], ok=False)
