@@ -1,12 +1,14 @@
 """Hands a sweep to a Dask cluster, one task for each group of trials that share a search."""
 
 import pickle
-from collections import defaultdict
+import sys
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -28,6 +30,9 @@ if TYPE_CHECKING:
     from distributed import Client, Future
 
 _AGAIN = "Run the command again; finished trials are kept."
+_GONE = f"The Dask scheduler went away or cancelled the sweep. {_AGAIN}"
+_LOOK_SECONDS = 1  # between looks for new workers
+Group = dict[int, list[str]]  # the overrides of each job, by its number
 
 
 @contextmanager
@@ -78,7 +83,6 @@ class Cluster:
         jobs: Mapping[int, Sequence[str]],
     ) -> list[JobReturn]:
         import cloudpickle
-        from distributed import as_completed
 
         from hydra_plugins.knnlab_dask._worker import Sweep
 
@@ -89,20 +93,51 @@ class Cluster:
         sweep = Sweep(sent, context, master, Singleton.get_state(), self.needs, topic)
         # A task, unlike scattered data, is made again if the worker that holds it dies.
         shared = self.client.submit(bytes, cloudpickle.dumps(sweep), key=topic)
-        futures = [
-            self.client.submit(run_trials, shared, group, pure=False)
-            for group in _groups(job, jobs)
-        ]
-        for future in as_completed(futures):
+        for future in self._spread(shared, _groups(job, jobs)):
             for number, returned in _result(future).items():
                 returns[number] = returned
                 progress.show(number, returned.return_value.summary)
             future.release()  # or Dask would run it again when its worker dies
         return [returns[number] for number in jobs]
 
+    def _spread(self, sweep: "Future", groups: list[Group]) -> Iterator["Future"]:
+        """Give each worker one group at a time, and yield the tasks as they end.
 
-def _groups(job: SweepJob, jobs: Mapping[int, Sequence[str]]) -> list[dict[int, list[str]]]:
-    groups: dict[str, dict[int, list[str]]] = defaultdict(dict)
+        Dask would fill a worker's threads, where the groups could only wait for each other.
+        """
+        waiting, alone = deque(groups), False
+        running: dict[str, Future] = {}
+        ended: SimpleQueue[str] = SimpleQueue()
+        while waiting or running:
+            workers = self._workers()
+            if not workers and not alone:
+                print("No worker is left. Waiting for one to join.", file=sys.stderr)
+            alone = not workers
+            for worker in sorted(workers - running.keys())[: len(waiting)]:
+                running[worker] = self.client.submit(
+                    run_trials,
+                    sweep,
+                    waiting.popleft(),
+                    workers=[worker],
+                    allow_other_workers=True,  # if this one dies
+                    pure=False,
+                )
+                running[worker].add_done_callback(lambda _, worker=worker: ended.put(worker))
+            try:
+                worker = ended.get(timeout=_LOOK_SECONDS)
+            except Empty:
+                continue
+            yield running.pop(worker)
+
+    def _workers(self) -> set[str]:
+        with suppress(OSError, CancelledError):
+            if self.client.status == "running":
+                return set(self.client.nthreads())
+        raise UserError(_GONE)
+
+
+def _groups(job: SweepJob, jobs: Mapping[int, Sequence[str]]) -> list[Group]:
+    groups: dict[str, Group] = defaultdict(dict)
     for number, overrides in jobs.items():
         groups[job.plan[number].search_key][number] = list(overrides)
     return list(groups.values())
@@ -115,11 +150,11 @@ def _result(future: "Future") -> dict[int, JobReturn]:
         return future.result()
     except KilledWorker:
         raise UserError(
-            f"The same trials ended one worker after another, as running out of memory does. See "
+            "The same trials ended one worker after another, as running out of memory does. See "
             f"the workers' logs, and give them more. {_AGAIN}"
         ) from None
     except CancelledError:
-        raise UserError(f"The Dask scheduler went away or cancelled the sweep. {_AGAIN}") from None
+        raise UserError(_GONE) from None
     except (ImportError, AttributeError, pickle.UnpicklingError) as error:
         raise UserError(f"A worker cannot run this sweep. {_explain(error)}") from None
 

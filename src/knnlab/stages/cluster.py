@@ -12,7 +12,7 @@ from knnlab.errors import UserError
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
 
-CONNECT_SECONDS = 5
+CONNECT_SECONDS = 10
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Finds out early that the store is out of reach, and says why without showing a credential."""
 
 import os
-from urllib.parse import unquote, urlsplit
+import re
+from urllib.parse import unquote
 
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
@@ -83,7 +84,7 @@ def _status(error: Exception) -> int | None:
 
 def _without_secrets(text: str, location: Location) -> str:
     """A server may quote a credential in its reply."""
-    password = urlsplit(location.uri).password or ""
+    password = "".join(re.findall(r"://[^:/]*:([^/]*)@", location.uri))
     secrets = {password, unquote(password), *(os.getenv(name, "") for name in SECRET_VARIABLES)}
     for secret in sorted(secrets - {""}, key=len, reverse=True):
         text = text.replace(secret, "***")
