@@ -15,14 +15,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from knnlab.tracking.server import serve
     from knnlab.tracking.store import open_store
+    from knnlab.tracking.views import experiment_links
 
     if not 0 < arguments.port < 2**16:
         raise UserError("--port must lie between 1 and 65535.")
     location = Location.of(Project.find().root)
     ui = location.ui(arguments.port)
     with open_store(location) as store:
-        experiments = [e for e in store.experiments() if e.name != "Default"]
-    links = [f"{e.name}: {runs_link(ui, e.experiment_id)}" for e in experiments]
+        links = [f"{name}: {link}" for name, link in experiment_links(store, ui).items()]
     text = "\n".join(links or [f"No runs yet; `dvc repro` makes the first. {runs_link(ui, '0')}"])
     if location.is_server:
         print(text)

@@ -78,9 +78,3 @@ def read_artifact(store: Store, run: LoggedRun, name: str) -> bytes | None:
             return Path(repository.download_artifacts(name, scratch)).read_bytes()
     except (FileNotFoundError, MlflowException):
         return None
-
-
-def last_used(store: Store, experiment_id: str) -> int:
-    """When the experiment's newest run began; 0 if it has none."""
-    newest = store.client.search_runs([experiment_id], max_results=1)
-    return newest[0].info.start_time if newest else 0

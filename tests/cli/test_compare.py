@@ -1,0 +1,144 @@
+import html
+import json
+import re
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from knnlab.tracking.location import Location
+from knnlab.tracking.reading import finished_runs, search
+from knnlab.tracking.runs import Record, new_run, start_run
+from knnlab.tracking.store import open_store
+
+OTHER = "data/raw/it's (2) données.txt"
+
+
+@pytest.fixture(scope="module")
+def swept(make_workspace):
+    """A project with a sweep on the sample, a sweep on another file, and runs to be skipped."""
+    workspace = make_workspace()
+    workspace.knnlab("simulate", "dating", "--rows", 400, "--seed", 5, "-o", OTHER)
+    workspace.printed = workspace.knnlab(
+        "run", "-m", "model.k=3,9,5000", "scaler=minmax,none", ok=False
+    )
+    workspace.knnlab("run", "model.k=9")
+    workspace.printed_seeds = workspace.knnlab(
+        "run", "-m", f"data.path={OTHER}", "split=random,stratified", "split.seed=0,1", "note=a_b"
+    )
+    with open_store(Location.of(workspace.root)) as store:
+        good = store.runs({"kind": "run"})[0].data
+        tags = {name: text for name, text in good.tags.items() if "mlflow" not in name}
+        unfinished = tags | {"fingerprint": "unfinished"}
+        start_run(store, Record("dating-simulated", "", unfinished, good.params, good.metrics))
+        with new_run(store, Record("dating-simulated", "foreign", {}, {}, {"val_accuracy": 1})):
+            pass
+    return workspace
+
+
+def boards(workspace, *arguments):
+    return json.loads(workspace.knnlab("compare", "--json", *arguments))["leaderboards"]
+
+
+def test_each_finished_result_on_the_current_data_is_ranked_once(swept):
+    (board,) = boards(swept)
+    assert board["data"]["simulated"]
+    assert [run["params"]["scaler"] for run in board["runs"]] == ["minmax"] * 2 + ["none"] * 2
+    assert [run["verdict"] for run in board["runs"]] == ["best", "noise", "worse", "worse"]
+    logged = {run.info.run_id: run.data.metrics for run in swept.runs()}
+    for run in board["runs"]:
+        metrics = logged[run["run_ids"][0]]
+        assert list(run["params"]) == ["model.k", "scaler"]
+        assert (run["validation"], run["test"]) == (metrics["val_accuracy"], metrics["accuracy"])
+        assert run["test_interval"] == [metrics["accuracy_low"], metrics["accuracy_high"]]
+
+
+def test_the_tables_name_their_data_and_the_other_data(swept):
+    text = swept.knnlab("compare", "dating-simulated")
+    assert "dating-simulated.txt, 1,000 simulated rows: split head 10%" in text
+    assert "données.txt (sha256" in text
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_other_data_is_shown_when_asked_for(swept):
+    other = boards(swept, "--data", OTHER)
+    assert [(b["split"]["name"], b["split"]["seeds"]) for b in other] == [
+        ("random", [0, 1]),
+        ("stratified", [0, 1]),
+    ]
+    assert other[0]["runs"][0]["note"] == "a_b"
+    assert not other[0]["data"]["simulated"]
+    assert boards(swept, "--all") == other + boards(swept)
+
+
+def test_a_sweep_ends_with_its_own_tables_and_then_its_link(swept):
+    assert swept.printed.rindex("worse") < swept.printed.index("compare-runs")
+    assert len(re.findall(r"%22\w{32}%22", swept.printed)) == 4
+    titles = re.findall(r"^(.*), \d+ rows: (.*)$", swept.printed_seeds, re.MULTILINE)
+    assert [what for _, what in titles] == [
+        "split random 10%",
+        "split stratified 10%",
+        "across splits",
+    ]
+    assert "simulated" not in swept.printed_seeds
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["datng"], "Did you mean 'dating'"),
+        (["iris"], "no finished runs"),
+        (["--data", "nowhere.csv"], "no file nowhere.csv"),
+        (["--data", "params.yaml"], "dating-simulated.txt (simulated, sha256"),
+        (["--html", "params.yaml"], "would write over params.yaml"),
+        (["--top", "0"], "--top must be"),
+    ],
+)
+def test_a_mistake_gets_one_message(swept, arguments, message):
+    assert message in swept.knnlab("compare", *arguments, ok=False)
+
+
+def test_the_reports_command_reproduces_its_run(swept, tmp_path):
+    swept.knnlab("compare", "--data", OTHER, "--html", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert 'alt="The features, pair by pair"' in page  # though no pipeline run logged it
+    command = html.unescape(re.findall("<code>(.*?)</code>", page)[-1])
+    original = boards(swept, "--data", OTHER)[-1]["runs"][0]["run_ids"][-1]
+    swept.shell("sh", "-c", command, env={"MLFLOW_TRACKING_URI": copied_store(swept, tmp_path)})
+    with open_store(Location(tmp_path, f"sqlite:///{tmp_path}/mlflow.db")) as store:
+        again, *earlier = store.runs({})
+    (same,) = (run for run in earlier if run.info.run_id == original)
+    assert again.data.tags["kind"] == "run"
+    assert again.data.tags["fingerprint"] == same.data.tags["fingerprint"]
+
+
+def copied_store(workspace, folder):
+    shutil.copyfile(workspace.root / "mlflow.db", folder / "mlflow.db")
+    return f"sqlite:///{folder}/mlflow.db"
+
+
+def test_lost_files_cost_only_the_verdicts_and_plots(swept, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", copied_store(swept, tmp_path))
+    swept.knnlab("compare", "--html", tmp_path / "report.html")
+    assert "missing from the store" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert [run["verdict"] for run in boards(swept)[0]["runs"]] == ["best"] + ["unknown"] * 3
+
+
+def test_runs_past_mlflows_first_page_are_read_by_both_routes(swept, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", copied_store(swept, tmp_path))
+    model = swept.runs(kind="run")[0]
+    with closing(sqlite3.connect(tmp_path / "mlflow.db")) as database, database:
+        database.executemany(
+            "INSERT INTO runs (run_uuid, name, status, start_time, lifecycle_stage, artifact_uri, "
+            "experiment_id, user_id) VALUES (?, 'copy', 'FINISHED', ?, ?, '/', ?, '')",
+            [
+                (f"{n:032x}", n, "active" if n else "deleted", model.info.experiment_id)
+                for n in range(1101)
+            ],
+        )
+    with open_store(Location.of(swept.root)) as store:
+        ids = [model.info.experiment_id]
+        direct, paged = finished_runs(store, ids), search(store, ids, None)
+    assert sum(run.name == "copy" for run in paged) == 1100
+    assert list(map(vars, direct)) == list(map(vars, paged))
