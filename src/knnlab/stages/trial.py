@@ -101,7 +101,7 @@ class Trial:
         """Copy the result into `folder`, if the cache has it."""
         if not self._cache.load(self.fingerprint, lambda kept: _copy_result(kept, folder)):
             return None
-        self.seconds = json.loads((folder / _SECONDS_FILE).read_bytes())
+        self.seconds = defaultdict(float, json.loads((folder / _SECONDS_FILE).read_bytes()))
         return Result.read(folder)
 
     def save_final_model(self, folder: Path) -> None:
