@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from knnlab import KNNClassifierCV
 
 KS = list(range(1, 51))
-SAMPLED_KS = [13, 38]  # the middles of the two halves, so that their mean cost is typical
+SAMPLED_KS = [25]  # the middle of the grid, so that its cost is typical
 WEIGHTS = ["uniform", "distance"]
 FOLDS = TimeSeriesSplit(3)
 METRIC = "manhattan"
