@@ -55,6 +55,13 @@ def test_a_stray_label_does_not_make_classes_uneven(plan, table):
     assert plan(table)[1].objective == "accuracy"
 
 
+def test_classes_that_only_come_late_are_pointed_out(table, tmp_path):
+    table.loc[190:, "label"] = "fox"
+    table.assign(seen=DAYS).to_csv(tmp_path / "table.csv", index=False)
+    (note,) = make_plan(tmp_path / "table.csv", "label", []).notes
+    assert note.startswith("10 of the 40 test rows are of classes that no training row has")
+
+
 def test_k_fits_a_tiny_table(plan, table):
     assert plan(table[:10])[1].model.k == 2
 

@@ -73,7 +73,7 @@ class _Planner:
             profile.target,
             source.rows,
             len(data.classes),
-            source.notes,
+            (*source.notes, *_split_notes(data, split)),
         )
 
     def _read(self, section: Section) -> tuple[Section, Table]:
@@ -160,6 +160,14 @@ def _unusable(table: Table) -> Iterator[tuple[str, Choice]]:
     for key, name in (("data.time", time), ("data.group", group)):
         if name and _renames_label(table, name, np.arange(len(table.frame))):
             yield key, Choice(None, f"{name!r} renames the label, so would split off whole classes")
+
+
+def _split_notes(data: Dataset, split: Split) -> Iterator[str]:
+    if unseen := np.count_nonzero(~np.isin(data.codes[split.test], data.codes[split.train])):
+        yield (
+            f"{unseen:,} of the {len(split.test):,} test rows are of classes that no training row "
+            "has, so they will count as errors."
+        )
 
 
 def _renames_label(table: Table, name: str, rows: np.ndarray) -> bool:
