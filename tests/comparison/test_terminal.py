@@ -41,3 +41,15 @@ def test_lines_left_out_are_counted(logged, sort, printed):
     runs = [logged(k=k, split=split) for k in range(1, 6) for split in ("head", "random")]
     text = printed(sort(*runs), most=2)
     assert text.count("And 3 more") == text.count("table.csv, 1,000 rows") == 3
+
+
+def test_tables_that_would_share_a_title_are_told_apart(logged, sort, printed):
+    label = {"data.target": "y"}
+    edited = logged(params=label, tags={"data.sha256": "b"})
+    more_folds = logged(params=label | {"split.folds": "9"}, tags={"split.hash": "other"})
+    text = printed(sort(logged(params=label), more_folds, edited))
+    assert [line for line in text.splitlines() if line.startswith("table.csv")] == [
+        "table.csv, 1,000 rows (sha256 a, label y): split random 25%, 5 folds",
+        "table.csv, 1,000 rows (sha256 a, label y): split random 25%, 9 folds",
+        "table.csv, 1,000 rows (sha256 b, label y): split random 25%",
+    ]

@@ -99,9 +99,14 @@ class DataBoards:
     sha256: str
     simulated: bool
     boards: Sequence[Board]
+    namesake: bool = False  # whether other compared data has the same file name and row count
 
     def __str__(self) -> str:
-        return f"{self.file}, {self.rows:,}{' simulated' if self.simulated else ''} rows"
+        name = f"{self.file}, {self.rows:,}{' simulated' if self.simulated else ''} rows"
+        if not self.namesake:
+            return name
+        label = self.boards[0].lines[0].settings.get("data.target")
+        return f"{name} (sha256 {self.sha256[:8]}, label {label})"
 
 
 def sort_into_boards(
@@ -113,13 +118,15 @@ def sort_into_boards(
         families = grouped(_distinct(same), _family)
         boards = [
             Board(split, batch, optimistic, _ranked(lines, objective))
-            for (split, batch, optimistic), family in sorted(families.items())
+            for (split, batch, optimistic), family in families.items()
             for lines in _on_shared_splits(_lines(family))
         ]
+        boards.sort(key=lambda board: (board.split, board.batch, len(board.seeds), board.seeds))
         tags, simulated = same[0].tags, any(map(is_simulated, same))
         rows = int(tags["data.rows"])
         found.append(DataBoards(tags["data.file"], rows, tags["data.sha256"], simulated, boards))
-    return found
+    names = Counter(map(str, found))
+    return [replace(data, namesake=names[str(data)] > 1) for data in found]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -164,7 +171,7 @@ def _lines(runs: Sequence[LoggedRun]) -> list[Line]:
 def _on_shared_splits(lines: Sequence[Line]) -> Iterable[list[Line]]:
     """For each set of splits that a setting ran on, every setting that ran on all of them."""
     splits = [frozenset(run.tags["split.hash"] for run in line.runs) for line in lines]
-    for shared in sorted(set(splits), key=lambda hashes: (len(hashes), sorted(hashes))):
+    for shared in dict.fromkeys(splits):
         yield [
             replace(line, runs=tuple(r for r in line.runs if r.tags["split.hash"] in shared))
             for line, own in zip(lines, splits, strict=True)

@@ -63,7 +63,9 @@ def board_table(data: DataBoards, board: Board, objective: Objective, most: int 
 
 
 def _title(data: DataBoards, board: Board) -> str:
-    marks = [", batch mode"] * board.batch + [" (optimistic)"] * board.optimistic
+    folds = {other.split.folds for other in data.boards if other.split.name == board.split.name}
+    marks = [f", {board.split.folds} folds"] * (len(folds) > 1)
+    marks += [", batch mode"] * board.batch + [" (optimistic)"] * board.optimistic
     return f"{data}: split {board.split}{''.join(marks)}"
 
 
