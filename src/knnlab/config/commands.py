@@ -55,7 +55,7 @@ class Commands:
 def _changes(base: Values, wanted: Values, prefix: str) -> Iterator[str]:
     for name, value in wanted.items():
         key, old = prefix + name, base.get(name)
-        always = any(f"{pinned}.".startswith(f"{key}.") for pinned in _ALWAYS)
+        always = key in _ALWAYS or key in _ALWAYS_PICKED
         # As text, so that the order of columns counts, and 1 is not 1.0 or true.
         if name in base and repr(old) == repr(value) and not always:
             continue
