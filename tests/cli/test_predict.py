@@ -91,10 +91,12 @@ def test_ids_and_labels_come_back_as_written_but_never_as_formulas(predict, tmp_
     assert list(table["'=note"]) == [f"'@{place}" for place in range(6)]
     assert list(table["top_1"]) == ["007", "NA", "'=1+1", "-5", 'a,"b"', "猫"]
     assert "Score" not in predict.remarks
+    assert "In 6 of the rows, 'colour' holds a category" in predict.remarks
+    assert "such as 'green'" in predict.remarks
 
 
 def test_parquet_keeps_text_unchanged_and_shares_as_numbers(project, tmp_path):
-    rows, out = write(tmp_path, "size,colour\n20,red\n,\n"), tmp_path / "out.parquet"
+    rows, out = write(tmp_path, "size,colour\n20,red\n,red\n"), tmp_path / "out.parquet"
     project.knnlab("predict", "shop", rows, "--top", 2, "-o", out)
     table = pd.read_parquet(out)
     assert list(table) == ["row", "top_1", "share_1", "top_2", "share_2"]
@@ -129,6 +131,7 @@ def test_answers_and_score_equal_those_of_scikit_learn(project, predict, tmp_pat
 def test_the_score_counts_unknown_labels_as_wrong_and_skips_gaps(predict, tmp_path):
     predict("shop", write(tmp_path, "size,colour,label\n0,red,007\n0,red,7\n0,red,\n"))
     assert "Score on 2 labelled rows: accuracy 0.5000" in predict.remarks
+    assert "category" not in predict.remarks
     assert "1 of them have a label that the model does not know" in predict.remarks
 
 

@@ -1,7 +1,7 @@
 """Turns ranked rows into the tables that `knnlab predict` writes."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.tally import Tally
+from knnlab.features.encoding import Category
+from knnlab.model.card import Card
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
 from knnlab.neighbors.votes import Ranking
@@ -29,19 +31,25 @@ class Ranked(NamedTuple):
             yield Ranked(self.frame.iloc[span], Ranking(*(side[span] for side in self.ranking)))
 
 
-@dataclass
 class Report:
     """Counts and scores the rows that pass through it."""
 
-    tally: Tally
-    target: str
-    rows: int = 0
+    def __init__(self, card: Card) -> None:
+        self.rows, self.tally = 0, Tally(card.classes)
+        self._target = card.source.layout.target
+        categories = (column for column in card.encoder.columns if isinstance(column, Category))
+        self._levels = {column.name: column.levels for column in categories}
+        self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
 
     def watch(self, chunks: Iterable[Ranked]) -> Iterator[Ranked]:
         for chunk in chunks:
             self.rows += len(chunk.frame)
-            if self.target in chunk.frame:
-                self.tally.add(chunk.frame[self.target], chunk.ranking.codes)
+            if self._target in chunk.frame:
+                self.tally.add(chunk.frame[self._target], chunk.ranking.codes)
+            for name in chunk.frame.columns.intersection(list(self._levels)):
+                counts = chunk.frame[name].value_counts()
+                if len(new := counts[(counts > 0) & ~counts.index.isin(self._levels[name])]):
+                    self.unseen[name].update(new.to_dict())
             yield chunk
 
 

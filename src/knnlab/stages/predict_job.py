@@ -62,12 +62,9 @@ def predict(request: Request, project: Project | None) -> None:
             if client
             else _ranked_here(predictor, frames, top, whole=usage.batch_rounds > 0)
         )
-        report = Report(Tally(predictor.card.classes), predictor.layout.target)
+        report = Report(predictor.card)
         _write(request, predictor, report.watch(chunks))
-    if request.output:
-        _remark(f"Wrote the predictions for {report.rows:,} rows to {request.output}.")
-    if score := _score(report.tally, predictor.card, request):
-        _remark(score)
+    _conclude(report, predictor.card, request)
 
 
 def _check(request: Request) -> None:
@@ -149,6 +146,19 @@ def _introduction(found: Found, card: Card, request: Request) -> str:
     if request.explain and isinstance(card.model, RerankedModel):
         lines.append("The neighbours propose the classes; the re-ranker sets order and shares.")
     return "\n".join(lines)
+
+
+def _conclude(report: Report, card: Card, request: Request) -> None:
+    if request.output:
+        _remark(f"Wrote the predictions for {report.rows:,} rows to {request.output}.")
+    for name, values in report.unseen.items():
+        examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
+        _remark(
+            f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
+            f"seen, such as {examples}. It matches no known one; check case and spelling."
+        )
+    if score := _score(report.tally, card, request):
+        _remark(score)
 
 
 def _score(tally: Tally, card: Card, request: Request) -> str | None:

@@ -16,7 +16,7 @@ from knnlab.stages.contender import Contender
 from knnlab.stages.final_model import final_model
 from knnlab.stages.pipeline import Pipeline
 from knnlab.tracking.models import LoggedModel, fetch, log_model, model_of
-from knnlab.tracking.registry import Champion, champions, crown
+from knnlab.tracking.registry import Champion, champions, crown, runs_starting_with
 from knnlab.tracking.store import Run, Store
 
 _ROUNDING = 1e-12
@@ -59,14 +59,14 @@ def find_run(project: Project, store: Store, name: str) -> Run:
     """`name` is an experiment of params.yaml, or the start of a run's id."""
     if name in pipeline_sections(project):
         return _pipeline_run(project, store, name)
-    runs = [run for run in store.runs({}) if name and run.info.run_id.startswith(name.lower())]
+    runs = runs_starting_with(store, name.lower())
     if name in Experiments(project).names or not runs:
         raise UserError(
             f"{name!r} is neither an experiment of params.yaml nor the start of a run's id. "
             "`knnlab compare EXPERIMENT` lists the runs."
         )
     if len(runs) > 1:
-        raise UserError(f"{len(runs)} runs' ids start with {name}. Give more of the id.")
+        raise UserError(f"Several runs' ids start with {name}. Give more of the id.")
     (run,) = runs
     if run.info.status != "FINISHED":
         raise UserError(f"Run {name} is {run.info.status}. Promote a finished run.")

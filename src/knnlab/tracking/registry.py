@@ -4,11 +4,12 @@ Addresses are resolved here with the store's own client. MLflow's loaders would 
 tracking URI, and make an mlflow.db in the working folder.
 """
 
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from mlflow.entities import LoggedModel
+from mlflow.entities import LoggedModel, Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 
@@ -62,6 +63,14 @@ def crown(store: Store, name: str, model: LoggedModel, tags: Mapping[str, str]) 
         )
         store.client.set_registered_model_alias(name, CHAMPION, version.version)
     return Champion(name, str(version.version), version.run_id)
+
+
+def runs_starting_with(store: Store, start: str) -> list[Run]:
+    """Up to two, which is enough to tell whether `start` names one run."""
+    ids = [experiment.experiment_id for experiment in store.experiments()]
+    if not ids or not re.fullmatch("[0-9a-f]+", start):
+        return []
+    return store.client.search_runs(ids, f"attributes.run_id LIKE '{start}%'", max_results=2)
 
 
 def resolve(store: Store, uri: str) -> StoredModel:
