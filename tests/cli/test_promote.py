@@ -97,7 +97,7 @@ def test_on_another_split_the_champion_is_validated_again(workspace):
 
 def test_a_batch_mode_score_does_not_count(workspace):
     reranked = ("experiment=checkins", "model=reranked", "model.position=[x,y]")
-    reranked += ("model.rerank.cuts=1", "model.rerank.max_rows=1500", "split.folds=1")
+    reranked += ("model.rerank.cuts=1", "model.rerank.max_rows=4000", "split.folds=1")
     alone, batch = run(workspace, *reranked), run(workspace, *reranked, "model.batch_rounds=2")
     score = f"{alone.data.metrics['val_map_at_3']:.4f}"
     assert f"{batch.data.metrics['val_map_at_3']:.4f}" != score
