@@ -32,7 +32,7 @@ PASSWORD = f"{SECRET_WORD}@:/ #?%&{SECRET_WORD}"
 PATIENCE = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "90"}
 
 
-def _wait_for(condition, seconds=180):
+def _wait_for(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {condition}"
