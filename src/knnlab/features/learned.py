@@ -1,36 +1,41 @@
-"""Feature weights for kNN, learned by climbing a smoothed vote on held-out training rows.
+"""Feature weights for kNN, learned by climbing a smoothed score on held-out training rows.
 
 Each scoring searches the neighbours once, which gives the objective and also the slope of the
-smoothed vote in every weight. Steps follow the sign of that slope (Rprop), so they need no
+smoothed score in every weight. Steps follow the sign of that slope (Rprop), so they need no
 learning rate and cross orders of magnitude quickly.
 """
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from sklearn.base import clone
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.index import minkowski_order
 from knnlab.neighbors.scoring import SCORINGS, row_scores
+from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.progress import progress
 from knnlab.rerank.regions import compact_regions
 
-DEFAULT_BUDGET = 20
+DEFAULT_BUDGET = 16
 PER_CLASS_OBJECTIVES = ("balanced_accuracy", "f1_macro")
 
 MAX_CELLS = 2_500_000  # rows x columns of the sample
 MIN_ROWS = 10_000
 MAX_QUERY_CELLS = 160_000  # queries x columns of one scoring
-MIN_QUERIES = 1_000
+MIN_QUERIES, MAX_QUERIES = 1_000, 20_000
+BLOCK_QUERIES = 700
 FOLDS = 5
-TIME_CUTS = (0.9, 0.8)  # late, because what a calendar column is worth changes with time
+TIME_CUTS = (0.95, 0.9, 0.85)  # late, because what a calendar column is worth changes with time
 FIRST_STEP, MAX_STEP, LAST_STEP = 0.4, 0.8, 0.01  # in log weight
-SHRINKAGE = 1.0  # pulls towards equal weights, which matters only on small tables
-LOST_CAUSE = 0.1  # rows whose class has a smaller share of the vote count for little
-SOFTNESS = 0.25
+SHRINKAGE = 0.3  # pulls towards equal weights, which matters only on small tables
+DRIFT = 0.004  # per query: the future is not the past, so flat optima lean to the first weights
+EDGE_SOFTNESS = 0.25
+RANK_SOFTNESS = 2.2  # in log vote, for one query; it narrows as their number grows
 MAX_ORDER = 8.0  # stands in for Chebyshev, whose maximum has no useful slope
 
 
@@ -67,7 +72,7 @@ def learn_weights(
     cuts = _cuts(
         None if time is None else time[rows],
         np.arange(len(rows)) if units is None else units[rows],
-        max(MAX_QUERY_CELLS // X.shape[1], MIN_QUERIES),
+        min(max(MAX_QUERY_CELLS // X.shape[1], MIN_QUERIES), MAX_QUERIES),
         rng,
     )
     cuts = [cut for cut in cuts if len(cut.queries) and len(cut.known) > classifier.n_neighbors]
@@ -75,7 +80,8 @@ def learn_weights(
         return equal
     labels = np.unique(codes[rows], return_inverse=True)[1]
     scorer = _Scorer(X[rows], labels, groups, classifier, objective, cuts)
-    weights, score = _climb(scorer, start, budget - 1)
+    caution = 0.0 if time is None else DRIFT * sum(len(cut.queries) for cut in cuts)
+    weights, score = _climb(scorer, start, caution, budget - 1)
     return weights / weights.max() if score >= scorer.score(equal)[0] else equal
 
 
@@ -131,58 +137,89 @@ class _Scorer:
 
     def score(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """Return the objective, and the slope of its smooth stand-in in each log weight."""
-        model, scaled = self.classifier, self.X * weights[self.groups]
-        sizes = balanced_class_weights(self.codes, self.codes.max() + 1)
-        class_weights = sizes if model.class_weight else None
-        importance = sizes if self.objective in PER_CLASS_OBJECTIVES else np.ones_like(sizes)
-        order = min(minkowski_order(model.metric, model.p), MAX_ORDER)
-        slope, tops = np.zeros(scaled.shape[1]), []
+        scaled, threads = self.X * weights[self.groups], thread_count(self.classifier.n_jobs)
+        results: list[tuple[np.ndarray, np.ndarray]] = []
         for cut in self.cuts:
-            known, queries, truth = scaled[cut.known], scaled[cut.queries], self.codes[cut.queries]
-            reach = min(max(2 * model.n_neighbors, 20), len(known))
-            search = clone(model).fit(known, np.zeros(len(known), np.int32))
-            distances, found = search.kneighbors(queries, reach)
-            voters = self.codes[cut.known][found]
-            ranking = rank_votes(
-                distances,
-                voters,
-                k=model.n_neighbors,
-                weights=model.weights,
-                power=model.power,
-                class_weights=class_weights,
-                n_classes=len(sizes),
-                top=3,
-            )
-            tops.append(ranking.codes)
-            strength = 1.0 if class_weights is None else class_weights[voters]
-            pull = _vote_slopes(distances, voters == truth[:, None], strength, model)
-            slope += _column_slopes(known, queries, found, pull * importance[truth, None], order)
+            search = clone(self.classifier).fit(scaled[cut.known], self.codes[cut.known])
+            judge = partial(self._judge, scaled, cut.known, search.set_params(n_jobs=1))
+            blocks = np.array_split(cut.queries, len(cut.queries) // BLOCK_QUERIES + 1)
+            results.extend(in_threads(judge, blocks, threads))
+        tops, slopes = zip(*results, strict=True)
         truth = self.codes[np.concatenate([cut.queries for cut in self.cuts])]
         score = row_scores(truth, np.vstack(tops), self.objective).mean()
-        return float(score), np.bincount(self.groups, slope)
+        return float(score), np.bincount(self.groups, np.sum(slopes, axis=0))
+
+    @cached_property
+    def _balance(self) -> np.ndarray:
+        return balanced_class_weights(self.codes, self.codes.max() + 1)
+
+    def _judge(
+        self, scaled: np.ndarray, known: np.ndarray, model: KNNClassifier, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the three best classes of `rows`, and their slope in each column."""
+        reach = min(max(2 * model.n_neighbors, 20), len(known))
+        distances, found = model.kneighbors(scaled[rows], reach)
+        voters, truth = self.codes[known[found]], self.codes[rows]
+        ranking = rank_votes(
+            distances,
+            voters,
+            k=model.n_neighbors,
+            weights=model.weights,
+            power=model.power,
+            class_weights=self._balance if model.class_weight else None,
+            n_classes=len(self._balance),
+            top=3,
+        )
+        strength = self._balance[voters] if model.class_weight else 1.0
+        softness = RANK_SOFTNESS / sum(len(cut.queries) for cut in self.cuts) ** 0.25
+        pull = _distance_slopes(distances, voters, truth, strength, softness, model)
+        if self.objective in PER_CLASS_OBJECTIVES:
+            pull *= self._balance[truth, None]
+        order = min(minkowski_order(model.metric, model.p), MAX_ORDER)
+        return ranking.codes, _column_slopes(scaled, scaled[rows], known[found], pull, order)
 
 
-def _vote_slopes(
-    distances: np.ndarray, right: np.ndarray, strength: np.ndarray | float, model: KNNClassifier
+def _distance_slopes(
+    distances: np.ndarray,
+    voters: np.ndarray,
+    truth: np.ndarray,
+    strength: np.ndarray | float,
+    softness: float,
+    model: KNNClassifier,
 ) -> np.ndarray:
-    """Return the slope of log(true class's share + LOST_CAUSE) in each neighbour's log distance.
+    """Return the slope of the smoothed score in each neighbour's log distance.
 
     The vote is the classifier's, except that it fades out around the k-th neighbour.
     """
-    reach = distances.shape[1]
     logs = np.log(distances + 1e-3 * distances[:, -1:] + 1e-300)
     edge = slice(model.n_neighbors * 3 // 4, model.n_neighbors * 5 // 4 + 1)
-    width = SOFTNESS * (logs[:, -1:] - logs[:, [reach // 4]]) + 1e-3
+    width = EDGE_SOFTNESS * (logs[:, -1:] - logs[:, [logs.shape[1] // 4]]) + 1e-3
     inside = expit((logs[:, edge].mean(axis=1, keepdims=True) - logs) / width)
     power = {"uniform": 0.0, "distance": model.power}.get(model.weights, 1.0)
     votes = strength * inside * np.exp(-power * (logs - logs[:, :1]))
-    votes /= votes.sum(axis=1, keepdims=True)
-    share = (votes * right).sum(axis=1, keepdims=True)
-    gain = votes * (right - share) / (share + LOST_CAUSE)
+    gain = _vote_slopes(votes + 1e-100, voters, truth, softness)
     fading = gain * (1 - inside) / width
     slopes = -power * gain - fading
     slopes[:, edge] += fading.sum(axis=1, keepdims=True) / slopes[:, edge].shape[1]
     return slopes
+
+
+def _vote_slopes(
+    votes: np.ndarray, voters: np.ndarray, truth: np.ndarray, softness: float
+) -> np.ndarray:
+    """Return the slope of 1 / (smoothed rank of the true class) in each log vote.
+
+    A rank, unlike a share of the vote, does not reward a metric for mere confidence.
+    """
+    rows = np.arange(len(votes))[:, None]
+    teams = pd.factorize((rows * (voters.max() + 1) + voters).ravel())[0].reshape(votes.shape)
+    totals = np.bincount(teams.ravel(), votes.ravel())[teams]
+    right, part = voters == truth[:, None], votes / totals
+    own = (votes * right).sum(axis=1, keepdims=True)
+    ahead = expit(np.log(totals / (own + 1e-100)) / softness) * ~right * (own > 0)
+    rank = 1 + (part * ahead).sum(axis=1, keepdims=True)
+    threat = part * ahead * (1 - ahead) / softness
+    return (right * part * threat.sum(axis=1, keepdims=True) - threat) / rank**2
 
 
 def _column_slopes(
@@ -198,14 +235,17 @@ def _column_slopes(
     return slopes
 
 
-def _climb(scorer: _Scorer, start: np.ndarray, scorings: int) -> tuple[np.ndarray, float]:
+def _climb(
+    scorer: _Scorer, start: np.ndarray, caution: float, scorings: int
+) -> tuple[np.ndarray, float]:
     """Return the last weights scored, and their score: the best score would be mostly luck."""
     logs, steps, previous = np.log(start), np.full(len(start), FIRST_STEP), np.zeros(len(start))
     with progress("Learning weights", scorings) as advance:
         for _ in range(scorings):
             weights = np.exp(logs)
             score, slope = scorer.score(weights)
-            direction = np.sign(slope - SHRINKAGE * (logs - logs.mean()))
+            strain = SHRINKAGE * logs + caution * (logs - np.log(start))
+            direction = np.sign(slope - (strain - strain.mean()))
             turn = direction * previous
             steps = np.minimum(steps * np.select([turn > 0, turn < 0], [1.2, 0.5], 1), MAX_STEP)
             logs = logs + direction * steps

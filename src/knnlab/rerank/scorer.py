@@ -65,7 +65,7 @@ def _true_share(rows: Description, right: np.ndarray) -> np.ndarray:
     """Return each candidate's log share of the other rehearsed rows around that time."""
     certain = np.where(right, -ABSENT, ABSENT)
     counts = Crowd.gather(rows.codes, rows.bins, certain).counts(rows.codes, rows.bins, certain)
-    rate = sum((counts[index] + 0.2) / WINDOWS[index] for index in (2, 3))
+    rate = (counts[2] + 0.2) / WINDOWS[2] + (counts[3] + 0.2) / WINDOWS[3]
     return _log_share(rate, rows.codes)
 
 

@@ -10,8 +10,8 @@ class RerankSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    neighbors: int = Field(128, ge=2, le=2_000, description="Rows searched for candidates.")
-    candidates: int = Field(16, ge=2, le=100, description="Classes that are re-ranked.")
+    neighbors: int = Field(192, ge=2, le=2_000, description="Rows searched for candidates.")
+    candidates: int = Field(20, ge=2, le=100, description="Classes that are re-ranked.")
     periods: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         (1.0, 7.0), max_length=8, description="Rhythms of each class, in days."
     )
