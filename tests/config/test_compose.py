@@ -1,0 +1,116 @@
+import pytest
+
+from knnlab.config.compose import ProjectLoader, compose
+from knnlab.config.experiments import GROUPS
+from knnlab.config.overrides import from_shell
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+
+
+@pytest.fixture(scope="module")
+def loader(shared_workspace):
+    return ProjectLoader(Project(shared_workspace.root))
+
+
+def test_precedence_runs_from_group_file_to_command_line(workspace):
+    project = Project(workspace.root)
+    workspace.set_params(own={"data": {"path": "a.csv", "target": "y"}})
+    assert compose(project, ["experiment=own"]).model.k == 5
+    assert compose(project, ["experiment=dating"]).model.k == 4
+    workspace.set_params(dating={"model": {"k": 9}})
+    assert compose(project, []).model.k == 9
+    assert compose(project, ["model.k=11"]).model.k == 11
+
+
+def test_another_option_keeps_only_the_keys_that_it_declares(loader):
+    assert loader.config(["split=random"]).split.test_size == 0.1
+    assert loader.config(["model=sklearn_knn"]).model.k == 4
+    assert not hasattr(loader.config(["model=svm"]).model, "k")
+    assert loader.config(["experiment=checkins", "scaler=minmax"]).scaler.name == "minmax"
+    assert loader.config(["experiment=checkins", "split=random"]).split.folds == 5
+
+
+def test_a_classifier_does_not_inherit_the_parameters_of_another(workspace):
+    workspace.set_params(dating={"model": {"name": "forest", "params": {"n_estimators": 7}}})
+    project = Project(workspace.root)
+    assert compose(project, []).model.params == {"n_estimators": 7}
+    assert "n_estimators" not in compose(project, ["model=svm"]).model.params
+
+
+def test_checkin_experiments_read_the_file_set_for_checkins(workspace):
+    workspace.set_params(checkins={"data": {"path": "train.zip", "window": {"x": [1, 2]}}})
+    for name in ("checkins_tutorial", "checkins_reranked"):
+        data = compose(Project(workspace.root), [f"experiment={name}"]).data
+        assert data.path == "train.zip"
+        assert data.window != {"x": (1, 2)}
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_every_experiment_composes_with_every_option(loader, group):
+    for experiment in loader.experiments.names:
+        for option in loader.get_group_options(group):
+            overrides = [f"experiment={experiment}", f"{group}={option}"]
+            if option == "table":  # which has no file of its own
+                overrides += ["data.path=a.csv", "data.target=y"]
+            assert getattr(loader.config(overrides), group).name == option
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["model.kk=3"], r"model.kk is not a setting of model=knn. Did you mean 'k'"),
+        (["model=svm", "model.k=3"], "model.k is not a setting of model=svm"),
+        (["split.testsize=0.3"], "Did you mean 'test_size'"),
+        (["data.format.seperator=tab"], "Did you mean 'separator'"),
+        (["modle.k=3"], "Did you mean 'model'"),
+        (["scaler=minmx"], "Did you mean 'minmax'"),
+        (["experiment=datin"], "Did you mean 'dating'"),
+        (["model.metric=cosine"], "'euclidean', 'manhattan', 'chebyshev' or 'minkowski'"),
+        (["model.k=0"], "model.k cannot be 0"),
+        (["model.k=2.5"], "model.k cannot be 2.5"),
+        (["model.k=true"], "model.k cannot be True"),
+        (["split.test_size=10"], "less than 1"),
+        (["split.folds=1"], "split.folds of 2 or more"),
+        (["model.k=1,3"], "knnlab run -m"),
+        (["data=table", "experiment=checkins"], "data.target is not set"),
+        (["dating"], "key=value"),
+    ],
+)
+def test_a_mistake_names_its_fix(loader, overrides, message):
+    with pytest.raises(UserError, match=message):
+        loader.config(overrides)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("experiments: {dating: {model: {kk: 3}}}", "Did you mean 'k'"),
+        ("experiments: {dating: {scalar: {name: none}}}", "Did you mean 'scaler'"),
+        ("experiments: {dating: {scaler: {name: nope}}}", "There is no scaler=nope"),
+        ("experiments: {dating: {}}\nmodel: {k: 3}", "unknown key, 'model'"),
+        ("experiments: {dating: {model: [1]}}", "must hold `key: value` pairs"),
+        ("experiments: {'a b': {}}", "cannot name an experiment"),
+        ("experiments: {dating: {model: {k: 1, k: 2}}}", "duplicate key"),
+        ("experiments: {dating: ", "not valid YAML"),
+    ],
+)
+def test_a_mistake_in_params_names_its_fix(workspace, text, message):
+    (workspace.root / "params.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        compose(Project(workspace.root), [])
+
+
+@pytest.mark.parametrize(
+    "text", ["données.csv", "train (1).csv", "a,b.csv", "it's.csv", "007", "a=b"]
+)
+def test_paths_and_column_names_need_no_quotes(loader, shared_workspace, monkeypatch, text):
+    monkeypatch.chdir(shared_workspace.root)
+    overrides = from_shell([f"data.path={text}", f"data.target={text}"], Project.find())
+    data = loader.config(overrides).data
+    assert (data.path, data.target) == (text, text)
+
+
+def test_a_path_on_the_command_line_is_relative_to_the_shell(loader, shared_workspace, monkeypatch):
+    monkeypatch.chdir(shared_workspace.root / "data")
+    overrides = from_shell(["data.path=examples/iris.csv"], Project.find())
+    assert loader.config(overrides).data.path == "data/examples/iris.csv"

@@ -1,0 +1,49 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from knnlab.evaluation.metrics import OBJECTIVES, Answers
+from knnlab.evaluation.uncertainty import interval, standard_error
+
+
+def guesses(random, rows, classes):
+    true = random.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
+    first = np.where(random.random(rows) < 0.6, true, random.integers(0, classes, rows))
+    return Answers(true, np.column_stack([first, (first + 1) % classes, np.full(rows, -1)]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(seed=st.integers(0, 999), rows=st.integers(1, 60), classes=st.integers(2, 12))
+def test_scores_equal_scikit_learns(seed, rows, classes):
+    answers = guesses(np.random.default_rng(seed), rows, classes)
+    pair, scores = (answers.true, answers.top[:, 0]), answers.scores()
+    assert scores["accuracy"] == pytest.approx(metrics.accuracy_score(*pair))
+    assert scores["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(*pair))
+    assert scores["f1_macro"] == pytest.approx(metrics.f1_score(*pair, average="macro"))
+    expected = metrics.precision_recall_fscore_support(*pair, zero_division=np.nan)[:2]
+    table = answers.per_class(pd.Index(range(classes)))
+    assert np.allclose(table[["precision", "recall"]].T, expected, equal_nan=True)
+    for objective in OBJECTIVES:
+        assert answers.contributions(objective).mean() == pytest.approx(scores[objective])
+
+
+def test_map_at_3_gives_one_over_the_rank():
+    top = np.array([[7, 1, 2], [1, 7, 2], [1, 2, 7], [1, -1, -1]])
+    assert Answers(np.full(4, 7), top).score("map_at_3") == pytest.approx((1 + 1 / 2 + 1 / 3) / 4)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_intervals_cover_the_true_score_as_often_as_stated(objective):
+    random = np.random.default_rng(0)
+    truth = guesses(random, 500_000, 4).score(objective)
+    ends = [interval(guesses(random, 300, 4).contributions(objective), None) for _ in range(600)]
+    assert 0.92 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.98
+
+
+def test_copies_of_a_row_add_no_certainty():
+    right = np.random.default_rng(0).random(50).round()
+    copies = standard_error(np.repeat(right, 8), np.repeat(np.arange(50), 8))
+    assert copies == pytest.approx(standard_error(right, None))

@@ -1,0 +1,59 @@
+import json
+
+import numpy as np
+import pytest
+
+from knnlab.errors import UserError
+from knnlab.model.files import load_model, save_model
+from knnlab.stages.train import guess, train
+
+SKLEARN = "model=sklearn model._target_=sklearn."
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "model=knn model.weights=gaussian model.class_weight=balanced model.reduce=edit",
+        "model=sklearn_knn model.weights=distance model.power=2 model.algorithm=ball_tree",
+        "model=sklearn_knn model.metric=chebyshev model.algorithm=kd_tree",
+        "model=majority",
+        "model=svm",
+        "model=forest model.params.n_estimators=5",
+        f"{SKLEARN}ensemble.HistGradientBoostingClassifier model.params.max_iter=3",
+        f"{SKLEARN}linear_model.RidgeClassifier",
+        f"{SKLEARN}neighbors.NearestCentroid",
+    ],
+)
+def test_a_saved_model_answers_as_before(make_trial, tmp_path, overrides):
+    trial = make_trial(*overrides.split())
+    model = train(trial.data, trial.split, trial.config)
+    save_model(model, tmp_path / "model")
+    before, after = (
+        guess(each, trial.data, trial.split.test)
+        for each in (model, load_model(tmp_path / "model"))
+    )
+    assert np.array_equal(before.codes, after.codes)
+    assert np.array_equal(before.shares, after.shares)
+    assert {file.suffix for file in tmp_path.rglob("model/**/*.*")} <= {".json", ".npy", ".skops"}
+
+
+@pytest.fixture
+def folder(make_trial, tmp_path):
+    make_trial().save_final_model(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_newer_format_is_refused_by_name(folder):
+    card = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(card | {"format_version": 2, "news": 1}))
+    with pytest.raises(UserError, match=r"has format 2.*Upgrade knnlab"):
+        load_model(folder)
+
+
+def test_any_truncated_file_is_refused(folder):
+    for file in [folder / "model.json", *folder.rglob("*.npy")]:
+        whole = file.read_bytes()
+        file.write_bytes(whole[:-3])
+        with pytest.raises(UserError, match="no whole knnlab model"):
+            load_model(folder)
+        file.write_bytes(whole)
