@@ -1,4 +1,4 @@
 # Standardised features times weights learned from the training rows.
 name: learned
-budget: 20  # the most scorings per fit
+budget: 16  # the most scorings per fit
 seed: 0

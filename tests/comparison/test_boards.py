@@ -1,7 +1,6 @@
 import pytest
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.boards import share_validation_rows
 from knnlab.comparison.curves import k_curves
 
 
@@ -22,9 +21,6 @@ def test_validation_ranks_and_the_test_score_breaks_no_tie(logged, sort):
 def test_runs_on_other_rows_are_never_ranked_together(logged, sort, tag):
     one, alike, other = logged(k=1), logged(k=2), logged(k=3, tags={tag: "b"})
     assert sorted(ks(sort(one, alike, other))) == [[1, 2], [3]]
-    assert share_validation_rows(one.tags, alike.tags)
-    assert not share_validation_rows(one.tags, other.tags)
-    assert not share_validation_rows({}, {})
 
 
 def test_batch_runs_are_ranked_apart(logged, sort):

@@ -1,6 +1,8 @@
 """The `knnlab` command. Only the chosen subcommand's module is imported."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -27,6 +29,9 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The libraries' millions of objects live to the end: collecting among them wastes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         _dispatch(sys.argv[1:] if argv is None else list(argv))
     except KeyboardInterrupt:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, stdev
@@ -20,11 +20,6 @@ CODE = "code"  # shown like a parameter where nothing else tells two lines apart
 _ROW_TAGS = ("data.sha256", "data.rows_hash", "split.hash")
 _NO_SETTINGS = ("experiment", "data.path", "split.seed")
 _NOTE_TAG = "mlflow.note.content"
-
-
-def share_validation_rows(tags: Mapping[str, str], other_tags: Mapping[str, str]) -> bool:
-    """Whether two runs, given by their tags, have the same data, validation rows and test rows."""
-    return all(name in tags and tags[name] == other_tags.get(name) for name in _ROW_TAGS)
 
 
 def is_result(run: LoggedRun) -> bool:

@@ -31,8 +31,9 @@ def flatten(config: Config) -> dict[str, Any]:
 
 
 def as_params(config: Config) -> dict[str, str]:
-    """Text stays as it is; everything else is JSON."""
+    """Text stays as it is; everything else is JSON. Unset file settings would only crowd the UI."""
     return {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in flatten(config).items()
+        if value is not None or not key.startswith("data.format.")
     }

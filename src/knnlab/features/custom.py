@@ -69,7 +69,7 @@ def _load(name: str, project: Project | None) -> Step:
         raise UserError(f"features.custom: cannot load {name}: {error}.") from None
     if getattr(step, "__module__", "").split(".")[0] != module.split(".")[0]:
         raise UserError(
-            f"features.custom: {name} is only imported there. Name where it is defined."
+            f"features.custom: {name} is only imported there. Name its own module."
         )
     return step
 
@@ -81,7 +81,9 @@ def _call(name: str, step: Step, inputs: pd.DataFrame) -> pd.DataFrame:
             f"The feature step {name} must return a DataFrame of new columns, with the index that "
             "it was given."
         )
-    return pd.DataFrame({str(label): _as_feature(name, c) for label, c in made.items()}, inputs.index)
+    return pd.DataFrame(
+        {str(label): _as_feature(name, c) for label, c in made.items()}, inputs.index
+    )
 
 
 def _as_feature(step: str, column: pd.Series) -> pd.Series:
