@@ -6,6 +6,8 @@ defaults:
 path: data/samples/checkins-simulated.csv
 target: place_id
 columns: {row_id: identifier, x: number, y: number, accuracy: number, time: number}
+other_columns: ignore
+group: null
 time: time
 time_unit: minutes
 map: [x, y]

@@ -1,7 +1,8 @@
-# Any table with a header row. `auto` takes what was found while working out the columns.
+# Any table with a header row. `auto` takes what the file shows.
 path: ???
 target: ???
 columns: null      # name: number, category, time or identifier. null works them out
+other_columns: infer  # or ignore: what becomes of the columns that `columns` does not list
 format: {}         # separator, encoding, decimal, date_format, sheet and more, where needed
 window: null       # ranges to keep, such as {x: [2, 2.5]}
 time: auto         # the column that orders events

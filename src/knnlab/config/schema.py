@@ -42,6 +42,7 @@ class DataConfig(Section):
     path: str
     target: str
     columns: dict[str, ColumnKind] | None = None
+    other_columns: Literal["infer", "ignore"] = "infer"
     format: FileFormat = FileFormat()
     window: dict[str, tuple[float, float]] | None = None
     time: str | None = "auto"
