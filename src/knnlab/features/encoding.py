@@ -1,6 +1,7 @@
 """From features to the matrix that distances are measured in: gaps, categories and scale."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from knnlab.config.schema import Section
 from knnlab.errors import UserError
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
+_THREADS = 2  # more would only wait for memory
+_LARGEST = 1e150  # past this, a squared distance overflows
 
 
 class Number(Section):
@@ -57,7 +60,8 @@ class Encoder(Section):
         matrix = _allocate(len(rows), sum(self.widths))
         starts = np.cumsum([0, *self.widths])
         arrays = [_array(column, frame[column.name]) for column in self.columns]
-        for first in range(0, len(rows), _CHUNK_ROWS):
+
+        def encode_chunk(first: int) -> None:
             chunk, block = rows[first : first + _CHUNK_ROWS], matrix[first : first + _CHUNK_ROWS]
             for column, array, start in zip(self.columns, arrays, starts, strict=False):
                 values = array[chunk]
@@ -67,6 +71,9 @@ class Encoder(Section):
                     _refuse_gaps(column.name, values == _REFUSED, frame.index, chunk, "categories")
                     seen = np.flatnonzero(values >= 0)
                     block[seen, start + values[seen]] = column.weight
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            list(pool.map(encode_chunk, range(0, len(rows), _CHUNK_ROWS)))
         return matrix
 
 
@@ -104,7 +111,14 @@ def _scale(column: Number, values: np.ndarray, index: pd.Index, rows: np.ndarray
         _refuse_gaps(column.name, gaps, index, rows, "numbers")
     else:
         values[gaps] = column.fill
-    return (values - column.centre) / column.spread * column.weight
+    with np.errstate(over="ignore"):
+        scaled = (values - column.centre) / column.spread * column.weight
+    if (too_large := ~(np.abs(scaled) <= _LARGEST)).any():
+        raise UserError(
+            f"{column.name!r} in data row {index[rows[too_large.argmax()]] + 1} is too large, once "
+            "scaled, to measure a distance from. Correct the value or its weight."
+        )
+    return scaled
 
 
 def _refuse_gaps(name: str, gaps: np.ndarray, index: pd.Index, rows: np.ndarray, kind: str) -> None:

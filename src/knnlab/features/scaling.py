@@ -7,6 +7,9 @@ from knnlab.config.schema import FeaturesConfig, LearnedScaler, ScalerConfig, We
 from knnlab.errors import UserError, suggest
 from knnlab.features.encoding import Category, Encoder, Number, weight_names
 
+_UNSCALED = ("none", "weighted")
+_FILL_ROWS = 1_000_000
+
 
 def fit_encoder(
     frame: pd.DataFrame, rows: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
@@ -14,9 +17,9 @@ def fit_encoder(
     """Learn fills, levels and scales from the rows at the given positions, and no others."""
     categories = list(frame.select_dtypes("category").columns)
     columns: dict[str, Number | Category] = {}
-    deviations = []
+    deviations, scaled = [], scaler.name not in _UNSCALED
     for name in frame.columns.drop(categories):
-        values = frame[name].to_numpy()[rows]
+        values = frame[name].to_numpy()[rows if scaled else _spread_over(rows)]
         columns[name] = number = _fit_number(name, values, features, scaler.name)
         if categories and np.ptp(values) > 0:
             deviations.append(values.std() / number.spread)
@@ -31,10 +34,15 @@ def fit_encoder(
     return _with_round_cycles(encoder) if isinstance(scaler, LearnedScaler) else encoder
 
 
+def _spread_over(values: np.ndarray) -> np.ndarray:
+    """Enough of the values for the fill of gaps, which needs no more on a larger table."""
+    return values[:: max(1, len(values) // _FILL_ROWS)]
+
+
 def _fit_number(name: str, values: np.ndarray, features: FeaturesConfig, scaler: str) -> Number:
     """Fit one column, filling the gaps of `values` in place."""
     gaps = np.isnan(values)
-    present = values[~gaps] if gaps.any() else values
+    present = _spread_over(values[~gaps] if gaps.any() else values)
     average = np.mean if features.missing_numbers == "mean" else np.median
     values[gaps] = fill = float(average(present)) if len(present) else 0.0
     centre, spread = _centre_and_spread(values, scaler)
@@ -45,7 +53,7 @@ def _fit_number(name: str, values: np.ndarray, features: FeaturesConfig, scaler:
 
 
 def _centre_and_spread(values: np.ndarray, scaler: str) -> tuple[float, float]:
-    if scaler in ("none", "weighted"):
+    if scaler in _UNSCALED:
         return 0.0, 1.0
     low, high = values.min(), values.max()
     if scaler == "minmax" or low == high:

@@ -17,7 +17,7 @@ _ROWS_FILE = "fitted_rows.npy"
 def save_model(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model.backend.save(folder)
-    np.save(folder / _ROWS_FILE, model.fitted_rows)
+    np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32))
     # Last, so that a folder with a card is whole.
     (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
 

@@ -107,8 +107,20 @@ def _units(data: Dataset, positions: np.ndarray) -> np.ndarray | None:
 def _write_predictions(data: Dataset, positions: np.ndarray, test: Answers, path: Path) -> None:
     names = pa.array(data.classes, pa.string())
     codes = {"label": test.true} | {f"top_{r + 1}": test.top[:, r] for r in range(TOP)}
-    labels = {name: names.take(pa.array(column, mask=column < 0)) for name, column in codes.items()}
-    pq.write_table(pa.table({"row": data.labels.index.to_numpy()[positions]} | labels), path)
+    labels = {
+        name: pa.DictionaryArray.from_arrays(column, names, mask=column < 0)
+        for name, column in codes.items()
+    }
+    table = pa.table({"row": data.labels.index.to_numpy()[positions]} | labels)
+    # Without Arrow's schema, the dictionaries read back as plain text.
+    pq.write_table(
+        table,
+        path,
+        use_dictionary=list(labels),
+        dictionary_pagesize_limit=2**26,
+        write_statistics=["row"],
+        store_schema=False,
+    )
 
 
 def _write_validation(data: Dataset, positions: np.ndarray, answers: Answers, folder: Path) -> None:

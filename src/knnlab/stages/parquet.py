@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +16,29 @@ from knnlab.progress import progress
 
 ROW = "__row__"
 _METADATA_KEY = b"knnlab"
-_GROUP_ROWS = 2_000_000
+_GROUP_ROWS = 4_000_000  # each group repeats a column's categories
+_BATCH_ROWS = 262_144
+_MOST_READERS = 4
 
 
 def write_columns(columns: Mapping[str, Any], metadata: Mapping[str, Any], path: Path) -> None:
     table = pa.table(dict(columns), metadata={_METADATA_KEY: json.dumps(metadata)})
+    counters = [field.name for field in table.schema if pa.types.is_int64(field.type)]
     path.parent.mkdir(parents=True, exist_ok=True)
     with (
-        pq.ParquetWriter(path, table.schema) as writer,
+        # Dictionaries and deltas leave little to compress, and nothing filters these files.
+        pq.ParquetWriter(
+            path,
+            table.schema,
+            use_dictionary=[name for name in table.schema.names if name not in counters],
+            column_encoding=dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
+            compression="none",
+            write_statistics=False,
+        ) as writer,
         progress(f"Writing {path.name}", len(table)) as advance,
     ):
         for start in range(0, len(table), _GROUP_ROWS):
-            writer.write_table(group := table.slice(start, _GROUP_ROWS))
+            writer.write_table(group := table.slice(start, _GROUP_ROWS), _GROUP_ROWS)
             advance(len(group))
 
 
@@ -35,25 +48,33 @@ def read_metadata(path: Path) -> dict[str, Any]:
 
 def read_columns(path: Path) -> dict[str, Any]:
     """Each column as a NumPy or pandas array, with categories sorted."""
+    with pq.ParquetFile(path) as file:
+        fields = list(file.schema_arrow)
+        read = partial(_read_column, path, file.metadata)
     columns = {}
     with (
-        pq.ParquetFile(path) as file,
-        progress(f"Reading {path.name}", len(file.schema)) as advance,
+        ThreadPoolExecutor(min(pa.cpu_count(), _MOST_READERS)) as pool,
+        progress(f"Reading {path.name}", len(fields)) as advance,
     ):
-        for name in file.schema_arrow.names:
-            columns[name] = _array(file.read([name]).column(0))
-            pa.default_memory_pool().release_unused()
+        for field, values in zip(fields, pool.map(read, fields), strict=True):
+            columns[field.name] = values
             advance(1)
+    pa.default_memory_pool().release_unused()
     return columns
 
 
-def _array(column: pa.ChunkedArray) -> Any:
-    if pa.types.is_dictionary(column.type):
-        values = column.to_pandas().array
-        return values.reorder_categories(values.categories.sort_values())
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        return column.to_pandas().array
-    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks])
+def _read_column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> Any:
+    with pq.ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
+        if not pa.types.is_primitive(field.type):
+            values = file.read([field.name], use_threads=False).column(0).to_pandas().array
+            is_text = not pa.types.is_dictionary(field.type)
+            return values if is_text else values.reorder_categories(values.categories.sort_values())
+        # Batch by batch into its final place, so that the column is never held twice.
+        values, start = np.empty(metadata.num_rows, field.type.to_pandas_dtype()), 0
+        for batch in file.iter_batches(_BATCH_ROWS, columns=[field.name], use_threads=False):
+            values[start : start + len(batch)] = batch.column(0).to_numpy(zero_copy_only=False)
+            start += len(batch)
+        return values
 
 
 def as_columns(frame: pd.DataFrame) -> dict[str, Any]:

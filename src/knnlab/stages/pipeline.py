@@ -6,6 +6,7 @@ Imports are local, because each job is a process of its own and should load only
 import json
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -99,9 +100,11 @@ class Pipeline:
         table = read_prepared(self.folder / "prepared.parquet")
         key = next_key(table.key, self.inputs["featurize"])
         data = featurize(table, self.config, self.project, key)
-        write_dataset(data, self.folder / "features.parquet")
         title = data_name(self.project, self.config, data.source.rows)
-        plot_data(table, data, self.config, title, self.plots / "data")
+        with ThreadPoolExecutor(1) as pool:  # writing keeps only one core busy
+            writing = pool.submit(write_dataset, data, self.folder / "features.parquet")
+            plot_data(table, data, self.config, title, self.plots / "data")
+            writing.result()
 
     def _split(self) -> None:
         from knnlab.stages.featurize import read_dataset
