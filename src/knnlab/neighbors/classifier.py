@@ -183,7 +183,8 @@ class KNNClassifier(ClassifierMixin, BaseEstimator):
         model = cls(**params)
         model._validate_params()
         try:
-            index, classes, codes = Index.from_arrays(arrays), arrays["classes"], arrays["codes"]
+            index = Index.from_arrays(arrays, thread_count(model.n_jobs))
+            classes, codes = arrays["classes"], arrays["codes"]
         except KeyError as missing:
             raise ValueError(f"The saved model lacks the array {missing}.") from None
         if classes.ndim != 1 or codes.dtype != np.int32 or codes.shape != (index.n_rows,):

@@ -44,8 +44,8 @@ class Index:
         return cls(build_tree(X, threads), len(X))
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(*restore_tree(arrays["points"], arrays["rows"]))
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], threads: int = 1) -> Self:
+        return cls(*restore_tree(arrays["points"], arrays["rows"], threads))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"points": self._tree.points, "rows": self._tree.rows}

@@ -43,10 +43,10 @@ def build_tree(X: np.ndarray, threads: int) -> Tree:
     parts = [range(n_rows)]
     while parts:
         parts = [half for halves in in_threads(divide, parts, threads) for half in halves]
-    return _with_boxes(points, rows, n_rows)
+    return _with_boxes(points, rows, n_rows, threads)
 
 
-def restore_tree(points: np.ndarray, rows: np.ndarray) -> tuple[Tree, int]:
+def restore_tree(points: np.ndarray, rows: np.ndarray, threads: int) -> tuple[Tree, int]:
     """Return the tree over saved leaves, and its number of rows.
 
     Compiled code checks no bounds, so the leaves are checked here and all else is derived anew.
@@ -62,7 +62,7 @@ def restore_tree(points: np.ndarray, rows: np.ndarray) -> tuple[Tree, int]:
     if not (points[-1, :, in_last_leaf:] == np.inf).all():
         raise ValueError("The saved points are damaged: there are more points than rows.")
     try:
-        return _with_boxes(points, rows, n_rows), n_rows
+        return _with_boxes(points, rows, n_rows, threads), n_rows
     except ValueError:
         raise ValueError("The saved points are damaged: some are out of range.") from None
 
@@ -83,14 +83,20 @@ def _is_permutation(numbers: np.ndarray) -> bool:
     return bool(seen.all())
 
 
-def _with_boxes(points: np.ndarray, rows: np.ndarray, n_rows: int) -> Tree:
+def _with_boxes(points: np.ndarray, rows: np.ndarray, n_rows: int, threads: int) -> Tree:
     level_sizes = [math.ceil(len(points) / FAN)]
     while level_sizes[-1] > 1:
         level_sizes.append(math.ceil(level_sizes[-1] / FAN))
     starts = np.cumsum([0, *level_sizes])
     boxes = aligned_empty((starts[-1], points.shape[1], 2, FAN), np.float64)
     boxes[starts[1:] - 1] = [[np.inf], [-np.inf]]  # Only a level's last node has unused places.
-    if box_leaves(frozen(points), n_rows, boxes) != n_rows * points.shape[1]:
+    step = _MOST_TASK_ROWS // LEAF
+
+    def box(leaf: int) -> int:
+        leaves = frozen(points[leaf : leaf + step])
+        return box_leaves(leaves, n_rows - leaf * LEAF, boxes[leaf // FAN :])
+
+    if sum(in_threads(box, range(0, len(points), step), threads)) != n_rows * points.shape[1]:
         raise ValueError(OUT_OF_RANGE)
     first_rows = np.full((starts[-1], FAN), ROW_BITS, np.int32)
     first_rows.reshape(-1)[: len(rows)] = rows.min(axis=1)

@@ -126,12 +126,17 @@ class Pipeline:
         split = read_split(self.folder / "split.parquet")
         key = next_key(split.key, self.inputs["train"])
         train.check_trainable(data, split, self.config)
-        # One model at a time is in memory.
-        save_model(train.train(data, split, self.config, key), self.folder / "trained")
-        train.write_validation(train.validate(data, split, self.config), self.folder / "trained")
+        trained, final = self.folder / "trained", self.folder / "model"
+        prepared = self.folder / "prepared.parquet"
+        # One model at a time is in memory. Saving the examples uses a core that would be idle.
+        with ThreadPoolExecutor(1) as pool:
+            saving = pool.submit(
+                lambda: save_examples(read_prepared(prepared), data.features, final)
+            )
+            train.write_validation(train.validate(data, split, self.config), trained)
+            saving.result()
+        save_model(train.train(data, split, self.config, key), trained)
         del split
-        final = self.folder / "model"
-        save_examples(read_prepared(self.folder / "prepared.parquet"), data.features, final)
         save_model(train.refit(data, self.config, key), final)
 
     def _evaluate(self) -> None:
