@@ -4,13 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from knnlab.config.schema import Config, KnnModel, LearnedScaler, NeighborModel, RerankedModel
+from knnlab.config.schema import (
+    Config,
+    KnnModel,
+    LearnedScaler,
+    NeighborModel,
+    RerankedModel,
+    SklearnModel,
+)
 from knnlab.errors import UserError
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
 from knnlab.features.scaling import fit_encoder
 from knnlab.model.backends import Backend, KnnBackend, RerankedBackend, Rows, knn_params
 from knnlab.model.card import Card, FittedOn
+from knnlab.model.label_params import coded_params
 from knnlab.model.model import Model
 from knnlab.neighbors.classifier import KNNClassifier
 
@@ -54,6 +62,8 @@ def fit_model(
         model=config.model,
         classes=tuple(data.classes[classes].tolist()),
     )
+    if isinstance(config.model, SklearnModel):
+        config = config.with_model(params=coded_params(config.model, card.classes, data.classes))
     return Model(card, _fit_backend(rows, codes, config), rows.positions)
 
 

@@ -12,6 +12,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC, NuSVC
 
 from knnlab.config.schema import SklearnKnnModel, SklearnModel
 from knnlab.errors import UserError, suggest
@@ -19,7 +20,9 @@ from knnlab.model.backends import OnProgress, Rows
 from knnlab.neighbors.votes import Ranking, neighbor_weights
 
 _FILE = "classifier.skops"
-_CHUNK_CELLS = 4_000_000  # rows x classes predicted at once
+_CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
+# What scikit-learn raises for parameters that do not suit the data.
+_REFUSALS = (ValueError, TypeError, IndexError)
 
 # What scikit-learn's own classifiers hold beyond the types that skops trusts.
 TRUSTED_TYPES = frozenset(
@@ -72,16 +75,22 @@ class SklearnBackend:
         _check_memory(estimator, len(codes), int(codes.max()) + 1, config)
         try:
             return cls(estimator.fit(rows.matrix, codes))
-        except ValueError as error:
+        except _REFUSALS as error:
             raise UserError(f"model={config.name} cannot be fitted: {error}") from None
 
     def rank(self, rows: Rows, top: int, on_progress: OnProgress) -> Ranking:
         count, classes = len(rows.matrix), len(self.estimator.classes_)
         ranking = Ranking(np.full((count, top), -1, np.int32), np.zeros((count, top)))
-        step = max(1, _CHUNK_CELLS // classes)
+        step = max(1, _CHUNK_CELLS // max(classes, _class_pairs(self.estimator, classes)))
         for start in range(0, count, step):
             chunk = rows.matrix[start : start + step]
-            winners, shares = self._winners_and_shares(chunk)
+            try:
+                winners, shares = self._winners_and_shares(chunk)
+            except _REFUSALS as error:
+                raise UserError(
+                    f"{type(self.estimator).__name__} cannot predict these rows. Change "
+                    f"model.params, the scaler or the model. It says: {_brief(error)}"
+                ) from None
             each = np.arange(len(chunk))
             for place in range(min(top, classes)):
                 share = shares[each, winners]
@@ -125,6 +134,12 @@ class SklearnBackend:
         return cls(skops.io.load(folder / _FILE, trusted=needed))
 
 
+def _brief(error: Exception) -> str:
+    """The message on one line; some list every row that they concern."""
+    text = " ".join(str(error).split())
+    return text if len(text) <= 400 else f"{text[:150]} ... {text[-250:]}"
+
+
 def _knn(config: SklearnKnnModel, threads: int | None) -> KNeighborsClassifier:
     powered = config.weights == "distance" and config.power != 1
     return KNeighborsClassifier(
@@ -159,6 +174,11 @@ def _named(config: SklearnModel) -> BaseEstimator:
         raise UserError(f"model.params do not fit {name}: {error}.") from None
 
 
+def _class_pairs(estimator: Any, classes: int) -> int:
+    """A support vector machine scores each row once for every pair of classes."""
+    return classes * (classes - 1) // 2 if isinstance(estimator, SVC | NuSVC) else 0
+
+
 def _check_memory(
     estimator: Any, rows: int, classes: int, config: SklearnKnnModel | SklearnModel
 ) -> None:
@@ -166,11 +186,14 @@ def _check_memory(
     if isinstance(estimator, KNeighborsClassifier | DummyClassifier):
         copies = 1
     else:
-        copies = max(4, 2 * (getattr(estimator, "n_estimators", None) or 0))
-    needed = rows * classes * 8 * copies / 1e9
+        trees = getattr(estimator, "n_estimators", None)  # `fit` refuses what is no number
+        copies = max(4, 2 * trees) if isinstance(trees, int) else 4
+    pairs = _class_pairs(estimator, classes)
+    needed = rows * max(classes * copies, pairs) * 8 / 1e9
+    what, width = ("pairs of classes", pairs) if pairs > classes * copies else ("classes", classes)
     if needed > config.memory_gb:
         raise UserError(
-            f"model={config.name} works on rows x classes, here {rows:,} x {classes:,}, and could "
+            f"model={config.name} works on rows x {what}, here {rows:,} x {width:,}, and could "
             f"need {needed:,.1f} GB of memory. Use model=knn, set a smaller data.window, or raise "
             f"model.memory_gb (now {config.memory_gb:g})."
         )

@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.svm import SVC
+
+from knnlab.errors import UserError
+from knnlab.model.backends import Rows
+from knnlab.model.fitting import fit_model
+from knnlab.model.sklearn_backend import SklearnBackend
+from knnlab.stages.train import guess
+
+
+@pytest.fixture
+def answers(make_trial):
+    """The labels predicted for rows whose one feature says nothing of their label."""
+
+    def predict(labels, *overrides, fitted=slice(None)):
+        table = pd.DataFrame({"x": np.random.default_rng(0).random(90), "label": labels * 30})
+        trial = make_trial(*overrides, table=table)
+        data, rows = trial.data, np.arange(90)
+        model = fit_model(data, rows[fitted], trial.config)
+        return set(data.classes[guess(model, data, rows).codes[:, 0]])
+
+    return predict
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 3], ["a", "b", "c"]])
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "model=svm model.params.class_weight={LABEL:50}",
+        "model=majority model.params={strategy:constant,constant:LABEL}",
+    ],
+)
+def test_parameters_name_labels_not_codes(answers, labels, overrides):
+    assert answers(labels, *overrides.replace("LABEL", str(labels[1])).split()) == {str(labels[1])}
+
+
+def test_a_weighted_label_may_be_missing_from_a_fold(answers):
+    weights = "model.params.class_weight={1:900,3:50}"
+    assert answers([1, 2, 3], "model=svm", weights, fitted=np.arange(90) % 3 > 0) == {"3"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("model=svm model.params.class_weight={0:5}", "label '0', which the data lacks"),
+        ("model=forest model.params.n_estimators=many", "'n_estimators' parameter"),
+        (
+            "model=sklearn model._target_=sklearn.neighbors.RadiusNeighborsClassifier "
+            "model.params.radius=1e-9",
+            "cannot predict these rows.*larger radius",
+        ),
+        (
+            "model=sklearn model._target_=sklearn.naive_bayes.CategoricalNB scaler=minmax",
+            "CategoricalNB cannot predict",
+        ),
+    ],
+)
+def test_refusals(answers, overrides, message):
+    with pytest.raises(UserError, match=message):
+        answers([1, 2, 3], *overrides.split(), fitted=slice(1, 4))
+
+
+def test_an_svm_is_refused_for_its_pairs_of_classes(make_trial):
+    rows, config = Rows(np.zeros((7440, 1)), None, None), make_trial("model=svm").config.model
+    with pytest.raises(UserError, match=r"pairs of classes, here 7,440 x 276,396.*16\.5 GB"):
+        SklearnBackend.fit(rows, np.arange(7440) % 744, config, 1)
+
+
+def test_an_svm_predicts_fewer_rows_at_once_the_more_pairs_there_are():
+    matrix, chunks = np.arange(1000.0)[:, None], []
+    backend = SklearnBackend(SVC().fit(matrix[:300], np.arange(300) % 100))
+    backend.rank(Rows(matrix, None, None), 1, chunks.append)
+    assert chunks == [808, 192]  # 4 million scores over 4,950 pairs
