@@ -25,6 +25,6 @@ hydra:
   job:
     chdir: false
   run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+    dir: ${hydra.runtime.project_root}/outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
   sweep:
-    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+    dir: ${hydra.runtime.project_root}/multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}

@@ -80,3 +80,14 @@ def test_every_computing_module_belongs_to_a_stage(package_copy):
     ]
     for name in [*lazy, *kernels]:
         assert edited(name)[0] == "train", name
+
+
+def test_dvc_can_tell_a_whole_number_from_a_fraction_and_a_flag(make_trial):
+    trials = [make_trial("model=forest", f"model.params.max_features={n}") for n in (1, 1.0, True)]
+    whole, fraction, flag = (identity.stage_inputs(t.project, t.config)["train"] for t in trials)
+    assert whole != fraction != flag != whole  # DVC compares with ==
+
+
+def test_trials_that_differ_in_their_vote_share_searches(make_trial):
+    other = make_trial("model.k=9", "model.class_weight=balanced")
+    assert other.search_key == make_trial().search_key

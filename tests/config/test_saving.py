@@ -48,3 +48,10 @@ def test_values_shared_with_another_experiment_are_left_alone(workspace):
     with pytest.raises(UserError, match=r"by hand: model\.k=9"):
         saved(workspace, text, "model.k=9")
     assert (workspace.root / "params.yaml").read_text() == text
+
+
+def test_another_data_file_is_listed_among_the_changes(workspace):
+    project = Project(workspace.root)
+    other = compose(project, ["data.path=other.txt"])
+    assert save_config(project, other, []) == {"data.path": "other.txt"}
+    assert save_config(project, other, []) == {}

@@ -51,7 +51,9 @@ def _single(project: Project, overrides: list[str]) -> None:
 
     from knnlab.stages.job import SingleJob
 
-    Hydra("knnlab", loader).run(CONFIG_NAME, SingleJob(project), overrides)
+    job = Hydra("knnlab", loader).run(CONFIG_NAME, SingleJob(project), overrides)
+    if error := job.return_value:
+        raise error
 
 
 def _sweep(project: Project, overrides: list[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS
-from knnlab.config.overrides import quote
+from knnlab.config.overrides import quote, uninterpolated
 from knnlab.config.project import Project
 
 Values = dict[str, Any]
@@ -75,7 +75,7 @@ def _literal(value: Any) -> str:
     {x:[0.5,null],kind:'a, b'}
     """
     if isinstance(value, str):
-        return value if _WORD.fullmatch(value) else quote(_uninterpolated(value))
+        return value if _WORD.fullmatch(value) else quote(uninterpolated(value))
     if isinstance(value, list):
         return f"[{','.join(map(_literal, value))}]"
     if not isinstance(value, dict):
@@ -83,8 +83,4 @@ def _literal(value: Any) -> str:
     if all(map(_KEY.fullmatch, value)):
         return "{" + ",".join(f"{key}:{_literal(inner)}" for key, inner in value.items()) + "}"
     # The grammar cannot quote a key, so OmegaConf reads such a mapping from JSON.
-    return quote(f"${{oc.create:{quote(_uninterpolated(json.dumps(value, ensure_ascii=False)))}}}")
-
-
-def _uninterpolated(text: str) -> str:
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return quote(f"${{oc.create:{quote(uninterpolated(json.dumps(value, ensure_ascii=False)))}}}")

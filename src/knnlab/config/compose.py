@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from knnlab.config.experiments import GROUPS, Experiments, apply_layers, picked_options
-from knnlab.config.overrides import apply_override, parse
+from knnlab.config.overrides import apply_override, parse, uninterpolated
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
@@ -41,6 +41,7 @@ class ProjectLoader(ConfigLoaderImpl):
         JobRuntime().set("name", "knnlab")
         super().__init__(create_config_search_path(str(project.conf)))
         self.experiments = Experiments(project)
+        self._root = project.root
         self._composed: dict[tuple[str, ...], DictConfig] = {}
 
     def load_configuration(
@@ -58,8 +59,9 @@ class ProjectLoader(ConfigLoaderImpl):
             base, values = self._compose([o for o in parsed if not o.is_sweep_override()])
             job = OmegaConf.create(values)
             job.hydra = base.hydra
-        with open_dict(job.hydra):
+        with open_dict(job.hydra), open_dict(job.hydra.runtime):
             job.hydra.runtime.choices.experiment = values["experiment"]
+            job.hydra.runtime.project_root = uninterpolated(str(self._root))
         job.hydra.overrides.task = [override.input_line for override in task]
         naming = job.hydra.job.config.override_dirname
         job.hydra.job.override_dirname = get_overrides_dirname(

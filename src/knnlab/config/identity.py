@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, LearnedScaler, SklearnModel
+from knnlab.config.schema import Config, LearnedScaler, NeighborModel, SklearnModel
 from knnlab.errors import UserError
 
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
@@ -43,7 +43,7 @@ def stage_inputs(project: Project, config: Config) -> StageInputs:
         fitting["min_class_rows"] = data.pop("min_class_rows")
     if isinstance(config.scaler, LearnedScaler):
         fitting["objective"] = config.objective
-    settings = {
+    settings: StageInputs = {
         "prepare": {"data": data},
         "featurize": {"features": features, "map": data.pop("map"), "src": _own_code(project)},
         "split": {"split": values["split"]},
@@ -52,7 +52,19 @@ def stage_inputs(project: Project, config: Config) -> StageInputs:
     }
     if isinstance(config.model, SklearnModel) and not config.model.target.startswith("sklearn."):
         settings["train"]["library"] = _versions_behind(config.model.target.split(".")[0])
-    return {stage: {**settings[stage], "code": _stage_code(stage)} for stage in STAGES}
+    return {
+        stage: {**own, "digest": _exact(own, config), "code": _stage_code(stage)}
+        for stage, own in settings.items()
+    }
+
+
+def _exact(settings: dict[str, Any], config: Config) -> str:
+    """DVC takes 1, 1.0 and true for the same value; their digests differ.
+
+    A neighbour model stays out: the schema fixes its types, and its trials share searches.
+    """
+    typed = isinstance(config.model, NeighborModel)
+    return digest(settings | {"model": None} if typed else settings)
 
 
 def stage_keys(inputs: StageInputs, data_hash: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Command-line overrides: quoting what Hydra's grammar would reject, parsing and applying them."""
 
 import os
+import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,11 @@ _SINGLE_TEXT = {"note", "hydra.run.dir", "hydra.sweep.dir"} | {
 
 def quote(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def uninterpolated(text: str) -> str:
+    """Escape what OmegaConf would read as an interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def from_shell(arguments: Sequence[str], project: Project, *, sweep: bool = False) -> list[str]:
@@ -71,7 +77,7 @@ def apply_override(values: dict[str, Any], override: Override) -> None:
     *parents, last = override.key_or_group.split(".")
     if override.is_delete():
         for parent in parents:
-            values = values.get(parent) or {}
+            values = values[parent] if isinstance(values.get(parent), dict) else {}
         if last not in values:
             raise UserError(f"Cannot delete {override.key_or_group}: it is not set.")
         del values[last]

@@ -41,7 +41,8 @@ def save_config(project: Project, config: Config, always: Collection[str]) -> di
         return flatten(loader.config([f"experiment={quote(config.experiment)}"]))
 
     # DVC reads the data file's name from the section itself.
-    _mapping(section, "data")["path"] = config.data.path
+    moved = _mapping(section, "data").get("path") != config.data.path
+    section["data"]["path"] = config.data.path
     before = composed()
     for group in GROUPS:
         if before[group] != wanted[group] or group in always:
@@ -55,6 +56,8 @@ def save_config(project: Project, config: Config, always: Collection[str]) -> di
             for parent in parents:
                 holder = _mapping(holder, parent)
             holder[last] = written[key] = value
+    if moved:
+        written["data.path"] = config.data.path
 
     text, sections = current()
     others = {n: s for n, s in pipeline_sections(project).items() if n != config.experiment}

@@ -1,9 +1,10 @@
 """The typed configuration. Defaults live in conf/; those here only fill keys a project lacks."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_origin
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Discriminator,
@@ -27,6 +28,21 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Natural = Annotated[int, Field(strict=True, ge=0)]
 
 
+def _once_each(names: tuple[str, ...]) -> tuple[str, ...]:
+    for place, name in enumerate(names):
+        if name in names[:place]:
+            raise ValueError(f"{name} is listed twice; list it once")
+    return names
+
+
+Distinct = AfterValidator(_once_each)
+Names = Annotated[tuple[str, ...], Distinct]
+
+
+def _is_mapping(kind: Any) -> bool:
+    return get_origin(kind) is dict or (isinstance(kind, type) and issubclass(kind, BaseModel))
+
+
 class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True,
@@ -35,6 +51,17 @@ class Section(BaseModel):
         coerce_numbers_to_str=True,
         serialize_by_alias=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_clears_a_mapping(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return values | {
+            name: {}
+            for name, field in cls.model_fields.items()
+            if values.get(name, ...) is None and _is_mapping(field.annotation)
+        }
 
 
 class DataConfig(Section):
@@ -55,11 +82,11 @@ class DataConfig(Section):
 
 class FeaturesConfig(Section):
     name: str
-    calendar: tuple[CalendarPart, ...] = ("elapsed",)
-    cyclic: tuple[Cycle, ...] = ()
-    log10: tuple[str, ...] = ()
-    custom: tuple[str, ...] = ()
-    columns: tuple[str, ...] | None = None
+    calendar: Annotated[tuple[CalendarPart, ...], Distinct] = ("elapsed",)
+    cyclic: Annotated[tuple[Cycle, ...], Distinct] = ()
+    log10: Names = ()
+    custom: Names = ()
+    columns: Names | None = None
     missing_numbers: Literal["median", "mean", "refuse"] = "median"
     missing_categories: Literal["own", "most_frequent", "refuse"] = "own"
 
@@ -109,8 +136,8 @@ class KnnModel(NeighborModel):
 
 class RerankedModel(NeighborModel):
     name: Literal["reranked"]
-    position: tuple[str, ...] = ()
-    attributes: tuple[str, ...] = ()
+    position: Names = ()
+    attributes: Names = ()
     batch_rounds: Natural = 0
     rerank: RerankSettings = RerankSettings()
 

@@ -39,7 +39,15 @@ class SweepStopped(BaseException):
 class SingleJob:
     project: Project
 
-    def __call__(self, job: DictConfig) -> None:
+    def __call__(self, job: DictConfig) -> Exception | None:
+        """Return what the user can mend: Hydra prints a line of its own for a raised error."""
+        try:
+            self._run(job)
+        except (UserError, OSError, MemoryError) as error:
+            return error
+        return None
+
+    def _run(self, job: DictConfig) -> None:
         config, folder = checked(job), Path(HydraConfig.get().runtime.output_dir)
         trial = Trial(self.project, config)
         base = base_record(self.project, config, "run", {})

@@ -19,6 +19,8 @@ from knnlab.tracking.runs import (
 )
 from knnlab.tracking.store import Run, Store, open_store
 
+_LEFT_IN = "model.left_in"
+
 
 def track(project: Project) -> None:
     # A queued or temporary DVC experiment runs in a copy; its run belongs in the real store.
@@ -34,20 +36,37 @@ def track(project: Project) -> None:
 def _run_of(store: Store, pipeline: Pipeline) -> Run:
     result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
     same = {"kind": "pipeline", "fingerprint": result.facts.fingerprint}
-    return sole_finished(store, experiment, same) or log_once(
-        store, experiment, same, lambda: _log(store, pipeline, result)
-    )
+    run = sole_finished(store, experiment, same)
+    if run is None:
+        return log_once(store, experiment, same, lambda: _log(store, pipeline, result))
+    if _LEFT_IN in run.data.tags and _megabytes(pipeline) <= pipeline.config.tracking.max_model_mb:
+        _add_model(store, run, pipeline)
+    return run
+
+
+def _megabytes(pipeline: Pipeline) -> float:
+    return sum(file.stat().st_size for file in (pipeline.folder / "model").rglob("*")) / 1e6
+
+
+def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
+    """Copy a model that an earlier, lower limit kept out of the store."""
+    from knnlab.tracking.models import log_model, model_of
+
+    if model_of(store, run.info.run_id) is None:
+        log_model(store, run, pipeline.folder / "model")
+        print(f"Copied the model of {pipeline.config.experiment} into MLflow.")
+    store.client.delete_tag(run.info.run_id, _LEFT_IN)
 
 
 def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
     config, model = pipeline.config, pipeline.folder / "model"
     tags = {"dvc.experiment": name} if (name := os.environ.get("DVC_EXP_NAME")) else {}
-    megabytes = sum(file.stat().st_size for file in model.rglob("*")) / 1e6
+    megabytes = _megabytes(pipeline)
     too_large = megabytes > config.tracking.max_model_mb
     if too_large:
-        tags["model.left_in"] = model.relative_to(pipeline.project.root).as_posix()
+        tags[_LEFT_IN] = model.relative_to(pipeline.project.root).as_posix()
         print(
-            f"The {megabytes:,.0f} MB model stays in {tags['model.left_in']}. To copy such models "
+            f"The {megabytes:,.0f} MB model stays in {tags[_LEFT_IN]}. To copy such models "
             "into MLflow, raise tracking.max_model_mb."
         )
     base = base_record(pipeline.project, config, "pipeline", tags)

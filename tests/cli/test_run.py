@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+from knnlab.config.identity import STAGES
+from knnlab.tracking.location import Location
+from knnlab.tracking.models import model_of
+from knnlab.tracking.store import open_store
+
+
+def test_job_folders_are_in_the_projects_root_unless_given(workspace):
+    inside = replace(workspace, root=workspace.root / "src")
+    inside.root.mkdir()
+    inside.knnlab("run", "experiment=heights")
+    inside.knnlab("run", "-m", "experiment=heights", "model=majority")
+    assert list(inside.root.iterdir()) == []
+    assert len(list(workspace.root.glob("outputs/*/*/metrics.json"))) == 1
+    assert len(list(workspace.root.glob("multirun/*/*/0/metrics.json"))) == 1
+    inside.knnlab("run", "experiment=heights", "hydra.run.dir=here")
+    assert (inside.root / "here/metrics.json").exists()
+
+
+def test_a_mistake_inside_a_job_is_the_only_message(shared_workspace):
+    output = shared_workspace.knnlab("run", "experiment=heights", "model.k=99", ok=False)
+    assert output.startswith("Error: model.k=99")
+
+
+def test_a_run_is_tagged_with_its_column_of_subjects(workspace):
+    rows = [f"{n * 7 % 31}.5,p{n // 3},{'ab'[n // 3 % 2]}" for n in range(90)]
+    (workspace.root / "t.csv").write_text("\n".join(["x,patient,class", *rows]))
+    workspace.job("experiment=heights", "data.path=t.csv", "data.group=patient")
+    assert "by patient" in workspace.knnlab("compare", "heights", "--all")
+
+
+def test_raising_the_limit_adds_the_model_to_the_finished_run(workspace):
+    def tracked(limit, stages):
+        workspace.set_params(heights={"tracking": {"max_model_mb": limit}})
+        for stage in ("configure", *stages, "track"):
+            workspace.knnlab("stage", stage, "heights")
+        (run,) = workspace.runs(kind="pipeline")
+        with open_store(Location.of(workspace.root)) as store:
+            return run, model_of(store, run.info.run_id)
+
+    first, model = tracked(0, STAGES)
+    assert model is None
+    assert first.data.tags["model.left_in"] == "data/stages/heights/model"
+    second, model = tracked(1, ())
+    assert model.source_run_id == first.info.run_id
+    assert "model.left_in" not in second.data.tags
