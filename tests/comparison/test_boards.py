@@ -80,3 +80,8 @@ def test_every_scaler_keeps_a_curve_among_many(logged, sort):
     curves = k_curves(sort(*runs, *poor)[0].boards[0], "accuracy")
     assert curves["series"].nunique() <= 12
     assert curves[curves["series"] == "none p=2"]["k"].tolist() == [1, 2]
+
+
+def test_a_split_names_the_subjects_that_it_keeps_together(logged, sort):
+    (data,) = sort(logged(), logged(tags={"data.group": "patient_id", "split.hash": "b"}))
+    assert [str(board.split) for board in data.boards] == ["random 25%", "random 25% by patient_id"]

@@ -49,6 +49,7 @@ def test_leave_one_out_leaves_out_the_whole_subject(tuned, tmp_path):
     table.assign(label=table["subject"] % 2).to_csv(tmp_path / "t.csv", index=False)
     data = [f"data.path={tmp_path}/t.csv", "data.target=label", "data.group=subject"]
     tuning = tuned("experiment=iris", *data, *GRID, "scaler=none", leave_one_out=True)
+    assert "scaler is fitted once" in tuning.notes[0]
     subjects = table["subject"][tuning.trial.split.train]
     assert tuning.table["score"].tolist() == pytest.approx(
         peer_scores(tuning, [], LeaveOneGroupOut(), subjects)
@@ -89,6 +90,7 @@ def test_test_rows_play_no_part(tuned, shared_workspace, tmp_path):
         ("model.weights=uniform,gauss", False, "'gaussian'"),
         ("experiment=checkins", True, "from later ones"),
         ("scaler=learned", True, "would still shape the model"),
+        ("model.class_weight=null,balanced", True, "would still shape the model"),
     ],
 )
 def test_refusals(tuned, overrides, leave_one_out, message):

@@ -33,7 +33,7 @@ def _data(data: DataBoards) -> dict[str, Any]:
 def _board(data: DataBoards, board: Board, objective: Objective) -> dict[str, Any]:
     return {
         "data": _data(data),
-        "split": board.split._asdict() | {"seeds": board.seeds},
+        "split": board.split._asdict() | {"group": board.split.group or None, "seeds": board.seeds},
         "optimistic": board.optimistic,
         "batch": board.batch,
         "runs": [

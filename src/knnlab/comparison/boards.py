@@ -39,9 +39,12 @@ class SplitKind(NamedTuple):
     name: str
     test_size: float
     folds: int
+    group: str  # the column of subjects that it keeps together, if any
 
     def __str__(self) -> str:
-        return f"{self.name} {self.test_size * 100:g}%"
+        return f"{self.name} {self.test_size * 100:g}%" + (
+            f" by {self.group}" if self.group else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -141,7 +144,8 @@ def _distinct(runs: Sequence[LoggedRun]) -> list[LoggedRun]:
 
 def _family(run: LoggedRun) -> tuple[SplitKind, bool, bool]:
     params = run.params
-    split = SplitKind(params["split"], float(params["split.test_size"]), int(params["split.folds"]))
+    size, folds = float(params["split.test_size"]), int(params["split.folds"])
+    split = SplitKind(params["split"], size, folds, run.tags.get("data.group", ""))
     optimistic = run.tags.get("data.time_ordered") == "true" and split.name != "time"
     return split, int(params.get("model.batch_rounds", 0)) > 0, optimistic
 

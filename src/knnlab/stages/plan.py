@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 
 from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
 
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import as_params
@@ -50,18 +51,24 @@ def sweep_choices(override: Override, loader: ProjectLoader) -> list[str]:
         return [str(override.input_line)]
     if not override.is_discrete_sweep():
         raise UserError(f"{override.input_line} has no end of values. Use range() or a list.")
-    values = replace(override, config_loader=loader).sweep_string_iterator()
-    return [f"{override.get_key_element()}={value}" for value in islice(values, MOST_TRIALS + 1)]
+    try:
+        iterator = replace(override, config_loader=loader).sweep_string_iterator()
+        values = list(islice(iterator, MOST_TRIALS + 1))
+    except (ValueError, HydraException) as error:
+        raise UserError(f"Cannot list {override.input_line} ({error}). Change its range.") from None
+    return [f"{override.get_key_element()}={value}" for value in values]
 
 
 def _plan(
     project: Project, overrides: tuple[str, ...], config: Config, swept: tuple[str, ...]
 ) -> PlannedTrial:
     params = as_params(config)
+    # Not every key is a parameter: scaler.weights.x is part of one, and model.params holds several.
+    given = {parse(line).key_or_group: line.partition("=")[2] for line in overrides}
     extras = [
-        f"{key.removeprefix('model.')}={params.get(key)}"
+        f"{key.removeprefix('model.')}={params.get(key, given[key])}"
         for key in swept
-        if key not in _IN_RUN_NAMES
+        if key.removesuffix(".name") not in _IN_RUN_NAMES
     ]
     name = " ".join([run_name(config), *extras])
     try:

@@ -56,6 +56,7 @@ def result_record(
         "data.rows": str(facts.source.rows),
         "data.rows_hash": facts.rows_hash,
         "data.time_ordered": json.dumps(facts.source.layout.time is not None),
+        "data.group": facts.source.layout.group,
         "split.hash": facts.split_hash,
         "positive_class": facts.positive_class,
         "mlflow.note.content": _as_plain_text(" ".join(notes(config, result))),

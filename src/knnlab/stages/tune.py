@@ -55,6 +55,10 @@ def tune(project: Project, overrides: Sequence[str], *, rule: str, leave_one_out
     others = [lines for key, lines in varied.items() if key not in _VOTE_KEYS]
     bases = {" ".join(lines): loader.config([*fixed, *lines]) for lines in product(*others)}
 
+    if leave_one_out:
+        for base, vote in product(bases.values(), votes):
+            _check_leave_one_out(_knn_only(base).with_model(**vote))
+
     candidates, rows = [], []
     with progress("Tuning", len(bases) * len(votes)) as advance:
         for search, base in bases.items():
@@ -72,6 +76,8 @@ def tune(project: Project, overrides: Sequence[str], *, rule: str, leave_one_out
         "Learned weights and kept rows are fitted once per fold, at the experiment's own k, so a "
         "run of the choice may validate a little differently."
     ] * (not all(shares_searches(base) for base in bases.values()))
+    if leave_one_out:
+        notes.append("The scaler is fitted once, on all training rows, the left-out one included.")
     values = {key: [line.partition("=")[2] for line in lines] for key, lines in varied.items()}
     return Tuning(trial, candidates, table, chosen, values, notes)
 
@@ -138,7 +144,6 @@ def _scores(
             f"On this many rows, model.k can be tuned up to {most:,}. Narrow its range."
         )
     if leave_one_out:
-        _check_leave_one_out(trial.config)
         fold = Fold(split.train, split.train[split.validates])
         searches = [Search.run(data, fold, trial.config, widest + 1, leave_out=True)]
     else:
@@ -159,8 +164,9 @@ def _check_leave_one_out(config: Config) -> None:
             "--leave-one-out; split.folds=3 gives more forward-in-time folds."
         )
     filtered = config.data.min_class_rows > 1 and not config.data.drop_rare_before_split
-    if filtered or not shares_searches(config):
+    balanced = isinstance(config.model, KnnModel) and config.model.class_weight
+    if filtered or balanced or not shares_searches(config):
         raise UserError(
-            "With scaler=learned, model.reduce or data.min_class_rows, a left-out row's label "
-            "would still shape the model. Drop --leave-one-out."
+            "With scaler=learned, model.class_weight, model.reduce or data.min_class_rows, a "
+            "left-out row's label would still shape the model. Drop --leave-one-out."
         )
