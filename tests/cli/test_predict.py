@@ -326,3 +326,17 @@ def test_explanations_written_as_csv_hold_no_formula(project, tmp_path):
     cells = {c for row in csv.reader(io.StringIO((tmp_path / "out.csv").read_text())) for c in row}
     assert {"'=1+1", "'@blue", "-5"} <= cells
     assert not [cell for cell in cells if cell.startswith(("=", "@"))]
+
+
+@pytest.mark.parametrize("out", ["params.yaml", "conf/config.yaml", "shop.csv"])
+def test_no_file_of_the_project_is_written_over_by_any_model(project, out):
+    before = (project.root / out).read_bytes()
+    printed = project.knnlab("predict", "heights", "--row", "height=1.6", "-o", out, ok=False)
+    assert "Give -o another name" in printed
+    assert (project.root / out).read_bytes() == before
+
+
+def test_a_labelled_file_is_scored_by_the_projects_objective_of_today(project, tmp_path):
+    model = build(project, tmp_path / "model", "experiment=shop", "objective=f1_macro")
+    printed = project.knnlab("predict", model, "shop.csv")
+    assert "labelled rows: accuracy" in printed and "f1_macro" not in printed

@@ -95,6 +95,15 @@ def test_on_another_split_the_champion_is_validated_again(workspace):
     assert f"against {there:.4f}" in printed and "rerun" in printed
 
 
+def test_the_champion_is_validated_with_the_new_runs_groups(workspace):
+    rows = (f"P{row % 30},{row % 30 + row / 1000},{row % 30 % 2}\n" for row in range(600))
+    (workspace.root / "visits.csv").write_text("patient_id,x,label\n" + "".join(rows))
+    workspace.set_params(visits={"data": {"path": "visits.csv", "target": "label"}})
+    promote(workspace, run(workspace, "split=group"))
+    ungrouped = run(workspace, "data.group=null", "split=stratified")
+    assert "1.0000 against 1.0000" in promote(workspace, ungrouped)
+
+
 def test_a_batch_mode_score_does_not_count(workspace):
     reranked = ("experiment=checkins", "model=reranked", "model.position=[x,y]")
     reranked += ("model.rerank.cuts=1", "model.rerank.max_rows=4000", "split.folds=1")

@@ -19,6 +19,8 @@ def labels(values):
         (["a", "a", None], "one class only, 'a'"),
         (RANDOM.normal(size=12), "continuous"),
         (RANDOM.normal(size=5000).round(1), "continuous"),
+        ([f"${cents / 100:.2f}" for cents in range(5000, 5300)] * 2, "continuous"),
+        ([f"{cents / 100:,.2f}" for cents in range(500_000, 500_300)] * 2, "continuous"),
         (RANDOM.integers(50, 900, 400) * 1000, "continuous"),
         ([f"name {i}" for i in range(50)], "different in each"),
     ],

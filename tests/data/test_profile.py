@@ -1,7 +1,8 @@
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 
 from knnlab.data.format import FileFormat
 from knnlab.data.profile import profile_table
@@ -15,10 +16,10 @@ DAYS = pd.date_range("2021-01-01", periods=len(ROWS))
 
 @pytest.fixture
 def profile(tmp_path):
-    def run(columns, **csv_options):
+    def run(columns, given=None, **csv_options):
         frame = pd.DataFrame({**columns, "Label": ROWS % 2})
         frame.to_csv(tmp_path / "table.csv", **{"index": False, **csv_options})
-        return profile_table(tmp_path / "table.csv", "label", FileFormat())
+        return profile_table(tmp_path / "table.csv", "label", FileFormat(), given)
 
     return run
 
@@ -32,6 +33,12 @@ def profile(tmp_path):
         ("weight", ["heavy", *(ROWS[1:] / 7)], "number", False),
         ("price", [f"${row * 31:,}.50" for row in ROWS], "number", False),
         ("customer_age", 20 + ROWS % 40, "number", False),
+        ("dose", np.where(ROWS % 5 < 3, "-", ROWS % 17 + 0.5), "number", False),
+        ("MRN", 1_000_003 + ROWS // 4 * 977, "identifier", True),
+        ("pid", ROWS // 4, "identifier", True),
+        ("caseid", ROWS // 4, "identifier", True),
+        ("Sample No", ROWS // 4, "identifier", True),
+        ("Mouse", [f"M{row // 10}" for row in ROWS], "identifier", True),
         ("paid", ROWS % 30, "number", False),
         ("timestamp", 1_600_000_000 + SHUFFLED * 977, "number", False),
         ("n", ROWS + 1, "identifier", False),
@@ -101,7 +108,7 @@ def test_label_alone_is_refused(profile):
         profile({})
 
 
-@pytest.mark.parametrize("load", [load_wine, load_breast_cancer, load_digits])
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_digits])
 def test_scikit_learns_tables_are_all_numbers(load, tmp_path):
     data, path = load(as_frame=True), tmp_path / "table.csv"
     data.frame.to_csv(path, sep=";", decimal=",", index=False, encoding="utf-8-sig")
@@ -109,3 +116,51 @@ def test_scikit_learns_tables_are_all_numbers(load, tmp_path):
     assert (found.group, found.order) == (None, None)
     table = read_table(path, found.columns, found.file_format)
     pd.testing.assert_frame_equal(table, data.data, check_exact=True)
+
+
+def measurements(owners):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(120, 4))[owners] + random.normal(size=(120, 4)) / 20
+    return dict(zip("abcd", values.T, strict=True))
+
+
+@pytest.mark.parametrize("spell", [lambda n: n * 7, lambda n: "abcdefghijklmnopqr"[n] * 2])
+def test_values_whose_rows_are_near_copies_are_subjects(profile, spell):
+    column = {"tag": [spell(owner) for owner in ROWS % 18]}
+    found = profile(column | measurements(ROWS % 18))
+    assert (found.group, found.columns["tag"]) == ("tag", "identifier")
+    assert profile(column | measurements(ROWS)).group is None
+
+
+def test_a_quantity_that_the_other_columns_follow_names_no_subjects(profile):
+    age = 20 + ROWS % 30
+    sizes = {name: age + noise / 5 for name, noise in measurements(ROWS).items()}
+    assert profile({"age": age, **sizes}).group is None
+
+
+@pytest.mark.parametrize(
+    ("cells", "group"), [(ROWS // 4, "k"), (ROWS % 3, None), (ROWS % 30 + 0.5, None)]
+)
+def test_a_column_given_as_identifier_groups_rows_if_it_could_be_an_id(profile, cells, group):
+    assert profile({"k": cells, "x": ROWS / 3}, {"k": "identifier"}).group == group
+
+
+def test_a_row_counter_stays_one_when_rows_are_entered_twice(profile):
+    found = profile({"No": ROWS % 60 + 1, "x": SHUFFLED[ROWS % 60] / 7})
+    assert (found.columns["No"], found.group) == ("identifier", None)
+
+
+def test_merged_cells_give_each_of_their_rows_the_value(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["who", "x"], ["P1", 1], [None, 2], [None, 3], ["P2", 4]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    book.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx", {"who": "identifier", "x": "number"}, FileFormat())
+    assert table["who"].fillna("").tolist() == ["P1", "P1", "", "P2"]
+
+
+def test_short_dates_that_may_begin_with_the_year_are_refused(profile):
+    with pytest.raises(UserError, match=r"year first or last.*data.format.date_format"):
+        profile({"day": DAYS.strftime("%y/%m/%d")})
+    assert profile({"day": DAYS.strftime("%d/%m/%y")}).file_format.date_format == "%d/%m/%Y"

@@ -73,7 +73,6 @@ SAME = {
     "pipes": CLEAN.replace(",", "|"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1234,", "1.234,"),
     "thousands and currency": CLEAN.replace("1234.5", '"$1,234.50"'),
-    "percent": CLEAN.replace("0.125", "12.5%"),
     "spelt gaps": CLEAN.replace("02,,", "02,n/a,").replace("125,,", "125,NULL,"),
     "aligned": each_line(lambda line: "  " + quoted(line, "   ")),
     "quoted after a space": each_line(lambda line: quoted(line, ", ")),
@@ -334,3 +333,14 @@ def test_real_files(reference_data):
     named = FileFormat(names=("miles", "games", "ice", "liking"))
     dating = read_table(reference_data / "datingTestSet2.txt", {}, named, target="liking")
     assert dating["liking"].value_counts().to_dict() == {"1": 342, "2": 331, "3": 327}
+
+
+def test_a_file_in_two_encodings_is_refused(save):
+    content = ("x,label\n" + "1,良性\n2,恶性\n" * 20).encode() + "3,良性\n".encode("gbk")
+    with pytest.raises(UserError, match=r"data\.format\.encoding"):
+        read_table(save(content), {}, FileFormat(), target="label")
+
+
+def test_a_number_without_a_percent_sign_among_percentages_is_refused(save):
+    with pytest.raises(UserError, match="line 3, column 'p': '14' has no % sign"):
+        read_table(save("p,y\n12%,a\n14,b\n"), {"p": "number"}, FileFormat(), target="y")

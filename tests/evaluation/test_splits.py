@@ -23,6 +23,7 @@ def events(rows, seed=0):
 
 
 COLUMNS = "data.columns={a:number,b:number,t:number,who:identifier}"
+NO_GROUP = "data.group=null"
 
 
 @given(rows=st.integers(1, 500), percent=st.integers(1, 99), seed=st.integers(0, 2**32 - 1))
@@ -39,7 +40,8 @@ def test_every_row_has_the_same_chance():
 
 
 @pytest.mark.parametrize(
-    "overrides", [["split=random"], ["split=stratified"], ["split=group", "data.group=who"]]
+    "overrides",
+    [["split=random", NO_GROUP], ["split=stratified", NO_GROUP], ["split=group", "data.group=who"]],
 )
 def test_appended_rows_leave_earlier_rows_on_their_side(make_trial, overrides):
     first, later = events(400), events(200, seed=1).replace({"label": {"z": "a new class"}})
@@ -53,7 +55,7 @@ def test_appended_rows_leave_earlier_rows_on_their_side(make_trial, overrides):
 
 def test_a_stratified_split_and_its_folds_keep_each_classs_share(make_trial):
     table = events(400)
-    split = make_trial(COLUMNS, table=table).split
+    split = make_trial(COLUMNS, NO_GROUP, table=table).split
     tested = table["label"].iloc[split.test].value_counts()
     assert (tested - table["label"].value_counts() / 4).abs().max() <= 1
     per_fold = pd.crosstab(split.fold, table["label"].iloc[split.train].to_numpy())
@@ -62,7 +64,7 @@ def test_a_stratified_split_and_its_folds_keep_each_classs_share(make_trial):
 
 def test_a_time_split_is_a_stable_sort_and_validates_forward(make_trial):
     table = events(403)
-    overrides = ["split=time", "split.test_size=0.2", "split.folds=3", "data.time=t"]
+    overrides = ["split=time", "split.test_size=0.2", "split.folds=3", "data.time=t", NO_GROUP]
     split = make_trial(COLUMNS, *overrides, table=table).split
     assert split.test.tolist() == sorted(table["t"].argsort(kind="stable")[-81:])
     folds = list(split.folds(None))
@@ -121,3 +123,29 @@ def test_a_column_that_only_renames_the_label_is_refused(make_trial, names):
     table["grade"] = table["label"].map(names).mask(table["a"] < 0.1)
     with pytest.raises(UserError, match="'grade' only renames the label"):
         _ = make_trial(table=table).split
+
+
+@pytest.mark.parametrize("copies", [2, 3])
+def test_copies_of_coarse_records_are_repeats_and_correlated_answers_are_not(copies):
+    random = np.random.default_rng(0)
+    answers = pd.DataFrame(random.integers(1, 6, (4000, 6)))
+    units = find_units(pd.concat([answers] * copies), None)
+    assert units[-4000:].tolist() == units[:4000].tolist()
+    mood = random.normal(size=(4000 * copies, 1)) + random.normal(size=(4000 * copies, 6))
+    assert find_units(pd.DataFrame(mood.round().clip(-2, 2)), None) is None
+    design = pd.DataFrame(np.indices((6, 6, 6)).reshape(3, -1).T)
+    assert find_units(pd.concat([design] * copies), None) is None
+
+
+@pytest.mark.parametrize(("others", "columns"), [("infer", ["a", "b", "t"]), ("ignore", ["b"])])
+def test_listing_columns_keeps_the_group_and_by_default_the_rest(make_trial, others, columns):
+    table = events(200).rename(columns={"who": "patient_id"})
+    listed = "data.columns={b:number,Patient_ID:identifier}"
+    layout = make_trial(listed, f"data.other_columns={others}", table=table).data.source.layout
+    assert (list(layout.columns), layout.group) == (columns, "Patient_ID")
+
+
+def test_a_renamed_label_marked_as_identifier_does_not_group_the_rows(make_trial):
+    table = events(240)[["a"]].assign(label=np.arange(240) % 12, grade=np.arange(240) % 12 + 50)
+    layout = make_trial("data.columns={grade:identifier}", table=table).data.source.layout
+    assert (layout.columns, layout.group) == ({"a": "number"}, None)

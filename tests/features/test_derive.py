@@ -70,6 +70,7 @@ def steps(shared_workspace):
         "def double(rows): return rows[['size']].add_prefix('twice_') * 2\n"
         "def centre(rows): return (rows[['size']] - rows['size'].mean()).add_prefix('centred_')\n"
         "def peek(rows): return rows.assign(seen='label' in rows)[['seen']]\n"
+        "def slip(rows): return rows[['sise']]\n"
     )
     yield
     sys.modules.pop("own_steps", None)
@@ -85,3 +86,8 @@ def test_a_custom_step_adds_columns_and_never_sees_the_label(make_trial, table, 
 def test_a_custom_step_that_learns_from_other_rows_is_refused(make_trial, table, steps):
     with pytest.raises(UserError, match="would learn from test rows"):
         _ = make_trial("features.custom=[own_steps.centre]", table=table).data
+
+
+def test_an_error_in_a_custom_step_names_its_file_and_line(make_trial, table, steps):
+    with pytest.raises(UserError, match=r"own_steps.slip failed at .*own_steps.py, line 4: KeyE"):
+        _ = make_trial("features.custom=[own_steps.slip]", table=table).data

@@ -39,3 +39,17 @@ def test_an_unknown_or_deleted_source_must_be_named(installed_from, record, tmp_
 def test_a_password_is_neither_written_nor_shown():
     with pytest.raises(UserError, match=r"https://\*\*\*@example.org"):
         dependency_url("git+https://ann:s3cret@example.org/k.git")
+
+
+@pytest.mark.parametrize(
+    "url", ["git+https://s3cret@example.org/k.git", "https://example.org/k.whl?token=s3cret"]
+)
+def test_a_token_is_neither_written_nor_shown(url):
+    with pytest.raises(UserError, match="token") as refusal:
+        dependency_url(url)
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_the_user_of_an_ssh_address_is_no_secret():
+    url = "git+ssh://git@example.org/k.git@v1"
+    assert dependency_url(url) == url

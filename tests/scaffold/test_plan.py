@@ -5,6 +5,7 @@ from sklearn.datasets import load_digits
 
 from knnlab.errors import UserError
 from knnlab.scaffold.plan import make_plan
+from knnlab.stages.prepare import prepare
 
 ROWS = np.arange(200)
 DAYS = pd.Series(pd.date_range("2021-01-01", periods=200))
@@ -25,11 +26,12 @@ def plan(tmp_path, project_of):
 @pytest.mark.parametrize(
     ("columns", "split", "time", "group"),
     [
-        ({}, "stratified", None, None),
-        ({"seen": DAYS}, "time", "seen", None),
+        ({}, "stratified", None, "auto"),
+        ({"seen": DAYS}, "time", "seen", "auto"),
         ({"seen": DAYS, "patient_id": ROWS // 4}, "group", "seen", "patient_id"),
         ({"auto": [f"C{row // 4:03}" for row in ROWS]}, "group", None, "auto "),
-        ({"seen": DAYS.where(ROWS != 150)}, "stratified", None, None),
+        ({"seen": DAYS.where(ROWS != 150)}, "stratified", None, "auto"),
+        ({"patient_id": ROWS}, "stratified", None, "patient_id"),
     ],
 )
 def test_split_follows_the_columns(plan, table, columns, split, time, group):
@@ -122,3 +124,11 @@ def test_overrides_win_over_guesses(plan, table):
 def test_settings_that_could_not_run_are_refused(plan, table, override, message):
     with pytest.raises(UserError, match=message):
         plan(table.sort_values("label"), override)
+
+
+@pytest.mark.parametrize("name", ["patient_id", "ref"])
+def test_subjects_who_come_back_in_later_rows_are_grouped(plan, table, tmp_path, name):
+    table[name] = [f"P{row:03}" for row in ROWS]
+    _, config = plan(table)
+    pd.concat([table, table.assign(x=table["x"] + 0.1)]).to_csv(tmp_path / "t.csv", index=False)
+    assert prepare(tmp_path / "t.csv", config.data, "", "").source.layout.group == name

@@ -79,6 +79,8 @@ class Converter:
         if cells.type != pa.string():
             return None
         text = self._open_to_doubt(kind, cells)
+        if kind == "time":
+            dates.refuse_year_first(text)
         if self._weigh(name, text):
             return self._evident[name]
         is_number = kind == "number"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,6 +28,7 @@ _MONTH_ONLY = rf"(19|20)\d\d-(0\d|1[0-2])|{_MONTH} \d{{4}}"
 _DATE = rf"^(({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}){_CLOCK}|{_MONTH_ONLY})$"
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 _NEEDS_PATTERN = r"^\d\d-\d\d-\d\d( |$)"  # The year could be at either end.
+_SHORT_FIELDS = r"^(?P<first>\d\d)[/.](?P<month>\d\d?)[/.](?P<last>\d\d)(?:$|[ ,T])"
 _FIELDS = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4}|\d\d)"
 
 
@@ -58,6 +60,22 @@ def first_ambiguous_date(text: pa.Array) -> int | None:
     first, second = _day_and_month(text)
     could_be_months = pc.less_equal(pc.max_element_wise(first, second), 12)
     return first_true(pc.and_(could_be_months, pc.not_equal(first, second)))
+
+
+def refuse_year_first(text: pa.Array) -> None:
+    """Refuse dates such as 20/04/25 if they lie closer together with the year first."""
+    fields = pc.extract_regex(pc.utf8_trim_whitespace(text), _SHORT_FIELDS)
+    if fields.null_count == len(fields):
+        return
+    first, month, last = (
+        pc.struct_field(fields.drop_null(), place).cast(pa.int8()).to_numpy() for place in range(3)
+    )
+    if month.max() <= 12 and 1 <= last.min() <= last.max() <= 31 and np.ptp(first) < np.ptp(last):
+        raise BadCellError(
+            first_true(fields.is_valid()) or 0,
+            "could have the year first or last. Set data.format.date_format, such as "
+            "'%y/%m/%d' or '%d/%m/%y'.",
+        )
 
 
 def without_matches(text: pa.Array, pattern: str | None) -> pa.Array:

@@ -45,7 +45,7 @@ def _separator_of(source: Source, lines: list[str], wanted: Wanted, file_format:
     is_one_column = len(features) == 1 and Wanted(features, None).count_in(filled[:1])
     if not filled or (is_one_column and file_format.header_row in (None, 1)):
         return _NO_SEPARATOR
-    return sniff_separator(source.name, filled)
+    return sniff_separator(source.name, filled) or _NO_SEPARATOR
 
 
 def _split(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":

@@ -13,16 +13,22 @@ from knnlab.data.header import UNNAMED
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.numbers import is_number
 from knnlab.data.raw import without_gaps
+from knnlab.data.subjects import FEWEST_SUBJECTS
 
 FEW_VALUES = 20
+WHOLE_NUMBERS, ROW_COUNTER = "whole numbers", "a row counter"
+UNIQUE_ID = "an id, different in each row"
 _SHAPE_SAMPLE = 2_000
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
-    "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal"
+    "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal|"
+    "mouse|rat|case|sample|specimen|volunteer|individual|proband|pupil"
 )
 _ID_WORDS = "id|uuid|guid|identifier"
 _OWNER_NAME = re.compile(
     rf"(.* )?({_OWNERS}) ?({_ID_WORDS}|no|nr|num|number|code|key|name|ref)|{_OWNERS}"
+    r"|(.* )?(mrn|ssn)|pid|ptid|usubjid|(medical record|nhs|hospital) (no|nr|number)"
+    r"|(full ?|last ?|sur)?name|姓名"
     rf"|id ({_OWNERS})|(患者|病人|用户|客户|受试者) ?(id|编号|号)?"
 )
 _ID_NAME = re.compile(rf"(.* )?({_ID_WORDS})|id .*|.*(编号|序号)")
@@ -93,10 +99,10 @@ def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Verdict
         return Verdict("identifier", "an unnamed index column")
     step = -(-len(text) // _SHAPE_SAMPLE)
     sample = _Sample(name_words(name), len(text), text.unique(), text[::step])
-    numeric = is_number(sample.spread).true_count / len(sample.spread)
+    numeric = _fitting_share(sample.spread, is_number(sample.spread))
     if _TIME_NAME.fullmatch(sample.words) and sample.share(COMPACT_DATE) > 0.9:
         return Verdict("time", "dates")
-    if numeric < 0.5 and 2 * is_date(sample.spread, file_format).true_count >= len(sample.spread):
+    if numeric < 0.5 and _fitting_share(sample.spread, is_date(sample.spread, file_format)) >= 0.5:
         return Verdict("time", "dates")
     if numeric >= 0.5 and sample.share(r"[.,]\d*[1-9]") > 0:
         return Verdict("number", "numbers")
@@ -105,13 +111,29 @@ def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Verdict
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
 
 
+def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
+    """Beside many different values that fit, one or two that do not are gaps, however common."""
+    fitting, others = (len(cells.filter(mask).unique()) for mask in (fits, pc.invert(fits)))
+    return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
+
+
+def could_name_subjects(name: str, cells: pa.Array, judged: Verdict) -> bool:
+    """Say whether an identifier's values repeat, and are no dates, measurements or row numbers."""
+    if judged.kind == "time" or judged.reason in ("numbers", "free text", ROW_COUNTER):
+        return False
+    if name.startswith((UNNAMED, "__index_level_")) or _COUNTER_NAME.fullmatch(name_words(name)):
+        return False
+    filled = cells.drop_null()
+    return FEWEST_SUBJECTS <= len(filled.unique()) < 0.98 * len(filled)
+
+
 def _by_name(sample: _Sample) -> Verdict | None:
     is_owner = bool(_OWNER_NAME.fullmatch(sample.words))
     if not is_owner and not _ID_NAME.fullmatch(sample.words):
         return None
     count = len(sample.distinct)
     if not sample.repeats:
-        return Verdict("identifier", "an id, different in each row")
+        return Verdict("identifier", UNIQUE_ID)
     # A `subject` may be a school's and a `device` a phone; such words are ordinary categories.
     is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
     if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
@@ -130,8 +152,8 @@ def _whole_numbers(sample: _Sample) -> Verdict:
             is_group = sample.repeats and len(sample.distinct) > FEW_VALUES
             return Verdict("identifier", "long codes of digits", is_group)
     if not sample.repeats and _counts_rows(sample):
-        return Verdict("identifier", "a row counter")
-    return Verdict("number", "whole numbers")
+        return Verdict("identifier", ROW_COUNTER)
+    return Verdict("number", WHOLE_NUMBERS)
 
 
 def _counts_rows(sample: _Sample) -> bool:

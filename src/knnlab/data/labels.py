@@ -3,12 +3,13 @@
 from itertools import islice
 
 import pandas as pd
+import pyarrow as pa
 
+from knnlab.data.numbers import is_number
 from knnlab.errors import UserError
 
 FEW_CLASSES = 20
 MOST_NOTES = 10
-_NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
 _FRACTION = r"[.,]\d*[1-9]"
 _CODE = r"0\d+|\d{8,}"
 
@@ -44,7 +45,7 @@ def _is_continuous(classes: pd.Series, rows: int) -> bool:
     """Tell measurements from numbered classes, such as ratings or long ids."""
     if len(classes) <= FEW_CLASSES and rows >= 2 * len(classes):
         return False
-    if classes.str.fullmatch(_NUMBER).mean() < 0.9:
+    if is_number(pa.array(classes.tolist(), pa.string())).true_count < 0.9 * len(classes):
         return False
     if classes.str.contains(_FRACTION).mean() > 0.25:
         return True

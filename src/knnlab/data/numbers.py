@@ -79,6 +79,7 @@ def _read(
         raise BadCellError(row, _not_a_number(text[row : row + 1], decimal))
     _check_one_currency(text)
     values = plain.cast(pa.float64())
+    _check_percent_signs(text, values)
     if (row := first_true(pc.is_inf(values))) is not None:
         raise BadCellError(row, "is too large to be a measurement. Correct or empty the cell.")
     return values
@@ -106,6 +107,17 @@ def _check_one_currency(text: pa.Array) -> None:
         raise BadCellError(
             pc.index(signs, used[1]).as_py(),
             f"is in another currency than the {used[0]} above it. Convert the column to one.",
+        )
+
+
+def _check_percent_signs(text: pa.Array, values: pa.Array) -> None:
+    signed = pc.ends_with(text, "%")
+    bare = first_true(pc.and_(pc.invert(signed), pc.not_equal(values, 0)))
+    if signed.true_count and bare is not None:
+        raise BadCellError(
+            bare,
+            "has no % sign, while other cells of the column do, so its scale is unclear. Write "
+            "the sign in every cell or in none.",
         )
 
 

@@ -1,6 +1,5 @@
 """Ask the libraries for a text file's encoding and separator."""
 
-import codecs
 import re
 from collections.abc import Sequence
 
@@ -11,16 +10,24 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
     *("gb18030", "cp932", "cp1251", "cp1252"),
 )
+_LEAST_CONFIDENCE = 0.01
 _SEPARATORS = ",;\t| "
 _SAMPLE_CHARACTERS = 8_000
 
 
-def sniff_encoding(head: bytes) -> str:
+def sniff_encoding(source: str, head: bytes) -> str:
     import chardet
 
-    is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in head[:200]
-    sample = head if is_wide else _foreign_words(head)
-    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    sample = head if b"\0" in head[:200] else _foreign_words(head)  # UTF-16 cannot be cut by bytes.
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)
+    # Signs such as € and ° belong to no language, so a right Windows-1252 can score nothing.
+    is_doubtful = found["confidence"] < _LEAST_CONFIDENCE and found["encoding"] != "Windows-1252"
+    if found["encoding"] is None or is_doubtful:
+        raise UserError(
+            f"{source} is not plainly text in one known encoding. Set data.format.encoding (such "
+            "as utf-8, gbk or cp1252), or save the table as UTF-8 CSV, xlsx or Parquet."
+        )
+    return found["encoding"]
 
 
 def _foreign_words(head: bytes) -> bytes:
@@ -31,21 +38,16 @@ def _foreign_words(head: bytes) -> bytes:
 
 
 def sniff_separator(source: str, lines: Sequence[str]) -> str:
-    """Return the separator of these first lines; a space stands for any run of whitespace."""
+    """Return the separator of these lines: a space for any whitespace, nothing for one column."""
+    from clevercsv import Detector
+
     if declared := re.fullmatch(r'"?sep=([,;\t|])"?\s*', lines[0], re.IGNORECASE):
         return declared[1]
     fitting = max(3, _SAMPLE_CHARACTERS // max(map(len, lines)))
     sample = "".join(line.strip(" \n") + "\n" for line in lines[-fitting:])
-    candidates = [mark for mark in _SEPARATORS if mark in sample]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else ","
-
-    from clevercsv import Detector
-
-    dialect = Detector().detect(sample, delimiters=candidates)
-    if dialect is None:
+    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
+    if dialect is None or dialect.delimiter is None:
         raise UserError(
-            f"The columns of {source} could be separated by {' or '.join(map(repr, candidates))}. "
-            "Set data.format.separator."
+            f"It is unclear what separates the columns of {source}. Set data.format.separator."
         )
-    return dialect.delimiter or ","
+    return dialect.delimiter

@@ -18,7 +18,7 @@ _HEAD_CHARACTERS = 1_000_000
 def encoding_of(source: Source) -> str:
     with source.open() as (stream, _):
         head = stream.read(_ENCODING_SAMPLE_BYTES)
-        return sniff_encoding(head + stream.readline(_ENCODING_SAMPLE_BYTES))
+        return sniff_encoding(source.name, head + stream.readline(_ENCODING_SAMPLE_BYTES))
 
 
 @dataclass(frozen=True)

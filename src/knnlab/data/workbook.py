@@ -1,5 +1,6 @@
 """Read one sheet of an xlsx workbook."""
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -7,6 +8,7 @@ from itertools import islice
 from xml.etree.ElementTree import ParseError
 
 import openpyxl
+from openpyxl.utils import column_index_from_string
 
 from knnlab.data.format import FileFormat
 from knnlab.data.header import HEAD_ROWS, Row, Wanted, find_layout, fit_row, name_key
@@ -16,6 +18,7 @@ from knnlab.errors import UserError, suggest
 from knnlab.progress import progress
 
 _CHUNK_CELLS = 500_000
+_MERGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 
 def open_workbook(source: Source, wanted: Wanted, file_format: FileFormat) -> RawTable:
@@ -34,7 +37,7 @@ def open_workbook(source: Source, wanted: Wanted, file_format: FileFormat) -> Ra
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         with _load(source) as book:
             total = book[title].max_row or 0
-            rows = _rows(book, title, layout.first_line)
+            rows = _filled_down(_rows(book, title, layout.first_line), _merges(book, title))
             with progress(f"Reading {source.path.name}", total) as advance:
                 while batch := list(islice(rows, max(1, _CHUNK_CELLS // width))):
                     cells = [
@@ -67,6 +70,33 @@ def _rows(book: openpyxl.Workbook, title: str, first_line: int) -> Iterator[Row]
     values = sheet.iter_rows(min_row=first_line, values_only=True)
     rows = (Row(line, list(map(spell, cells))) for line, cells in enumerate(values, first_line))
     return (row for row in rows if row.filled)
+
+
+def _merges(book: openpyxl.Workbook, title: str) -> dict[int, dict[int, int]]:
+    """The last line of each merged range, by its first line and column."""
+    merges: dict[int, dict[int, int]] = {}
+    block = b""
+    # In read-only mode, openpyxl does not report merged cells.
+    with book[title]._get_source() as xml:
+        while more := xml.read(2**20):
+            block = block[-100:] + more
+            for letters, first, last in _MERGE.findall(block) if b"mergeCell" in block else ():
+                column = column_index_from_string(letters.decode()) - 1
+                merges.setdefault(int(first), {})[column] = int(last)
+    return merges
+
+
+def _filled_down(rows: Iterator[Row], merges: dict[int, dict[int, int]]) -> Iterator[Row]:
+    """Give every row of a merged cell the value that it shows."""
+    shown: dict[int, tuple[str, int]] = {}
+    for line, cells in rows:
+        for column, last in merges.get(line, {}).items():
+            shown[column] = (_padded(cells, column + 1)[column], last)
+        shown = {column: merge for column, merge in shown.items() if line <= merge[1]}
+        filled = _padded(cells, max(shown, default=-1) + 1)
+        for column, (value, _) in shown.items():
+            filled[column] = value
+        yield Row(line, filled)
 
 
 def _padded(cells: list[str], width: int) -> list[str]:

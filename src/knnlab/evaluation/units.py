@@ -5,6 +5,8 @@ import pandas as pd
 
 # Equal rows count as repeats only if chance alone would give fewer than this share a twin.
 CHANCE_TWINS = 0.2
+# Up to this share, they also count if their numbers show copying. Past it, the table is saturated.
+SATURATED = 0.8
 _SAMPLE_ROWS = 200_000
 
 
@@ -40,7 +42,20 @@ def _first_repeat(records: pd.DataFrame) -> np.ndarray | None:
     first = np.arange(len(records))
     first[involved] = involved[_first_with_same(hashes.to_numpy()[involved])]
     distinct = np.flatnonzero(first == np.arange(len(first)))
-    return first if _chance_twins(records, distinct) < CHANCE_TWINS else None
+    chance = _chance_twins(records, distinct)
+    return first if chance < CHANCE_TWINS or (chance < SATURATED and _were_copied(first)) else None
+
+
+def _were_copied(first: np.ndarray) -> bool:
+    """Whether far more records occur exactly k times than k - 1 and k + 1 times allow.
+
+    Rows drawn one by one, however their columns correlate, give a mixture of Poisson counts, for
+    which k f(k)^2 <= (k + 1) f(k - 1) f(k + 1). The margins below absorb noise.
+    """
+    records = np.append(np.bincount(np.bincount(first)), 0).astype(float)
+    k = np.arange(2, len(records) - 1)
+    allowed = (k + 1) * (records[k - 1] + 10) * (records[k + 1] + 10)
+    return bool((k * records[k] ** 2 > 3 * allowed).any())
 
 
 def _chance_twins(records: pd.DataFrame, distinct: np.ndarray) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from traceback import walk_tb
 
 import numpy as np
 import pandas as pd
@@ -67,15 +68,20 @@ def _load(name: str, project: Project | None) -> Step:
         step = getattr(import_module(module), function)
     except (ImportError, AttributeError) as error:
         raise UserError(f"features.custom: cannot load {name}: {error}.") from None
+    except Exception as error:
+        raise _failure(name, error) from error
     if getattr(step, "__module__", "").split(".")[0] != module.split(".")[0]:
-        raise UserError(
-            f"features.custom: {name} is only imported there. Name its own module."
-        )
+        raise UserError(f"features.custom: {name} is only imported there. Name its own module.")
     return step
 
 
 def _call(name: str, step: Step, inputs: pd.DataFrame) -> pd.DataFrame:
-    made = step(inputs.copy(deep=False))
+    try:
+        made = step(inputs.copy(deep=False))
+    except UserError:
+        raise
+    except Exception as error:
+        raise _failure(name, error) from error
     if not isinstance(made, pd.DataFrame) or not made.index.equals(inputs.index):
         raise UserError(
             f"The feature step {name} must return a DataFrame of new columns, with the index that "
@@ -83,6 +89,20 @@ def _call(name: str, step: Step, inputs: pd.DataFrame) -> pd.DataFrame:
         )
     return pd.DataFrame(
         {str(label): _as_feature(name, c) for label, c in made.items()}, inputs.index
+    )
+
+
+def _failure(name: str, error: Exception) -> UserError:
+    """Name the last line of the step's own package that ran, not a library's below it."""
+    package = name.split(".")[0]
+    places = [
+        f" at {frame.f_code.co_filename}, line {line}"
+        for frame, line in walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").split(".")[0] == package
+    ]
+    return UserError(
+        f"The feature step {name} failed{places[-1] if places else ''}: {type(error).__name__}: "
+        f"{error}. Correct the step, or take it out of features.custom."
     )
 
 

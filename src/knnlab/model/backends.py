@@ -1,7 +1,7 @@
 """One interface over the three kinds of classifier."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,6 +10,7 @@ import numpy as np
 from knnlab.config.schema import KnnModel, NeighborModel, RerankedModel
 from knnlab.errors import UserError, suggest
 from knnlab.features.dataset import Features
+from knnlab.features.encoding import Encoder, Number
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.votes import Ranking
 
@@ -27,6 +28,13 @@ class Rows:
     matrix: np.ndarray
     features: Features
     positions: np.ndarray
+    fills: dict[str, float] = field(default_factory=dict)  # for gaps, by number feature
+
+    @classmethod
+    def encoded(cls, encoder: Encoder, features: Features, positions: np.ndarray) -> "Rows":
+        numbers = (column for column in encoder.columns if isinstance(column, Number))
+        fills = {column.name: column.fill for column in numbers if column.fill is not None}
+        return cls(encoder.transform(features.frame, positions), features, positions, fills)
 
 
 class Backend(Protocol):
@@ -116,6 +124,7 @@ def _context(rows: Rows, config: RerankedModel) -> "Context":
                     f"{setting}: {name!r} is no number feature. {suggest(name, numbers)}"
                 )
             values[:, place] = frame[name].to_numpy()[rows.positions]
+            values[np.isnan(values[:, place]), place] = rows.fills.get(name, np.nan)
         return values
 
     return Context(

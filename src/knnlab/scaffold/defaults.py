@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from knnlab.features.dataset import Layout
+from knnlab.features.dataset import Table
 from knnlab.scaffold.section import Choice
 
 USUAL_K = 5
@@ -13,8 +13,10 @@ UNEVEN = 1.5  # the largest class over the smallest
 NEARLY_CONSTANT = 0.95  # the share of rows with a column's commonest value
 
 
-def choose_split(layout: Layout) -> Choice:
-    if layout.group:
+def choose_split(table: Table) -> Choice:
+    layout = table.source.layout
+    # A few rows entered twice stay together under any split.
+    if layout.group and table.frame[layout.group].dropna().duplicated().mean() > 0.02:
         return Choice("group", f"{layout.group!r} repeats, so rows that share one stay together")
     if layout.time:
         return Choice("time", f"{layout.time!r} orders events, so the latest rows are the test")

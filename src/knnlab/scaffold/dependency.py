@@ -18,10 +18,13 @@ def dependency_url(given: str | None) -> str:
     if "://" not in url:
         url = Path(url).expanduser().resolve().as_uri()
     address = urlsplit(url)
-    if address.password:
+    # Over ssh a user's name, such as git@, is no secret; over http it is how tokens are given.
+    has_token = address.username and not address.scheme.endswith("ssh")
+    query = f"?{address.query}"
+    if address.password or has_token or hide_secrets(query) != query:
         raise UserError(
-            f"{hide_secrets(url)} holds a password, which would be committed. Leave it out, and "
-            "let git or pip supply it."
+            f"{hide_secrets(url)} holds a password or token, which would be committed. Leave it "
+            "out, and let git or pip supply it."
         )
     if address.scheme == "file" and not Path(path := url2pathname(address.path)).exists():
         raise UserError(f"The project would install knnlab from {path}, which is not there. {_FIX}")

@@ -6,11 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
+from knnlab.data.kinds import UNIQUE_ID, names_an_owner
 from knnlab.data.profile import GIVEN, TableProfile, profile_table
 from knnlab.errors import UserError
 from knnlab.evaluation.leaks import refuse_renamed_label
@@ -22,7 +22,7 @@ from knnlab.scaffold.files import EXAMPLE_STEP, conf_files, stored_path
 from knnlab.scaffold.request import Request, read_request
 from knnlab.scaffold.section import Choice, Section
 from knnlab.stages.featurize import featurize
-from knnlab.stages.prepare import prepare
+from knnlab.stages.prepare import prepare, renames_label
 from knnlab.stages.train import check_trainable
 
 _FEATURES = {
@@ -62,7 +62,7 @@ class _Planner:
         columns = {name: Choice(k, profile.reasons[name]) for name, k in profile.columns.items()}
         section = Section(columns, located | _data_settings(profile) | _FEATURES)
         section, table = self._read(section)
-        section = _with(section, {"split.name": defaults.choose_split(table.source.layout)})
+        section = _with(section, {"split.name": defaults.choose_split(table)})
         section, data, split = self._split(section, table)
         section = self._as_asked(_with(section, self._learning(data, split)))
         self._try_training(self._compose(section), data, split)
@@ -137,15 +137,23 @@ class _Planner:
 def _data_settings(profile: TableProfile) -> dict[str, Choice]:
     settled = profile.file_format.model_dump(mode="json", exclude_defaults=True)
     no_time = Choice(None, "no date orders events")
-    no_group = Choice(None, "no identifier repeats")
     return {
         "data.target": _column(profile.target, "the label"),
         **{f"data.format.{k}": Choice(v, "as the file writes it") for k, v in settled.items()},
         "data.time": _column(profile.order, "orders events") if profile.order else no_time,
-        "data.group": (
-            _column(profile.group, "never on both sides of a split") if profile.group else no_group
-        ),
+        "data.group": _group(profile),
+        "data.other_columns": Choice("ignore", "or infer, to use columns that are not listed"),
     }
+
+
+def _group(profile: TableProfile) -> Choice:
+    """Subjects that have one row each today may come back in rows appended later."""
+    if profile.group:
+        return _column(profile.group, "never on both sides of a split")
+    for name, kind in profile.columns.items():
+        if kind == "identifier" and names_an_owner(name) and profile.reasons[name] == UNIQUE_ID:
+            return _column(name, "one row each so far; later rows will join their subject's side")
+    return Choice("auto", "no identifier repeats so far; one that does will group the rows")
 
 
 def _column(name: str, reason: str = "") -> Choice:
@@ -171,12 +179,7 @@ def _split_notes(data: Dataset, split: Split) -> Iterator[str]:
 
 
 def _renames_label(table: Table, name: str, rows: np.ndarray) -> bool:
-    labels: pd.Series = table.frame[table.source.layout.target]
-    try:
-        refuse_renamed_label(table.frame[[name]], labels, rows)
-    except UserError:
-        return True
-    return False
+    return renames_label(table.frame, name, table.source.layout.target, rows)
 
 
 def _with(section: Section, settings: Mapping[str, Choice]) -> Section:

@@ -1,6 +1,6 @@
 """A logged run as a contender for champion: its config, its data and its validation score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isclose
 from pathlib import Path
@@ -84,6 +84,8 @@ class Contender:
         data, split = Trial(self.project, config).data, host.trial.split
         if not data.labels.index.equals(host.trial.data.labels.index):
             raise UserError(f"The config of {self} reads other rows from that file.")
+        # The host's folds were dealt by its own units; other units would cut across them.
+        data = replace(data, units=host.trial.data.units)
         guesses = train.validate(data, split, config)
         return Answers(data.codes[guesses.positions], guesses.codes).score(objective)
 

@@ -10,9 +10,11 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from knnlab.config.experiments import Experiments
+from knnlab.config.overrides import parse
 from knnlab.config.project import Project
 from knnlab.config.schema import RerankedModel
-from knnlab.config.usage import Usage
+from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import check_destination, write_tables
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import OBJECTIVES, TOP
@@ -26,6 +28,7 @@ from knnlab.stages.cluster import connect
 from knnlab.stages.final_model import Found, find_model
 from knnlab.stages.new_rows import file_rows, typed_rows
 from knnlab.stages.predict import MOST_CELLS, Ranked, Report
+from knnlab.stages.predict_target import protect_project
 from knnlab.stages.spread import spread
 
 
@@ -43,7 +46,7 @@ class Request:
 
 def predict(request: Request, project: Project | None) -> None:
     usage = request.usage
-    _check(request)
+    _check(request, project)
     with ExitStack() as stack:
         client = stack.enter_context(connect(request.dask)) if request.dask else None
         shared = project.scratch if client and project else None  # where workers can see it
@@ -64,10 +67,10 @@ def predict(request: Request, project: Project | None) -> None:
         )
         report = Report(predictor.card)
         _write(request, predictor, report.watch(chunks))
-    _conclude(report, predictor.card, request)
+    _conclude(report, predictor.card, request, _objective(predictor.card, usage, project))
 
 
-def _check(request: Request) -> None:
+def _check(request: Request, project: Project | None) -> None:
     if request.dask and request.usage.batch_rounds:
         raise UserError(
             "With model.batch_rounds the whole file is one batch, which --dask cannot spread. "
@@ -77,6 +80,9 @@ def _check(request: Request) -> None:
         check_destination(output)
         if isinstance(request.rows, Path) and output.exists() and output.samefile(request.rows):
             raise UserError(f"{output} is the file being read. Give -o another name.")
+        for owner in {project, Project.around(output.resolve().parent)}:
+            if owner:
+                protect_project(output, owner)
 
 
 def _protect_model(output: Path | None, found: Found, card: Card) -> None:
@@ -148,7 +154,17 @@ def _introduction(found: Found, card: Card, request: Request) -> str:
     return "\n".join(lines)
 
 
-def _conclude(report: Report, card: Card, request: Request) -> None:
+def _objective(card: Card, usage: Usage, project: Project | None) -> str:
+    """Today's objective: a model is not rebuilt when only that changes, so its card may lag."""
+    for override in map(parse, reversed(usage.training)):
+        if override.key_or_group == "objective":
+            return str(override.value())
+    if project and card.experiment in Experiments(project).names:
+        return LocalSettings.of(project, card.experiment).objective
+    return card.objective
+
+
+def _conclude(report: Report, card: Card, request: Request, objective: str) -> None:
     if request.output:
         _remark(f"Wrote the predictions for {report.rows:,} rows to {request.output}.")
     for name, values in report.unseen.items():
@@ -157,14 +173,14 @@ def _conclude(report: Report, card: Card, request: Request) -> None:
             f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
             f"seen, such as {examples}. It matches no known one; check case and spelling."
         )
-    if score := _score(report.tally, card, request):
+    if score := _score(report.tally, card, request, objective):
         _remark(score)
 
 
-def _score(tally: Tally, card: Card, request: Request) -> str | None:
+def _score(tally: Tally, card: Card, request: Request, objective: str) -> str | None:
     if (answers := tally.answers()) is None:
         return None
-    objectives = [name for name in OBJECTIVES if name in (card.objective, "accuracy")]
+    objectives = [name for name in OBJECTIVES if name in (objective, "accuracy")]
     scores = ", ".join(f"{name} {answers.score(name):.4f}" for name in objectives)
     wrong = int((~answers.right).sum())
     lines = [f"Score on {len(answers.true):,} labelled rows: {scores} ({wrong:,} errors)."]

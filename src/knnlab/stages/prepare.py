@@ -1,5 +1,6 @@
 """Stage 1: read the file, check it, and keep the labelled rows inside the window."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,12 @@ import pandas as pd
 
 from knnlab.config.schema import DataConfig
 from knnlab.data.format import ColumnKind
+from knnlab.data.header import name_key
 from knnlab.data.labels import check_labels
-from knnlab.data.profile import profile_table
+from knnlab.data.profile import TableProfile, profile_table
 from knnlab.data.table import read_table
 from knnlab.errors import UserError, suggest
+from knnlab.evaluation.leaks import refuse_renamed_label
 from knnlab.features.dataset import Layout, Source, Table
 from knnlab.stages.parquet import as_columns, as_frame, read_columns, read_metadata, write_columns
 
@@ -31,6 +34,12 @@ def prepare(path: Path, config: DataConfig, sha256: str, key: str) -> Table:
     if unlabelled or config.drop_rare_before_split or config.window:
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.remove_unused_categories()
+    if (
+        config.group == "auto"
+        and layout.group
+        and renames_label(frame, layout.group, layout.target)
+    ):
+        layout = layout.model_copy(update={"group": None})  # It would split off whole classes.
     source = Source(
         sha256=sha256,
         rows=len(frame),
@@ -41,16 +50,41 @@ def prepare(path: Path, config: DataConfig, sha256: str, key: str) -> Table:
     return Table(frame, source, key)
 
 
+def renames_label(
+    frame: pd.DataFrame, name: str, target: str, rows: np.ndarray | None = None
+) -> bool:
+    try:
+        refuse_renamed_label(
+            frame[[name]], frame[target], np.arange(len(frame)) if rows is None else rows
+        )
+    except UserError:
+        return True
+    return False
+
+
+def _profile(path: Path, config: DataConfig) -> TableProfile:
+    """What the settings say and the file adds. Listed columns keep their listed spelling."""
+    listed = config.columns or {}
+    only_listed = bool(listed) and config.other_columns == "ignore"
+    stated = TableProfile(config.target, listed, {}, config.format, None, None)
+    if only_listed and "auto" not in (config.time, config.group):
+        return stated
+    found = profile_table(path, config.target, config.format, listed, only_given=only_listed)
+    spellings = {name_key(name): name for name in listed}
+    names = {name: spellings.get(name_key(name), name) for name in found.columns}
+    columns = {names[name]: kind for name, kind in found.columns.items()}
+    return replace(
+        stated if only_listed else replace(found, columns=columns),
+        group=found.group and names[found.group],
+        order=found.order and names[found.order],
+    )
+
+
 def _layout(path: Path, config: DataConfig) -> Layout:
-    if config.columns is None:
-        profile = profile_table(path, config.target, config.format)
-        target, kinds, file_format = profile.target, dict(profile.columns), profile.file_format
-        found_time, found_group = profile.order, profile.group
-    else:
-        target, kinds, file_format = config.target, dict(config.columns), config.format
-        found_time = found_group = None
-    time = _column("data.time", config.time, found_time, target, kinds)
-    group = _column("data.group", config.group, found_group, target, kinds)
+    profile = _profile(path, config)
+    target, kinds = profile.target, dict(profile.columns)
+    time = _column("data.time", config.time, profile.order, target, kinds)
+    group = _column("data.group", config.group, profile.group, target, kinds)
     if group:
         kinds[group] = "identifier"
     if time and kinds[time] not in ("number", "time"):
@@ -70,7 +104,7 @@ def _layout(path: Path, config: DataConfig) -> Layout:
         target=target,
         columns=columns,
         identifiers=tuple(identifiers),
-        format=file_format,
+        format=profile.file_format,
         time=time,
         time_unit=config.time_unit,
         group=group,

@@ -1,0 +1,32 @@
+"""Keeps `knnlab predict -o` from writing over a project's data, settings, code or records."""
+
+from pathlib import Path
+
+from knnlab.config.experiments import Experiments, read_mapping
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+
+_OWN = (
+    *("data/raw", "data/samples", "data/stages", "conf", "src", "tests", "mlartifacts"),
+    *(".git", ".github", ".dvc", ".venv", ".gitignore", ".dvcignore", ".env", "mlflow.db*"),
+    *("params.yaml", "dvc.yaml", "dvc.lock", "pyproject.toml", "constraints.txt", "uv.lock"),
+    *("Makefile", "README.md", "results/*/*.json"),
+)
+
+
+def protect_project(output: Path, project: Project) -> None:
+    if not output.exists():
+        return
+    if any(path.exists() and output.samefile(path) for path in _data_files(project)):
+        raise UserError(f"{output} holds an experiment's training data. Give -o another name.")
+    own = (path.resolve() for pattern in _OWN for path in project.root.glob(pattern))
+    if output.suffix == ".dvc" or any(map(output.resolve().is_relative_to, own)):
+        raise UserError(f"{output} is one of the project's own files. Give -o another name.")
+
+
+def _data_files(project: Project) -> list[Path]:
+    experiments = Experiments(project)
+    layers = (layer for name in experiments.names for layer in experiments.layers(name))
+    settings = [layer.get("data", {}) for layer in layers]
+    settings += map(read_mapping, (project.conf / "data").glob("*.yaml"))
+    return [project.root / str(data["path"]) for data in settings if "path" in data]
