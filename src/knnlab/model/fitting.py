@@ -44,7 +44,7 @@ def fit_model(
     if isinstance(config.scaler, LearnedScaler):
         learned = _learn_weights(data, positions, codes, encoder, config, config.scaler)
         encoder = encoder.weighted(learned)
-    rows = Rows(encoder.transform(data.features.frame, positions), data.features, positions)
+    rows = Rows.encoded(encoder, data.features, positions)
     if isinstance(config.model, KnnModel) and config.model.reduce != "none":
         rows, codes = _reduce(rows, codes, config.model)
         config = _with_k_at_most(len(codes), config)

@@ -20,7 +20,7 @@ class Model:
     def encode(self, features: Features, positions: np.ndarray | None = None) -> Rows:
         if positions is None:
             positions = np.arange(len(features.frame))
-        return Rows(self.card.encoder.transform(features.frame, positions), features, positions)
+        return Rows.encoded(self.card.encoder, features, positions)
 
     def rank(self, rows: Rows, top: int) -> Ranking:
         """Each row's best classes, as positions in `card.classes`."""
