@@ -1,0 +1,86 @@
+"""Projects that earlier versions wrote still open, in another folder. See write_project.py."""
+
+import json
+import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from knnlab.config.compose import compose
+from knnlab.config.project import Project
+from knnlab.config.validate import validate
+from knnlab.evaluation.paired import Validation
+from knnlab.tracking.location import Location
+from knnlab.tracking.models import fetch
+from knnlab.tracking.store import open_store
+
+MODELS = {"heights": "knn", "iris": "svm", "checkins_reranked": "reranked"}
+
+
+@pytest.fixture(scope="module", params=["format-1.zip"])
+def archive(request):
+    with zipfile.ZipFile(Path(__file__).with_name(request.param)) as packed:
+        yield packed
+
+
+@pytest.fixture(scope="module")
+def stored(archive, make_workspace, tmp_path_factory):
+    root = tmp_path_factory.mktemp("stored")
+    archive.extractall(root)
+    return replace(make_workspace(store=False), root=root)
+
+
+def assert_predicts_as_before(stored, model, experiment, output):
+    rows = compose(Project(stored.root), [f"experiment={experiment}"]).data.path
+    stored.knnlab("predict", model, rows, "--top", 2, "-o", output)
+    expected = pd.read_csv(stored.root / "expected" / f"{experiment}.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(output), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("experiment", MODELS)
+def test_the_config_composes(stored, experiment):
+    config = compose(Project(stored.root), [f"experiment={experiment}"])
+    assert config.model.name == MODELS[experiment]
+
+
+def test_runs_and_their_artifacts_open(stored, tmp_path):
+    runs = stored.runs()
+    assert sorted(run.data.tags["kind"] for run in runs) == ["pipeline"] * 3 + ["run"]
+    with open_store(Location.of(stored.root)) as store:
+        for run in runs:
+            folder = fetch(store, run.info.artifact_uri, tmp_path)
+            config = validate(yaml.safe_load((folder / "config.yaml").read_bytes()))
+            assert config.model.name == run.data.params["model"]
+            facts = json.loads((folder / "result.json").read_bytes())
+            assert facts["fingerprint"] == run.data.tags["fingerprint"]
+            Validation.from_bytes((folder / "validation.npz").read_bytes())
+
+
+@pytest.mark.parametrize("experiment", MODELS)
+def test_compare_lists_the_runs(stored, experiment):
+    (board,) = json.loads(stored.knnlab("compare", experiment, "--json"))["leaderboards"]
+    listed = {line["run_ids"][0] for line in board["runs"] if line["verdict"] != "unknown"}
+    assert listed == {run.info.run_id for run in stored.runs(experiment=experiment)}
+
+
+@pytest.mark.parametrize("experiment", MODELS)
+def test_models_predict_as_before(stored, experiment, tmp_path):
+    (run,) = stored.runs(kind="pipeline", experiment=experiment)
+    cards = sorted(stored.root.glob(f"**/{experiment}*/**/model.json"))
+    assert cards
+    models = (f"runs:/{run.info.run_id}/model", *(card.parent for card in cards))
+    for number, model in enumerate(models):
+        assert_predicts_as_before(stored, model, experiment, tmp_path / f"{number}.csv")
+
+
+def test_the_champion_predicts_as_before(stored, tmp_path):
+    assert_predicts_as_before(stored, "champion", "heights", tmp_path / "answers.csv")
+
+
+def test_the_archive_names_no_real_folder(archive):
+    content = b"".join(map(archive.read, archive.namelist()))
+    assert set(re.findall(rb"file://(/.{7})", content)) == {b"/project"}

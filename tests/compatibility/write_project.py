@@ -1,0 +1,115 @@
+"""Stores a small project as this version writes it, for later versions to open.
+
+When a stored format changes, add an archive and keep the earlier ones:
+
+    python tests/compatibility/write_project.py tests/compatibility/format-N.zip
+"""
+
+import shutil
+import sqlite3
+import sys
+import zipfile
+from contextlib import chdir, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+import yaml
+
+from knnlab.cli.main import main
+from knnlab.config.identity import STAGES
+from knnlab.tracking.origin import knnlab_requirement
+
+REPOSITORY = Path(__file__).parents[2]
+CHECKINS = "data/samples/checkins-simulated.csv"
+EXPERIMENTS = {
+    "heights": {"data": {"path": "data/examples/heights.csv"}},
+    "iris": {"data": {"path": "data/examples/iris.csv"}, "model": {"name": "svm"}},
+    "checkins_reranked": {
+        "data": {"path": CHECKINS, "min_class_rows": 1},
+        "scaler": {"budget": 4},
+        "model": {"k": 9, "rerank": {"neighbors": 32, "candidates": 5, "horizon": 0.4}},
+    },
+}
+KEPT = (
+    "params.yaml",
+    "mlflow.db",
+    "conf/**/*",
+    "mlartifacts/**/*",
+    "expected/*",
+    "data/examples/*.csv",
+    "data/samples/*",
+    "data/stages/heights/model/**/*",  # the others' folders are in mlartifacts/, and only there
+)
+
+
+def knnlab(*arguments):
+    try:
+        main(arguments)
+    except SystemExit as stop:
+        if stop.code:
+            raise
+
+
+def build():
+    for folder in ("conf", "data/examples"):
+        shutil.copytree(REPOSITORY / folder, folder)
+    Path("params.yaml").write_text(yaml.safe_dump({"experiments": EXPERIMENTS}, sort_keys=False))
+    Path("expected").mkdir()
+    Path(CHECKINS).parent.mkdir()
+    simulated = pd.read_csv(REPOSITORY / CHECKINS)
+    busiest = simulated["place_id"].isin(simulated["place_id"].value_counts().index[:12])
+    simulated[busiest].sample(600, random_state=0).sort_index().to_csv(CHECKINS, index=False)
+    for name, section in EXPERIMENTS.items():
+        for stage in ("configure", *STAGES):
+            knnlab("stage", stage, name)
+        for plots in Path("results", name, "plots").iterdir():
+            shutil.rmtree(plots)  # most of the size, and nothing reads them back
+        model, rows = f"data/stages/{name}/model", section["data"]["path"]
+        knnlab("predict", model, rows, "--top", "2", "-o", f"expected/{name}.csv")
+    knnlab("stage", "track")
+    knnlab("run", "experiment=heights", "model.k=3")
+    knnlab("promote", "heights")
+
+
+def make_neutral(root):
+    """Take this machine's paths, host and user out of the store."""
+    source = knnlab_requirement()
+    swaps = {str(root): "/project", source: "knnlab @ file:///project"}
+    with closing(sqlite3.connect("mlflow.db", isolation_level=None)) as database:
+        columns = database.execute(
+            "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c "
+            "WHERE t.type = 'table'"
+        ).fetchall()
+        for table, column in columns:
+            for swap in swaps.items():
+                database.execute(
+                    f'UPDATE "{table}" SET "{column}" = replace("{column}", :old, :new) '
+                    f'WHERE instr("{column}", :old)',
+                    dict(zip(("old", "new"), swap, strict=True)),
+                )
+            if column == "user_id":
+                database.execute(f"UPDATE \"{table}\" SET user_id = 'user'")
+        database.execute("UPDATE tags SET value = 'host 1 0.0' WHERE key = 'knnlab.process'")
+        database.execute("UPDATE tags SET value = 'user' WHERE key = 'mlflow.user'")
+        database.execute("VACUUM")
+    for file in Path("mlartifacts").rglob("*"):
+        if file.name == "MLmodel" or file.suffix in (".txt", ".yaml", ".json"):
+            text = file.read_text(encoding="utf-8")
+            for old, new in swaps.items():
+                text = text.replace(old, new)
+            file.write_text(text, encoding="utf-8")
+
+
+def write(archive):
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        build()
+        make_neutral(Path.cwd())
+        files = sorted(file for pattern in KEPT for file in Path().glob(pattern) if file.is_file())
+        with zipfile.ZipFile(archive, "x", zipfile.ZIP_LZMA) as packed:
+            for file in files:
+                packed.write(file)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]).resolve())
