@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import os
@@ -33,6 +34,7 @@ TEMPLATE_FILES = (
     "data/raw/.gitignore",
 )
 
+gc.set_threshold(100_000)  # as the command line does: it saves minutes here
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

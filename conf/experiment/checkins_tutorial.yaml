@@ -12,4 +12,4 @@ data:
 features: {name: calendar}
 split: {name: random, test_size: 0.25}
 scaler: {name: standard}
-model: {name: knn, k: 7}
+model: {name: sklearn_knn, k: 7}  # with scikit-learn's tie rule, as in the tutorial

@@ -1,10 +1,14 @@
 """The published and independently measured figures, on the real files."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from knnlab.evaluation.metrics import Answers
+from knnlab.stages.train import guess, train
 
 DATING_COLUMNS = ["miles", "gaming", "ice_cream", "label"]
 
@@ -49,7 +53,7 @@ def test_dvc_repro_on_both_real_files(workspace, reference_data):
 def test_the_tutorial_without_its_leak(shared_workspace, window):
     overrides = ["experiment=checkins_tutorial", window]
     printed = shared_workspace.knnlab(
-        "run", "-m", *overrides, "data.window=null", "split.seed=range(5)"
+        "run", "-m", *overrides, "data.window=null", "split.seed=range(5)", "split.folds=2"
     )
     runs = shared_workspace.runs(experiment="checkins_tutorial", kind="trial")
     assert np.mean([run.data.metrics["accuracy"] for run in runs]) == pytest.approx(0.364, abs=0.01)
@@ -59,10 +63,24 @@ def test_the_tutorial_without_its_leak(shared_workspace, window):
     assert "2.4999" in shared_workspace.knnlab("run", *overrides, ok=False)
 
 
-def test_learned_weights_match_the_hand_tuned_ones(run_trial, window):
-    result = run_trial("experiment=checkins", window, "scaler=learned")
-    assert result.metrics["map_at_3"] >= 0.525
-    assert len(result.facts.learned_weights) == 7
+def map_at_3(model, trial):
+    test = trial.split.test
+    return Answers(trial.data.codes[test], guess(model, trial.data, test).codes).score("map_at_3")
+
+
+def test_learned_weights_match_the_hand_tuned_ones(make_trial, window):
+    trial = make_trial("experiment=checkins", window, "scaler=learned")
+    model = train(trial.data, trial.split, trial.config)
+    assert map_at_3(model, trial) >= 0.525
+    assert len(model.card.learned_weights) == 7
+
+
+def test_re_ranking_beats_them(make_trial, window):
+    trial = make_trial("experiment=checkins_reranked", window)
+    model = train(trial.data, trial.split, trial.config)
+    assert map_at_3(model, trial) >= 0.540
+    in_batch = replace(model.backend, config=trial.config.with_model(batch_rounds=2).model)
+    assert map_at_3(replace(model, backend=in_batch), trial) >= 0.555
 
 
 def test_an_irrelevant_category_costs_dating_little(run_trial, dating):

@@ -111,10 +111,7 @@ def undisturbed(make_workspace):
 
 @pytest.mark.parametrize(
     ("seed", "command", "name"),
-    [
-        (seed, "repro" if seed % 5 in (0, 3) else "sweep", SIGNALS[seed % 3])
-        for seed in range(ROUNDS)
-    ],
+    [(seed, "repro" if seed % 4 == 0 else "sweep", SIGNALS[seed % 3]) for seed in range(ROUNDS)],
 )
 def test_running_again_gives_the_undisturbed_result(
     make_workspace, undisturbed, record_property, seed, command, name

@@ -19,7 +19,8 @@ def test_calendar_parts_agree_with_pandas(make_trial, table):
     parts = "features.calendar=[year,month,day,weekday,hour,day_of_year]"
     made = make_trial(parts, table=table).data.features.frame
     for part in ("year", "month", "day", "weekday", "hour", "day_of_year"):
-        assert made[f"when_{part}"].tolist() == getattr(table["when"].dt, part).tolist()
+        field = "day_of_week" if part == "weekday" else part
+        assert made[f"when_{part}"].tolist() == [getattr(moment, field) for moment in table["when"]]
 
 
 @pytest.mark.parametrize(("unit", "hour", "day"), [("minutes", 1, 2), ("seconds", 0, 1)])
