@@ -26,6 +26,12 @@ def test_scalers_equal_scikit_learns_fitted_on_the_training_rows(name, peer):
     assert np.allclose(encode(frame, 30_000, name), expected)
 
 
+@pytest.mark.parametrize("scaler", ["minmax", "standard", "robust"])
+def test_a_column_that_is_constant_in_training_adds_no_distance(scaler):
+    frame = pd.DataFrame({"year": [2020.0, 2020.0, 2025.0]})
+    assert encode(frame, 2, scaler).tolist() == [[0], [0], [0]]
+
+
 def test_robust_scaling_does_not_leave_a_mostly_constant_column_in_its_units():
     frame = pd.DataFrame({"a": [0.0] * 9 + [1e6]})
     assert encode(frame, 10, "robust").max() == pytest.approx(10 / 3)

@@ -49,7 +49,14 @@ def _fit_number(name: str, values: np.ndarray, features: FeaturesConfig, scaler:
     if not np.isfinite([fill, centre, spread]).all():
         raise UserError(f"{name!r} holds numbers too large to scale. Put it in features.log10.")
     refuse = features.missing_numbers == "refuse"
-    return Number(name=name, fill=None if refuse else fill, centre=centre, spread=spread or 1.0)
+    # A constant column has no scale. Left in, a new value would swamp every distance alike.
+    return Number(
+        name=name,
+        fill=None if refuse else fill,
+        centre=centre,
+        spread=spread or 1.0,
+        weight=1.0 if spread else 0.0,
+    )
 
 
 def _centre_and_spread(values: np.ndarray, scaler: str) -> tuple[float, float]:

@@ -30,8 +30,8 @@ def score_report(project: Project, config: Config, result: Result) -> str:
         f"  test {objective} {metrics[objective]:.4f} ({LEVEL:.0%} interval "
         f"{metrics[f'{objective}_low']:.3f} to {metrics[f'{objective}_high']:.3f}), "
         f"validation {metrics[f'val_{objective}']:.4f}",
-        f"  {wrong:,} error{'s' * (wrong != 1)} in {tested:,} test rows: accuracy {metrics['accuracy']:.4f}, "
-        f"majority baseline {metrics['baseline_accuracy']:.4f}",
+        f"  {wrong:,} error{'s' * (wrong != 1)} in {tested:,} test rows: "
+        f"accuracy {metrics['accuracy']:.4f}, majority baseline {metrics['baseline_accuracy']:.4f}",
         *(f"  Note: {note}" for note in notes(config, result)),
     ]
     return "\n".join(lines)
