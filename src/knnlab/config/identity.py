@@ -23,7 +23,7 @@ _LIBRARIES = {
 # Runners import every stage, so their imports are not followed; _HELPERS lists the rest of them.
 _RUNNERS = ("stages/pipeline.py", "stages/trial.py", "stages/describe.py")
 _HELPERS = {
-    "train": ("stages/searches.py", "model/files.py", "model/examples.py"),
+    "train": ("stages/searches.py", "model/examples.py"),
 }
 
 

@@ -17,6 +17,7 @@ _DATE_FIELDS = {
     "weekday": "day_of_week",
     "day_of_year": "day_of_year",
 }
+_PERIODS = {"hour": 24, "weekday": 7, "day_of_year": 365}
 _MOST_DAYS = 2_900_000  # up to the year 9999
 
 
@@ -38,15 +39,19 @@ class Moments:
         parts = {str(part) for part in (*config.calendar, *config.cyclic)} - {"elapsed"}
         by_part = self._parts(parts) if parts else {}
         for part in config.calendar:
-            values = self.days if part == "elapsed" else np.floor(by_part[part])
-            yield f"{self.name}_{part}", values
+            if part == "elapsed":
+                yield f"{self.name}_{part}", self.days
+            else:
+                values, of_row = by_part[part]
+                yield f"{self.name}_{part}", np.floor(values)[of_row]
         for cycle in config.cyclic:
-            period = {"hour": 24, "weekday": 7, "day_of_year": 365}[cycle]
-            angle = by_part.pop(cycle) * (2 * np.pi / period)
-            yield f"{self.name}_{cycle}_sin", np.sin(angle)
-            yield f"{self.name}_{cycle}_cos", np.cos(angle)
+            values, of_row = by_part[cycle]
+            angle = values * (2 * np.pi / _PERIODS[cycle])
+            yield f"{self.name}_{cycle}_sin", np.sin(angle)[of_row]
+            yield f"{self.name}_{cycle}_cos", np.cos(angle)[of_row]
 
-    def _parts(self, parts: set[str]) -> dict[str, np.ndarray]:
+    def _parts(self, parts: set[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each part's distinct values, and each row's place among them."""
         if not self.has_calendar:
             raise UserError(
                 f"Column {self.name!r} holds numbers, so its {', '.join(sorted(parts))} cannot be "
@@ -59,10 +64,13 @@ class Moments:
         day_of_row, distinct = pd.factorize(whole_days, use_na_sentinel=False)
         dates = pd.DatetimeIndex(distinct.astype("timedelta64[D]") + np.datetime64(0, "s"))
         found = {
-            part: getattr(dates, field).to_numpy(np.float64)[day_of_row]
+            part: (getattr(dates, field).to_numpy(np.float64), day_of_row)
             for part, field in _DATE_FIELDS.items()
             if part in parts
         }
         if "hour" in parts:
-            found["hour"] = (self._ticks - whole_days * self._per_day) / (self._per_day / 24)
+            of_row, ticks = pd.factorize(
+                self._ticks - whole_days * self._per_day, use_na_sentinel=False
+            )
+            found["hour"] = (ticks / (self._per_day / 24), of_row)
         return found

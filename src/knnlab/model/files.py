@@ -17,9 +17,18 @@ _ROWS_FILE = "fitted_rows.npy"
 def save_model(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model.backend.save(folder)
-    np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32))
+    save_card(model.card, model.fitted_rows, folder)
+
+
+def save_card(card: Card, fitted_rows: np.ndarray, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / _ROWS_FILE, fitted_rows.astype(np.int32))
     # Last, so that a folder with a card is whole.
-    (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
+
+
+def load_fitted_rows(folder: Path) -> np.ndarray:
+    return np.load(folder / _ROWS_FILE, mmap_mode="r")
 
 
 def load_model(
@@ -28,7 +37,7 @@ def load_model(
     card = load_card(folder)
     try:
         backend = _load_backend(folder, card, trusted_types, threads)
-        return Model(card, backend, np.load(folder / _ROWS_FILE, mmap_mode="r"))
+        return Model(card, backend, load_fitted_rows(folder))
     except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, error) from None
 

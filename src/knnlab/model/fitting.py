@@ -1,13 +1,12 @@
 """Fits a model. All that learns is called from here, and sees only the rows that it is given."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from knnlab.config.schema import (
     Config,
     KnnModel,
     LearnedScaler,
+    ModelConfig,
     NeighborModel,
     RerankedModel,
     SklearnModel,
@@ -31,29 +30,37 @@ def fit_model(
     key: str = "",
     fitted_on: FittedOn = "training rows",
 ) -> Model:
-    """Fit on the rows at `positions`. If they are fewer than k, as in a small fold, all vote."""
+    card, kept = fit_card(data, positions, config, key=key, fitted_on=fitted_on)
+    return complete_model(card, kept, data, config.threads)
+
+
+def fit_card(
+    data: Dataset,
+    positions: np.ndarray,
+    config: Config,
+    *,
+    key: str = "",
+    fitted_on: FittedOn = "training rows",
+) -> tuple[Card, np.ndarray]:
+    """Learn the scaling and which rows to keep. If those are fewer than k, all vote."""
     positions = without_rare_classes(data, positions, config)
     config = _with_k_at_most(len(positions), config)
     classes = np.flatnonzero(np.bincount(data.codes[positions]))
-    recode = np.zeros(len(data.classes), np.int32)
-    recode[classes] = np.arange(len(classes))
-    codes = recode[data.codes[positions]]
-
     encoder = fit_encoder(data.features.frame, positions, config.features, config.scaler)
     learned = None
     if isinstance(config.scaler, LearnedScaler):
+        codes = _codes_among(classes, data, positions)
         learned = _learn_weights(data, positions, codes, encoder, config, config.scaler)
         encoder = encoder.weighted(learned)
-    rows = Rows.encoded(encoder, data.features, positions)
     if isinstance(config.model, KnnModel) and config.model.reduce != "none":
-        rows, codes = _reduce(rows, codes, config.model)
-        config = _with_k_at_most(len(codes), config)
-
+        matrix = encoder.transform(data.features.frame, positions)
+        positions = positions[_reduce(matrix, _codes_among(classes, data, positions), config.model)]
+        config = _with_k_at_most(len(positions), config)
     card = Card(
         experiment=config.experiment,
         key=key,
         fitted_on=fitted_on,
-        rows=len(codes),
+        rows=len(positions),
         source=data.source,
         objective=config.objective,
         features=config.features,
@@ -62,9 +69,22 @@ def fit_model(
         model=config.model,
         classes=tuple(data.classes[classes].tolist()),
     )
-    if isinstance(config.model, SklearnModel):
-        config = config.with_model(params=coded_params(config.model, card.classes, data.classes))
-    return Model(card, _fit_backend(rows, codes, config), rows.positions)
+    return card, positions
+
+
+def complete_model(card: Card, positions: np.ndarray, data: Dataset, threads: int | None) -> Model:
+    """Fit the card's classifier to the rows that `fit_card` kept."""
+    codes = _codes_among(data.classes.get_indexer(card.classes), data, positions)
+    rows, model = Rows.encoded(card.encoder, data.features, positions), card.model
+    if isinstance(model, SklearnModel):
+        model = model.model_copy(update={"params": coded_params(model, card.classes, data.classes)})
+    return Model(card, _fit_backend(rows, codes, model, threads), positions)
+
+
+def _codes_among(classes: np.ndarray, data: Dataset, positions: np.ndarray) -> np.ndarray:
+    recode = np.zeros(len(data.classes), np.int32)
+    recode[classes] = np.arange(len(classes))
+    return recode[data.codes[positions]]
 
 
 def without_rare_classes(data: Dataset, positions: np.ndarray, config: Config) -> np.ndarray:
@@ -121,17 +141,15 @@ def _learn_weights(
     return dict(zip(names, weights.tolist(), strict=True))
 
 
-def _reduce(rows: Rows, codes: np.ndarray, model: KnnModel) -> tuple[Rows, np.ndarray]:
+def _reduce(matrix: np.ndarray, codes: np.ndarray, model: KnnModel) -> np.ndarray:
     from knnlab.neighbors.reduction import reduce_rows
 
-    kept = reduce_rows(
-        rows.matrix, codes, model.reduce, k=model.k, metric=model.metric, p=model.p, seed=0
+    return reduce_rows(
+        matrix, codes, model.reduce, k=model.k, metric=model.metric, p=model.p, seed=0
     )
-    return replace(rows, matrix=rows.matrix[kept], positions=rows.positions[kept]), codes[kept]
 
 
-def _fit_backend(rows: Rows, codes: np.ndarray, config: Config) -> Backend:
-    model, threads = config.model, config.threads
+def _fit_backend(rows: Rows, codes: np.ndarray, model: ModelConfig, threads: int | None) -> Backend:
     if isinstance(model, KnnModel):
         return KnnBackend(KNNClassifier(**knn_params(model, threads)).fit(rows.matrix, codes))
     if isinstance(model, RerankedModel):

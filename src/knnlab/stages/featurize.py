@@ -1,5 +1,6 @@
 """Stage 2: make each row's features from that row alone."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -19,11 +20,13 @@ _LABEL, _DAYS, _UNIT = "__label__", "__days__", "__unit__"
 def featurize(table: Table, config: Config, project: Project, key: str) -> Dataset:
     frame, layout = table.frame, table.source.layout
     inputs = frame[list(layout.columns)]
-    features = derive(inputs, layout, config.features, project)
+    subjects = frame[layout.group] if layout.group else None
+    with ThreadPoolExecutor(1) as pool:  # each of the two keeps only one core busy
+        units = pool.submit(find_units, inputs.copy(deep=False), subjects)
+        features = derive(inputs, layout, config.features, project)
     for step in config.features.custom:
         check_row_by_row(step, inputs, project)
-    units = find_units(inputs, frame[layout.group] if layout.group else None)
-    return Dataset(features, frame[layout.target], units, table.source, key)
+    return Dataset(features, frame[layout.target], units.result(), table.source, key)
 
 
 def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:

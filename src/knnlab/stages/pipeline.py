@@ -135,23 +135,22 @@ class Pipeline:
             )
             train.write_validation(train.validate(data, split, self.config), trained)
             saving.result()
-        save_model(train.train(data, split, self.config, key), trained)
+        train.write_trained(data, split, self.config, key, trained)
         del split
         save_model(train.refit(data, self.config, key), final)
 
     def _evaluate(self) -> None:
         from knnlab.evaluation.result import METRICS_FILE
-        from knnlab.model.files import load_model
         from knnlab.stages.describe import data_name, run_name, score_report
         from knnlab.stages.evaluate import Outcome, evaluate, plot_result
         from knnlab.stages.featurize import read_dataset
         from knnlab.stages.split import read_split
-        from knnlab.stages.train import guess, read_validation
+        from knnlab.stages.train import guess, read_trained, read_validation
 
         config, trained = self.config, self.folder / "trained"
         data = read_dataset(self.folder / "features.parquet")
         split = read_split(self.folder / "split.parquet")
-        model = load_model(trained, trusted_types=config.trusted_types, threads=config.threads)
+        model = read_trained(data, config, trained)
         test = guess(model, data, split.test)
         outcome = Outcome(
             read_validation(trained), test, model.card.rows, model.card.learned_weights

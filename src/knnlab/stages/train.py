@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from knnlab.config.schema import Config
+from knnlab.config.schema import Config, KnnModel
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.splits import Fold, Split
 from knnlab.features.dataset import Dataset
-from knnlab.model.fitting import check_k, fit_model, without_rare_classes
+from knnlab.model.card import load_card
+from knnlab.model.files import load_fitted_rows, load_model, save_card, save_model
+from knnlab.model.fitting import check_k, complete_model, fit_card, fit_model, without_rare_classes
 from knnlab.model.model import Model
 from knnlab.neighbors.votes import Ranking
 from knnlab.progress import progress
@@ -42,6 +44,20 @@ def check_trainable(data: Dataset, split: Split, config: Config) -> None:
 
 def train(data: Dataset, split: Split, config: Config, key: str = "") -> Model:
     return fit_model(data, split.train, config, key=key)
+
+
+def write_trained(data: Dataset, split: Split, config: Config, key: str, folder: Path) -> None:
+    """A kNN's card and rows are enough: its index is quicker to build again than to store."""
+    if isinstance(config.model, KnnModel):
+        save_card(*fit_card(data, split.train, config, key=key), folder)
+    else:
+        save_model(train(data, split, config, key), folder)
+
+
+def read_trained(data: Dataset, config: Config, folder: Path) -> Model:
+    if isinstance(config.model, KnnModel):
+        return complete_model(load_card(folder), load_fitted_rows(folder), data, config.threads)
+    return load_model(folder, trusted_types=config.trusted_types, threads=config.threads)
 
 
 def refit(data: Dataset, config: Config, key: str) -> Model:
