@@ -52,7 +52,7 @@ def cpu_seconds(leader):
 def run_until(workspace, command, moment=float("inf"), name=None):
     """Signal the command once it has used `moment` seconds of CPU, a clock that load leaves alone.
 
-    Return the CPU seconds used, and those before its first write to the project's cache.
+    Return its exit status, the CPU seconds used, and those before its first write to the project's cache.
     """
     leader = psutil.Popen(
         COMMANDS[command],
@@ -60,6 +60,8 @@ def run_until(workspace, command, moment=float("inf"), name=None):
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
+        # A shell's background jobs ignore Ctrl-C, and their children would too.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     used, idle = 0.0, None
     while leader.poll() is None and used < moment:
@@ -70,9 +72,9 @@ def run_until(workspace, command, moment=float("inf"), name=None):
     members = family(leader)
     if leader.poll() is None:
         os.killpg(leader.pid, getattr(signal, name))
-    leader.wait()
+    status = leader.wait()
     psutil.wait_procs(members[1:], timeout=5)
-    return used, idle if command == "sweep" else 0.0
+    return status, used, idle if command == "sweep" else 0.0
 
 
 def outcome(workspace, command):
@@ -116,18 +118,17 @@ def undisturbed(make_workspace):
 def test_running_again_gives_the_undisturbed_result(
     make_workspace, undisturbed, record_property, seed, command, name
 ):
-    length, idle, expected = undisturbed(command)
+    status, length, idle, expected = undisturbed(command)
+    assert status == 0
     workspace = fresh(make_workspace)
     params = (workspace.root / "params.yaml").read_bytes()
     moment = random.Random(seed).uniform(idle, 0.95 * length)
-    used, _ = run_until(workspace, command, moment, name)
-    record_property("interrupted", used >= moment)
+    status, _, _ = run_until(workspace, command, moment, name)
+    record_property("interrupted", status != 0)
 
     assert (workspace.root / "params.yaml").read_bytes() == params
     if (workspace.root / "mlflow.db").exists():
-        finished = {
-            summary for status, summary, _ in stored_runs(workspace) if status == "FINISHED"
-        }
+        finished = {summary for state, summary, _ in stored_runs(workspace) if state == "FINISHED"}
         assert finished <= {summary for _, summary, _ in expected[1]}
     if command == "repro":
         workspace.shell(*COMMANDS[command])
