@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py FOLDER [--reranked]
 
-FOLDER keeps the simulated files between runs. The outputs need 30 GB in the temporary folder.
+FOLDER keeps the simulated files between runs. The outputs need 15 GB in the temporary folder.
 """
 
 import argparse

@@ -52,7 +52,7 @@ def cpu_seconds(leader):
 def run_until(workspace, command, moment=float("inf"), name=None):
     """Signal the command once it has used `moment` seconds of CPU, a clock that load leaves alone.
 
-    Return its exit status, the CPU seconds used, and those before its first write to the project's cache.
+    Return its exit status, the CPU seconds used, and those before its first write.
     """
     leader = psutil.Popen(
         COMMANDS[command],
