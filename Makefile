@@ -35,6 +35,7 @@ endif
 	git init --quiet
 
 run: install | .git
+	@.venv/bin/knnlab mend
 	.venv/bin/dvc repro
 	@.venv/bin/knnlab scores
 

@@ -2,7 +2,7 @@
 .PHONY: faults layers
 
 faults: install
-	KNNLAB_LONG_FAULTS=1 .venv/bin/pytest tests/faults --numprocesses auto --dist load
+	.venv/bin/pytest --long tests/faults tests/e2e/test_outages.py --numprocesses auto --dist load
 
 lint: layers
 

@@ -17,6 +17,9 @@ from grid_baseline import map_at_3, run_baseline
 from recipe import hardware, print_table
 from workspace import Cost, measure, project
 
+from knnlab.config.project import Project
+from knnlab.stages.outputs import Outputs
+
 FULL, TENTH = 29_118_021, 2_911_802
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
 WINDOW = {"x": [2, 2.5], "y": [1, 1.5]}
@@ -39,7 +42,7 @@ def simulated(folder: Path, rows: int) -> Path:
 def repro(name: str, data: dict[str, object], sampled: np.ndarray | None = None) -> Repro:
     with project({name: {"data": data}}) as root:
         cost, outputs = measure(root, "dvc", "repro"), root / "data/stages" / name
-        stages = {s: json.loads((outputs / f"seconds/{s}.json").read_text()) for s in STAGES}
+        stages = Outputs(Project(root), name).seconds()
         metrics = json.loads((outputs / "result/metrics.json").read_text())
         score = None
         if sampled is not None:

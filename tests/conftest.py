@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
@@ -37,6 +38,36 @@ TEMPLATE_FILES = (
 gc.set_threshold(100_000)  # as the command line does: it saves minutes here
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the fault tests in their long form")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("long"):
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """The counts of docs/faults.md."""
+    counts = Counter(
+        f"{outcome}: {value}"
+        for outcome in ("passed", "failed")
+        for report in terminalreporter.getreports(outcome)
+        for name, value in report.user_properties
+        if name == "fault"
+    )
+    if config.getoption("long"):
+        terminalreporter.section("fault counts")
+        for text, count in sorted(counts.items()):
+            terminalreporter.line(f"{count:4} {text}")
+
+
+@pytest.fixture
+def count(record_property):
+    """Counts this test under a heading of the long form's summary."""
+    return lambda heading: record_property("fault", heading)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -92,8 +123,13 @@ class Workspace:
             stderr=subprocess.STDOUT,
             text=True,
         )
-        assert (done.returncode == 0) == ok, done.stdout
+        assert ok is None or (done.returncode == 0) == ok, done.stdout
         return done.stdout
+
+    def build(self, experiment):
+        """The pipeline's stages before `track`, in this process and without DVC."""
+        for stage in ("configure", "prepare", "featurize", "split", "train", "evaluate"):
+            self.knnlab("stage", stage, experiment)
 
     def job(self, *overrides):
         """`knnlab run`; return the job's folder."""

@@ -1,4 +1,4 @@
-"""Progress bars for long steps: on a terminal only, and only once a step has proved slow."""
+"""News of long steps, on standard error. Bars show on a terminal only, once a step proves slow."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -7,6 +7,10 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 QUIET_SECONDS = 1.5
+
+
+def remark(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -72,6 +72,7 @@ def running(command, folder, env=None, **options):
 class Cluster:
     """A Dask scheduler, whose workers run in a folder of their own."""
 
+    scheduler: psutil.Process
     address: str
     folder: Path
     stack: ExitStack
@@ -89,21 +90,33 @@ class Cluster:
             _wait_for(lambda: len(client.nthreads()) == count)
 
 
-@pytest.fixture(scope="session")
-def dask_cluster(tmp_path_factory):
-    """A scheduler and two worker processes, one of them with two threads."""
+@contextmanager
+def _scheduler(folder, env=None):
     pytest.importorskip("distributed")
-    folder = tmp_path_factory.mktemp("dask")
     card = folder / "scheduler.json"
     command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", HOST, "--port", 0]
     command += ["--no-dashboard", "--dashboard-address", f"{HOST}:0", "--scheduler-file", card]
     with ExitStack() as stack:
-        stack.enter_context(running(command, folder))
+        process = stack.enter_context(running(command, folder, env))
         _wait_for(lambda: card.exists() and card.read_text().endswith("}"))
-        cluster = Cluster(json.loads(card.read_text())["address"], folder, stack)
+        yield Cluster(process, json.loads(card.read_text())["address"], folder, stack)
+
+
+@pytest.fixture(scope="session")
+def dask_cluster(tmp_path_factory):
+    """A scheduler and two worker processes, one of them with two threads."""
+    with _scheduler(tmp_path_factory.mktemp("dask")) as cluster:
         cluster.start_worker(threads=1)
         cluster.start_worker(threads=2)
         cluster.wait_for_workers(2)
+        yield cluster
+
+
+@pytest.fixture
+def own_cluster(tmp_path_factory):
+    """A scheduler to break, without workers. It gives up on a task that has ended two."""
+    patience = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
+    with _scheduler(tmp_path_factory.mktemp("dask"), patience) as cluster:
         yield cluster
 
 
@@ -123,11 +136,32 @@ def free_port():
     return _free_port()
 
 
+class Service(ExitStack):
+    """A server that a test may kill with `close`, and start again."""
+
+    def __init__(self, command, folder, is_ready, env=None, **options):
+        super().__init__()
+        self._running = lambda: running(command, folder, env, **options)
+        self._is_ready, self._log = is_ready, folder / "log.txt"
+
+    def start(self):
+        self.process = self.enter_context(self._running())
+        _wait_for(lambda: self.process.poll() is not None or self._is_ready())
+        assert self.process.poll() is None, self._log.read_text()
+        return self
+
+
 @dataclass
 class Postgres:
     programs: Path
     port: int
     password: str = PASSWORD
+    service: Service = None
+
+    def stop(self):
+        """At once and without a checkpoint, like a crash, but freeing its shared memory."""
+        self.service.process.send_signal(signal.SIGQUIT)
+        self.service.process.wait()
 
     def uri(self, password=PASSWORD):
         return f"postgresql://ann:{quote(password, safe='')}@{HOST}:{self.port}/postgres"
@@ -161,12 +195,13 @@ def postgres():
         create += ["--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync"]
         subprocess.run(create, cwd=folder, check=True, stdout=subprocess.DEVNULL, **user)
         serve = [database.programs / "postgres", "-D", "data", "-h", HOST, "-p", database.port]
-        with running([*serve, "-k", "", "-F"], folder, **user) as process:
-            ready = [database.programs / "pg_isready", "-q", "-h", HOST, "-p", str(database.port)]
-            _wait_for(lambda: subprocess.run(ready).returncode == 0)
+        ready = [database.programs / "pg_isready", "-q", "-h", HOST, "-p", str(database.port)]
+        database.service = Service(
+            [*serve, "-k", "", "-F"], folder, lambda: subprocess.run(ready).returncode == 0, **user
+        )
+        with database.service.start():
             yield database
-            process.send_signal(signal.SIGINT)
-            process.wait()
+            database.stop()
 
 
 @dataclass
@@ -174,6 +209,7 @@ class Server:
     port: int
     artifacts: Path
     database: Postgres
+    service: Service = None
 
     @property
     def uri(self):
@@ -212,14 +248,13 @@ def server(postgres, tmp_path_factory):
         "MLFLOW_BACKEND_STORE_URI": postgres.uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    with running(command, folder, settings) as process:
 
-        def listens():
-            assert process.poll() is None, (folder / "log.txt").read_text()
-            with socket.socket() as probe:
-                return probe.connect_ex((HOST, started.port)) == 0
+    def listens():
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, started.port)) == 0
 
-        _wait_for(listens)
+    started.service = Service(command, folder, listens, settings)
+    with started.service.start():
         yield started
 
 
@@ -238,6 +273,16 @@ def team_workspace(make_workspace, server, monkeypatch):
     workspace.set_params(**{workspace.experiment: section})
     workspace.commit()
     return workspace
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The k of each trial that this process computes."""
+    from knnlab.stages.trial import Trial
+
+    ks, compute = [], Trial._outcome
+    monkeypatch.setattr(Trial, "_outcome", lambda t: ks.append(t.config.model.k) or compute(t))
+    return ks
 
 
 class Gateway(ThreadingHTTPServer):

@@ -1,5 +1,6 @@
 """One project through its life under the real DVC. The tests build on each other, in order."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -106,6 +107,19 @@ def test_a_new_k_reruns_train_and_evaluate_alone_and_the_old_k_finds_its_run(pro
     repro(project)
     assert current(project).info.run_id == first.info.run_id
     assert len(project.runs(experiment="dating", kind="pipeline")) == 2
+
+
+def test_a_score_damaged_in_dvcs_cache_is_refused_and_computed_again(project):
+    file = project.root / "results/dating/metrics.json"
+    right, name = file.read_bytes(), hashlib.md5(file.read_bytes()).hexdigest()
+    entry = project.root / ".dvc/cache/files/md5" / name[:2] / name[2:]
+    entry.chmod(0o644)
+    entry.write_bytes(right.replace(b'"accuracy": 0.9', b'"accuracy": 0.1'))
+    entry.chmod(0o444)
+    shutil.rmtree(project.root / "data/stages/dating/result")
+    assert "result is missing or damaged" in project.shell("dvc", "repro", ok=False)
+    assert repro(project) == ["evaluate@dating"]
+    assert file.read_bytes() == entry.read_bytes() == right
 
 
 def test_plots_show(project):

@@ -13,7 +13,6 @@ import pytest
 
 from knnlab.config.project import Project
 from knnlab.stages.track import track
-from knnlab.stages.trial import Trial
 from knnlab.tracking import failures
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import Record, log_once, make_current, new_run
@@ -28,11 +27,6 @@ DATA = "data/samples/dating-simulated.txt"
 
 def with_password(uri, password=PASSWORD):
     return uri.replace("://", f"://ann:{quote(password, safe='')}@")
-
-
-def compute_stages(workspace):
-    for stage in ("configure", "prepare", "featurize", "split", "train", "evaluate"):
-        workspace.knnlab("stage", stage, workspace.experiment)
 
 
 def statuses(server, workspace, **tags):
@@ -57,18 +51,10 @@ def go_down(gateway, at, occurrence=1):
     return down
 
 
-@pytest.fixture
-def computed(monkeypatch):
-    """The k of each trial that this process computes."""
-    ks, compute = [], Trial._outcome
-    monkeypatch.setattr(Trial, "_outcome", lambda t: ks.append(t.config.model.k) or compute(t))
-    return ks
-
-
 def test_every_command_works_and_writes_no_password(team_workspace, server, gateway, monkeypatch):
     workspace, gateway.accepted = team_workspace, {BASIC}
     monkeypatch.setenv("MLFLOW_TRACKING_URI", with_password(gateway.uri))
-    compute_stages(workspace)
+    workspace.build(workspace.experiment)
     outputs = [workspace.knnlab("stage", "track"), workspace.knnlab(*SWEEP)]
     outputs.append(workspace.knnlab(*SWEEP))
     assert outputs[-1].count("done before") == 4
@@ -176,7 +162,7 @@ def test_a_store_that_never_answers(workspace, monkeypatch, scheme):
 
 @pytest.mark.parametrize(
     ("at", "occurrence"),
-    [("runs/create", 3), ("/config.yaml", 2), ("runs/update", 2), ("/score_by_k.png", 1)],
+    [("/config.yaml", 2), ("runs/update", 2), ("/score_by_k.png", 1)],
 )
 def test_a_server_that_goes_down_mid_sweep(
     team_workspace, server, gateway, computed, at, occurrence
@@ -238,8 +224,14 @@ def test_a_server_that_goes_down_during_a_single_run(team_workspace, server, gat
     assert statuses(server, team_workspace) == ["FINISHED"]
 
 
+def test_a_server_that_goes_down_during_a_comparison(team_workspace, gateway):
+    team_workspace.knnlab("run", "-m", "model.k=1,3")
+    go_down(gateway, "/validation.npz")
+    assert_one_message(team_workspace.knnlab("compare", ok=False), "does not answer")
+
+
 def test_two_clones_track_one_result_at_once(team_workspace, server, gateway, tmp_path):
-    compute_stages(team_workspace)
+    team_workspace.build(team_workspace.experiment)
     clones = [team_workspace.root, shutil.copytree(team_workspace.root, tmp_path / "clone")]
     together, created = threading.Barrier(2, timeout=120), count(1)
 

@@ -8,31 +8,28 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 
 import psutil
 import pytest
 
-ROUNDS = 100 if os.environ.get("KNNLAB_LONG_FAULTS") else 3
-SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT")
+from knnlab.tracking import runs
+
+DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
+REPRO = ["dvc", "repro"]
+SWEEP = ["knnlab", "run", "-m", "model.k=range(1,7)", "scaler=minmax,standard"]
+SWEEP += ["hydra.sweep.dir=multirun"]
 COMMANDS = {
-    "repro": ["dvc", "repro"],
-    "sweep": [
-        "knnlab",
-        "run",
-        "-m",
-        "model.k=range(1,7)",
-        "scaler=minmax,standard",
-        "hydra.sweep.dir=multirun",
-    ],
+    "first repro": REPRO,
+    "repro of a new k": REPRO,
+    "sweep": SWEEP,
+    "joblib sweep": [*SWEEP, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"],
 }
-RESULTS = {"repro": "data/stages/*/result", "sweep": "multirun/[0-9]*"}
-
-
-def fresh(make_workspace):
-    workspace = make_workspace(store=False)
-    workspace.set_params(dating={"data": {"path": "data/samples/dating-simulated.txt"}})
-    return workspace
+TURNS = ("first repro", "sweep", "sweep", "repro of a new k", "joblib sweep")
+SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT")
+# As a job scheduler signals, as `kill` does, and as the kernel does when memory runs out.
+TARGETS = ("all processes", "the command", "its largest process")
 
 
 def family(leader):
@@ -41,53 +38,70 @@ def family(leader):
     return []
 
 
-def cpu_seconds(leader):
-    total = 0.0
-    for process in family(leader):
+def measure(processes, how):
+    values = {}
+    for process in processes:
         with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
+            values[process] = how(process)
+    return values
 
 
-def run_until(workspace, command, moment=float("inf"), name=None):
-    """Signal the command once it has used `moment` seconds of CPU, a clock that load leaves alone.
+@dataclass
+class Attempt:
+    """A running command, timed in CPU seconds: a clock that other load leaves alone."""
 
-    Return its exit status, the CPU seconds used, and those before its first write.
-    """
-    leader = psutil.Popen(
-        COMMANDS[command],
-        cwd=workspace.root,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        # A shell's background jobs ignore Ctrl-C, and their children would too.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    used, idle = 0.0, None
-    while leader.poll() is None and used < moment:
-        time.sleep(0.01)
-        used = max(used, cpu_seconds(leader))
-        if idle is None and any(workspace.root.glob(".knnlab")):
-            idle = used
-    members = family(leader)
-    if leader.poll() is None:
-        os.killpg(leader.pid, getattr(signal, name))
-    status = leader.wait()
-    psutil.wait_procs(members[1:], timeout=5)
-    return status, used, idle if command == "sweep" else 0.0
+    leader: psutil.Popen
+    used: float = 0.0
+
+    @classmethod
+    def start(cls, workspace, command):
+        leader = psutil.Popen(
+            command,
+            cwd=workspace.root,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            # A shell's background jobs ignore Ctrl-C, and their children would too.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        return cls(leader)
+
+    def reaches(self, condition):
+        """Wait for the condition; return False if the command ends first."""
+        while self.leader.poll() is None:
+            if condition():
+                return True
+            time.sleep(0.01)
+            times = measure(family(self.leader), lambda process: sum(process.cpu_times()[:4]))
+            self.used = max(self.used, sum(times.values()))
+        return False
+
+    def interrupt(self, name, target):
+        """Return the processes that the command had. Some may outlive it."""
+        sizes = measure(family(self.leader), lambda process: process.memory_info().rss)
+        with suppress(ProcessLookupError, psutil.NoSuchProcess):
+            if target == "all processes":
+                os.killpg(self.leader.pid, signal.Signals[name])
+            else:
+                victim = self.leader if target == "the command" else max(sizes, key=sizes.get)
+                victim.send_signal(signal.Signals[name])
+        self.leader.wait()
+        return list(sizes)
 
 
-def outcome(workspace, command):
+def outcome(workspace):
     files = {
         str(file.relative_to(workspace.root)): file.read_bytes()
-        for folder in workspace.root.glob(RESULTS[command])
+        for pattern in ("data/stages/*/result", "multirun/[0-9]*")
+        for folder in workspace.root.glob(pattern)
         for file in (folder / "metrics.json", folder / "predictions.parquet")
     }
     return files, stored_runs(workspace)
 
 
 def stored_runs(workspace):
-    return sorted(describe(workspace, run) for run in workspace.runs())
+    exists = (workspace.root / "mlflow.db").exists()
+    return sorted(describe(workspace, run) for run in workspace.runs()) if exists else []
 
 
 def describe(workspace, run):
@@ -96,43 +110,88 @@ def describe(workspace, run):
     scores = {name: value for name, value in run.data.metrics.items() if "seconds" not in name}
     models = len(run.outputs.model_outputs) if run.outputs else 0
     summary = json.dumps([run.info.run_name, scores, artifacts, models], sort_keys=True)
-    return run.info.status, summary, run.data.tags.get("current")
+    return run.info.status, summary, run.data.tags.get("current", "")
 
 
 @pytest.fixture(scope="module")
-def undisturbed(make_workspace):
+def fresh(make_workspace, tmp_path_factory):
+    @cache
+    def built():
+        workspace = make("first repro")
+        workspace.shell(*REPRO)
+        workspace.set_params(dating=DATING | {"model": {"k": 9}})
+        return workspace
+
+    def make(case):
+        if case == "repro of a new k":
+            place = tmp_path_factory.mktemp("copy") / "project"
+            return replace(built(), root=shutil.copytree(built().root, place))
+        workspace = make_workspace(store=False)
+        workspace.set_params(dating=DATING)
+        return workspace
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def undisturbed(make_workspace, fresh):
+    """The CPU seconds of a case's first write and of its end, and its outcome."""
     make_workspace().metrics()  # compiles the search, which later rounds would not repeat
 
     @cache
-    def run(command):
-        workspace = fresh(make_workspace)
-        return *run_until(workspace, command), outcome(workspace, command)
+    def run(case):
+        workspace = fresh(case)
+        attempt = Attempt.start(workspace, COMMANDS[case])
+        attempt.reaches(lambda: "repro" in case or (workspace.root / "multirun").exists())
+        first_write = attempt.used
+        attempt.reaches(lambda: False)
+        assert attempt.leader.returncode == 0
+        return first_write, attempt.used, outcome(workspace)
 
     return run
 
 
 @pytest.mark.parametrize(
-    ("seed", "command", "name"),
-    [(seed, "repro" if seed % 4 == 0 else "sweep", SIGNALS[seed % 3]) for seed in range(ROUNDS)],
+    "seed", [pytest.param(seed, marks=pytest.mark.long if seed > 2 else ()) for seed in range(100)]
 )
-def test_running_again_gives_the_undisturbed_result(
-    make_workspace, undisturbed, record_property, seed, command, name
-):
-    status, length, idle, expected = undisturbed(command)
-    assert status == 0
-    workspace = fresh(make_workspace)
-    params = (workspace.root / "params.yaml").read_bytes()
-    moment = random.Random(seed).uniform(idle, 0.95 * length)
-    status, _, _ = run_until(workspace, command, moment, name)
-    record_property("interrupted", status != 0)
-
-    assert (workspace.root / "params.yaml").read_bytes() == params
-    if (workspace.root / "mlflow.db").exists():
-        finished = {summary for state, summary, _ in stored_runs(workspace) if state == "FINISHED"}
+def test_running_again_gives_the_undisturbed_result(fresh, undisturbed, count, seed):
+    case, name, draw = TURNS[seed % 5], SIGNALS[seed % 3], random.Random(seed)
+    target = "all processes" if name == "SIGINT" else draw.choice(TARGETS)
+    first, last, expected = undisturbed(case)
+    while True:  # until the command is still running at its moment
+        workspace, moment = fresh(case), draw.uniform(first, last)
+        params = (workspace.root / "params.yaml").read_bytes()
+        attempt = Attempt.start(workspace, COMMANDS[case])
+        if attempt.reaches(lambda attempt=attempt, moment=moment: attempt.used >= moment):
+            break
+    processes = attempt.interrupt(name, target)
+    count(f"interrupted, {case}, {name}")
+    count(f"signal sent to {target}")
+    if attempt.leader.returncode == 0:
+        count("ended well in spite of the signal")
+    try:
+        if target != "the command":
+            psutil.wait_procs(processes[1:], timeout=30)
+        assert (workspace.root / "params.yaml").read_bytes() == params
+        left = stored_runs(workspace)
+        finished = {summary for state, summary, _ in left if state == "FINISHED"}
         assert finished <= {summary for _, summary, _ in expected[1]}
-    if command == "repro":
-        workspace.shell(*COMMANDS[command])
-    else:
-        workspace.knnlab(*COMMANDS[command][1:])
-    assert outcome(workspace, command) == expected
+        if name != "SIGKILL" and target == "all processes":
+            assert "RUNNING" not in [state for state, _, _ in left]
+
+        if workspace.knnlab("mend"):
+            count("interrupted, needed `knnlab mend`")
+        workspace.shell(*COMMANDS[case])
+        assert outcome(workspace) == expected
+    finally:
+        measure(processes, psutil.Process.kill)
     shutil.rmtree(workspace.root)
+
+
+def test_ctrl_c_just_after_a_run_is_made_leaves_it_killed(workspace, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(runs, "Param", interrupt)
+    assert "Interrupted" in workspace.knnlab("run", ok=False)
+    assert [run.info.status for run in workspace.runs()] == ["KILLED"]

@@ -11,7 +11,6 @@ import pytest
 
 from knnlab.stages import cache
 
-LONG = bool(os.environ.get("KNNLAB_LONG_FAULTS"))
 SWEEP = ["run", "-m", "model.k=3,4", "hydra.sweep.dir=multirun"]
 
 
@@ -36,12 +35,22 @@ def swept(workspace):
     return json.loads((workspace.root / "multirun/1/metrics.json").read_text())
 
 
-@pytest.mark.parametrize("kilobytes", range(0, 700, 20) if LONG else [0, 60, 200, 360])
-def test_a_full_disk_gives_a_message_and_then_the_right_result(on_small_disk, workspace, kilobytes):
+@pytest.mark.parametrize(
+    "kilobytes",
+    [
+        pytest.param(room, marks=() if room in (0, 60, 200, 360) else pytest.mark.long)
+        for room in range(0, 700, 20)
+    ],
+)
+def test_a_sweep_on_a_full_disk_gives_a_message_and_then_the_right_result(
+    on_small_disk, workspace, count, kilobytes
+):
     expected, disk = workspace.metrics(), on_small_disk.root.parent
     cache._recent.clear()
     fill(disk, kilobytes * 1024)
     printed = on_small_disk.knnlab(*SWEEP, ok=None)
+    assert "Traceback" not in printed
+    count(f"full disk, sweep, {'message' if 'Error:' in printed else 'had room'}")
     if "Error:" in printed:
         assert "No space left" in printed or "disk is full" in printed
     else:
@@ -53,6 +62,29 @@ def test_a_full_disk_gives_a_message_and_then_the_right_result(on_small_disk, wo
     assert [run.info.status for run in on_small_disk.runs()] == ["FINISHED"] * 3
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("kilobytes", [0, 8, 24, 60, 120, 250, 400, 600, 900, 1300, 1600, 1900])
+def test_a_repro_on_a_full_disk_gives_a_message_and_then_the_right_result(
+    on_small_disk, workspace, count, kilobytes
+):
+    project, disk = on_small_disk, on_small_disk.root.parent
+    project.set_params(dating={"data": {"path": "data/samples/dating-simulated.txt"}})
+    (project.root / "mlflow.db").unlink()
+    fill(disk, kilobytes * 1024)
+    printed = project.shell("dvc", "repro", ok=None)
+    count(f"full disk, repro, {'message' if 'ERROR' in printed else 'had room'}")
+    assert "ERROR" not in printed or "No space left" in printed or "disk is full" in printed
+    assert "Traceback" not in printed
+    (disk / "filler").unlink()
+    if project.knnlab("mend"):
+        count("full disk, repro, needed `knnlab mend`")
+    project.shell("dvc", "repro")
+    metrics = json.loads((project.root / "results/dating/metrics.json").read_text())
+    assert metrics == workspace.metrics()
+    (run,) = project.runs()
+    assert run.info.status == "FINISHED" and metrics.items() <= run.data.metrics.items()
+
+
 def test_a_read_only_project_gives_a_message(on_small_disk):
     subprocess.run(["mount", "-o", "remount,ro", on_small_disk.root.parent], check=True)
     for command in (
@@ -62,6 +94,7 @@ def test_a_read_only_project_gives_a_message(on_small_disk):
         ["stage", "configure", "dating"],
     ):
         assert "Read-only file system" in on_small_disk.knnlab(*command, ok=False)
+    assert "Read-only file system" in on_small_disk.shell("dvc", "repro", ok=False)
 
 
 def test_a_file_that_is_no_store_gives_a_message_and_is_kept(workspace):
@@ -97,8 +130,9 @@ def test_a_project_in_a_new_place_opens_its_runs_and_leaves_the_old_place_alone(
     assert len(list(old.parent.iterdir())) == 1 + old.exists()
 
 
-@pytest.mark.skipif(not LONG, reason="takes minutes: `make faults`")
-def test_sixteen_processes_log_500_trials_to_a_new_store(make_workspace):
+@pytest.mark.long
+def test_sixteen_processes_log_500_trials_to_a_new_store(make_workspace, count):
+    count("16 processes, 500 trials")
     workspace = make_workspace(store=False)
     grids = [f"model.k=range({first},501,16)" for first in range(1, 17)]
     sweeps = [subprocess.Popen(["knnlab", "run", "-m", grid], cwd=workspace.root) for grid in grids]

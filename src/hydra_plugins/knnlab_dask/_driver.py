@@ -1,11 +1,9 @@
 """Hands a sweep to a Dask cluster, one task for each group of trials that share a search."""
 
 import pickle
-import sys
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -22,15 +20,13 @@ from hydra_plugins.knnlab_dask._needs import Needs
 from hydra_plugins.knnlab_dask._tasks import check_worker, run_trials
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
-from knnlab.stages.cluster import connect
+from knnlab.stages.cluster import connect, live_workers
 from knnlab.stages.job import SweepJob
 from knnlab.tracking.store import open_store
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-_AGAIN = "Run the command again; finished trials are kept."
-_GONE = f"The Dask scheduler went away or cancelled the sweep. {_AGAIN}"
 _LOOK_SECONDS = 1  # between looks for new workers
 Group = dict[int, list[str]]  # the overrides of each job, by its number
 
@@ -105,15 +101,12 @@ class Cluster:
 
         Dask would fill a worker's threads, where the groups could only wait for each other.
         """
-        waiting, alone = deque(groups), False
+        waiting = deque(groups)
         running: dict[str, Future] = {}
         ended: SimpleQueue[str] = SimpleQueue()
         while waiting or running:
-            workers = self._workers()
-            if not workers and not alone:
-                print("No worker is left. Waiting for one to join.", file=sys.stderr)
-            alone = not workers
-            for worker in sorted(workers - running.keys())[: len(waiting)]:
+            idle = live_workers(self.client).keys() - running.keys()
+            for worker in sorted(idle)[: len(waiting)]:
                 running[worker] = self.client.submit(
                     run_trials,
                     sweep,
@@ -129,12 +122,6 @@ class Cluster:
                 continue
             yield running.pop(worker)
 
-    def _workers(self) -> set[str]:
-        with suppress(OSError, CancelledError):
-            if self.client.status == "running":
-                return set(self.client.nthreads())
-        raise UserError(_GONE)
-
 
 def _groups(job: SweepJob, jobs: Mapping[int, Sequence[str]]) -> list[Group]:
     groups: dict[str, Group] = defaultdict(dict)
@@ -144,17 +131,8 @@ def _groups(job: SweepJob, jobs: Mapping[int, Sequence[str]]) -> list[Group]:
 
 
 def _result(future: "Future") -> dict[int, JobReturn]:
-    from distributed import KilledWorker
-
     try:
         return future.result()
-    except KilledWorker:
-        raise UserError(
-            "The same trials ended one worker after another, as running out of memory does. See "
-            f"the workers' logs, and give them more. {_AGAIN}"
-        ) from None
-    except CancelledError:
-        raise UserError(_GONE) from None
     except (ImportError, AttributeError, pickle.UnpicklingError) as error:
         raise UserError(f"A worker cannot run this sweep. {_explain(error)}") from None
 

@@ -1,7 +1,6 @@
 """What a worker must share with the driver for its results to be the driver's."""
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from knnlab.config.identity import data_hash, digest, stage_inputs
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.tracking.location import Location
+from knnlab.tracking.location import Location, without_credentials
 from knnlab.tracking.store import open_store
 
 _LIBRARIES = ("hydra-core", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -34,13 +33,13 @@ class Needs:
         cls, project: Project, sweep_folder: Path, location: Location, configs: Sequence[Config]
     ) -> Self:
         per_file = tuple({config.data.path: config for config in configs}.values())
-        address = _without_credentials(location.uri)
+        address = without_credentials(location.uri)
         return cls(project, sweep_folder, address, per_file, _contents(project, per_file))
 
     def location(self) -> Location:
         """The driver's store with this process's credentials: Dask is never handed any."""
         location = Location(self.project.root, self.store_address)
-        if _without_credentials(os.getenv("MLFLOW_TRACKING_URI", "")) == self.store_address:
+        if without_credentials(os.getenv("MLFLOW_TRACKING_URI", "")) == self.store_address:
             return replace(location, uri=Location.of(self.project.root).uri)
         return location
 
@@ -80,14 +79,3 @@ def _installed() -> dict[str, str]:
     files = sorted(Path(knnlab.__file__).parent.rglob("*.py"))
     code = digest([file.read_text(encoding="utf-8") for file in files])
     return {"knnlab's code": code} | {f"the version of {n}": version(n) for n in _LIBRARIES}
-
-
-def _without_credentials(uri: str) -> str:
-    """Drop the user and password, and keep settings that protect the connection.
-
-    >>> _without_credentials("postgresql://ann:s3cret@db/runs?password=x&sslmode=require")
-    'postgresql://db/runs?sslmode=require'
-    """
-    address, _, query = re.sub(r"://[^/]*@", "://", uri).partition("?")
-    kept = [p for p in query.split("&") if not re.search("(?i)password=|token=|secret=|key=", p)]
-    return f"{address}?{'&'.join(kept)}".rstrip("?/")

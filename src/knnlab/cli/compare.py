@@ -1,12 +1,12 @@
 """Rank an experiment's runs by validation score, and say which gaps to the best are noise."""
 
-import hashlib
 import json
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from knnlab.config.identity import file_hash
 from knnlab.config.project import Project
 from knnlab.config.schema import Config, Objective
 from knnlab.errors import UserError
@@ -81,12 +81,13 @@ def _check(arguments: Namespace) -> None:
 def _config(project: Project, name: str | None) -> Config:
     from knnlab.config.compose import ProjectLoader
     from knnlab.config.overrides import quote
+    from knnlab.tracking.location import SIMULATED
 
     loader = ProjectLoader(project)
     if name is None:
         return loader.config([])
     if name not in loader.experiments.names:
-        name = name.removesuffix("-simulated")  # as MLflow lists it
+        name = name.removesuffix(SIMULATED)  # as MLflow lists it
     return loader.config([f"experiment={quote(name)}"])
 
 
@@ -102,10 +103,7 @@ def _on_file(project: Project, results: "Results", path: str) -> tuple["Results"
     """The runs on the file's present content, and a message that names the other data."""
     from knnlab.comparison.terminal import printable
 
-    sha256 = None
-    if (project.root / path).is_file():
-        with (project.root / path).open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    sha256 = file_hash(project.root / path) if (project.root / path).is_file() else None
     others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
     listed = "".join(f"\n  {printable(file)}" for file in others)
     elsewhere = f"There are runs on other data (see them with --data FILE or --all):{listed}"

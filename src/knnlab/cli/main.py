@@ -23,6 +23,7 @@ COMMANDS = {
     "ui": "open MLflow's UI on this project's store",
     "scores": "print the scores of the last `dvc repro`",
     "simulate": "write simulated dating or check-in data",
+    "mend": "clear what a killed DVC left cut short (`make run` calls this)",
     "stage": "run one stage of dvc.yaml (DVC calls this)",
 }
 

@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from knnlab.tracking.runs import close_abandoned
     from knnlab.tracking.server import serve
     from knnlab.tracking.store import open_store
     from knnlab.tracking.views import experiment_links
@@ -22,6 +23,8 @@ def run(arguments: Namespace) -> None:
     location = Location.of(Project.find().root)
     ui = location.ui(arguments.port)
     with open_store(location) as store:
+        if not location.is_server:  # where the user may have no right to write
+            close_abandoned(store)
         links = [f"{name}: {link}" for name, link in experiment_links(store, ui).items()]
     text = "\n".join(links or [f"No runs yet; `dvc repro` makes the first. {runs_link(ui, '0')}"])
     if location.is_server:

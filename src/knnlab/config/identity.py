@@ -95,7 +95,10 @@ def data_file(project: Project, config: Config) -> Path:
 
 
 def data_hash(project: Project, config: Config) -> str:
-    path = data_file(project, config)
+    return file_hash(data_file(project, config))
+
+
+def file_hash(path: Path) -> str:
     status = path.stat()
     return _file_hash(path, status.st_size, status.st_ctime_ns)
 

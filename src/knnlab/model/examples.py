@@ -9,13 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from knnlab.data.columnar import ROW, as_columns, write_in_groups
 from knnlab.features.dataset import Features, Table
 from knnlab.model.card import damaged
-from knnlab.progress import progress
 
 EXAMPLES_FILE = "examples.parquet"
 PROBE_FILE = "probe.parquet"
-ROW = "__row__"
 _GROUP_ROWS = 65_536  # the least that can be read to look up one row
 _PROBE_ROWS = 1_000
 
@@ -24,31 +23,19 @@ def save_examples(table: Table, features: Features, folder: Path) -> None:
     """Also keep some rows with their features, to tell later whether a custom step has changed."""
     inputs = table.frame[list(table.source.layout.columns)]
     folder.mkdir(parents=True, exist_ok=True)
-    _write_examples(inputs, folder / EXAMPLES_FILE)
+    write_in_groups(
+        pa.table(as_columns(inputs)),
+        folder / EXAMPLES_FILE,
+        _GROUP_ROWS,
+        use_dictionary=list(inputs.select_dtypes("category")),
+        column_encoding={ROW: "DELTA_BINARY_PACKED"},
+    )
     spread = np.unique(np.linspace(0, len(inputs) - 1, _PROBE_ROWS).astype(int))
     sides = (
         inputs.iloc[spread].add_prefix("input:"),
         features.frame.iloc[spread].add_prefix("feature:"),
     )
     pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
-
-
-def _write_examples(inputs: pd.DataFrame, path: Path) -> None:
-    columns = {ROW: inputs.index.to_numpy(np.int64)} | {str(n): c for n, c in inputs.items()}
-    table = pa.table(columns)
-    with (
-        pq.ParquetWriter(
-            path,
-            table.schema,
-            use_dictionary=list(inputs.select_dtypes("category")),
-            column_encoding={ROW: "DELTA_BINARY_PACKED"},
-            write_statistics=False,
-        ) as writer,
-        progress(f"Writing {path.name}", len(table)) as advance,
-    ):
-        for start in range(0, len(table), _GROUP_ROWS):
-            writer.write_table(group := table.slice(start, _GROUP_ROWS))
-            advance(len(group))
 
 
 def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:

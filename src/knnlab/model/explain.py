@@ -5,9 +5,10 @@ import pandas as pd
 import pyarrow as pa
 
 from knnlab.config.schema import KnnModel, NeighborModel
+from knnlab.data.columnar import ROW
 from knnlab.errors import UserError
 from knnlab.model.backends import KnnBackend, RerankedBackend
-from knnlab.model.examples import ROW, read_examples
+from knnlab.model.examples import read_examples
 from knnlab.model.predictor import Predictor
 from knnlab.neighbors.votes import balanced_class_weights, neighbor_weights, neighbors_needed
 

@@ -1,18 +1,20 @@
 """The connection to a Dask cluster."""
 
 import logging
-import sys
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from knnlab.errors import UserError
+from knnlab.progress import remark
 
 if TYPE_CHECKING:
     from distributed import Client, LocalCluster
 
 CONNECT_SECONDS = 10
+_AGAIN = "Run the command again; finished trials are kept."
 
 
 @contextmanager
@@ -36,10 +38,38 @@ def connect(address: str | None, workers: int | None = None) -> Iterator["Client
                 f"No Dask scheduler answers at {address} ({error}). Start one with "
                 "`dask scheduler`, and give the address that it prints, such as tcp://host:8786."
             ) from None
-        if not client.nthreads():
-            print(f"Waiting for a worker to join the scheduler at {address}.", file=sys.stderr)
-            client.wait_for_workers(1)
-        yield client
+        with _explaining_losses(client):
+            live_workers(client)
+            yield client
+
+
+def live_workers(client: "Client") -> dict[str, int]:
+    """The threads of each worker, once there is one."""
+    while not (threads := client.nthreads()):
+        remark(f"Waiting for a worker to join the scheduler at {client.scheduler.address}.")
+        client.wait_for_workers(1)
+    return threads
+
+
+@contextmanager
+def _explaining_losses(client: "Client") -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except KilledWorker:
+        raise UserError(
+            "The same task ended one Dask worker after another, as running out of memory does. "
+            f"See the workers' logs, and give them more. {_AGAIN}"
+        ) from None
+    except Exception as error:
+        # A client that has lost its scheduler fails in many ways.
+        if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
+            raise UserError(
+                f"The Dask scheduler went away or cancelled the work. {_AGAIN}"
+            ) from None
+        raise
 
 
 def _local_cluster(workers: int | None) -> "LocalCluster":

@@ -1,6 +1,5 @@
 """Finds or builds the model that a name stands for."""
 
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +12,13 @@ from knnlab.config.project import Project
 from knnlab.config.usage import Usage
 from knnlab.errors import UserError, suggest
 from knnlab.model.card import load_card
+from knnlab.progress import remark
+from knnlab.stages.outputs import Outputs
+from knnlab.tracking.location import SIMULATED
 
 if TYPE_CHECKING:
     from knnlab.stages.trial import Trial
     from knnlab.tracking.registry import Champion
-
-_SIMULATED = "-simulated"
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ def find_model(name: str, usage: Usage, project: Project | None, scratch: Path) 
 
 
 def final_model(trial: "Trial", scratch: Path) -> Path:
-    """The pipeline's refitted model if it has this data, config and code; else a new one."""
-    built = trial.project.stage_outputs(trial.config.experiment) / "model"
+    """The pipeline's refitted model if it is whole and has this data, config and code."""
+    built = Outputs(trial.project, trial.config.experiment)
     with suppress(UserError):
-        if load_card(built).key == trial.keys["train"]:
-            return built
-    print(f"Fitting {trial.config.experiment} on all labelled rows ...", file=sys.stderr)
+        if load_card(built.path("model")).key == trial.keys["train"] and built.is_whole("model"):
+            return built.path("model")
+    remark(f"Fitting {trial.config.experiment} on all labelled rows ...")
     trial.save_final_model(scratch / "model")
     return scratch / "model"
 
@@ -93,12 +93,12 @@ def _choose(known: "dict[str, Champion]", experiment: str | None, project: Proje
     """The only champion in question. A simulated one never stands in for real data."""
     if experiment in known:
         return known[experiment]
-    asked = [name for name in known if experiment in (None, name.removesuffix(_SIMULATED))]
+    asked = [name for name in known if experiment in (None, name.removesuffix(SIMULATED))]
     fitting = [name for name in asked if not _superseded(name, known, project)]
     if len(fitting) == 1:
         return known[fitting[0]]
     if fitting:
-        choices = " or ".join(f"experiment={name.removesuffix(_SIMULATED)}" for name in fitting)
+        choices = " or ".join(f"experiment={name.removesuffix(SIMULATED)}" for name in fitting)
         raise UserError(f"Several experiments have a champion. Add {choices}.")
     if asked:
         raise UserError(
@@ -110,7 +110,7 @@ def _choose(known: "dict[str, Champion]", experiment: str | None, project: Proje
 
 
 def _superseded(name: str, known: "dict[str, Champion]", project: Project) -> bool:
-    experiment = name.removesuffix(_SIMULATED)
+    experiment = name.removesuffix(SIMULATED)
     if experiment == name:
         return False
     if experiment in known:

@@ -22,9 +22,9 @@ from knnlab.tracking.location import Location
 from knnlab.tracking.runs import (
     PARENT_TAG,
     Record,
-    close_abandoned,
     discard_unfinished,
     log_once,
+    logging_to,
     new_run,
     sole_finished,
 )
@@ -51,8 +51,7 @@ class SingleJob:
         config, folder = checked(job), Path(HydraConfig.get().runtime.output_dir)
         trial = Trial(self.project, config)
         base = base_record(self.project, config, "run", {})
-        with open_store(Location.of(self.project.root)) as store:
-            close_abandoned(store)
+        with logging_to(Location.of(self.project.root)) as store:
             try:
                 result = trial.result(folder)
             except Exception as error:

@@ -11,11 +11,10 @@ from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Validation, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import progress
+from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import finished_runs, read_artifact
 from knnlab.tracking.store import Store
-
-SIMULATED = "-simulated"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 Imports are local, because each job is a process of its own and should load only what it uses.
 """
 
-import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from filelock import FileLock
 from ruamel.yaml import YAML
 
 from knnlab.config.identity import StageInputs, data_file, data_hash, next_key, stage_inputs
@@ -18,9 +18,18 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
+from knnlab.stages.outputs import Outputs
 
 if TYPE_CHECKING:
     from knnlab.evaluation.result import Result
+
+READS = {
+    "prepare": (),
+    "featurize": ("prepared.parquet",),
+    "split": ("features.parquet",),
+    "train": ("prepared.parquet", "features.parquet", "split.parquet"),
+    "evaluate": ("features.parquet", "split.parquet", "trained"),
+}
 
 
 def configure(project: Project, experiment: str) -> None:
@@ -57,27 +66,25 @@ class Pipeline:
         return self.project.stage_outputs(self.config.experiment)
 
     @property
-    def plots(self) -> Path:
-        return self.project.results(self.config.experiment) / "plots"
+    def outputs(self) -> Outputs:
+        return Outputs(self.project, self.config.experiment)
 
     def run(self, stage: str) -> None:
         self.project.make_importable()
-        started = time.perf_counter()
-        getattr(self, f"_{stage}")()
-        (self.folder / "seconds").mkdir(exist_ok=True)
-        seconds = round(time.perf_counter() - started, 3)
-        (self.folder / "seconds" / f"{stage}.json").write_text(json.dumps(seconds))
-
-    def seconds(self) -> dict[str, float]:
-        files = (self.folder / "seconds").glob("*.json")
-        return {file.stem: json.loads(file.read_bytes()) for file in files}
+        # A stage outlives a DVC that is killed alone, and may still be writing.
+        with FileLock(self.project.scratch / f"stage-{self.config.experiment}.lock"):
+            started = time.perf_counter()
+            self.outputs.check(*READS[stage])
+            self.outputs.clear(stage)
+            getattr(self, f"_{stage}")()
+            self.outputs.seal(stage, round(time.perf_counter() - started, 3))
 
     def result(self) -> "Result":
-        """The result, if it was computed from the configured settings and code."""
+        """The result, if it is whole and was computed from the configured settings and code."""
         from knnlab.config.identity import stage_keys
-        from knnlab.evaluation.result import METRICS_FILE, Result
+        from knnlab.evaluation.result import Result
 
-        if (self.folder / "result" / METRICS_FILE).exists():
+        if self.outputs.is_whole("result"):
             result = Result.read(self.folder / "result")
             keys = stage_keys(self.inputs, result.facts.source.sha256)
             if result.facts.fingerprint == keys["evaluate"]:
@@ -85,11 +92,12 @@ class Pipeline:
         raise UserError(f"Experiment {self.config.experiment} is out of date. Run `dvc repro`.")
 
     def _prepare(self) -> None:
+        from knnlab.stages.dvc_cache import check_tracked_data
         from knnlab.stages.prepare import prepare, write_prepared
 
-        sha256 = data_hash(self.project, self.config)
-        key = next_key(sha256, self.inputs["prepare"])
-        table = prepare(data_file(self.project, self.config), self.config.data, sha256, key)
+        path, sha256 = data_file(self.project, self.config), data_hash(self.project, self.config)
+        check_tracked_data(self.project, path)
+        table = prepare(path, self.config.data, sha256, next_key(sha256, self.inputs["prepare"]))
         write_prepared(table, self.folder / "prepared.parquet")
 
     def _featurize(self) -> None:
@@ -103,7 +111,7 @@ class Pipeline:
         title = data_name(self.project, self.config, data.source.rows)
         with ThreadPoolExecutor(1) as pool:  # writing keeps only one core busy
             writing = pool.submit(write_dataset, data, self.folder / "features.parquet")
-            plot_data(table, data, self.config, title, self.plots / "data")
+            plot_data(table, data, self.config, title, self.outputs.path("plots/data"))
             writing.result()
 
     def _split(self) -> None:
@@ -159,6 +167,6 @@ class Pipeline:
         del model
         result = evaluate(data, split, outcome, config.objective, key, self.folder / "result")
         title = f"{run_name(config)} on {data_name(self.project, config, data.source.rows)}"
-        plot_result(result.facts, title, self.plots / "model")
-        shutil.copyfile(result.folder / METRICS_FILE, self.plots.parent / METRICS_FILE)
+        plot_result(result.facts, title, self.outputs.path("plots/model"))
+        shutil.copyfile(result.folder / METRICS_FILE, self.outputs.path(METRICS_FILE))
         print(score_report(self.project, config, result))

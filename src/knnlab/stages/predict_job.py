@@ -1,7 +1,5 @@
 """`knnlab predict` from start to end. Answers go to standard output, remarks to standard error."""
 
-import hashlib
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from knnlab.config.experiments import Experiments
+from knnlab.config.identity import file_hash
 from knnlab.config.overrides import parse
 from knnlab.config.project import Project
 from knnlab.config.schema import RerankedModel
@@ -22,6 +21,7 @@ from knnlab.evaluation.tally import Tally
 from knnlab.model.card import Card
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
+from knnlab.progress import remark
 from knnlab.report.explanation import explanation_blocks
 from knnlab.stages import predict as tables
 from knnlab.stages.cluster import connect
@@ -58,7 +58,7 @@ def predict(request: Request, project: Project | None) -> None:
             found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
         )
         _protect_model(request.output, found, predictor.card)
-        _remark(_introduction(found, predictor.card, request))
+        remark(_introduction(found, predictor.card, request))
         frames, top = _frames(request, predictor), max(request.top or 1, TOP)
         chunks = (
             spread(client, predictor, frames, top)
@@ -93,10 +93,7 @@ def _protect_model(output: Path | None, found: Found, card: Card) -> None:
 
 
 def _is_training_file(path: Path, card: Card) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == card.source.sha256
+    return path.is_file() and file_hash(path) == card.source.sha256
 
 
 def _frames(request: Request, predictor: Predictor) -> Iterable[pd.DataFrame]:
@@ -166,15 +163,15 @@ def _objective(card: Card, usage: Usage, project: Project | None) -> str:
 
 def _conclude(report: Report, card: Card, request: Request, objective: str) -> None:
     if request.output:
-        _remark(f"Wrote the predictions for {report.rows:,} rows to {request.output}.")
+        remark(f"Wrote the predictions for {report.rows:,} rows to {request.output}.")
     for name, values in report.unseen.items():
         examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
-        _remark(
+        remark(
             f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
             f"seen, such as {examples}. It matches no known one; check case and spelling."
         )
     if score := _score(report.tally, card, request, objective):
-        _remark(score)
+        remark(score)
 
 
 def _score(tally: Tally, card: Card, request: Request, objective: str) -> str | None:
@@ -192,7 +189,3 @@ def _score(tally: Tally, card: Card, request: Request, objective: str) -> str | 
             "nothing about new ones."
         )
     return "\n".join(lines)
-
-
-def _remark(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

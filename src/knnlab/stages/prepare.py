@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.schema import DataConfig
+from knnlab.data.columnar import as_columns, as_frame, read_columns, read_metadata, write_columns
 from knnlab.data.format import ColumnKind
 from knnlab.data.header import name_key
 from knnlab.data.labels import check_labels
@@ -15,7 +16,6 @@ from knnlab.data.table import read_table
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.leaks import refuse_renamed_label
 from knnlab.features.dataset import Layout, Source, Table
-from knnlab.stages.parquet import as_columns, as_frame, read_columns, read_metadata, write_columns
 
 
 def prepare(path: Path, config: DataConfig, sha256: str, key: str) -> Table:
@@ -125,7 +125,7 @@ def _column(
 
 
 def _same_name(left: str, right: str) -> bool:
-    return left.casefold().split() == right.casefold().split()
+    return name_key(left) == name_key(right)
 
 
 def _without_rare_classes(frame: pd.DataFrame, target: str, fewest: int) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Makes a run's model the champion of its MLflow experiment, unless it validates worse."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +11,7 @@ from knnlab.config.usage import LocalSettings
 from knnlab.data.header import name_key
 from knnlab.errors import UserError
 from knnlab.model.predictor import Predictor
+from knnlab.progress import remark
 from knnlab.stages.contender import Contender
 from knnlab.stages.final_model import final_model
 from knnlab.stages.pipeline import Pipeline
@@ -39,7 +39,7 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
         candidate = Contender.of(project, store, run, scratch / "candidate")
         model = model_of(store, run.info.run_id)
         if model is None:
-            _remark(f"Rebuilding {candidate} from its logged config ...")
+            remark(f"Rebuilding {candidate} from its logged config ...")
             candidate.check_repeats(scratch / "result")
         verdict = "Forced: it was not compared." if present else "It is the first champion."
         if present and not force:
@@ -127,7 +127,7 @@ def _scores(
     if candidate.rows == holder.rows and old is not None and not candidate.in_batch_mode:
         return candidate.own_score(objective), old, ", on the same rows"
     same_split = candidate.trial.split.hash == candidate.rows[1]  # new code may draw another
-    _remark("Validating the champion's config on this run's data and split ...")
+    remark("Validating the champion's config on this run's data and split ...")
     new = candidate.own_score(objective) if same_split else candidate.score_on(candidate, objective)
     how = f", whose config was rerun on this run's data and split{alone}"
     return new, holder.score_on(candidate, objective), how
@@ -143,7 +143,3 @@ def _usable_model(
     folder = final_model(candidate.trial, scratch)
     Predictor.load(folder, candidate.project)
     return log_model(store, candidate.run, folder)
-
-
-def _remark(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -18,6 +18,7 @@ from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
 from knnlab.stages.describe import notes, run_name
+from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.origin import git_tags
 from knnlab.tracking.runs import Record, log_folder
 from knnlab.tracking.store import Run, Store
@@ -28,7 +29,7 @@ MOST_CLASS_METRICS = 50  # beyond this, per-class scores are only in the run's t
 
 
 def mlflow_experiment(project: Project, config: Config) -> str:
-    return config.experiment + ("-simulated" if project.is_sample(config.data.path) else "")
+    return config.experiment + (SIMULATED if project.is_sample(config.data.path) else "")
 
 
 def base_record(project: Project, config: Config, kind: Kind, tags: Mapping[str, str]) -> Record:

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from knnlab.config.schema import SplitConfig
+from knnlab.data.columnar import read_columns, read_metadata, write_columns
 from knnlab.evaluation.leaks import refuse_renamed_label
 from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset
-from knnlab.stages.parquet import read_columns, read_metadata, write_columns
 
 
 def split(data: Dataset, config: SplitConfig, key: str) -> Split:

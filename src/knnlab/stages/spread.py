@@ -15,6 +15,7 @@ from knnlab.errors import UserError
 from knnlab.model.card import load_card
 from knnlab.model.predictor import Predictor
 from knnlab.neighbors.votes import Ranking
+from knnlab.stages.cluster import live_workers
 from knnlab.stages.predict import Ranked
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def spread(
             yield Ranked(piece, task.result())
 
     for frame in frames:
-        most = 2 * sum(client.nthreads().values())
+        most = 2 * sum(live_workers(client).values())
         for start in range(0, len(frame), rows):
             piece = frame.iloc[start : start + rows]
             pending.append((piece, client.submit(_rank, order, piece[inputs], top, pure=False)))

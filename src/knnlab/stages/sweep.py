@@ -25,8 +25,8 @@ from knnlab.stages.plan import Plan, plan_sweep
 from knnlab.stages.records import base_record
 from knnlab.tracking.failures import SECRET_VARIABLES, StoreError
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import close_abandoned, ending, log_folder, resume_run, start_run
-from knnlab.tracking.store import Run, Store, open_store
+from knnlab.tracking.runs import ending, log_folder, logging_to, resume_run, start_run
+from knnlab.tracking.store import Run, Store
 
 _MOST_CURVES = 24
 
@@ -65,9 +65,8 @@ def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
     with (
         FileLock(project.scratch / f"sweep-{plan.key}.lock"),  # started twice, a sweep runs once
         launcher.connected(plan.configs) if isinstance(launcher, RemoteLauncher) else nullcontext(),
-        open_store(location) as store,
+        logging_to(location) as store,
     ):
-        close_abandoned(store)
         parent = _parent(store, project, plan)
         job = replace(job, parent_id=parent.info.run_id)
         with ending(store, parent.info.run_id):

@@ -6,18 +6,19 @@ from pathlib import Path
 from knnlab.config.experiments import pipeline_sections
 from knnlab.config.project import Project
 from knnlab.evaluation.result import Result
+from knnlab.stages.outputs import OUTPUTS
 from knnlab.stages.pipeline import Pipeline
 from knnlab.stages.records import base_record, log_result_files, mlflow_experiment, result_record
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import (
-    close_abandoned,
     log_folder,
     log_once,
+    logging_to,
     make_current,
     new_run,
     sole_finished,
 )
-from knnlab.tracking.store import Run, Store, open_store
+from knnlab.tracking.store import Run, Store
 
 _LEFT_IN = "model.left_in"
 
@@ -25,8 +26,7 @@ _LEFT_IN = "model.left_in"
 def track(project: Project) -> None:
     # A queued or temporary DVC experiment runs in a copy; its run belongs in the real store.
     workspace = Path(os.environ.get("DVC_ROOT") or project.root).resolve()
-    with open_store(Location.of(workspace)) as store, store.writing():
-        close_abandoned(store)
+    with logging_to(Location.of(workspace)) as store, store.writing():
         for experiment in pipeline_sections(project):
             run = _run_of(store, Pipeline.open(project, experiment))
             if workspace == project.root.resolve():
@@ -34,6 +34,7 @@ def track(project: Project) -> None:
 
 
 def _run_of(store: Store, pipeline: Pipeline) -> Run:
+    pipeline.outputs.check(*OUTPUTS["evaluate"], "plots/data")
     result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
     same = {"kind": "pipeline", "fingerprint": result.facts.fingerprint}
     run = sole_finished(store, experiment, same)
@@ -53,6 +54,7 @@ def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
     from knnlab.tracking.models import log_model, model_of
 
     if model_of(store, run.info.run_id) is None:
+        pipeline.outputs.check("model")
         log_model(store, run, pipeline.folder / "model")
         print(f"Copied the model of {pipeline.config.experiment} into MLflow.")
     store.client.delete_tag(run.info.run_id, _LEFT_IN)
@@ -69,11 +71,13 @@ def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
             f"The {megabytes:,.0f} MB model stays in {tags[_LEFT_IN]}. To copy such models "
             "into MLflow, raise tracking.max_model_mb."
         )
+    else:
+        pipeline.outputs.check("model")
     base = base_record(pipeline.project, config, "pipeline", tags)
-    with new_run(store, result_record(base, config, result, pipeline.seconds())) as run:
+    with new_run(store, result_record(base, config, result, pipeline.outputs.seconds())) as run:
         log_result_files(store, run, config, result)
-        for plots in pipeline.plots.iterdir():
-            log_folder(store, run, plots, "plots")
+        for plots in ("plots/data", "plots/model"):
+            log_folder(store, run, pipeline.outputs.path(plots), "plots")
         if not too_large:
             from knnlab.tracking.models import log_model
 

@@ -21,6 +21,7 @@ from knnlab.model.examples import save_examples
 from knnlab.model.files import save_model
 from knnlab.stages import train
 from knnlab.stages.cache import Cache, Codec
+from knnlab.stages.dvc_cache import check_tracked_data
 from knnlab.stages.evaluate import Outcome, evaluate
 from knnlab.stages.featurize import featurize, read_dataset, write_dataset
 from knnlab.stages.prepare import prepare, read_prepared, write_prepared
@@ -56,11 +57,12 @@ class Trial:
 
     @cached_property
     def table(self) -> Table:
-        path, key = data_file(self.project, self.config), self.keys["prepare"]
-        codec = Codec.of_file(write_prepared, read_prepared)
-        return self._reuse(
-            "prepare", codec, lambda: prepare(path, self.config.data, self._sha256, key)
-        )
+        def read() -> Table:
+            path = data_file(self.project, self.config)
+            check_tracked_data(self.project, path)
+            return prepare(path, self.config.data, self._sha256, self.keys["prepare"])
+
+        return self._reuse("prepare", Codec.of_file(write_prepared, read_prepared), read)
 
     @cached_property
     def data(self) -> Dataset:

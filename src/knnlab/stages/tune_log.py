@@ -11,8 +11,7 @@ from knnlab.stages.records import base_record, log_result_files, metric_names
 from knnlab.stages.tune import Tuning
 from knnlab.tracking.curves import log_curves
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import close_abandoned, log_folder, new_run
-from knnlab.tracking.store import open_store
+from knnlab.tracking.runs import log_folder, logging_to, new_run
 
 _MOST_CURVES = 8
 
@@ -58,9 +57,7 @@ def log_tuning(project: Project, tuning: Tuning, settings: dict[str, str], folde
         name: dict(zip(rows["k"], rows["score"], strict=True))
         for name, rows in zip(names, series.values(), strict=True)
     }
-    with open_store(Location.of(project.root)) as store:
-        close_abandoned(store)
-        with new_run(store, record) as run:
-            log_curves(store, run, curves)
-            log_result_files(store, run, winner, None)
-            log_folder(store, run, folder, "plots")
+    with logging_to(Location.of(project.root)) as store, new_run(store, record) as run:
+        log_curves(store, run, curves)
+        log_result_files(store, run, winner, None)
+        log_folder(store, run, folder, "plots")

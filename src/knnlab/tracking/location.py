@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 from knnlab.errors import UserError, hide_secrets
 
 ARTIFACTS = "mlartifacts"
+SIMULATED = "-simulated"  # ends the name of an MLflow experiment on the shipped samples
 _SQLITE = "sqlite:///"
 
 
@@ -55,8 +56,19 @@ class Location:
 
     def ui(self, port: int | None = None) -> str:
         if self.is_server:
-            return re.sub(r"://[^/]*@", "://", self.uri).split("?")[0].rstrip("/")
+            return without_credentials(self.uri).split("?")[0].rstrip("/")
         return f"http://127.0.0.1:{port or default_port()}"
+
+
+def without_credentials(uri: str) -> str:
+    """Drop the user and password, and keep settings that protect the connection.
+
+    >>> without_credentials("postgresql://ann:s3cret@db/runs?password=x&sslmode=require")
+    'postgresql://db/runs?sslmode=require'
+    """
+    address, _, query = re.sub(r"://[^/]*@", "://", uri).partition("?")
+    kept = [p for p in query.split("&") if not re.search("(?i)password=|token=|secret=|key=", p)]
+    return f"{address}?{'&'.join(kept)}".rstrip("?/")
 
 
 def sqlite_uri(database: Path) -> str:

@@ -70,11 +70,16 @@ def _select(database: Path, experiment_id: str, parent_id: str | None) -> list[L
 
 def read_artifact(store: Store, run: LoggedRun, name: str) -> bytes | None:
     """None if the run has no such file."""
+    if run.artifact_uri.startswith(("file:", "/")):
+        file = Path(local_file_uri_to_path(run.artifact_uri), name)
+        return file.read_bytes() if file.is_file() else None
+    repository = get_artifact_repository(run.artifact_uri, store.location.uri)
     try:
-        if run.artifact_uri.startswith(("file:", "/")):
-            return Path(local_file_uri_to_path(run.artifact_uri), name).read_bytes()
-        repository = get_artifact_repository(run.artifact_uri, store.location.uri)
         with TemporaryDirectory() as scratch:
             return Path(repository.download_artifacts(name, scratch)).read_bytes()
-    except (FileNotFoundError, MlflowException):
+    except MlflowException:
+        # A missing file and a failing server raise alike.
+        listed = repository.list_artifacts(name.rpartition("/")[0] or None)
+        if name in {item.path for item in listed}:
+            raise
         return None

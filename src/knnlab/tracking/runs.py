@@ -13,7 +13,8 @@ from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from knnlab.tracking.failures import StoreError, timed_out
-from knnlab.tracking.store import Store
+from knnlab.tracking.location import Location
+from knnlab.tracking.store import Store, open_store
 
 PARENT_TAG = "mlflow.parentRunId"
 CURRENT_TAG = "current"
@@ -140,13 +141,28 @@ def make_current(store: Store, run: Run, among: Mapping[str, str]) -> None:
                 store.client.delete_tag(other, CURRENT_TAG)
 
 
-def close_abandoned(store: Store) -> None:
-    """Mark as KILLED the runs whose process on this machine died without ending them."""
+@contextmanager
+def logging_to(location: Location) -> Iterator[Store]:
+    """Open the store for a command that logs, and leave no run of it RUNNING after Ctrl-C."""
+    with open_store(location) as store:
+        close_abandoned(store)
+        try:
+            yield store
+        except KeyboardInterrupt:
+            with suppress(Exception):  # the store may be why the user gave up
+                close_abandoned(store, leaving=os.getpid())
+            raise
+
+
+def close_abandoned(store: Store, leaving: int | None = None) -> None:
+    """Mark as KILLED the runs whose process on this machine has died, or is `leaving`."""
     with store.writing():
         for run in store.runs({}, status="RUNNING"):
             owner = run.data.tags.get(_OWNER_TAG, "")
             host, _, pid = owner.rpartition(" ")[0].rpartition(" ")
-            if host == socket.gethostname() and _process(int(pid)) != owner:
+            if host != socket.gethostname():
+                continue
+            if int(pid) == leaving or _process(int(pid)) != owner:
                 with _unless_removed():
                     store.client.set_terminated(run.info.run_id, "KILLED")
 

@@ -1,4 +1,4 @@
-"""Parquet between the stages, read a column at a time so that big tables fit in memory."""
+"""knnlab's own Parquet files, read a column at a time so that big tables fit in memory."""
 
 import json
 from collections.abc import Mapping
@@ -25,20 +25,23 @@ def write_columns(columns: Mapping[str, Any], metadata: Mapping[str, Any], path:
     table = pa.table(dict(columns), metadata={_METADATA_KEY: json.dumps(metadata)})
     counters = [field.name for field in table.schema if pa.types.is_int64(field.type)]
     path.parent.mkdir(parents=True, exist_ok=True)
+    write_in_groups(
+        table,
+        path,
+        _GROUP_ROWS,
+        use_dictionary=[name for name in table.schema.names if name not in counters],
+        column_encoding=dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
+        compression="none",  # dictionaries and deltas leave little to compress
+    )
+
+
+def write_in_groups(table: pa.Table, path: Path, rows: int, **options: Any) -> None:
     with (
-        # Dictionaries and deltas leave little to compress, and nothing filters these files.
-        pq.ParquetWriter(
-            path,
-            table.schema,
-            use_dictionary=[name for name in table.schema.names if name not in counters],
-            column_encoding=dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
-            compression="none",
-            write_statistics=False,
-        ) as writer,
+        pq.ParquetWriter(path, table.schema, write_statistics=False, **options) as writer,
         progress(f"Writing {path.name}", len(table)) as advance,
     ):
-        for start in range(0, len(table), _GROUP_ROWS):
-            writer.write_table(group := table.slice(start, _GROUP_ROWS), _GROUP_ROWS)
+        for start in range(0, len(table), rows):
+            writer.write_table(group := table.slice(start, rows), rows)
             advance(len(group))
 
 

@@ -1,0 +1,17 @@
+"""Delete the records that DVC left cut short when it was killed or the disk filled up."""
+
+from argparse import ArgumentParser, Namespace
+
+from knnlab.config.project import Project
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: Namespace) -> None:
+    from knnlab.stages.dvc_records import mend
+
+    project = Project.find()
+    for path in mend(project):
+        print(f"Deleted {path.relative_to(project.root)}, which DVC had left cut short.")

@@ -1,0 +1,183 @@
+"""Damaged stage outputs, entries of DVC's cache, and records that DVC left cut short."""
+
+import json
+import random
+import shutil
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+from dvc.repo import Repo
+from filelock import FileLock
+
+from knnlab.config.project import Project
+from knnlab.stages import cache
+from knnlab.stages.outputs import OUTPUTS, Outputs
+from knnlab.stages.pipeline import READS, Pipeline
+
+REPOSITORY = Path(__file__).parents[2]
+DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
+PREDICT = ("predict", "dating", DATING["data"]["path"], "--top", 2)
+
+
+def flip_a_bit(file, draw):
+    content, mode = bytearray(file.read_bytes()), file.stat().st_mode
+    content[draw.randrange(len(content))] ^= 1 << draw.randrange(8)
+    file.chmod(0o644)
+    file.write_bytes(content)
+    file.chmod(mode)
+
+
+def files_in(path):
+    return sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def copy_of(workspace, tmp_path):
+    return replace(workspace, root=shutil.copytree(workspace.root, tmp_path / "copy"))
+
+
+@pytest.fixture(scope="module")
+def original(make_workspace):
+    workspace = make_workspace()
+    workspace.set_params(dating=DATING)
+    workspace.build("dating")
+    return workspace
+
+
+@pytest.fixture
+def built(original, tmp_path):
+    return copy_of(original, tmp_path)
+
+
+@pytest.mark.parametrize("stage", OUTPUTS)
+def test_the_sealed_files_are_those_of_dvc_yaml(stage):
+    def paths(entries):
+        names = (next(iter(e)) if isinstance(e, dict) else e for e in entries)
+        return {Path(name.replace("${key}", "x")) for name in names if "item." not in name}
+
+    declared = yaml.safe_load((REPOSITORY / "dvc.yaml").read_text())["stages"][stage]["do"]
+    outputs = Outputs(Project(Path()), "x")
+    written = [entry for kind in ("outs", "metrics", "plots") for entry in declared.get(kind, [])]
+    assert set(outputs.of(stage)) == paths(written)
+    assert set(map(outputs.path, READS[stage])) == paths(declared["deps"])
+
+
+def test_one_flipped_bit_in_any_file_is_noticed_and_a_stray_file_is_not(built):
+    outputs, draw = Outputs(Project(built.root), "dating"), random.Random(0)
+    (outputs.path("model") / ".DS_Store").touch()
+    for name in (name for names in OUTPUTS.values() for name in names):
+        assert files_in(outputs.path(name))
+        for file in files_in(outputs.path(name)):
+            if whole := file.read_bytes():
+                flip_a_bit(file, draw)
+                assert not outputs.is_whole(name)
+                file.write_bytes(whole)
+        assert outputs.is_whole(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"),
+    [
+        *((name, (stage, "dating")) for stage, names in READS.items() for name in names),
+        *((name, ("track",)) for name in ("model", "plots/data", *OUTPUTS["evaluate"])),
+    ],
+)
+def test_no_stage_takes_a_damaged_input(built, name, reader):
+    path = Outputs(Project(built.root), "dating").path(name)
+    flip_a_bit(files_in(path)[0], random.Random(0))
+    assert f"{name} is missing or damaged" in built.knnlab("stage", *reader, ok=False)
+    assert not path.exists() and not built.runs()
+
+
+def test_a_damaged_model_is_fitted_again_and_a_damaged_score_is_not_shown(built):
+    expected = built.knnlab(*PREDICT)
+    for file in ("model/arrays/codes.npy", "result/metrics.json"):
+        flip_a_bit(built.root / "data/stages/dating" / file, random.Random(0))
+    assert built.knnlab(*PREDICT) == f"Fitting dating on all labelled rows ...\n{expected}"
+    assert "Run `dvc repro`" in built.knnlab("scores", ok=False)
+
+
+def test_a_stage_waits_for_one_that_outlived_its_dvc_and_replaces_its_files(built):
+    pipeline = Pipeline.open(Project(built.root), "dating")
+    stage = threading.Thread(target=pipeline.run, args=["train"])
+    with FileLock(built.root / ".knnlab/stage-dating.lock"):
+        stage.start()
+        stage.join(1)
+        assert stage.is_alive()
+        (leftover := pipeline.folder / "model/arrays/leftover.npy").touch()
+    stage.join()
+    assert pipeline.outputs.is_whole("model") and not leftover.exists()
+
+
+def test_data_from_a_damaged_cache_entry_is_refused_and_edited_data_is_not(workspace):
+    data = Path(shutil.copy(workspace.root / "data/examples/iris.csv", workspace.root / "data/raw"))
+    workspace.set_params(iris={"data": {"path": "data/raw/iris.csv"}})
+    workspace.shell("dvc", "add", data)
+    edited = data.read_bytes().replace(b"5.1", b"5.2", 1)
+    data.write_bytes(edited)
+    workspace.knnlab("stage", "configure", "iris")
+    workspace.knnlab("stage", "prepare", "iris")
+
+    (entry,) = files_in(workspace.root / ".dvc/cache/files")
+    entry.chmod(0o644)
+    entry.write_bytes(edited)
+    cache._recent.clear()
+    for command in (["stage", "prepare", "iris"], ["run"]):
+        assert f"damaged entry of DVC's cache, {entry}" in workspace.knnlab(*command, ok=False)
+    assert data.read_bytes() == entry.read_bytes() == edited
+
+
+def test_dvc_gets_past_its_records_cut_short_anywhere(workspace, monkeypatch):
+    monkeypatch.chdir(workspace.root)
+    with Repo() as repository:
+        repository.reproduce("configure@dating")
+    whole = (lock := Path("dvc.lock")).read_bytes()
+    draft = Path(".dvc/cache/runs/ab/abc/.draft.tmp")
+    draft.parent.mkdir(parents=True)
+    draft.touch()
+    deleted = 0
+    for length in (0, 1, *random.Random(0).sample(range(len(whole)), 12)):
+        lock.write_bytes(whole[:length])
+        Path(".dvc/tmp/rwlock").write_text('{"write": {')
+        deleted += "Deleted dvc.lock" in workspace.knnlab("mend")
+        with Repo() as repository:
+            assert repository.status(["configure@dating"])
+    assert 2 < deleted < 14 and not draft.exists()
+
+    for kept in (whole, whole + b"<<<<<<< HEAD\n=======\n>>>>>>> theirs\n"):
+        lock.write_bytes(kept)
+        assert workspace.knnlab("mend") == "" and lock.read_bytes() == kept
+
+
+@pytest.fixture(scope="module")
+def reproduced(make_workspace):
+    workspace = make_workspace(store=False)
+    workspace.set_params(dating=DATING)
+    workspace.shell("dvc", "repro")
+    return workspace
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(16))
+def test_a_damaged_entry_of_dvcs_cache_never_gives_a_wrong_number(
+    reproduced, tmp_path, count, seed
+):
+    """DVC restores every output from its cache, and the result is logged to a new store."""
+    project, published = copy_of(reproduced, tmp_path), "results/dating/metrics.json"
+    entries = files_in(project.root / ".dvc/cache/files")
+    flip_a_bit(entries[seed * len(entries) // 16], random.Random(seed))
+    for folder in ("data/stages", "results", "mlartifacts"):
+        shutil.rmtree(project.root / folder)
+    (project.root / "mlflow.db").unlink()
+
+    if "ERROR" in (printed := project.shell("dvc", "repro", ok=None)):
+        assert "is missing or damaged" in printed and "Traceback" not in printed
+        project.shell("dvc", "repro")
+    count(f"damaged DVC cache entry, {'message' if 'ERROR' in printed else 'no message'}")
+    expected = json.loads((reproduced.root / published).read_text())
+    assert json.loads((project.root / published).read_text()) == expected
+    (run,) = project.runs()
+    assert expected.items() <= run.data.metrics.items()
+    assert project.knnlab(*PREDICT) == reproduced.knnlab(*PREDICT)
