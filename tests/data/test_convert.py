@@ -34,7 +34,7 @@ def read(request, tmp_path, monkeypatch):
         (["1,234"], {"decimal": ","}, [1.234]),
         (["1\u00a0234,5", "−2", "3 €", "1,5E3"], {}, [1234.5, -2, 3, 1500]),
         (["1'234.5", "+.5", "-$2"], {}, [1234.5, 0.5, -2]),
-        (["7.1%", "0"], {}, [0.071, 0]),
+        (["0", "7.1%", "0"], {}, [0, 0.071, 0]),
     ],
 )
 def test_numbers(read, cells, context, expected):
@@ -49,6 +49,9 @@ def test_numbers(read, cells, context, expected):
         (["1.5", "2.5", "3,5"], {}, r"line 4.*decimal mark '\.'"),
         (["1.5"], {"decimal": ","}, r"line 2.*decimal mark ','"),
         (["1", "1 2"], {}, r"line 3.*data.format.missing"),
+        (["12%", "0", "14"], {}, "line 4, column 'a': '14' has no % sign"),
+        (["14", "NA", "12%"], {}, "line 4, column 'a': '12%' has a % sign"),
+        (["$1", "2", "€3"], {}, r"line 4.*another currency than the \$"),
         (["NaN"], {"missing": ()}, "not a finite number"),
     ],
 )
@@ -58,8 +61,8 @@ def test_doubtful_numbers_are_refused(read, cells, context, message):
 
 
 def test_a_number_can_be_listed_as_a_gap(read):
-    first, second = read("number", ["-999", "5"], missing=(-999,))
-    assert pd.isna(first) and second == 5
+    first, second = read("number", ["-999", "5%"], missing=(-999,))
+    assert pd.isna(first) and second == 0.05
 
 
 @pytest.mark.parametrize(
@@ -83,6 +86,7 @@ def test_date_spellings(read, cell):
         (["03/04/2020"], {"other": "25/04/2020"}, "2020-04-03"),
         (["03/04/2020 13:30"], {"date_format": "%m/%d/%Y"}, "2020-03-04 13:30"),
         (["20-03-04"], {"date_format": "%y-%m-%d"}, "2020-03-04"),
+        (["20/04/21", "20/04/22", "28/04/22"], {}, "2021-04-20"),
         (["04/04/70"], {}, "1970-04-04"),
     ],
 )
@@ -96,6 +100,20 @@ def test_order_of_day_and_month(read, cells, context, first):
 def test_doubtful_dates_are_refused(read, cell):
     with pytest.raises(UserError, match=rf"line 3, column 'a': '{cell}'.*data.format.date_format"):
         read("time", ["2020-01-01", cell])
+
+
+def test_dates_that_fit_better_with_the_year_first_are_refused(read):
+    cells = ["20/04/25", "20/04/25", "20/04/26", "20/05/01"]
+    with pytest.raises(UserError, match="line 2, column 'a': '20/04/25' could have the year first"):
+        read("time", cells)
+    assert read("time", cells, date_format="%y/%m/%d")[-1] == pd.Timestamp("2020-05-01")
+
+
+def test_a_column_that_was_read_ahead_is_checked_for_the_year_first_too(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("a,b\n03/04/2020,20/04/25\n03/04/2020,20/05/01\n")
+    with pytest.raises(UserError, match="column 'b': '20/04/25' could have the year first"):
+        read_table(path, {"a": "time", "b": "time"}, FileFormat())
 
 
 @pytest.mark.parametrize("clock", ["", " 1:00 PM"])

@@ -88,6 +88,7 @@ SAME = {
     "day first": CLEAN.replace("2020-03-04", "04/03/2020").replace("2020-03-25", "25/03/2020"),
     "accent apart": CLEAN.replace("ü", "u\u0308"),
     "bom": CLEAN.encode("utf-8-sig"),
+    "joined files with boms": CLEAN.replace("\n03", "\n\ufeff03").encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without bom": CLEAN.encode("utf-16-le"),
     "cp1252": CLEAN.encode("cp1252"),
@@ -109,7 +110,6 @@ REFUSED = {
     ),
     "infinity": (CLEAN.replace("0.125", "inf"), "line 4.*'inf' is not a finite number"),
     "overflow": (CLEAN.replace("0.125", "1e999"), "line 4.*too large"),
-    "two currencies": (CLEAN.replace("0.125", "$1").replace(",7,", ",€7,"), "line 5.*currency"),
     "open quote": (CLEAN.replace(",NA", ',"NA'), "line 3 opens a quotation mark"),
     "stray quotes": (CLEAN.replace(",NA", ',"NA').replace(",123456", ',"1'), "line 3 has a stray"),
     "duplicate": (each_line(lambda line: f"{line},{line[:2]}"), "more than one column named 'id'"),
@@ -167,6 +167,15 @@ def test_unreadable_files_are_refused_with_their_cause(name, save):
 )
 def test_the_named_setting_settles_it(name, setting, save):
     assert_frame_equal(read(save(REFUSED[name][0]), **setting), EXPECTED)
+
+
+@pytest.mark.parametrize("block", [1, 25])
+def test_totals_are_told_from_a_value_by_the_whole_column(block, save, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    with pytest.raises(UserError, match="line 6 is a row of totals"):
+        read(save(REFUSED["totals"][0]))
+    path = save("id,label\ntotal,a\n" + "part,b\n" * 6 + "total,a\n")
+    assert len(read_table(path, {"id": "category"}, FileFormat())) == 8
 
 
 def test_header_row_skips_an_earlier_table(save):
@@ -339,8 +348,3 @@ def test_a_file_in_two_encodings_is_refused(save):
     content = ("x,label\n" + "1,良性\n2,恶性\n" * 20).encode() + "3,良性\n".encode("gbk")
     with pytest.raises(UserError, match=r"data\.format\.encoding"):
         read_table(save(content), {}, FileFormat(), target="label")
-
-
-def test_a_number_without_a_percent_sign_among_percentages_is_refused(save):
-    with pytest.raises(UserError, match="line 3, column 'p': '14' has no % sign"):
-        read_table(save("p,y\n12%,a\n14,b\n"), {"p": "number"}, FileFormat(), target="y")

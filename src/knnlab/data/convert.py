@@ -1,7 +1,7 @@
 """Give raw cells their kinds, settling each column's spelling once for the whole file."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 import numpy as np
@@ -40,6 +40,8 @@ class Converter:
         self._evident: dict[str, str] = {}
         self._assumed: dict[str, str] = {}
         self._surveyed: set[ColumnKind] = set()
+        self._year_last: set[str] = set()
+        self._units: dict[str, numbers.Units] = defaultdict(numbers.Units)
 
     def convert(self, chunk: Chunk) -> dict[str, pa.Array]:
         self._table.check_cell_sizes(chunk)
@@ -64,7 +66,9 @@ class Converter:
                 if pa.types.is_boolean(cells.type):
                     cells = as_text(cells)
                 decimal, is_typed = self._convention(name, cells), self._table.separator is None
-                return numbers.parse_numbers(cells, decimal, self._format, accept_plain=is_typed)
+                return numbers.parse_numbers(
+                    cells, decimal, self._format, self._units[name], accept_plain=is_typed
+                )
             case "time":
                 return dates.parse_dates(cells, self._convention(name, cells), self._format)
             case "category":
@@ -74,13 +78,13 @@ class Converter:
 
     def _convention(self, name: str, cells: pa.Array) -> str | None:
         kind = self._kinds[name]
-        if known := self._given[kind] or self._assumed.get(name) or self._evident.get(name):
+        if self._given[kind] or cells.type != pa.string():
+            return self._given[kind]
+        if kind == "time" and name not in self._year_last:
+            self._refuse_year_first(name, cells)
+        if known := self._assumed.get(name) or self._evident.get(name):
             return known
-        if cells.type != pa.string():
-            return None
         text = self._open_to_doubt(kind, cells)
-        if kind == "time":
-            dates.refuse_year_first(text)
         if self._weigh(name, text):
             return self._evident[name]
         is_number = kind == "number"
@@ -92,6 +96,20 @@ class Converter:
         self._survey(name)
         self._assumed[name] = self._evident.get(name) or self._assume(kind, text, row)
         return self._assumed[name]
+
+    def _refuse_year_first(self, name: str, cells: pa.Array) -> None:
+        """Judge by the whole column: one chunk of a sorted file may hold a single day."""
+        row = dates.first_short_date(self._open_to_doubt("time", cells))
+        if row is None:
+            return
+        chunks = self._table.chunks([self._positions[name]])
+        if dates.fit_year_first(self._open_to_doubt("time", as_text(c.columns[0])) for c in chunks):
+            raise BadCellError(
+                row,
+                "could have the year first or last. Set data.format.date_format, such as "
+                "'%y/%m/%d' or '%d/%m/%y'.",
+            )
+        self._year_last.add(name)
 
     def _open_to_doubt(self, kind: ColumnKind, text: pa.Array) -> pa.Array:
         """Blank the cells that read the same under any convention."""

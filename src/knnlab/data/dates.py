@@ -1,6 +1,7 @@
 """Read cells as dates and times, with the day or the month first."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -62,20 +63,21 @@ def first_ambiguous_date(text: pa.Array) -> int | None:
     return first_true(pc.and_(could_be_months, pc.not_equal(first, second)))
 
 
-def refuse_year_first(text: pa.Array) -> None:
-    """Refuse dates such as 20/04/25 if they lie closer together with the year first."""
-    fields = pc.extract_regex(pc.utf8_trim_whitespace(text), _SHORT_FIELDS)
-    if fields.null_count == len(fields):
-        return
-    first, month, last = (
-        pc.struct_field(fields.drop_null(), place).cast(pa.int8()).to_numpy() for place in range(3)
-    )
-    if month.max() <= 12 and 1 <= last.min() <= last.max() <= 31 and np.ptp(first) < np.ptp(last):
-        raise BadCellError(
-            first_true(fields.is_valid()) or 0,
-            "could have the year first or last. Set data.format.date_format, such as "
-            "'%y/%m/%d' or '%d/%m/%y'.",
-        )
+def first_short_date(text: pa.Array) -> int | None:
+    """Return the first cell, such as 20/04/25, that could have its year at either end."""
+    return first_true(pc.match_substring_regex(pc.utf8_trim_whitespace(text), _SHORT_FIELDS))
+
+
+def fit_year_first(chunks: Iterable[pa.Array]) -> bool:
+    """Say whether a column's short dates lie closer together with the year first."""
+    low, high = np.full(3, 99), np.zeros(3, int)
+    for text in chunks:
+        found = pc.extract_regex(pc.utf8_trim_whitespace(text.unique()), _SHORT_FIELDS).drop_null()
+        fields = np.array([field.cast(pa.int8()).to_numpy() for field in found.flatten()])
+        low = np.minimum(low, fields.min(axis=1, initial=99))
+        high = np.maximum(high, fields.max(axis=1, initial=0))
+    first_span, _, last_span = high - low
+    return bool(high[1] <= 12 and 1 <= low[2] <= high[2] <= 31 and first_span < last_span)
 
 
 def without_matches(text: pa.Array, pattern: str | None) -> pa.Array:

@@ -103,7 +103,8 @@ class _Body:
             while block := self.text.read(text, BLOCK_CHARACTERS):
                 unpacked += len(block)
                 limits.check_unpacked(source.name, unpacked, source.size)
-                block = block.removeprefix("\ufeff")
+                # Files joined end to end have a BOM at the start of each.
+                block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
                 yield block if block.endswith("\n") else block + "\n"
                 advance(position() - done)
                 done = position()

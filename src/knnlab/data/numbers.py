@@ -52,34 +52,79 @@ def without_plain_numbers(text: pa.Array) -> pa.Array:
     return blank_out(text, pc.match_substring_regex(text, _PLAIN))
 
 
+class Units:
+    """Holds a column to the currency and scale of its first cells, from one chunk to the next."""
+
+    def __init__(self) -> None:
+        self._currency: str | None = None
+        self._is_percent: bool | None = None
+
+    def check_currency(self, text: pa.Array) -> None:
+        signs = pc.struct_field(pc.extract_regex(text, f"(?P<sign>{_CURRENCY})"), "sign")
+        if (first := first_true(signs.is_valid())) is None:
+            return
+        self._currency = self._currency or signs[first].as_py()
+        if (row := first_true(pc.not_equal(signs, self._currency))) is not None:
+            raise BadCellError(
+                row,
+                f"is in another currency than the {self._currency} above it. "
+                "Convert the column to one.",
+            )
+
+    def check_scale(self, values: pa.Array, is_percent: pa.Array) -> None:
+        has_scale = pc.or_(is_percent, pc.not_equal(values, 0))  # A bare 0 suits either.
+        if self._is_percent is None:
+            if (first := first_true(has_scale)) is None:
+                return
+            self._is_percent = is_percent[first].as_py()
+        if (
+            row := first_true(pc.and_(has_scale, pc.xor(is_percent, self._is_percent)))
+        ) is not None:
+            raise BadCellError(
+                row,
+                f"has {'no' if self._is_percent else 'a'} % sign, unlike the numbers above it, so "
+                "the column's scale is unclear. Write the sign in every cell or in none.",
+            )
+
+
 def parse_numbers(
-    cells: pa.Array, decimal: str | None, file_format: FileFormat, *, accept_plain: bool
+    cells: pa.Array,
+    decimal: str | None,
+    file_format: FileFormat,
+    units: Units,
+    *,
+    accept_plain: bool,
 ) -> pa.Array:
     """Return finite float64 values, with null for gaps."""
-    values = _read(cells, decimal, file_format, accept_plain)
-    stand_ins = [float(gap) for gap in file_format.missing if re.match(_PLAIN, gap)]
-    return blank_out(values, pc.is_in(values, pa.array(stand_ins))) if stand_ins else values
+    values = _all_plain(cells) if decimal != "," or accept_plain else None
+    if values is None:
+        text = without_gaps(cells, file_format.missing)
+        values, is_percent = _read(text, decimal, accept_plain), pc.ends_with(text, "%")
+        units.check_currency(text)
+    else:
+        is_percent = pa.repeat(False, len(values))
+    if stand_ins := [float(gap) for gap in file_format.missing if re.match(_PLAIN, gap)]:
+        values = blank_out(values, pc.is_in(values, pa.array(stand_ins)))
+    units.check_scale(values, is_percent)
+    return values
 
 
-def _read(
-    cells: pa.Array, decimal: str | None, file_format: FileFormat, accept_plain: bool
-) -> pa.Array:
-    if decimal != "," or accept_plain:
-        try:
-            values = cells.cast(pa.float64(), safe=False)
-            if not pc.is_finite(values).false_count:
-                return values
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            pass  # Some cell needs the closer look below.
-    text = without_gaps(cells, file_format.missing)
+def _all_plain(cells: pa.Array) -> pa.Array | None:
+    """Return the values, or None if some cell needs a closer look."""
+    try:
+        values = cells.cast(pa.float64(), safe=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+    return None if pc.is_finite(values).false_count else values
+
+
+def _read(text: pa.Array, decimal: str | None, accept_plain: bool) -> pa.Array:
     plain = _respell(text, decimal or ".")
     if accept_plain:
         plain = pc.if_else(pc.match_substring_regex(text, _PLAIN), text, plain)
     if (row := first_true(pc.and_(text.is_valid(), plain.is_null()))) is not None:
         raise BadCellError(row, _not_a_number(text[row : row + 1], decimal))
-    _check_one_currency(text)
     values = plain.cast(pa.float64())
-    _check_percent_signs(text, values)
     if (row := first_true(pc.is_inf(values))) is not None:
         raise BadCellError(row, "is too large to be a measurement. Correct or empty the cell.")
     return values
@@ -99,26 +144,6 @@ def _bare(text: pa.Array) -> pa.Array:
     text = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
     sign = rf"^(-?){_CURRENCY}[{_SPACES}]?|[{_SPACES}]?{_CURRENCY}$"
     return pc.replace_substring_regex(text, sign, r"\1")
-
-
-def _check_one_currency(text: pa.Array) -> None:
-    signs = pc.struct_field(pc.extract_regex(text, f"(?P<sign>{_CURRENCY})"), "sign")
-    if len(used := signs.drop_null().unique()) > 1:
-        raise BadCellError(
-            pc.index(signs, used[1]).as_py(),
-            f"is in another currency than the {used[0]} above it. Convert the column to one.",
-        )
-
-
-def _check_percent_signs(text: pa.Array, values: pa.Array) -> None:
-    signed = pc.ends_with(text, "%")
-    bare = first_true(pc.and_(pc.invert(signed), pc.not_equal(values, 0)))
-    if signed.true_count and bare is not None:
-        raise BadCellError(
-            bare,
-            "has no % sign, while other cells of the column do, so its scale is unclear. Write "
-            "the sign in every cell or in none.",
-        )
 
 
 def _fits(text: pa.Array) -> tuple[pa.Array, pa.Array]:

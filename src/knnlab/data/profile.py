@@ -26,7 +26,7 @@ from knnlab.data.kinds import (
     name_words,
     names_an_owner,
 )
-from knnlab.data.numbers import parse_numbers
+from knnlab.data.numbers import Units, parse_numbers
 from knnlab.data.raw import BadCellError, Chunk, RawTable, as_text
 from knnlab.data.subjects import distinct_rows, find_subjects
 from knnlab.data.table import no_rows, open_table
@@ -167,7 +167,7 @@ def _group_of_near_copies(
         elif kind == "number":
             with suppress(BadCellError):  # Reading the table names the cell.
                 values = parse_numbers(
-                    cells[name], conventions[name], file_format, accept_plain=True
+                    cells[name], conventions[name], file_format, Units(), accept_plain=True
                 )
                 numbers[name] = values.to_numpy(zero_copy_only=False)
                 if reason == WHOLE_NUMBERS and not counts_time(name, cells[name]):

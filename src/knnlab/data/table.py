@@ -159,17 +159,22 @@ def _read_parts(
 
 def _data_chunks(table: RawTable, positions: list[int]) -> Iterator[Chunk]:
     """Yield the chunks that have rows, and refuse a table that ends in a row of totals."""
-    first_cells = None
+    rows = 0
     for chunk in table.chunks([0, *positions]):
         if len(chunk.lines):
-            first_cells, last_line = chunk.columns[0], chunk.lines[-1]
+            rows += len(chunk.lines)
+            last_cell, last_line = chunk.columns[0][-1:], chunk.lines[-1]
             yield Chunk(chunk.columns[1:], chunk.lines)
-    if first_cells is None:
+    if not rows:
         raise no_rows(table)
-    text = as_text(first_cells)
-    word = text[-1].as_py() or ""
-    if len(text) > 2 and _TOTALS.fullmatch(word) and pc.equal(text, word).true_count == 1:
-        raise UserError(f"{table.place(last_line)} is a row of totals ({word!r}). Delete the row.")
+    word = as_text(last_cell)[0].as_py() or ""
+    if rows > 2 and _TOTALS.fullmatch(word):
+        # A word that other rows have too is a value of the column.
+        uses = (pc.equal(as_text(chunk.columns[0]), word).true_count for chunk in table.chunks([0]))
+        if sum(uses) == 1:
+            raise UserError(
+                f"{table.place(last_line)} is a row of totals ({word!r}). Delete the row."
+            )
 
 
 def _add_levels(table: RawTable, name: str, seen: pa.Array, cells: pa.Array) -> pa.Array:
