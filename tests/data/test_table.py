@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 
 from knnlab.data import delimited
 from knnlab.data.format import FileFormat
-from knnlab.data.table import iter_table, parse_frame, parse_row, read_table
+from knnlab.data.table import iter_table, parse_frame, read_table
 from knnlab.errors import UserError
 
 COLUMNS = {"id": "identifier", "net pay": "number", "day": "time", "city": "category"}
@@ -289,14 +289,23 @@ def test_window_is_open_and_keeps_positions(save, any_block_size):
     table = read_table(*asked, target="label", window=window)
     assert table.to_dict() == {"x": {1: 2, 4: 2.9}, "label": {1: "b", 4: "e"}}
     assert list(table["label"].cat.categories) == ["b", "e"]
-    assert_frame_equal(pd.concat(iter_table(*asked, window=window)), table[["x"]])
     with pytest.raises(UserError, match=r"x from 1 to 3.*data.window"):
         read_table(*asked, window={"x": (7, 8)})
+
+
+def test_frames_add_up_to_the_table(save, any_block_size):
+    numbers = {"net pay": "number"}
+    frames = iter_table(save(CLEAN), numbers, FileFormat())
+    assert_frame_equal(pd.concat(frames), EXPECTED[list(numbers)])
 
 
 def test_label_among_the_features_is_refused(save):
     with pytest.raises(UserError, match="among the features"):
         read_table(save(CLEAN), COLUMNS, FileFormat(), target="city")
+
+
+def parse_row(values, columns, file_format):
+    return parse_frame(pd.DataFrame([values], dtype=object), columns, file_format)
 
 
 def test_rows_in_memory_read_like_the_file():

@@ -10,7 +10,8 @@ from knnlab.neighbors.classifier import KNNClassifier
 
 
 def learn(X, codes, classifier=None, **options):
-    options = {"groups": np.arange(X.shape[1]), "objective": "accuracy"} | options
+    usual = {"objective": "accuracy", "time": None, "units": None, "budget": 16, "seed": 0}
+    options = usual | {"groups": np.arange(X.shape[1])} | options
     return learn_weights(X, codes, classifier=classifier or KNNClassifier(5), **options)
 
 

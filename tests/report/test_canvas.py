@@ -9,7 +9,8 @@ from matplotlib import font_manager
 from matplotlib.text import Text
 
 from knnlab.report.canvas import shorten
-from knnlab.report.confusion import plot_confusion
+from knnlab.report.confusion import draw_confusion
+from knnlab.report.confusion_table import confusion_table
 from knnlab.report.curves import plot_k_curves, plot_weights
 from knnlab.report.data_plots import plot_map, plot_pairs
 
@@ -25,7 +26,7 @@ def chart(names, path):
 
 
 def confusion(names, path):
-    plot_confusion(pd.Series(names), pd.Series(names), path, title=names[0])
+    draw_confusion(confusion_table(pd.Series(names), pd.Series(names)), path, title=names[0])
 
 
 def curves(names, path):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
-from knnlab.report.confusion import draw_confusion, plot_confusion
+from knnlab.report.confusion import draw_confusion
 from knnlab.report.confusion_table import MOST_CLASSES, ConfusionTable, confusion_table
 
 
@@ -65,6 +65,6 @@ def test_pooled_mistakes_are_drawn_off_the_diagonal(tmp_path, drawn):
 def test_a_table_stored_as_json_redraws_the_same_picture(tmp_path):
     true, predicted = map(labels, np.random.default_rng(0).integers(30, size=(2, 99)).astype(str))
     stored = json.dumps(asdict(confusion_table(true, predicted)))
-    plot_confusion(true, predicted, tmp_path / "direct.png", title="Test rows")
+    draw_confusion(confusion_table(true, predicted), tmp_path / "direct.png", title="Test rows")
     draw_confusion(ConfusionTable(**json.loads(stored)), tmp_path / "stored.png", title="Test rows")
     assert (tmp_path / "direct.png").read_bytes() == (tmp_path / "stored.png").read_bytes()

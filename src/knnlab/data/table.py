@@ -30,11 +30,10 @@ def iter_table(
     *,
     target: str | None = None,
     optional: Collection[str] = (),
-    window: Mapping[str, tuple[float, float]] | None = None,
 ) -> Iterator[pd.DataFrame]:
     """Yield the table in frames of bounded size. See `read_table`."""
     kinds = _with_target(columns, target)
-    for part in _read_parts(path, kinds, file_format, target, optional, window or {}):
+    for part in _read_parts(path, kinds, file_format, target, optional, {}):
         yield _to_frame([part], kinds)
 
 
@@ -55,13 +54,6 @@ def read_table(
     kinds = _with_target(columns, target)
     parts = list(_read_parts(path, kinds, file_format, target, optional, window or {}))
     return _to_frame(parts, kinds)
-
-
-def parse_row(
-    values: Mapping[str, object], columns: Mapping[str, ColumnKind], file_format: FileFormat
-) -> pd.DataFrame:
-    """Return one row, given by column name, as `read_table` would."""
-    return parse_frame(pd.DataFrame([dict(values)], dtype=object), columns, file_format)
 
 
 def parse_frame(

@@ -15,13 +15,12 @@ from sklearn.base import clone
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.index import minkowski_order
-from knnlab.neighbors.scoring import SCORINGS, row_scores
+from knnlab.neighbors.scoring import row_scores
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.progress import progress
 from knnlab.rerank.regions import compact_regions
 
-DEFAULT_BUDGET = 16
 PER_CLASS_OBJECTIVES = ("balanced_accuracy", "f1_macro")
 
 MAX_CELLS = 2_500_000  # rows x columns of the sample
@@ -52,10 +51,10 @@ def learn_weights(
     groups: np.ndarray,
     classifier: KNNClassifier,
     objective: str,
-    time: np.ndarray | None = None,
-    units: np.ndarray | None = None,
-    budget: int = DEFAULT_BUDGET,
-    seed: int = 0,
+    time: np.ndarray | None,
+    units: np.ndarray | None,
+    budget: int,
+    seed: int,
 ) -> np.ndarray:
     """Return one weight per group of standardised columns; the largest is 1.
 
@@ -63,8 +62,6 @@ def learn_weights(
     from earlier ones. Rows with the same `units` id are never neighbours. Equal weights are kept
     unless the learned ones score better on `objective`; `budget` counts the scorings of both.
     """
-    if objective not in SCORINGS:
-        raise ValueError(f"Unknown objective {objective!r}. Choose from: {', '.join(SCORINGS)}.")
     rng = np.random.default_rng(seed)
     equal = np.ones(groups.max() + 1)
     start = _separation(X, codes, groups, rng)

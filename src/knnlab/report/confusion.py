@@ -3,17 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from knnlab.report.canvas import canvas, others, shorten
-from knnlab.report.confusion_table import ConfusionTable, confusion_table
-
-
-def plot_confusion(true: pd.Series, predicted: pd.Series, path: Path, *, title: str) -> None:
-    """Draw the confusion matrix of two label columns, pooling classes if there are many."""
-    draw_confusion(confusion_table(true, predicted), path, title=title)
+from knnlab.report.confusion_table import ConfusionTable
 
 
 def draw_confusion(table: ConfusionTable, path: Path, *, title: str) -> None:
