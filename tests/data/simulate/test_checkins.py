@@ -11,7 +11,6 @@ from scipy.spatial import cKDTree
 
 from knnlab.data.simulate import checkins
 from knnlab.data.simulate.checkins import TOWN_ROWS, plan_windows, write_checkins
-from knnlab.errors import UserError
 
 SAMPLE = Path(__file__).parents[3] / "data/samples/checkins-simulated.csv"
 LINE = re.compile(r"\d+,\d+(\.\d{1,4})?,\d+(\.\d{1,4})?,\d+,\d+,[1-9]\d{9}")
@@ -77,13 +76,6 @@ def test_rows_beyond_one_town_get_new_ground_and_new_places(tmp_path, monkeypatc
 
 def test_place_ids_never_repeat():
     assert math.gcd(checkins.ID_STRIDE, checkins.ID_COUNT) == 1
-
-
-@pytest.mark.parametrize(("rows", "seed"), [(0, 0), (10, -1)])
-def test_bad_arguments_write_nothing(tmp_path, rows, seed):
-    with pytest.raises(UserError, match="at least 1 row"):
-        write_checkins(tmp_path / "checkins.csv", rows, seed)
-    assert not list(tmp_path.iterdir())
 
 
 def statistics(table):

@@ -9,7 +9,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 from knnlab.data.simulate.dating import CHUNK_ROWS, write_dating
-from knnlab.errors import UserError
 
 SAMPLE = Path(__file__).parents[3] / "data/samples/dating-simulated.txt"
 LINE = re.compile(r"\d+\t\d+\.\d{6}\t\d\.\d{6}\t(didntLike|smallDoses|largeDoses)")
@@ -28,18 +27,11 @@ def test_the_shipped_sample_is_seed_zero_and_other_seeds_differ(tmp_path):
 
 @pytest.mark.parametrize("rows", [1, CHUNK_ROWS + 1])
 def test_writes_as_many_lines_as_asked_in_the_real_format(tmp_path, rows):
-    path = tmp_path / "new folder" / "dating.txt"
+    path = tmp_path / "dating.txt"
     write_dating(path, rows)
     lines = path.read_text().splitlines()
     assert len(lines) == rows
     assert all(LINE.fullmatch(line) for line in lines)
-
-
-@pytest.mark.parametrize(("rows", "seed"), [(0, 0), (10, -1)])
-def test_bad_arguments_write_nothing(tmp_path, rows, seed):
-    with pytest.raises(UserError, match="at least 1 row"):
-        write_dating(tmp_path / "dating.txt", rows, seed)
-    assert not list(tmp_path.iterdir())
 
 
 def test_classes_lie_where_the_real_ones_do(tmp_path, reference_data):

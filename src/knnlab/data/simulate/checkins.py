@@ -16,7 +16,6 @@ from pyarrow import csv
 
 from knnlab.data.simulate.places import draw_places, draw_spells
 from knnlab.data.simulate.visits import draw_accuracy, draw_positions, draw_times
-from knnlab.errors import UserError
 from knnlab.progress import progress
 
 COLUMNS = ("row_id", "x", "y", "accuracy", "time", "place_id")
@@ -47,10 +46,7 @@ class Window:
 
 def write_checkins(path: Path, rows: int, seed: int = 0) -> None:
     """Write a CSV with the columns row_id, x, y, accuracy, time (in minutes) and place_id."""
-    if rows < 1 or seed < 0:
-        raise UserError(f"Give at least 1 row and a seed of 0 or more, not {rows} and {seed}.")
     rng = np.random.default_rng(seed)
-    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file, progress("Simulating", rows) as add:
         file.write(f"{','.join(COLUMNS)}\n".encode())
         written = 0

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnlab.errors import UserError
 from knnlab.progress import progress
 
 CHUNK_ROWS = 100_000
@@ -32,10 +31,7 @@ CLUSTERS = (
 
 def write_dating(path: Path, rows: int, seed: int = 0) -> None:
     """Write tab-separated flyer miles, % of time gaming, litres of ice cream and the label."""
-    if rows < 1 or seed < 0:
-        raise UserError(f"Give at least 1 row and a seed of 0 or more, not {rows} and {seed}.")
     rng = np.random.default_rng(seed)
-    path.parent.mkdir(parents=True, exist_ok=True)
     with (
         path.open("w", encoding="ascii", newline="\n") as file,
         progress("Simulating", rows) as add,
