@@ -7,6 +7,7 @@ from sklearn import metrics
 
 from knnlab.evaluation.metrics import OBJECTIVES, Answers
 from knnlab.evaluation.uncertainty import interval, standard_error
+from knnlab.neighbors.scoring import row_scores
 
 
 def guesses(random, rows, classes):
@@ -28,6 +29,8 @@ def test_scores_equal_scikit_learns(seed, rows, classes):
     assert np.allclose(table[["precision", "recall"]].T, expected, equal_nan=True)
     for objective in OBJECTIVES:
         assert answers.contributions(objective).mean() == pytest.approx(scores[objective])
+        by_row = row_scores(answers.true, answers.top, objective)
+        assert by_row.mean() == pytest.approx(scores[objective])
 
 
 def test_map_at_3_gives_one_over_the_rank():

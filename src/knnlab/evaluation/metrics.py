@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.schema import Objective
+from knnlab.neighbors.scoring import PER_CLASS, row_scores
 
 TOP = 3
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
@@ -48,10 +49,8 @@ class Answers:
 
         For the scores that average over classes, this is the delta method.
         """
-        if objective == "accuracy":
-            return self.right.astype(np.float64)
-        if objective == "map_at_3":
-            return sum(((self.top[:, r] == self.true) / (r + 1) for r in range(TOP)), np.zeros(1))
+        if objective not in PER_CLASS:
+            return row_scores(self.true, self.top, objective)
         actual, predicted, both = self.counts
         if objective == "balanced_accuracy":
             change = (self.right - both[self.true] / actual[self.true]) / actual[self.true]

@@ -15,13 +15,11 @@ from sklearn.base import clone
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.index import minkowski_order
-from knnlab.neighbors.scoring import row_scores
+from knnlab.neighbors.scoring import PER_CLASS, row_scores
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.progress import progress
 from knnlab.rerank.regions import compact_regions
-
-PER_CLASS_OBJECTIVES = ("balanced_accuracy", "f1_macro")
 
 MAX_CELLS = 2_500_000  # rows x columns of the sample
 MIN_ROWS = 10_000
@@ -170,7 +168,7 @@ class _Scorer:
         strength = self._balance[voters] if model.class_weight else 1.0
         softness = RANK_SOFTNESS / sum(len(cut.queries) for cut in self.cuts) ** 0.25
         pull = _distance_slopes(distances, voters, truth, strength, softness, model)
-        if self.objective in PER_CLASS_OBJECTIVES:
+        if self.objective in PER_CLASS:
             pull *= self._balance[truth, None]
         order = min(minkowski_order(model.metric, model.p), MAX_ORDER)
         return ranking.codes, _column_slopes(scaled, scaled[rows], known[found], pull, order)

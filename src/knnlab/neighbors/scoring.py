@@ -4,6 +4,7 @@ import numpy as np
 
 # Each score, and how many ranked classes it looks at.
 SCORINGS = {"accuracy": 1, "balanced_accuracy": 1, "f1_macro": 1, "map_at_3": 3}
+PER_CLASS = ("balanced_accuracy", "f1_macro")
 
 
 def row_scores(truth: np.ndarray, ranked: np.ndarray, scoring: str) -> np.ndarray:
