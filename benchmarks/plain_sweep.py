@@ -7,6 +7,7 @@ import hydra
 import mlflow
 import numpy as np
 import pandas as pd
+from grid_baseline import FEWEST_ROWS_PER_PLACE, map_at_3
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
@@ -20,7 +21,8 @@ ConfigStore.instance().store("config", {"k": 5, "weights": "uniform"})
 @hydra.main(config_name="config", version_base="1.3")
 def main(config: DictConfig) -> None:
     X_train, y_train, X_test, y_test = load_window()
-    common = pd.Series(y_train).groupby(y_train).transform("size").to_numpy() >= 5
+    sizes = pd.Series(y_train).groupby(y_train).transform("size").to_numpy()
+    common = sizes >= FEWEST_ROWS_PER_PLACE
     weights = "uniform" if config.weights == "uniform" else lambda d: np.maximum(d, 1e-9) ** -POWER
     model = KNeighborsClassifier(config.k, weights=weights, metric="manhattan", n_jobs=-1)
     shares = model.fit(X_train[common], y_train[common]).predict_proba(X_test)
@@ -29,7 +31,7 @@ def main(config: DictConfig) -> None:
         "accuracy": accuracy_score(y_test, top[:, 0]),
         "balanced_accuracy": balanced_accuracy_score(y_test, top[:, 0]),
         "f1_macro": f1_score(y_test, top[:, 0], average="macro"),
-        "map_at_3": float(((top == y_test[:, None]) / [1, 2, 3]).sum(axis=1).mean()),
+        "map_at_3": map_at_3(y_test, top),
     }
     with mlflow.start_run():
         mlflow.log_params(dict(config))

@@ -11,6 +11,8 @@ from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import RISK
 from knnlab.evaluation.uncertainty import LEVEL
 
+# A line that stands alone differs from nothing, but still needs a name.
+_NAMING_KEYS = ("model", "model.k", "scaler")
 _OPTIMISTIC = (
     "Optimistic: the rows are ordered in time, and this split lets later rows predict earlier "
     "ones. split=time shows what to expect of new rows."
@@ -56,9 +58,8 @@ def board_table(data: DataBoards, board: Board, objective: Objective, most: int 
         *([_BATCH] if board.batch else []),
         *_run_notes(lines),
     ]
-    # A line that stands alone differs from nothing, but still needs a name.
-    keys = board.keys if len(board.lines) > 1 else ["model", "model.k", "scaler"]
-    keys = [key for key in keys if any(key in line.settings for line in lines)]
+    named = board.keys if len(board.lines) > 1 else _NAMING_KEYS
+    keys = [key for key in named if any(key in line.settings for line in lines)]
     return Table(_title(data, board), _caption(board, objective), header, keys, rows, notes)
 
 
@@ -116,7 +117,7 @@ def across_table(data: DataBoards, objective: Objective, most: int | None) -> Ta
     ]
     notes = [f"And {across.left_out:,} more settings."] if across.left_out else []
     caption = f"test {objective}; the columns have different test rows, so none wins"
-    keys = across.keys or [k for k in ("model", "model.k", "scaler") if k in rows[0].settings]
+    keys = across.keys or [k for k in _NAMING_KEYS if k in rows[0].settings]
     return Table(f"{data}: across splits", caption, header, keys, rows, notes)
 
 

@@ -11,7 +11,7 @@ from knnlab.data.dates import COMPACT_DATE, is_date
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.header import UNNAMED
 from knnlab.data.limits import MAX_CATEGORIES
-from knnlab.data.numbers import is_number
+from knnlab.data.numbers import FRACTION, is_number
 from knnlab.data.raw import without_gaps
 from knnlab.data.subjects import FEWEST_SUBJECTS
 
@@ -104,7 +104,7 @@ def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Verdict
         return Verdict("time", "dates")
     if numeric < 0.5 and _fitting_share(sample.spread, is_date(sample.spread, file_format)) >= 0.5:
         return Verdict("time", "dates")
-    if numeric >= 0.5 and sample.share(r"[.,]\d*[1-9]") > 0:
+    if numeric >= 0.5 and sample.share(FRACTION) > 0:
         return Verdict("number", "numbers")
     verdict = _by_name(sample) or (_whole_numbers(sample) if numeric >= 0.5 else _text(sample))
     # In a category, NA and None are values.

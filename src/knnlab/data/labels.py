@@ -5,12 +5,11 @@ from itertools import islice
 import pandas as pd
 import pyarrow as pa
 
-from knnlab.data.numbers import is_number
+from knnlab.data.numbers import FRACTION, is_number
 from knnlab.errors import UserError
 
 FEW_CLASSES = 20
 MOST_NOTES = 10
-_FRACTION = r"[.,]\d*[1-9]"
 _CODE = r"0\d+|\d{8,}"
 
 
@@ -47,7 +46,7 @@ def _is_continuous(classes: pd.Series, rows: int) -> bool:
         return False
     if is_number(pa.array(classes.tolist(), pa.string())).true_count < 0.9 * len(classes):
         return False
-    if classes.str.contains(_FRACTION).mean() > 0.25:
+    if classes.str.contains(FRACTION).mean() > 0.25:
         return True
     are_codes = classes.str.fullmatch(_CODE).mean() > 0.5
     return len(classes) > FEW_CLASSES and rows < 3 * len(classes) and not are_codes

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from knnlab.data.format import FileFormat
 from knnlab.data.raw import BadCellError, blank_out, first_true, without_gaps
 
+FRACTION = r"[.,]\d*[1-9]"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPACES = " \u00a0\u202f\u2009'’"
 _CURRENCY = "[$€£¥]"

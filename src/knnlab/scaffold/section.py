@@ -12,6 +12,7 @@ from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from knnlab.config.experiments import GROUPS
+from knnlab.config.overrides import uninterpolated
 
 EXPERIMENT = "main"
 _ORDER = ("objective", *GROUPS)
@@ -82,7 +83,7 @@ def _put(node: CommentedMap, key: str, choice: Choice) -> None:
 def _literal(value: Any) -> Any:
     """Keep OmegaConf from reading text as an interpolation."""
     if isinstance(value, str):
-        return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", value))
+        return _quoted(uninterpolated(value))
     if isinstance(value, list):
         return [_literal(item) for item in value]
     return value
