@@ -82,9 +82,10 @@ def test_a_cluster_that_loses_its_workers_and_then_its_scheduler(own_cluster, ca
 def test_a_command_on_a_cluster_whose_process_is_killed(
     team_workspace, server, own_cluster, wait_for, count, job, victim
 ):
-    workspace, step = team_workspace, "features.custom=[hold.step]"
+    workspace, module = team_workspace, team_workspace.experiment  # a name new to this process
+    step, first_row = f"features.custom=[{module}.step]", "> 0" if job == "predict" else ">= 0"
     (workspace.root / "src").mkdir()
-    (workspace.root / "src/hold.py").write_text(HOLD.format("> 0" if job == "predict" else ">= 0"))
+    (workspace.root / f"src/{module}.py").write_text(HOLD.format(first_row))
     (workspace.root / "big.txt").write_text((workspace.root / DATA).read_text() * 150)
     if job == "sweep":
         local = [*SWEEP, step]
@@ -105,7 +106,7 @@ def test_a_command_on_a_cluster_whose_process_is_killed(
             worker.kill()
             own_cluster.start_worker()
         remarks = command.stderr.read()
-    assert "Traceback" not in remarks
+    assert "Traceback" not in remarks, remarks
     if victim == "scheduler":
         assert command.returncode == 1 and "scheduler went away" in remarks
         assert not (workspace.root / "out.csv").exists()

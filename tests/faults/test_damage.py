@@ -137,14 +137,16 @@ def test_dvc_gets_past_its_records_cut_short_anywhere(workspace, monkeypatch):
     draft = Path(".dvc/cache/runs/ab/abc/.draft.tmp")
     draft.parent.mkdir(parents=True)
     draft.touch()
-    deleted = 0
-    for length in (0, 1, *random.Random(0).sample(range(len(whole)), 12)):
+    moved = 0
+    lengths = [0, whole.index(b"path:") + 5, *random.Random(0).sample(range(len(whole)), 6)]
+    lengths += [place + 1 for place, byte in enumerate(whole) if byte == ord("\n")]
+    for length in lengths:
         lock.write_bytes(whole[:length])
         Path(".dvc/tmp/rwlock").write_text('{"write": {')
-        deleted += "Deleted dvc.lock" in workspace.knnlab("mend")
+        moved += "Moved dvc.lock" in workspace.knnlab("mend")
         with Repo() as repository:
             assert repository.status(["configure@dating"])
-    assert 2 < deleted < 14 and not draft.exists()
+    assert 2 < moved < len(lengths) and not draft.exists()
 
     for kept in (whole, whole + b"<<<<<<< HEAD\n=======\n>>>>>>> theirs\n"):
         lock.write_bytes(kept)

@@ -73,7 +73,8 @@ def test_a_repro_on_a_full_disk_gives_a_message_and_then_the_right_result(
     fill(disk, kilobytes * 1024)
     printed = project.shell("dvc", "repro", ok=None)
     count(f"full disk, repro, {'message' if 'ERROR' in printed else 'had room'}")
-    assert "ERROR" not in printed or "No space left" in printed or "disk is full" in printed
+    reasons = ("No space left", "disk is full", "No possible cache link types")
+    assert "ERROR" not in printed or any(reason in printed for reason in reasons)
     assert "Traceback" not in printed
     (disk / "filler").unlink()
     if project.knnlab("mend"):
@@ -83,6 +84,13 @@ def test_a_repro_on_a_full_disk_gives_a_message_and_then_the_right_result(
     assert metrics == workspace.metrics()
     (run,) = project.runs()
     assert run.info.status == "FINISHED" and metrics.items() <= run.data.metrics.items()
+
+
+def test_no_room_for_a_new_store_gives_a_message(on_small_disk):
+    (on_small_disk.root / "mlflow.db").unlink()
+    fill(on_small_disk.root.parent, 100_000)
+    assert "disk is full" in on_small_disk.knnlab("run", ok=False)
+    assert not (on_small_disk.root / "mlflow.db").exists()
 
 
 def test_a_read_only_project_gives_a_message(on_small_disk):

@@ -1,4 +1,4 @@
-"""Delete the records that DVC left cut short when it was killed or the disk filled up."""
+"""Set aside the records that DVC left cut short when it was killed or the disk filled up."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -14,4 +14,4 @@ def run(arguments: Namespace) -> None:
 
     project = Project.find()
     for path in mend(project):
-        print(f"Deleted {path.relative_to(project.root)}, which DVC had left cut short.")
+        print(f"Moved {path.relative_to(project.root)}, which was cut short, into .knnlab/.")

@@ -26,8 +26,11 @@ def connect(address: str | None, workers: int | None = None) -> Iterator["Client
     if not find_spec("distributed"):
         raise UserError("Dask is not installed. Install it: pip install 'dask[distributed]'.")
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     with ExitStack() as stack:
+        # The client logs a traceback for failures that it also raises.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL, "distributed.client"))
         target = address or stack.enter_context(_local_cluster(workers))
         try:
             client = stack.enter_context(
@@ -45,6 +48,8 @@ def connect(address: str | None, workers: int | None = None) -> Iterator["Client
 
 def live_workers(client: "Client") -> dict[str, int]:
     """The threads of each worker, once there is one."""
+    if client.status != "running":  # asking would wait for the lost scheduler
+        raise CancelledError
     while not (threads := client.nthreads()):
         remark(f"Waiting for a worker to join the scheduler at {client.scheduler.address}.")
         client.wait_for_workers(1)

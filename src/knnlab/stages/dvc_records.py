@@ -7,7 +7,7 @@ from knnlab.config.project import Project
 
 
 def mend(project: Project) -> list[Path]:
-    """Delete the records that DVC was writing when it was killed or the disk filled up."""
+    """Move into .knnlab/ the records that DVC was writing when it was killed or the disk filled."""
     records = {
         project.root / "dvc.lock": _is_whole_lock,
         project.root / ".dvc/tmp/rwlock": _is_json,
@@ -16,7 +16,8 @@ def mend(project: Project) -> list[Path]:
     # DVC takes the newest file of a run cache's folder for an entry, even its own unfinished one.
     broken += project.root.glob(".dvc/cache/runs/*/*/.*.tmp")
     for path in broken:
-        path.unlink()
+        project.scratch.mkdir(exist_ok=True)
+        path.replace(project.scratch / path.name)
     return broken
 
 
@@ -25,13 +26,14 @@ def _is_whole_lock(path: Path) -> bool:
     from dvc.schema import COMPILED_LOCKFILE_SCHEMA
     from dvc.utils import strictyaml
 
-    if b"\n<<<<<<< " in path.read_bytes():  # a merge conflict is the user's to settle
+    content = path.read_bytes()
+    if b"\n<<<<<<< " in content:  # a merge conflict is the user's to settle
         return True
     try:
         strictyaml.load(str(path), COMPILED_LOCKFILE_SCHEMA)
     except DvcException:
         return False
-    return True
+    return content.endswith(b"\n")  # half a value passes the schema, and then crashes DVC
 
 
 def _is_json(path: Path) -> bool:

@@ -6,6 +6,8 @@ from urllib.parse import unquote
 
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.exc import SQLAlchemyError
 
 from knnlab.errors import UserError, hide_secrets
 from knnlab.tracking.location import Location
@@ -35,9 +37,6 @@ def check_reachable(location: Location) -> None:
 
 
 def _check_database(location: Location) -> None:
-    from sqlalchemy import NullPool, create_engine
-    from sqlalchemy.exc import SQLAlchemyError
-
     try:
         create_engine(location.uri, poolclass=NullPool).connect().close()
     except ImportError as error:

@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run, ViewType
 from mlflow.exceptions import MlflowException
 from requests import RequestException
+from sqlalchemy.exc import SQLAlchemyError
 
 from knnlab.tracking.failures import StoreError, check_reachable, explain
 from knnlab.tracking.location import Location
@@ -94,7 +95,7 @@ def open_store(location: Location) -> Iterator[Store]:
     """Yield the store, turning its failures into one message."""
     try:
         yield _connect(location)
-    except (MlflowException, RequestException, sqlite3.Error) as error:
+    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
         raise StoreError(explain(location, error)) from None
 
 
