@@ -35,7 +35,8 @@ def test_outside_a_project_the_error_says_so(shared_workspace, tmp_path):
 
 def test_simulate_does_not_write_over_a_file(shared_workspace, tmp_path):
     command = ["simulate", "dating", "--rows", "20", "-o", tmp_path / "d.txt"]
-    shared_workspace.knnlab(*command)
+    assert "will not be marked as simulated" in shared_workspace.knnlab(*command)
+    assert "marked" not in shared_workspace.knnlab(*command[:-1], "data/samples/d.txt")
     written = (tmp_path / "d.txt").read_text()
     assert "exists" in shared_workspace.knnlab(*command, "--seed", "1", ok=False)
     assert (tmp_path / "d.txt").read_text() == written

@@ -64,7 +64,7 @@ def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
     print(
         f"{winner.experiment} on {data_name(project, winner, tuning.trial.data.source.rows)}\n"
         f"{len(table):,} settings by validation {winner.objective} on "
-        f"{split.validates.sum():,} training rows ({folds})"
+        f"{split.validates.sum():,} of {len(split.train):,} training rows ({folds})"
     )
     best = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("series")
     for row in best.head(_SHOWN).itertuples():

@@ -212,8 +212,8 @@ def locate_columns(
             positions[name] = found[0]
         elif name not in optional:
             setting = "data.target" if name == wanted.target else "data.columns"
-            raise UserError(
-                f"{source} has no column {name!r}. Add it, or correct {setting}. "
-                f"{suggest(name, (heading[:60] for heading in header))}"
-            )
+            taken = {name_key(other) for other in wanted.names}
+            spare = [heading[:60] for heading in header if name_key(heading) not in taken]
+            hint = f", or correct {setting}. {suggest(name, spare)}" if spare else "."
+            raise UserError(f"{source} has no column {name!r}. Add it{hint}")
     return positions

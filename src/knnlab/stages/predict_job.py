@@ -163,7 +163,8 @@ def _objective(card: Card, usage: Usage, project: Project | None) -> str:
 
 def _conclude(report: Report, card: Card, request: Request, objective: str) -> None:
     if request.output:
-        remark(f"Wrote the predictions for {report.rows:,} rows to {request.output}.")
+        rows = f"{report.rows:,} row{'s' * (report.rows != 1)}"
+        remark(f"Wrote the predictions for {rows} to {request.output}.")
     for name, values in report.unseen.items():
         examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
         remark(
