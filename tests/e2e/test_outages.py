@@ -118,3 +118,21 @@ def test_a_command_on_a_cluster_whose_process_is_killed(
     else:
         workspace.knnlab(*local[:-1], "local.csv")
         assert filecmp.cmp(workspace.root / "out.csv", workspace.root / "local.csv", shallow=False)
+
+
+@pytest.mark.long
+def test_sigterm_to_a_sweep_on_a_local_cluster_leaves_no_run_running(
+    team_workspace, server, gateway, count
+):
+    count("killed, the driver of a Dask sweep")
+    launcher, ended = ("hydra/launcher=dask", "hydra.launcher.workers=1"), threading.Event()
+    with subprocess.Popen(["knnlab", *SWEEP, *launcher], cwd=team_workspace.root) as driver:
+
+        def hold_an_upload_and_signal(request):
+            if request.command == "PUT":
+                driver.terminate()
+                return ended.wait()
+
+        gateway.before = hold_an_upload_and_signal
+    ended.set()
+    assert [run.info.status for run in server.runs(team_workspace)] == ["KILLED"] * 2

@@ -117,7 +117,7 @@ def test_a_score_damaged_in_dvcs_cache_is_refused_and_computed_again(project):
     entry.write_bytes(right.replace(b'"accuracy": 0.9', b'"accuracy": 0.1'))
     entry.chmod(0o444)
     shutil.rmtree(project.root / "data/stages/dating/result")
-    assert "result is missing or damaged" in project.shell("dvc", "repro", ok=False)
+    assert "damaged output of evaluate@dating" in project.shell("dvc", "repro", ok=False)
     assert repro(project) == ["evaluate@dating"]
     assert file.read_bytes() == entry.read_bytes() == right
 

@@ -15,7 +15,7 @@ from knnlab.config.project import Project
 from knnlab.stages.track import track
 from knnlab.tracking import failures
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import Record, log_once, make_current, new_run
+from knnlab.tracking.runs import Record, log_once, make_current, new_run, start_run
 from knnlab.tracking.store import open_store
 
 PASSWORD = "hushhush@:/ #?%&hushhush"
@@ -105,9 +105,10 @@ def test_credentials_in_variables_work_and_stay_hidden_when_refused(
 
 def test_hydra_may_not_copy_a_credential_into_job_folders(team_workspace, server, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", TOKEN)
-    output = team_workspace.knnlab(*SWEEP, "hydra.job.env_copy=[MLFLOW_TRACKING_TOKEN]", ok=False)
-    assert_one_message(output, "hydra.job.env_copy")
-    assert not server.leaks(team_workspace, output)
+    for run in (["run"], SWEEP):
+        output = team_workspace.knnlab(*run, "hydra.job.env_copy=[MLFLOW_TRACKING_TOKEN]", ok=False)
+        assert_one_message(output, "hydra.job.env_copy")
+        assert not server.leaks(team_workspace, output)
 
 
 def test_the_search_for_leaks_finds_one_in_each_place(team_workspace, server):
@@ -228,6 +229,23 @@ def test_a_server_that_goes_down_during_a_comparison(team_workspace, gateway):
     team_workspace.knnlab("run", "-m", "model.k=1,3")
     go_down(gateway, "/validation.npz")
     assert_one_message(team_workspace.knnlab("compare", ok=False), "does not answer")
+
+
+def test_a_dead_run_that_may_not_be_changed_stops_nobody(team_workspace, server, gateway):
+    with open_store(Location.of(team_workspace.root)) as store:
+        dead = start_run(store, Record(team_workspace.experiment, "dead", {}))
+    owner = dead.data.tags["knnlab.process"]
+    server.client.set_tag(dead.info.run_id, "knnlab.process", f"{owner}1")  # another start time
+    refused = []
+
+    def refuse_the_dead_run(request):
+        is_about_it = dead.info.run_id.encode() in request.body
+        refused.append(is_about_it)
+        gateway.accepted = set() if is_about_it else None
+
+    gateway.before = refuse_the_dead_run
+    team_workspace.knnlab("run")
+    assert any(refused) and statuses(server, team_workspace) == ["FINISHED"]
 
 
 def test_two_clones_track_one_result_at_once(team_workspace, server, gateway, tmp_path):

@@ -1,6 +1,7 @@
 """Damaged stage outputs, entries of DVC's cache, and records that DVC left cut short."""
 
 import json
+import os
 import random
 import shutil
 import threading
@@ -14,11 +15,13 @@ from filelock import FileLock
 
 from knnlab.config.project import Project
 from knnlab.stages import cache
+from knnlab.stages.dvc_cache import md5
 from knnlab.stages.outputs import OUTPUTS, Outputs
 from knnlab.stages.pipeline import READS, Pipeline
 
 REPOSITORY = Path(__file__).parents[2]
 DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
+ENTRIES = 33  # at least as many as DVC caches for one experiment
 PREDICT = ("predict", "dating", DATING["data"]["path"], "--top", 2)
 
 
@@ -32,6 +35,13 @@ def flip_a_bit(file, draw):
 
 def files_in(path):
     return sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def cache_entry(cache_folder, name, content):
+    entry = cache_folder / "files/md5" / name[:2] / name[2:]
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    entry.write_bytes(content)
+    return entry
 
 
 def copy_of(workspace, tmp_path):
@@ -87,8 +97,37 @@ def test_one_flipped_bit_in_any_file_is_noticed_and_a_stray_file_is_not(built):
 def test_no_stage_takes_a_damaged_input(built, name, reader):
     path = Outputs(Project(built.root), "dating").path(name)
     flip_a_bit(files_in(path)[0], random.Random(0))
-    assert f"{name} is missing or damaged" in built.knnlab("stage", *reader, ok=False)
-    assert not path.exists() and not built.runs()
+    assert f"{name} is not as" in built.knnlab("stage", *reader, ok=False)
+    assert path.exists() and not built.runs()
+
+
+def test_only_the_damaged_entry_behind_an_output_is_deleted_from_a_shared_cache(built, tmp_path):
+    built.knnlab("stage", "track")
+    (built.root / ".dvc/config.local").write_text(f"[cache]\ndir = {tmp_path / 'shared'}\n")
+    file = built.root / "data/stages/dating/model/arrays/codes.npy"
+    name, size = md5(file), file.stat().st_size
+    flip_a_bit(file, random.Random(0))
+    cache_entry(tmp_path / "shared", name, file.read_bytes())
+    names = (md5(file), "0" * 32, "1" * 32 + ".dir")
+    contents = (file.read_bytes(), bytes(size), b"[")
+    others = [cache_entry(tmp_path / "shared", *pair) for pair in zip(names, contents, strict=True)]
+    assert "damaged output of train@dating" in built.knnlab("stage", "track", ok=False)
+    assert files_in(tmp_path / "shared") == sorted(others) and not file.exists()
+
+
+def test_a_damaged_config_is_refused_and_configure_deletes_what_dvc_would_read(built):
+    file, folder = built.root / "data/stages/dating/config.yaml", built.root / ".dvc/cache"
+    name, whole = md5(file), file.read_bytes()
+    file.write_bytes(b"k: 7".join(whole.rsplit(b"k: 4", 1)))
+    assert "damaged" in built.knnlab("stage", "train", "dating", ok=False)
+
+    cache_entry(folder, name, file.read_bytes())
+    cache_entry(folder, own := "1" * 32 + ".dir", b"[")
+    kept = cache_entry(folder, foreign := "2" * 32 + ".dir", b"[")
+    stages = {"train@dating": {"outs": [{"md5": own}]}, "mine": {"outs": [{"md5": foreign}]}}
+    (built.root / "dvc.lock").write_text(yaml.safe_dump({"stages": stages}))
+    built.knnlab("stage", "configure", "dating")
+    assert files_in(folder) == [kept] and file.read_bytes() == whole
 
 
 def test_a_damaged_model_is_fitted_again_and_a_damaged_score_is_not_shown(built):
@@ -97,6 +136,8 @@ def test_a_damaged_model_is_fitted_again_and_a_damaged_score_is_not_shown(built)
         flip_a_bit(built.root / "data/stages/dating" / file, random.Random(0))
     assert built.knnlab(*PREDICT) == f"Fitting dating on all labelled rows ...\n{expected}"
     assert "Run `dvc repro`" in built.knnlab("scores", ok=False)
+    by_folder = ("predict", "data/stages/dating/model", *PREDICT[2:])
+    assert "is damaged" in built.knnlab(*by_folder, ok=False)
 
 
 def test_a_stage_waits_for_one_that_outlived_its_dvc_and_replaces_its_files(built):
@@ -111,16 +152,20 @@ def test_a_stage_waits_for_one_that_outlived_its_dvc_and_replaces_its_files(buil
     assert pipeline.outputs.is_whole("model") and not leftover.exists()
 
 
-def test_data_from_a_damaged_cache_entry_is_refused_and_edited_data_is_not(workspace):
-    data = Path(shutil.copy(workspace.root / "data/examples/iris.csv", workspace.root / "data/raw"))
-    workspace.set_params(iris={"data": {"path": "data/raw/iris.csv"}})
-    workspace.shell("dvc", "add", data)
+@pytest.mark.parametrize("added", ["data/raw/set", "data/raw/set/iris.csv"])
+def test_data_from_a_damaged_cache_entry_is_refused_and_edited_data_is_not(workspace, added):
+    (folder := workspace.root / "data/raw/set").mkdir()
+    data = Path(shutil.copy(workspace.root / "data/examples/iris.csv", folder))
+    workspace.set_params(iris={"data": {"path": "data/raw/set/iris.csv"}})
+    workspace.shell("dvc", "add", added)
+    unignored = workspace.shell("git", "ls-files", "--others", "--exclude-standard", "data")
+    assert unignored == f"{added}.dvc\n"
+    (entry,) = workspace.root.glob(f".dvc/cache/files/md5/*/{md5(data)[2:]}")
     edited = data.read_bytes().replace(b"5.1", b"5.2", 1)
     data.write_bytes(edited)
     workspace.knnlab("stage", "configure", "iris")
     workspace.knnlab("stage", "prepare", "iris")
 
-    (entry,) = files_in(workspace.root / ".dvc/cache/files")
     entry.chmod(0o644)
     entry.write_bytes(edited)
     cache._recent.clear()
@@ -137,6 +182,7 @@ def test_dvc_gets_past_its_records_cut_short_anywhere(workspace, monkeypatch):
     draft = Path(".dvc/cache/runs/ab/abc/.draft.tmp")
     draft.parent.mkdir(parents=True)
     draft.touch()
+    os.utime(draft, (0, 0))
     moved = 0
     lengths = [0, whole.index(b"path:") + 5, *random.Random(0).sample(range(len(whole)), 6)]
     lengths += [place + 1 for place, byte in enumerate(whole) if byte == ord("\n")]
@@ -162,20 +208,21 @@ def reproduced(make_workspace):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(ENTRIES))
 def test_a_damaged_entry_of_dvcs_cache_never_gives_a_wrong_number(
     reproduced, tmp_path, count, seed
 ):
     """DVC restores every output from its cache, and the result is logged to a new store."""
     project, published = copy_of(reproduced, tmp_path), "results/dating/metrics.json"
     entries = files_in(project.root / ".dvc/cache/files")
-    flip_a_bit(entries[seed * len(entries) // 16], random.Random(seed))
+    assert len(entries) <= ENTRIES
+    flip_a_bit(entries[seed % len(entries)], random.Random(seed))
     for folder in ("data/stages", "results", "mlartifacts"):
         shutil.rmtree(project.root / folder)
     (project.root / "mlflow.db").unlink()
 
     if "ERROR" in (printed := project.shell("dvc", "repro", ok=None)):
-        assert "is missing or damaged" in printed and "Traceback" not in printed
+        assert "Run `dvc repro`" in printed and "Traceback" not in printed
         project.shell("dvc", "repro")
     count(f"damaged DVC cache entry, {'message' if 'ERROR' in printed else 'no message'}")
     expected = json.loads((reproduced.root / published).read_text())
@@ -183,3 +230,4 @@ def test_a_damaged_entry_of_dvcs_cache_never_gives_a_wrong_number(
     (run,) = project.runs()
     assert expected.items() <= run.data.metrics.items()
     assert project.knnlab(*PREDICT) == reproduced.knnlab(*PREDICT)
+    assert run.data.params == reproduced.runs()[0].data.params

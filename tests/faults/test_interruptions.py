@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from contextlib import suppress
@@ -15,6 +16,8 @@ import psutil
 import pytest
 
 from knnlab.tracking import runs
+from knnlab.tracking.location import Location
+from knnlab.tracking.store import open_store
 
 DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
 REPRO = ["dvc", "repro"]
@@ -186,6 +189,27 @@ def test_running_again_gives_the_undisturbed_result(fresh, undisturbed, count, s
     finally:
         measure(processes, psutil.Process.kill)
     shutil.rmtree(workspace.root)
+
+
+def test_only_a_run_whose_process_here_is_dead_is_marked_as_killed(workspace):
+    with (
+        subprocess.Popen(["sleep", "60"]) as victim,
+        open_store(Location.of(workspace.root)) as store,
+    ):
+        dead = runs._process(victim.pid)
+        victim.kill()
+        owners = {
+            "dead": dead,
+            "alive": runs._process(os.getppid()),
+            "in another container": dead.replace("/", "/0", 1),
+        }
+        for name, owner in owners.items():
+            run = runs.start_run(store, runs.Record("other", name, {"kind": "other"}))
+            store.client.set_tag(run.info.run_id, "knnlab.process", owner)
+    with socket.create_server(("127.0.0.1", 0)) as taken:  # which stops the UI short of serving
+        assert "in use" in workspace.knnlab("ui", "--port", taken.getsockname()[1], ok=False)
+    found = {run.info.run_name: run.info.status for run in workspace.runs(kind="other")}
+    assert found == dict.fromkeys(owners, "RUNNING") | {"dead": "KILLED"}
 
 
 def test_ctrl_c_just_after_a_run_is_made_leaves_it_killed(workspace, monkeypatch):

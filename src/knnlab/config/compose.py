@@ -22,7 +22,7 @@ from knnlab.config.overrides import apply_override, parse, uninterpolated
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
-from knnlab.errors import UserError, suggest
+from knnlab.errors import SECRET_VARIABLES, UserError, suggest
 
 CONFIG_NAME = "config"
 _PICKING_KEYS = {key: group for group in GROUPS for key in (group, f"{group}.name")}
@@ -59,6 +59,7 @@ class ProjectLoader(ConfigLoaderImpl):
             base, values = self._compose([o for o in parsed if not o.is_sweep_override()])
             job = OmegaConf.create(values)
             job.hydra = base.hydra
+        _refuse_written_credentials(job.hydra.job)
         with open_dict(job.hydra), open_dict(job.hydra.runtime):
             job.hydra.runtime.choices.experiment = values["experiment"]
             job.hydra.runtime.project_root = uninterpolated(str(self._root))
@@ -126,6 +127,14 @@ class ProjectLoader(ConfigLoaderImpl):
             for entry in primary.defaults_list or ()
             if isinstance(entry, GroupDefault)
         }
+
+
+def _refuse_written_credentials(job: DictConfig) -> None:
+    for name in {*job.env_copy, *job.env_set} & {"MLFLOW_TRACKING_URI", *SECRET_VARIABLES}:
+        raise UserError(
+            f"Hydra would write {name} into every job's folder. Take it out of hydra.job.env_copy "
+            "and env_set, and set it in the environment, the workers' too."
+        )
 
 
 def _plain(node: Any) -> Any:

@@ -1,6 +1,7 @@
-"""Damaged entries of DVC's cache, which DVC itself takes on trust."""
+"""Damaged entries of DVC's cache. DVC takes an entry on trust, and never writes over it."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from knnlab.config.experiments import read_mapping
@@ -8,49 +9,58 @@ from knnlab.config.project import Project
 from knnlab.errors import UserError
 
 
-def drop_corrupt_copies(project: Project, files: list[Path]) -> None:
-    """Delete the cache's damaged copies of these stage outputs, and its damaged folder listings.
+def cache_folder(project: Project) -> Path:
+    """It may be shared with other projects, and lie anywhere."""
+    from dvc.config import Config
 
-    DVC never writes over an entry, so it would restore the damage after every recomputation.
-    """
-    sizes, contents = {file.stat().st_size for file in files}, set(map(_md5, files))
-    for entry in _cache_entries(project, "??/*"):
-        is_listing = entry.suffix == ".dir"
-        if is_listing or entry.stat().st_size in sizes:
-            content = _md5(entry)
-            if content != entry.parent.name + entry.stem and (is_listing or content in contents):
-                entry.unlink()
+    own = project.root / ".dvc"
+    return Path(Config(str(own), validate=False)["cache"].get("dir", own / "cache"))
+
+
+def drop_corrupt_entries(project: Project, names: Iterable[str]) -> None:
+    """Delete those of the named entries whose content is not what the name says."""
+    entries = cache_folder(project) / "files/md5"
+    for entry in (entries / name[:2] / name[2:] for name in names):
+        if entry.is_file() and md5(entry) != _name(entry):
+            entry.unlink()
+
+
+def folder_listings(project: Project, experiment: str) -> list[str]:
+    """The entries that list the files of the experiment's output folders."""
+    lock = project.root / "dvc.lock"
+    stages = read_mapping(lock).get("stages", {}) if lock.is_file() else {}
+    own = (stage for name, stage in stages.items() if name.endswith(f"@{experiment}"))
+    names = (str(output.get("md5")) for stage in own for output in stage.get("outs", ()))
+    return [name for name in names if name.endswith(".dir")]
+
+
+def corrupt_sources(project: Project, files: list[Path]) -> list[Path]:
+    """The damaged entries that these files are copies of."""
+    sizes, contents = {file.stat().st_size for file in files}, set(map(md5, files))
+    entries = (cache_folder(project) / "files/md5").glob("??/" + "?" * 30)
+    alike = (entry for entry in entries if entry.stat().st_size in sizes)
+    return [entry for entry in alike if md5(entry) in contents - {_name(entry)}]
 
 
 def check_tracked_data(project: Project, data: Path) -> None:
-    """Refuse a `dvc add`ed file that is a damaged cache entry's copy. An edited one passes."""
-    pointer = data.with_name(f"{data.name}.dvc")
-    if not pointer.is_file():
+    """Refuse a `dvc add`ed file that is a damaged entry's copy. An edited one passes."""
+    if not any(Path(f"{place}.dvc").is_file() for place in (data, *data.parents)):
         return
-    recorded = next((str(out.get("md5")) for out in read_mapping(pointer).get("outs", ())), "")
-    if (content := _md5(data)) == recorded:
+    name = md5(data)
+    if (cache_folder(project) / "files/md5" / name[:2] / name[2:]).exists():
         return
-    for entry in _cache_entries(project, f"{recorded[:2]}/{recorded[2:]}"):
-        if _md5(entry) == content:
-            raise UserError(
-                f"{data} is not the file that {pointer.name} records: it came from a damaged entry "
-                f"of DVC's cache, {entry}. Delete that entry. Then put the original file back, or "
-                "run `dvc pull --force`."
-            )
+    for entry in corrupt_sources(project, [data]):
+        raise UserError(
+            f"{data} is not the file that DVC recorded: it came from a damaged entry of DVC's "
+            f"cache, {entry}. Delete that entry. Then put the original file back, or run "
+            "`dvc pull --force`."
+        )
 
 
-def _cache_entries(project: Project, pattern: str) -> list[Path]:
-    """The cache may be shared, or lie elsewhere; only DVC knows."""
-    from dvc.exceptions import DvcException
-    from dvc.repo import Repo
-
-    try:
-        with Repo(str(project.root)) as repository:
-            return list(Path(repository.cache.local.path).glob(pattern))
-    except DvcException:  # not a DVC project
-        return []
-
-
-def _md5(path: Path) -> str:
+def md5(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+def _name(entry: Path) -> str:
+    return entry.parent.name + entry.stem

@@ -1,9 +1,14 @@
 """DVC rewrites its records in place, and refuses to run once one of them has been cut short."""
 
 import json
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from knnlab.config.project import Project
+from knnlab.stages.dvc_cache import cache_folder
+
+_WRITING_SECONDS = 1  # a younger draft may be a colleague's, in a shared cache
 
 
 def mend(project: Project) -> list[Path]:
@@ -13,11 +18,14 @@ def mend(project: Project) -> list[Path]:
         project.root / ".dvc/tmp/rwlock": _is_json,
     }
     broken = [path for path, is_whole in records.items() if path.exists() and not is_whole(path)]
-    # DVC takes the newest file of a run cache's folder for an entry, even its own unfinished one.
-    broken += project.root.glob(".dvc/cache/runs/*/*/.*.tmp")
     for path in broken:
         project.scratch.mkdir(exist_ok=True)
         path.replace(project.scratch / path.name)
+    # DVC takes the newest file of a run cache's folder for an entry, even its own unfinished one.
+    for draft in cache_folder(project).glob("runs/*/*/.*.tmp"):
+        with suppress(OSError):  # gone by now, or a colleague's
+            if time.time() - draft.stat().st_mtime > _WRITING_SECONDS:
+                draft.unlink()
     return broken
 
 

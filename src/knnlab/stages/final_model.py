@@ -13,7 +13,7 @@ from knnlab.config.usage import Usage
 from knnlab.errors import UserError, suggest
 from knnlab.model.card import load_card
 from knnlab.progress import remark
-from knnlab.stages.outputs import Outputs
+from knnlab.stages.outputs import OUTPUTS, Outputs
 from knnlab.tracking.location import SIMULATED
 
 if TYPE_CHECKING:
@@ -49,7 +49,15 @@ def find_model(name: str, usage: Usage, project: Project | None, scratch: Path) 
         )
     if is_stored:
         return _from_store(name, usage, project or Project.find(), scratch)
-    return Found(Path(name).resolve(), name, None)
+    _refuse_damaged_output(folder := Path(name).resolve())
+    return Found(folder, name, None)
+
+
+def _refuse_damaged_output(folder: Path) -> None:
+    if (owner := Project.around(folder)) and folder.name in OUTPUTS["train"]:
+        outputs = Outputs(owner, folder.parent.name)
+        if outputs.path(folder.name) == folder and outputs.is_damaged(folder.name):
+            raise UserError(f"The model in {folder} is damaged. Run `dvc repro`.")
 
 
 def final_model(trial: "Trial", scratch: Path) -> Path:

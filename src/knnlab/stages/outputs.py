@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.stages.dvc_cache import corrupt_sources
 
 # As in dvc.yaml. _PUBLISHED lie in results/NAME, and the rest in data/stages/NAME.
 OUTPUTS = {
@@ -67,19 +68,28 @@ class Outputs:
         files = [path / file for file in seal.crc32[name]]
         return all(map(Path.is_file, files)) and _checksums(path, files) == seal.crc32[name]
 
+    def is_damaged(self, name: str) -> bool:
+        """Whether the output has a seal, and breaks it."""
+        return self._seal(_STAGE_OF[name]) is not None and not self.is_whole(name)
+
     def check(self, *names: str) -> None:
-        """Raise if an output is damaged, having removed what would keep DVC from making it anew."""
+        """Raise unless the outputs are whole. Damage that DVC would restore again is deleted."""
         with ThreadPoolExecutor() as pool:
             found = dict(zip(names, pool.map(self.is_whole, names), strict=True))
         for name in (name for name in names if not found[name]):
-            from knnlab.stages.dvc_cache import drop_corrupt_copies
-
             stage, shown = _STAGE_OF[name], self.path(name).relative_to(self.project.root)
-            drop_corrupt_copies(self.project, list(_files_in(self.of(stage))))
+            entries = corrupt_sources(self.project, list(_files_in(self.of(stage))))
+            if not entries:
+                raise UserError(
+                    f"{shown} is not as {stage}@{self.experiment} wrote it. Run `dvc repro`, with "
+                    "--force if DVC sees no change."
+                )
+            for entry in entries:
+                entry.unlink()
             self.clear(stage)
             raise UserError(
-                f"{shown} is missing or damaged, so the outputs of {stage}@{self.experiment} were "
-                "discarded. Run `dvc repro` to make them again."
+                f"DVC's cache held a damaged output of {stage}@{self.experiment}, which is now "
+                "deleted. Run `dvc repro` to compute it again."
             )
 
     def _files(self, name: str) -> list[Path]:

@@ -3,8 +3,10 @@
 Imports are local, because each job is a process of its own and should load only what it uses.
 """
 
+import io
 import shutil
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
+from knnlab.stages.dvc_cache import check_tracked_data, drop_corrupt_entries, folder_listings, md5
 from knnlab.stages.outputs import Outputs
 
 if TYPE_CHECKING:
@@ -38,11 +41,20 @@ def configure(project: Project, experiment: str) -> None:
 
     config = compose(project, [f"experiment={quote(experiment)}"])
     data_file(project, config)
-    folder = project.stage_outputs(experiment)
-    folder.mkdir(parents=True, exist_ok=True)
-    YAML().dump(
-        stage_inputs(project, config) | {"config": config.as_dict()}, folder / "config.yaml"
-    )
+    path, content = project.stage_outputs(experiment) / "config.yaml", io.BytesIO()
+    YAML().dump(stage_inputs(project, config) | {"config": config.as_dict()}, content)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(_sealed(content.getvalue()))
+    # DVC itself reads these, before any stage could notice damage.
+    drop_corrupt_entries(project, [md5(path), *folder_listings(project, experiment)])
+
+
+def _sealed(content: bytes) -> bytes:
+    return b"# crc32 %d\n%b" % (zlib.crc32(content), content)
+
+
+def _out_of_date(experiment: str) -> UserError:
+    return UserError(f"Experiment {experiment} is out of date or damaged. Run `dvc repro`.")
 
 
 @dataclass(frozen=True)
@@ -58,7 +70,10 @@ class Pipeline:
         path = project.stage_outputs(experiment) / "config.yaml"
         if not path.exists():
             raise UserError(f"Experiment {experiment} has not been built yet. Run `dvc repro`.")
-        content = YAML(typ="safe").load(path)
+        text = path.read_bytes()
+        if text != _sealed(text.partition(b"\n")[2]):
+            raise _out_of_date(experiment)
+        content = YAML(typ="safe").load(text)
         return cls(project, validate(content.pop("config")), content)
 
     @property
@@ -89,10 +104,9 @@ class Pipeline:
             keys = stage_keys(self.inputs, result.facts.source.sha256)
             if result.facts.fingerprint == keys["evaluate"]:
                 return result
-        raise UserError(f"Experiment {self.config.experiment} is out of date. Run `dvc repro`.")
+        raise _out_of_date(self.config.experiment)
 
     def _prepare(self) -> None:
-        from knnlab.stages.dvc_cache import check_tracked_data
         from knnlab.stages.prepare import prepare, write_prepared
 
         path, sha256 = data_file(self.project, self.config), data_hash(self.project, self.config)

@@ -1,7 +1,7 @@
 """A sweep: one parent run, and a Hydra job per trial through the configured launcher."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +23,7 @@ from knnlab.errors import UserError
 from knnlab.stages.job import SweepJob, SweepStopped, TrialReport
 from knnlab.stages.plan import Plan, plan_sweep
 from knnlab.stages.records import base_record
-from knnlab.tracking.failures import SECRET_VARIABLES, StoreError
+from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import ending, log_folder, logging_to, resume_run, start_run
 from knnlab.tracking.store import Run, Store
@@ -52,7 +52,6 @@ def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
     loader = ProjectLoader(project)
     master = loader.load_configuration(CONFIG_NAME, list(overrides), RunMode.MULTIRUN)
     master.hydra.mode = RunMode.MULTIRUN
-    _refuse_written_credentials(master)
     plan = plan_sweep(project, loader, _sweep_arguments(master))
     folder = Path(master.hydra.sweep.dir)
     folder.mkdir(parents=True, exist_ok=True)
@@ -64,9 +63,10 @@ def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
     launcher = Plugins.instance().instantiate_launcher(context, job, master)
     with (
         FileLock(project.scratch / f"sweep-{plan.key}.lock"),  # started twice, a sweep runs once
+        ExitStack() as after_the_workers,
         launcher.connected(plan.configs) if isinstance(launcher, RemoteLauncher) else nullcontext(),
-        logging_to(location) as store,
     ):
+        store = after_the_workers.enter_context(logging_to(location))
         parent = _parent(store, project, plan)
         job = replace(job, parent_id=parent.info.run_id)
         with ending(store, parent.info.run_id):
@@ -75,15 +75,6 @@ def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
         with store.writing():
             store.client.set_terminated(job.parent_id, "FAILED" if report.failures else "FINISHED")
     return report
-
-
-def _refuse_written_credentials(master: DictConfig) -> None:
-    passed_on = {*master.hydra.job.env_copy, *master.hydra.job.env_set}
-    for name in passed_on & {"MLFLOW_TRACKING_URI", *SECRET_VARIABLES}:
-        raise UserError(
-            f"Hydra would write {name} into every job's folder. Take it out of hydra.job.env_copy "
-            "and env_set, and set it in the workers' own environment."
-        )
 
 
 def _sweep_arguments(master: DictConfig) -> list[str]:

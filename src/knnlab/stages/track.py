@@ -34,7 +34,7 @@ def track(project: Project) -> None:
 
 
 def _run_of(store: Store, pipeline: Pipeline) -> Run:
-    pipeline.outputs.check(*OUTPUTS["evaluate"], "plots/data")
+    pipeline.outputs.check(*OUTPUTS["evaluate"], "plots/data", "model")
     result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
     same = {"kind": "pipeline", "fingerprint": result.facts.fingerprint}
     run = sole_finished(store, experiment, same)
@@ -54,7 +54,6 @@ def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
     from knnlab.tracking.models import log_model, model_of
 
     if model_of(store, run.info.run_id) is None:
-        pipeline.outputs.check("model")
         log_model(store, run, pipeline.folder / "model")
         print(f"Copied the model of {pipeline.config.experiment} into MLflow.")
     store.client.delete_tag(run.info.run_id, _LEFT_IN)
@@ -71,8 +70,6 @@ def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
             f"The {megabytes:,.0f} MB model stays in {tags[_LEFT_IN]}. To copy such models "
             "into MLflow, raise tracking.max_model_mb."
         )
-    else:
-        pipeline.outputs.check("model")
     base = base_record(pipeline.project, config, "pipeline", tags)
     with new_run(store, result_record(base, config, result, pipeline.outputs.seconds())) as run:
         log_result_files(store, run, config, result)

@@ -9,10 +9,9 @@ from mlflow.utils.rest_utils import http_request
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from knnlab.errors import UserError, hide_secrets
+from knnlab.errors import SECRET_VARIABLES, UserError, hide_secrets
 from knnlab.tracking.location import Location
 
-SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "PGPASSWORD")
 _PROBE_SECONDS = 5
 _AGAIN = "then run the command again; finished work is kept."
 

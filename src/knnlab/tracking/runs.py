@@ -1,11 +1,13 @@
 """Writes runs. A run is FINISHED only once everything of it is in the store."""
 
+import hashlib
 import os
 import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -155,15 +157,13 @@ def logging_to(location: Location) -> Iterator[Store]:
 
 
 def close_abandoned(store: Store, leaving: int | None = None) -> None:
-    """Mark as KILLED the runs whose process on this machine has died, or is `leaving`."""
+    """Mark as KILLED this user's runs whose process on this machine has died, or is `leaving`."""
     with store.writing():
         for run in store.runs({}, status="RUNNING"):
             owner = run.data.tags.get(_OWNER_TAG, "")
-            host, _, pid = owner.rpartition(" ")[0].rpartition(" ")
-            if host != socket.gethostname():
-                continue
-            if int(pid) == leaving or _process(int(pid)) != owner:
-                with _unless_removed():
+            place, _, pid = owner.rpartition(" ")[0].rpartition(" ")
+            if place == _place() and (int(pid) == leaving or _process(int(pid)) != owner):
+                with suppress(MlflowException):  # removed by now, or not ours to change
                     store.client.set_terminated(run.info.run_id, "KILLED")
 
 
@@ -183,5 +183,15 @@ def _process(pid: int) -> str:
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
             # Counted from boot, so that setting the clock changes nothing.
-            return f"{socket.gethostname()} {pid} {process.create_time() - psutil.boot_time():.1f}"
+            return f"{_place()} {pid} {process.create_time() - psutil.boot_time():.1f}"
     return ""
+
+
+@cache
+def _place() -> str:
+    """Name this user's view of the process ids. Containers and laptops may share a host name."""
+    marks = [str(os.getuid())]
+    with suppress(OSError):
+        marks.append(str(Path("/proc/self/ns/pid").readlink()))
+        marks.append(Path("/etc/machine-id").read_text())
+    return f"{socket.gethostname()}/{hashlib.sha256(' '.join(marks).encode()).hexdigest()[:8]}"
