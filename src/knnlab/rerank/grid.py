@@ -82,7 +82,9 @@ class Grid:
             return (phase * PHASE_BINS).astype(np.intp).clip(0, PHASE_BINS - 1)
         column = axis - len(self.periods)
         if column < len(self.edges):
-            return np.searchsorted(self.edges[column], context.attributes[:, [column]])
+            # A common value is itself an edge, and processors differ in a logarithm's last digit.
+            edges = self.edges[column] + np.abs(self.edges[column]) * 1e-14
+            return np.searchsorted(edges, context.attributes[:, [column]])
         offsets = self.offsets(context, centres, codes, column - len(self.edges))
         return (
             ((offsets / OFFSET_REACH + 1) * (OFFSET_BINS / 2))

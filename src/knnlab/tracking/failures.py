@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 from sqlalchemy import NullPool, create_engine
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from knnlab.errors import SECRET_VARIABLES, UserError, hide_secrets
 from knnlab.tracking.location import Location
@@ -53,7 +53,7 @@ def timed_out(error: BaseException) -> bool:
 
 
 def explain(location: Location, error: Exception) -> str:
-    text = str(error) or type(error).__name__
+    text = str(_database_error(error) or error) or type(error).__name__
     reason = _without_secrets(text, location).splitlines()[0][:300].rstrip(".")
     fix = "Mend that" if location.database else "Check the server and MLFLOW_TRACKING_URI"
     if location.is_server:
@@ -71,6 +71,13 @@ def explain(location: Location, error: Exception) -> str:
         elif "failed with exception" in text:
             reason = "it does not answer"
     return f"The MLflow store at {location} failed: {reason}. {fix}, {_AGAIN}"
+
+
+def _database_error(error: BaseException | None) -> BaseException | None:
+    """The driver's own error, which SQLAlchemy may bury under advice for programmers."""
+    if isinstance(error, DBAPIError):
+        return error.orig
+    return error and _database_error(error.__cause__)
 
 
 def _status(error: Exception) -> int | None:
