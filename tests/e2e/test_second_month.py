@@ -19,8 +19,7 @@ def test_append_repro_compare_promote(workspace, tmp_path):
         path = workspace.root / "data/stages/dating/result/predictions.parquet"
         return set(pd.read_parquet(path)["row"])
 
-    for stage in ("configure", "prepare", "featurize", "split", "train", "evaluate"):
-        workspace.knnlab("stage", stage, "dating")
+    workspace.build("dating")
     workspace.knnlab("stage", "track")
     assert "first champion" in workspace.knnlab("promote", "dating")
     (first,), tested = workspace.runs(kind="pipeline"), test_rows()

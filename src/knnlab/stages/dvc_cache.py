@@ -8,6 +8,8 @@ from knnlab.config.experiments import read_mapping
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 
+_ENTRIES = "files/md5"
+
 
 def cache_folder(project: Project) -> Path:
     """It may be shared with other projects, and lie anywhere."""
@@ -19,8 +21,7 @@ def cache_folder(project: Project) -> Path:
 
 def drop_corrupt_entries(project: Project, names: Iterable[str]) -> None:
     """Delete those of the named entries whose content is not what the name says."""
-    entries = cache_folder(project) / "files/md5"
-    for entry in (entries / name[:2] / name[2:] for name in names):
+    for entry in _entries(project, names):
         if entry.is_file() and md5(entry) != _name(entry):
             entry.unlink()
 
@@ -37,7 +38,7 @@ def folder_listings(project: Project, experiment: str) -> list[str]:
 def corrupt_sources(project: Project, files: list[Path]) -> list[Path]:
     """The damaged entries that these files are copies of."""
     sizes, contents = {file.stat().st_size for file in files}, set(map(md5, files))
-    entries = (cache_folder(project) / "files/md5").glob("??/" + "?" * 30)
+    entries = (cache_folder(project) / _ENTRIES).glob("??/" + "?" * 30)
     alike = (entry for entry in entries if entry.stat().st_size in sizes)
     return [entry for entry in alike if md5(entry) in contents - {_name(entry)}]
 
@@ -46,8 +47,8 @@ def check_tracked_data(project: Project, data: Path) -> None:
     """Refuse a `dvc add`ed file that is a damaged entry's copy. An edited one passes."""
     if not any(Path(f"{place}.dvc").is_file() for place in (data, *data.parents)):
         return
-    name = md5(data)
-    if (cache_folder(project) / "files/md5" / name[:2] / name[2:]).exists():
+    (intact,) = _entries(project, [md5(data)])
+    if intact.exists():
         return
     for entry in corrupt_sources(project, [data]):
         raise UserError(
@@ -60,6 +61,11 @@ def check_tracked_data(project: Project, data: Path) -> None:
 def md5(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
+def _entries(project: Project, names: Iterable[str]) -> list[Path]:
+    folder = cache_folder(project) / _ENTRIES
+    return [folder / name[:2] / name[2:] for name in names]
 
 
 def _name(entry: Path) -> str:
