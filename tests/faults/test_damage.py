@@ -161,7 +161,10 @@ def test_data_from_a_damaged_cache_entry_is_refused_and_edited_data_is_not(works
     unignored = workspace.shell("git", "ls-files", "--others", "--exclude-standard", "data")
     assert unignored == f"{added}.dvc\n"
     (entry,) = workspace.root.glob(f".dvc/cache/files/md5/*/{md5(data)[2:]}")
-    edited = data.read_bytes().replace(b"5.1", b"5.2", 1)
+    workspace.shell("dvc", "remote", "add", "--default", "team", workspace.root.parent / "remote")
+    workspace.shell("dvc", "push")
+    original = data.read_bytes()
+    edited = original.replace(b"5.1", b"5.2", 1)
     data.write_bytes(edited)
     workspace.knnlab("stage", "configure", "iris")
     workspace.knnlab("stage", "prepare", "iris")
@@ -172,6 +175,12 @@ def test_data_from_a_damaged_cache_entry_is_refused_and_edited_data_is_not(works
     for command in (["stage", "prepare", "iris"], ["run"]):
         assert f"damaged entry of DVC's cache, {entry}" in workspace.knnlab(*command, ok=False)
     assert data.read_bytes() == entry.read_bytes() == edited
+
+    assert "Delete both the file and that entry" in workspace.knnlab("run", ok=False)
+    data.unlink()
+    entry.unlink()
+    workspace.shell("dvc", "pull", added)
+    assert data.read_bytes() == original
 
 
 def test_dvc_gets_past_its_records_cut_short_anywhere(workspace, monkeypatch):

@@ -53,8 +53,8 @@ def check_tracked_data(project: Project, data: Path) -> None:
     for entry in corrupt_sources(project, [data]):
         raise UserError(
             f"{data} is not the file that DVC recorded: it came from a damaged entry of DVC's "
-            f"cache, {entry}. Delete that entry. Then put the original file back, or run "
-            "`dvc pull --force`."
+            f"cache, {entry}. Delete both the file and that entry. Then put the original back, or "
+            "run `dvc pull`."
         )
 
 
