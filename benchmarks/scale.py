@@ -18,7 +18,7 @@ from recipe import hardware, print_table
 from workspace import Cost, measure, project
 
 from knnlab.config.project import Project
-from knnlab.stages.outputs import Outputs
+from knnlab.runner.outputs import Outputs
 
 FULL, TENTH = 29_118_021, 2_911_802
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")

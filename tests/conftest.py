@@ -211,7 +211,7 @@ def make_trial(shared_workspace, tmp_path):
     from knnlab.config.compose import ProjectLoader
     from knnlab.config.overrides import quote
     from knnlab.config.project import Project
-    from knnlab.stages.trial import Trial
+    from knnlab.runner.trial import Trial
 
     project = Project(shared_workspace.root)
     loader = ProjectLoader(project)

@@ -11,7 +11,7 @@ import skops.io
 
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
-from knnlab.stages.trial import Trial
+from knnlab.runner.trial import Trial
 
 CHECKINS = "data/samples/checkins-simulated.csv"
 DATING = "data/samples/dating-simulated.txt"
@@ -141,7 +141,7 @@ def test_chunks_change_nothing_and_the_window_drops_no_row(project, predict, mon
     whole, remarks = predict(*arguments), predict.remarks
     assert list(whole["row_id"].astype(int)) == list(pd.read_csv(project.root / CHECKINS)["row_id"])
     assert "training file itself" in remarks
-    monkeypatch.setattr("knnlab.data.delimited.BLOCK_CHARACTERS", 50_000)
+    monkeypatch.setattr("knnlab.data.read.delimited.BLOCK_CHARACTERS", 50_000)
     assert predict(*arguments).equals(whole)
     assert predict.remarks == remarks
 
@@ -199,8 +199,8 @@ def test_batch_mode_is_off_unless_asked_for_and_ignores_chunks(
     assert list(few["top_1"]) == list(alone["top_1"][:50])
     batch = predict(model, tmp_path / "all.csv", "--top", 2, "model.batch_rounds=2")
     assert (batch["top_1"] != alone["top_1"]).any()
-    monkeypatch.setattr("knnlab.data.delimited.BLOCK_CHARACTERS", 10_000)
-    monkeypatch.setattr("knnlab.stages.predict_job.MOST_CELLS", 1_000)
+    monkeypatch.setattr("knnlab.data.read.delimited.BLOCK_CHARACTERS", 10_000)
+    monkeypatch.setattr("knnlab.commands.predict.job.MOST_CELLS", 1_000)
     assert predict(model, tmp_path / "all.csv", "--top", 2, "model.batch_rounds=2").equals(batch)
     explained = predict(model, tmp_path / "few.csv", "--explain")
     assert list(explained["top_1"][::44]) == list(few["top_1"])
@@ -226,7 +226,7 @@ def test_format_overrides_describe_the_new_file(project, predict, tmp_path):
 
 
 def test_a_bad_cell_late_in_the_file_leaves_no_output(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("knnlab.data.delimited.BLOCK_CHARACTERS", 10_000)
+    monkeypatch.setattr("knnlab.data.read.delimited.BLOCK_CHARACTERS", 10_000)
     rows = write(tmp_path, "size,colour\n" + "1,red\n" * 5000 + "huge,red\n")
     (out := tmp_path / "out.csv").write_text("earlier")
     assert "line 5002" in project.knnlab("predict", "shop", rows, "-o", out, ok=False)

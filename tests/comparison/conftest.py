@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from knnlab.comparison.boards import sort_into_boards
+from knnlab.comparison.leaderboards import sort_into_boards
 from knnlab.tracking.logged import LoggedRun
 
 

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from knnlab.data import delimited
 from knnlab.data.format import FileFormat
+from knnlab.data.read import delimited
 from knnlab.data.table import iter_table, parse_frame, read_table
 from knnlab.errors import UserError
 

@@ -278,7 +278,7 @@ def team_workspace(make_workspace, server, monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """The k of each trial that this process computes."""
-    from knnlab.stages.trial import Trial
+    from knnlab.runner.trial import Trial
 
     ks, compute = [], Trial._outcome
     monkeypatch.setattr(Trial, "_outcome", lambda t: ks.append(t.config.model.k) or compute(t))

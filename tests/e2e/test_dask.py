@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 import knnlab
+from knnlab.commands import cluster
 from knnlab.errors import UserError
-from knnlab.stages import cluster
 
 GRID = ("model.k=1,3,5", "scaler=minmax,standard")
 STEP = "def extra(rows):\n    return rows.iloc[:, :1].add_prefix('extra_') {}\n"

@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
+from knnlab.commands import cluster
 from knnlab.errors import UserError
-from knnlab.stages import cluster
-from knnlab.stages.trial import Trial
+from knnlab.runner.trial import Trial
 
 SWEEP = ("run", "-m", "model.k=1,3,5,7")
 DATA = "data/samples/dating-simulated.txt"

@@ -166,7 +166,7 @@ def test_promote_and_predict_work_through_a_tracking_server(team_workspace, serv
 def test_dask_gives_the_local_answers_in_order(shop, dask_address, monkeypatch):
     from distributed import Client, get_task_stream
 
-    monkeypatch.setattr("knnlab.stages.spread.TASK_CELLS", 35)
+    monkeypatch.setattr("knnlab.commands.predict.distributed.TASK_CELLS", 35)
     with Client(dask_address, set_as_default=False) as client, get_task_stream(client) as tasks:
         spread = predicted(shop, "shop.csv", "--dask", dask_address, model="shop")
     assert spread.equals(predicted(shop, "shop.csv", model="shop"))

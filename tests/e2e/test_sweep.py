@@ -4,7 +4,7 @@ import subprocess
 import pandas as pd
 import pytest
 
-from knnlab.stages import trial
+from knnlab.runner import trial
 
 
 def trial_metrics(folder, count):

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knnlab.errors import UserError
-from knnlab.evaluation.drawing import draw
-from knnlab.evaluation.units import find_units
+from knnlab.evaluation.groups import find_units
+from knnlab.evaluation.sampling import draw
 
 
 def events(rows, seed=0):

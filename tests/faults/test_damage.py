@@ -14,10 +14,10 @@ from dvc.repo import Repo
 from filelock import FileLock
 
 from knnlab.config.project import Project
-from knnlab.stages import cache
-from knnlab.stages.dvc_cache import md5
-from knnlab.stages.outputs import OUTPUTS, Outputs
-from knnlab.stages.pipeline import READS, Pipeline
+from knnlab.runner import cache
+from knnlab.runner.dvc_cache import md5
+from knnlab.runner.outputs import OUTPUTS, Outputs
+from knnlab.runner.pipeline import READS, Pipeline
 
 REPOSITORY = Path(__file__).parents[2]
 DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}

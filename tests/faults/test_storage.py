@@ -9,7 +9,7 @@ from contextlib import suppress
 import pandas as pd
 import pytest
 
-from knnlab.stages import cache
+from knnlab.runner import cache
 
 SWEEP = ["run", "-m", "model.k=3,4", "hydra.sweep.dir=multirun"]
 

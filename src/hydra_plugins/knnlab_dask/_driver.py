@@ -18,10 +18,10 @@ from omegaconf import DictConfig
 
 from hydra_plugins.knnlab_dask._needs import Needs
 from hydra_plugins.knnlab_dask._tasks import check_worker, run_trials
+from knnlab.commands.cluster import connect, live_workers
+from knnlab.commands.run.job import SweepJob
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
-from knnlab.stages.cluster import connect, live_workers
-from knnlab.stages.job import SweepJob
 from knnlab.tracking.store import open_store
 
 if TYPE_CHECKING:

@@ -15,9 +15,9 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
 from hydra_plugins.knnlab_dask._needs import Needs
+from knnlab.commands.run.job import SweepJob, SweepStopped
 from knnlab.config.project import Project
 from knnlab.errors import UserError
-from knnlab.stages.job import SweepJob, SweepStopped
 
 
 @dataclass(frozen=True)

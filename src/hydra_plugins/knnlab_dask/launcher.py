@@ -12,8 +12,8 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 if TYPE_CHECKING:
+    from knnlab.commands.run.job import SweepJob
     from knnlab.config.schema import Config
-    from knnlab.stages.job import SweepJob
 
 
 @dataclass

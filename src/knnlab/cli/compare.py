@@ -12,7 +12,7 @@ from knnlab.config.schema import Config, Objective
 from knnlab.errors import UserError
 
 if TYPE_CHECKING:
-    from knnlab.stages.leaderboard import Results
+    from knnlab.commands.compare.leaderboard import Results
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,9 +37,9 @@ def run(arguments: Namespace) -> None:
     objective, experiment = arguments.objective or config.objective, config.experiment
     path = None if arguments.all else _data_path(project, config, arguments.data)
 
+    from knnlab.commands.compare.leaderboard import compare, results_of_experiment
     from knnlab.comparison.as_json import as_json
     from knnlab.comparison.terminal import print_boards
-    from knnlab.stages.leaderboard import compare, results_of_experiment
     from knnlab.tracking.location import Location
     from knnlab.tracking.store import open_store
 
@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> None:
         results, elsewhere = _on_file(project, results, path) if path else (results, "")
         compared = compare(store, results, objective)
         if arguments.html:
-            from knnlab.stages.report import Report
+            from knnlab.commands.compare.report import Report
 
             page = Report(project, store, objective, path).html(experiment, compared)
             arguments.html.parent.mkdir(parents=True, exist_ok=True)

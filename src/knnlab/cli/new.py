@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from knnlab.scaffold.plan import Plan
-    from knnlab.scaffold.section import Choice
+    from knnlab.commands.new.plan import Plan
+    from knnlab.commands.new.section import Choice
 
 MOST_NUMBER_LINES = 100
 _SHOWN = ("data.time", "data.group", "split.name", "objective", "scaler.name")
@@ -34,16 +34,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from knnlab.scaffold.dependency import dependency_url
-    from knnlab.scaffold.files import project_files, stored_path
-    from knnlab.scaffold.repository import check_room, create
+    from knnlab.commands.new.dependency import dependency_url
+    from knnlab.commands.new.files import project_files, stored_path
+    from knnlab.commands.new.repository import check_room, create
 
     root, data = arguments.folder.expanduser().resolve(), arguments.data.expanduser()
     data_path, url = stored_path(data), dependency_url(arguments.knnlab)
     files = project_files(root.name, data_path, arguments.target, f"knnlab @ {url}")
     check_room(root, files, data, data_path)  # before the slow imports and the reading
 
-    from knnlab.scaffold.plan import make_plan
+    from knnlab.commands.new.plan import make_plan
 
     plan = make_plan(data, arguments.target, arguments.overrides)
     notes = create(root, files | plan.section.files(), data, data_path)

@@ -37,9 +37,9 @@ def run(arguments: Namespace) -> None:
     files = [Path(word) for word in words if word not in overrides]
     _check(arguments, files)
 
+    from knnlab.commands.predict.job import Request, predict
     from knnlab.config.overrides import from_shell
     from knnlab.config.usage import Usage
-    from knnlab.stages.predict_job import Request, predict
 
     project = Project.around(Path.cwd())
     request = Request(

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     project = Project.find()
 
-    from knnlab.stages.promote import promote
+    from knnlab.commands.promote.champion import promote
     from knnlab.tracking.location import Location
     from knnlab.tracking.registry import serve_command
     from knnlab.tracking.store import open_store

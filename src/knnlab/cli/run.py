@@ -7,7 +7,7 @@ from knnlab.config.project import Project
 from knnlab.errors import UserError
 
 if TYPE_CHECKING:
-    from knnlab.stages.sweep import SweepReport
+    from knnlab.commands.run.sweep import SweepReport
 
 _LINES_PER_TABLE = 10
 _MOST_LINKED = 200  # MLflow's comparison page fetches its runs one by one
@@ -49,7 +49,7 @@ def _single(project: Project, overrides: list[str]) -> None:
     loader = ProjectLoader(project)
     data_file(project, loader.config(overrides))  # mistakes show before the slow imports
 
-    from knnlab.stages.job import SingleJob
+    from knnlab.commands.run.job import SingleJob
 
     job = Hydra("knnlab", loader).run(CONFIG_NAME, SingleJob(project), overrides)
     if error := job.return_value:
@@ -57,7 +57,7 @@ def _single(project: Project, overrides: list[str]) -> None:
 
 
 def _sweep(project: Project, overrides: list[str]) -> None:
-    from knnlab.stages.sweep import run_sweep
+    from knnlab.commands.run.sweep import run_sweep
 
     report = run_sweep(project, overrides)
     if len(report.failures) < len(report.trials):
@@ -70,8 +70,8 @@ def _sweep(project: Project, overrides: list[str]) -> None:
 
 def _summarise(project: Project, report: "SweepReport") -> None:
     """Print the sweep's leaderboards, then its link."""
+    from knnlab.commands.compare.leaderboard import compare_sweep
     from knnlab.comparison.terminal import print_boards
-    from knnlab.stages.leaderboard import compare_sweep
     from knnlab.tracking.location import Location, comparison_link
     from knnlab.tracking.store import open_store
 

@@ -11,8 +11,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from knnlab.config.experiments import pipeline_sections
-    from knnlab.stages.describe import score_report
-    from knnlab.stages.pipeline import Pipeline
+    from knnlab.report.describe import score_report
+    from knnlab.runner.pipeline import Pipeline
 
     project = Project.find()
     for experiment in pipeline_sections(project):

@@ -21,13 +21,13 @@ def run(arguments: Namespace) -> None:
     project = Project.find()
     _use_code_of(project)
     if arguments.stage == "track":
-        from knnlab.stages.track import track
+        from knnlab.commands.track import track
 
         track(project)
         return
     if arguments.experiment is None:
         raise UserError(f"Name an experiment: knnlab stage {arguments.stage} NAME.")
-    from knnlab.stages.pipeline import Pipeline, configure
+    from knnlab.runner.pipeline import Pipeline, configure
 
     if arguments.stage == "configure":
         configure(project, arguments.experiment)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from knnlab.config.project import Project
 
 if TYPE_CHECKING:
-    from knnlab.stages.tune import Tuning
+    from knnlab.commands.tune.search import Tuning
 
 _ALWAYS_SAVED = ("scaler", "model.k", "model.weights", "model.metric")
 _SHOWN = 5
@@ -30,10 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from knnlab.commands.tune.log import log_tuning, write_curves
+    from knnlab.commands.tune.search import tune
     from knnlab.config.overrides import from_shell
     from knnlab.config.saving import save_config
-    from knnlab.stages.tune import tune
-    from knnlab.stages.tune_log import log_tuning, write_curves
 
     project = Project.find()
     overrides = from_shell(arguments.overrides, project)
@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
-    from knnlab.stages.describe import data_name
+    from knnlab.report.describe import data_name
 
     winner, split, table = tuning.winner, tuning.trial.split, tuning.table
     kind = "forward-in-time" if split.forward else "stratified"

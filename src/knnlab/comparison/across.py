@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from knnlab.comparison.boards import Board, DataBoards, Score, grouped
+from knnlab.comparison.leaderboards import Board, DataBoards, Score, grouped
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
 from knnlab.config.schema import Objective
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.boards import Board, DataBoards, Line
+from knnlab.comparison.leaderboards import Board, DataBoards, Line
 from knnlab.config.schema import Objective
 from knnlab.evaluation.uncertainty import LEVEL
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from knnlab.comparison.boards import Board
+from knnlab.comparison.leaderboards import Board
 from knnlab.comparison.settings import describe
 from knnlab.config.schema import Objective
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.boards import Board, DataBoards, Line, Score, grouped
+from knnlab.comparison.leaderboards import Board, DataBoards, Line, Score, grouped
 from knnlab.comparison.settings import Settings
 from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import RISK

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from knnlab.comparison.boards import DataBoards
+from knnlab.comparison.leaderboards import DataBoards
 from knnlab.comparison.settings import describe, short_name
 from knnlab.comparison.tables import Table, across_table, board_table, legend
 from knnlab.config.schema import Objective

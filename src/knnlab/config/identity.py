@@ -21,9 +21,9 @@ _LIBRARIES = {
     "train": ("numba", "scikit-learn", "scipy"),
 }
 # Runners import every stage, so their imports are not followed; _HELPERS lists the rest of them.
-_RUNNERS = ("stages/pipeline.py", "stages/trial.py", "stages/describe.py")
+_RUNNERS = ("runner/pipeline.py", "runner/trial.py", "report/describe.py")
 _HELPERS = {
-    "train": ("stages/searches.py", "model/examples.py"),
+    "train": ("runner/searches.py", "model/examples.py"),
 }
 
 

@@ -5,7 +5,7 @@ from itertools import islice
 import pandas as pd
 import pyarrow as pa
 
-from knnlab.data.numbers import FRACTION, is_number
+from knnlab.data.parse.numbers import FRACTION, is_number
 from knnlab.errors import UserError
 
 FEW_CLASSES = 20

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from knnlab.data.raw import as_text
+from knnlab.data.read.raw import as_text
 from knnlab.errors import UserError
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".tsv", ".json", ".gz", ".zip")

@@ -10,13 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.convert import Converter
-from knnlab.data.delimited import open_delimited
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.data.header import Wanted, locate_columns
 from knnlab.data.limits import MAX_CATEGORIES
-from knnlab.data.raw import Chunk, RawTable, as_text, spell
-from knnlab.data.source import ZIP_START, Source
+from knnlab.data.parse.convert import Converter
+from knnlab.data.read.delimited import open_delimited
+from knnlab.data.read.header import Wanted, locate_columns
+from knnlab.data.read.raw import Chunk, RawTable, as_text, spell
+from knnlab.data.read.source import ZIP_START, Source
 from knnlab.data.window import Window
 from knnlab.errors import UserError
 
@@ -80,11 +80,11 @@ def open_table(
     with source.open() as (stream, _):
         start = stream.read(6)
     if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():
-        from knnlab.data.parquet import open_parquet
+        from knnlab.data.read.parquet import open_parquet
 
         return open_parquet(source)
     if start.startswith(ZIP_START):
-        from knnlab.data.workbook import open_workbook
+        from knnlab.data.read.workbook import open_workbook
 
         return open_workbook(source, wanted, file_format)
     if start.startswith(b"\xd0\xcf\x11\xe0"):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from knnlab.data.format import ColumnKind
-from knnlab.data.header import name_key
+from knnlab.data.read.header import name_key
 from knnlab.errors import UserError, suggest
 
 

@@ -13,8 +13,8 @@ import pandas as pd
 
 from knnlab.config.schema import SplitConfig
 from knnlab.errors import UserError
-from knnlab.evaluation.drawing import draw
 from knnlab.evaluation.leaks import refuse_sorted_labels
+from knnlab.evaluation.sampling import draw
 from knnlab.features.dataset import Dataset
 
 MOST_VALIDATION_ROWS = 100_000

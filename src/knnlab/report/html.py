@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from knnlab.comparison.boards import Board, DataBoards
+from knnlab.comparison.leaderboards import Board, DataBoards
 from knnlab.comparison.settings import short_name
 from knnlab.comparison.tables import Table
 

@@ -12,9 +12,9 @@ from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import Ranking
 from knnlab.rerank import storage
+from knnlab.rerank.batch_prior import PASSES_PER_ROUND, Crowd, Scored, revise
 from knnlab.rerank.candidates import propose
 from knnlab.rerank.context import Context
-from knnlab.rerank.crowd import PASSES_PER_ROUND, Crowd, Scored, revise
 from knnlab.rerank.cuts import Sample
 from knnlab.rerank.description import describe
 from knnlab.rerank.profiles import Profiles

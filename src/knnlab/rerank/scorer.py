@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from knnlab.rerank.crowd import WINDOWS, Crowd, Scored, fit_trust
+from knnlab.rerank.batch_prior import WINDOWS, Crowd, Scored, fit_trust
 from knnlab.rerank.cuts import Rehearsal
 from knnlab.rerank.description import FIT, POPULARITY, RECENT_RATE, STALENESS, Description
 from knnlab.rerank.network import ABSENT, Network

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from knnlab.neighbors.classifier import KNNClassifier
+from knnlab.rerank.batch_prior import WINDOWS
 from knnlab.rerank.candidates import VOTE_FEATURES, Candidates
 from knnlab.rerank.context import Context
-from knnlab.rerank.crowd import WINDOWS
 from knnlab.rerank.description import FIT, POPULARITY, describe
 from knnlab.rerank.grid import ATTRIBUTE_BINS, TIME_BINS, Grid
 from knnlab.rerank.network import Network

@@ -9,7 +9,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.data.columnar import as_columns, as_frame, read_columns, read_metadata, write_columns
 from knnlab.errors import UserError, suggest
-from knnlab.evaluation.units import find_units
+from knnlab.evaluation.groups import find_units
 from knnlab.features.custom import check_row_by_row
 from knnlab.features.dataset import Dataset, Features, Source, Table
 from knnlab.features.derive import derive

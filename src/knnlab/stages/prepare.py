@@ -9,9 +9,9 @@ import pandas as pd
 from knnlab.config.schema import DataConfig
 from knnlab.data.columnar import as_columns, as_frame, read_columns, read_metadata, write_columns
 from knnlab.data.format import ColumnKind
-from knnlab.data.header import name_key
+from knnlab.data.infer.profile import TableProfile, profile_table
 from knnlab.data.labels import check_labels
-from knnlab.data.profile import TableProfile, profile_table
+from knnlab.data.read.header import name_key
 from knnlab.data.table import read_table
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.leaks import refuse_renamed_label

@@ -1,0 +1,1 @@
+"""`knnlab compare`: leaderboards and their report."""

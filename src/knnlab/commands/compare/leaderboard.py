@@ -1,0 +1,102 @@
+"""Picks the runs to compare from the store, ranks them and judges their gaps."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import cast
+from zipfile import BadZipFile
+
+from knnlab.comparison.leaderboards import (
+    Board,
+    DataBoards,
+    Line,
+    grouped,
+    is_result,
+    sort_into_boards,
+)
+from knnlab.config.schema import Objective
+from knnlab.evaluation.paired import UNKNOWN, PairedTest, Validation, Verdict
+from knnlab.evaluation.result import VALIDATION_FILE
+from knnlab.progress import progress
+from knnlab.tracking.location import SIMULATED
+from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.reading import finished_runs, read_artifact
+from knnlab.tracking.store import Store
+
+
+@dataclass(frozen=True)
+class Results:
+    """Finished runs that have scores, newest first."""
+
+    runs: Sequence[LoggedRun]
+    experiment_names: dict[str, str]  # MLflow's, by id
+
+    def is_simulated(self, run: LoggedRun) -> bool:
+        return self.experiment_names[run.experiment_id] != run.tags["experiment"]
+
+    def where(self, wanted: Callable[[LoggedRun], bool]) -> "Results":
+        return replace(self, runs=[run for run in self.runs if wanted(run)])
+
+    def data_files(self) -> list[str]:
+        """Describe each file that there are runs on."""
+        return [
+            f"{runs[0].tags['data.file']} ({'simulated, ' * self.is_simulated(runs[0])}"
+            f"sha256 {sha256[:8]}, {len(runs):,} run{'s' * (len(runs) > 1)})"
+            for sha256, runs in grouped(self.runs, lambda run: run.tags["data.sha256"]).items()
+        ]
+
+
+def results_of_experiment(store: Store, experiment: str) -> Results:
+    names = _names(store)
+    ids = [id_ for id_, name in names.items() if name in (experiment, experiment + SIMULATED)]
+    runs = [run for run in finished_runs(store, ids) if run.tags.get("experiment") == experiment]
+    return Results(runs, names).where(is_result)
+
+
+def compare_sweep(store: Store, parent_id: str) -> dict[Objective, list[DataBoards]]:
+    """The boards of a sweep's own trials, each under the objective that it ran with."""
+    names = _names(store)
+    trials = filter(is_result, finished_runs(store, list(names), parent_id))
+    by_objective = grouped(trials, lambda run: cast(Objective, run.params["objective"]))
+    return {
+        objective: compare(store, Results(runs, names), objective)
+        for objective, runs in by_objective.items()
+    }
+
+
+def _names(store: Store) -> dict[str, str]:
+    return {experiment.experiment_id: experiment.name for experiment in store.experiments()}
+
+
+def compare(store: Store, results: Results, objective: Objective) -> list[DataBoards]:
+    compared = sort_into_boards(results.runs, objective, results.is_simulated)
+    lines = sum(len(board.lines) for data in compared for board in data.boards)
+    with progress("Comparing", lines) as advance:
+        return [
+            replace(data, boards=[_judged(store, b, objective, advance) for b in data.boards])
+            for data in compared
+        ]
+
+
+def _judged(
+    store: Store, board: Board, objective: Objective, advance: Callable[[float], object]
+) -> Board:
+    def answers() -> Iterator[list[Validation] | None]:
+        for line in board.lines:
+            yield _answers(store, line)
+            advance(1)
+
+    each = answers()
+    if best := next(each):
+        rest = PairedTest(best, objective).verdicts(each)
+    else:
+        rest = [UNKNOWN] * (len(board.lines) - 1)
+    pairs = zip(board.lines, [Verdict("best"), *rest], strict=True)
+    return replace(board, lines=[replace(line, verdict=verdict) for line, verdict in pairs])
+
+
+def _answers(store: Store, line: Line) -> list[Validation] | None:
+    files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in line.runs]
+    with suppress(BadZipFile, EOFError, ValueError):  # a file is missing or damaged
+        return [Validation.from_bytes(content) for content in files]
+    return None

@@ -1,0 +1,133 @@
+"""Gathers what the HTML report shows: tables, commands and plots."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from knnlab.commands.records import CONFIG_FILE
+from knnlab.comparison.curves import k_curves
+from knnlab.comparison.leaderboards import Board, DataBoards
+from knnlab.comparison.settings import describe
+from knnlab.comparison.tables import across_table, board_table, legend
+from knnlab.config.commands import Commands
+from knnlab.config.identity import data_hash
+from knnlab.config.project import Project
+from knnlab.config.schema import Objective
+from knnlab.config.validate import validate
+from knnlab.errors import UserError
+from knnlab.evaluation.result import FACTS_FILE, PER_CLASS_FILE, Facts
+from knnlab.report.confusion_table import MOST_CLASSES
+from knnlab.report.curves import plot_k_curves
+from knnlab.report.html import BoardPart, DataPart, Picture, render
+from knnlab.runner.trial import Trial
+from knnlab.stages.evaluate import plot_result
+from knnlab.stages.featurize import plot_data
+from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.reading import read_artifact
+from knnlab.tracking.store import Store
+
+MOST_ILLUSTRATED_BOARDS = 8  # for each set of rows; those with the most lines
+_CAPTIONS = {
+    "curves.png": "Validation score against k",
+    "confusion.png": "The best run's confusion matrix on the test rows",
+    "weights.png": "The best run's learned feature weights",
+    "pairs.png": "The features, pair by pair",
+    "map.png": "The rows on a map",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    project: Project
+    store: Store
+    objective: Objective
+    data_path: str | None  # where the compared data is now, if the user's choice tells
+
+    def html(self, experiment: str, compared: Sequence[DataBoards]) -> str:
+        parts = [self._data_part(data) for data in compared]
+        return render(experiment, self.objective, parts, legend(compared))
+
+    def _data_part(self, data: DataBoards) -> DataPart:
+        largest = sorted(data.boards, key=lambda board: -len(board.lines))[:MOST_ILLUSTRATED_BOARDS]
+        boards = [self._board_part(data, b, any(b is c for c in largest)) for b in data.boards]
+        try:
+            pictures, why_none = self._data_pictures(data), ""
+        except UserError as error:
+            pictures, why_none = [], str(error)
+        return DataPart(data, boards, across_table(data, self.objective, None), pictures, why_none)
+
+    def _board_part(self, data: DataBoards, board: Board, illustrated: bool) -> BoardPart:
+        table = board_table(data, board, self.objective, None)
+        commands = [[self._command(run) for run in line.runs] for line in board.lines]
+        if not illustrated:
+            return BoardPart(table, board, commands, [], [])
+        best = board.lines[0]
+        with TemporaryDirectory() as scratch:
+            if (curves := k_curves(board, self.objective)) is not None:
+                path, score = Path(scratch, "curves.png"), f"validation {self.objective}"
+                plot_k_curves(curves, path, title=table.title, score_name=score)
+            if facts := read_artifact(self.store, best.runs[0], FACTS_FILE):
+                seed = best.runs[0].params["split.seed"]
+                title = f"{describe(best.settings, table.keys)}, seed {seed}"
+                plot_result(Facts.model_validate_json(facts), title, Path(scratch))
+            pictures = _pictures(Path(scratch))
+        return BoardPart(table, board, commands, pictures, self._largest_classes(best.runs[0]))
+
+    def _largest_classes(self, run: LoggedRun) -> list[dict[Any, Any]]:
+        content = read_artifact(self.store, run, PER_CLASS_FILE)
+        if content is None:
+            return []
+        classes = pd.DataFrame(**json.loads(content)).nlargest(MOST_CLASSES, "rows")
+        return classes.astype({"precision": float, "recall": float}).to_dict("records")
+
+    def _data_pictures(self, data: DataBoards) -> list[Picture]:
+        """Those that the pipeline logged, or else new ones from the file."""
+        runs = [run for board in data.boards for line in board.lines for run in line.runs]
+        for run in (run for run in runs if run.tags["kind"] == "pipeline"):
+            logged = [
+                Picture(_CAPTIONS[name], png)
+                for name in ("pairs.png", "map.png")
+                if (png := read_artifact(self.store, run, f"plots/{name}"))
+            ]
+            if logged:
+                return logged
+        config = validate(self._config(runs[0]))
+        if data_hash(self.project, config) != data.sha256:
+            raise UserError(f"{config.data.path} has changed since these runs.")
+        trial = Trial(self.project, config)
+        with TemporaryDirectory() as scratch:
+            plot_data(trial.table, trial.data, config, str(data), Path(scratch))
+            return _pictures(Path(scratch))
+
+    def _command(self, run: LoggedRun) -> str:
+        try:
+            return self._commands.command(self._config(run))
+        except UserError as error:
+            return f"# This project can no longer make the run. {' '.join(str(error).split())}"
+
+    @cached_property
+    def _commands(self) -> Commands:
+        return Commands(self.project)
+
+    def _config(self, run: LoggedRun) -> dict[str, Any]:
+        content = read_artifact(self.store, run, CONFIG_FILE)
+        if content is None:
+            raise UserError(f"The run's {CONFIG_FILE} is missing from the store.")
+        config = yaml.load(content, yaml.CSafeLoader)
+        config["data"]["path"] = self.data_path or config["data"]["path"]
+        return config
+
+
+def _pictures(folder: Path) -> list[Picture]:
+    return [
+        Picture(caption, (folder / name).read_bytes())
+        for name, caption in _CAPTIONS.items()
+        if (folder / name).exists()
+    ]

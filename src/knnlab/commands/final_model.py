@@ -1,0 +1,128 @@
+"""Finds or builds the model that a name stands for."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from knnlab.config.compose import compose
+from knnlab.config.experiments import Experiments
+from knnlab.config.overrides import quote
+from knnlab.config.project import Project
+from knnlab.config.usage import Usage
+from knnlab.errors import UserError, suggest
+from knnlab.model.card import load_card
+from knnlab.progress import remark
+from knnlab.runner.outputs import OUTPUTS, Outputs
+from knnlab.tracking.location import SIMULATED
+
+if TYPE_CHECKING:
+    from knnlab.runner.trial import Trial
+    from knnlab.tracking.registry import Champion
+
+
+@dataclass(frozen=True)
+class Found:
+    folder: Path
+    title: str
+    data_file: str | None  # the name of the file that it was fitted on, where that is known
+
+
+def find_model(name: str, usage: Usage, project: Project | None, scratch: Path) -> Found:
+    """A model that has to be built or downloaded goes into `scratch`."""
+    experiments = Experiments(project).names if project else []
+    is_champion = name == "champion"
+    if usage.experiment and not is_champion:
+        raise UserError("experiment= only picks among champions. Give its name as MODEL instead.")
+    if project and name in experiments and not is_champion:
+        return _of_experiment(name, usage, project, scratch)
+    is_stored = is_champion or name.startswith(("runs:", "models:"))
+    if not is_stored and not Path(name).is_dir():
+        hint = suggest(name, experiments) if project else "Experiments are found inside a project."
+        raise UserError(
+            f"{name!r} is no experiment, model folder or MLflow model URI, nor champion. {hint}"
+        )
+    if usage.training:
+        raise UserError(
+            f"{usage.training[0]} cannot change a model that is already built. Name an experiment "
+            f"in place of {name}, or leave the override out."
+        )
+    if is_stored:
+        return _from_store(name, usage, project or Project.find(), scratch)
+    _refuse_damaged_output(folder := Path(name).resolve())
+    return Found(folder, name, None)
+
+
+def _refuse_damaged_output(folder: Path) -> None:
+    if (owner := Project.around(folder)) and folder.name in OUTPUTS["train"]:
+        outputs = Outputs(owner, folder.parent.name)
+        if outputs.path(folder.name) == folder and outputs.is_damaged(folder.name):
+            raise UserError(f"The model in {folder} is damaged. Run `dvc repro`.")
+
+
+def final_model(trial: "Trial", scratch: Path) -> Path:
+    """The pipeline's refitted model if it is whole and has this data, config and code."""
+    built = Outputs(trial.project, trial.config.experiment)
+    with suppress(UserError):
+        if load_card(built.path("model")).key == trial.keys["train"] and built.is_whole("model"):
+            return built.path("model")
+    remark(f"Fitting {trial.config.experiment} on all labelled rows ...")
+    trial.save_final_model(scratch / "model")
+    return scratch / "model"
+
+
+def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> Found:
+    from knnlab.report.describe import run_name
+    from knnlab.runner.trial import Trial
+
+    threads = [f"threads={usage.threads}"] if usage.threads else []
+    config = compose(project, [f"experiment={quote(name)}", *usage.training, *threads])
+    folder = final_model(Trial(project, config), scratch)
+    return Found(folder, f"{name} ({run_name(config)})", Path(config.data.path).name)
+
+
+def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Found:
+    from knnlab.tracking.location import Location
+    from knnlab.tracking.models import fetch
+    from knnlab.tracking.registry import champions, resolve
+    from knnlab.tracking.store import open_store
+
+    with open_store(Location.of(project.root)) as store:
+        title = uri
+        if uri == "champion":
+            champion = _choose(champions(store), usage.experiment, project)
+            uri, title = champion.uri, f"{champion.uri} (version {champion.version})"
+        stored = resolve(store, uri)
+        tags = store.client.get_run(stored.run_id).data.tags if stored.run_id else {}
+        return Found(fetch(store, stored.address, scratch), title, tags.get("data.file"))
+
+
+def _choose(known: "dict[str, Champion]", experiment: str | None, project: Project) -> "Champion":
+    """The only champion in question. A simulated one never stands in for real data."""
+    if experiment in known:
+        return known[experiment]
+    asked = [name for name in known if experiment in (None, name.removesuffix(SIMULATED))]
+    fitting = [name for name in asked if not _superseded(name, known, project)]
+    if len(fitting) == 1:
+        return known[fitting[0]]
+    if fitting:
+        choices = " or ".join(f"experiment={name.removesuffix(SIMULATED)}" for name in fitting)
+        raise UserError(f"Several experiments have a champion. Add {choices}.")
+    if asked:
+        raise UserError(
+            f"The champion {known[asked[0]].uri} was fitted on simulated data, and its experiment "
+            "now reads real data. Promote a run on that data, or give this address as MODEL."
+        )
+    whose = f" of {experiment}" if experiment else ""
+    raise UserError(f"There is no champion{whose} yet. Make one with `knnlab promote RUN`.")
+
+
+def _superseded(name: str, known: "dict[str, Champion]", project: Project) -> bool:
+    experiment = name.removesuffix(SIMULATED)
+    if experiment == name:
+        return False
+    if experiment in known:
+        return True
+    if experiment not in Experiments(project).names:
+        return False
+    return not project.is_sample(compose(project, [f"experiment={quote(experiment)}"]).data.path)

@@ -1,0 +1,81 @@
+"""The files that a new project starts with, besides its experiment and its data."""
+
+import json
+import re
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+EXAMPLE_STEP = "custom_features.ratios"
+_PACKAGE = Path(__file__).parents[2]
+# A wheel carries the repository's own files; an editable install runs from the repository.
+_SHARED_ROOT = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
+_SHARED = (
+    "dvc.yaml",
+    "Makefile",
+    "constraints.txt",
+    ".gitignore",
+    ".dvcignore",
+    ".dvc/config",
+    ".dvc/.gitignore",
+    "data/raw/.gitignore",
+)
+_EXAMPLES_ONLY = ("experiment/*", "*/dating.yaml", "*/checkins.yaml")
+_RENDERED = (
+    "README.md",
+    "pyproject.toml",
+    ".github/workflows/ci.yml",
+    "src/custom_features.py",
+    "tests/test_custom_features.py",
+    "tests/test_experiments.py",
+)
+
+
+def stored_path(file: Path) -> str:
+    """Where the project keeps the table, under a name that DVC and git take as it is.
+
+    >>> stored_path(Path("/tmp/données (1).csv")), stored_path(Path("${x}.csv"))
+    ('data/raw/données (1).csv', 'data/raw/_{x}.csv')
+    """
+    name = "".join(letter if letter.isprintable() else "_" for letter in file.name)
+    return "data/raw/" + re.sub(r"[$\\]|^\.|\.(?=dvc$)| $", "_", name)
+
+
+def conf_files() -> dict[str, bytes]:
+    return {
+        file.relative_to(_SHARED_ROOT).as_posix(): file.read_bytes()
+        for file in sorted((_SHARED_ROOT / "conf").rglob("*.yaml"))
+        if not any(map(file.match, _EXAMPLES_ONLY))
+    }
+
+
+def project_files(name: str, data_path: str, target: str, requirement: str) -> dict[str, bytes]:
+    templates = Environment(
+        loader=PackageLoader("knnlab.commands.new"),
+        undefined=StrictUndefined,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"code": _as_code, "toml": lambda t: json.dumps(t, ensure_ascii=False)}
+    values = {
+        # The suffix keeps a folder called numpy or knnlab from standing in for that library.
+        "package": "-".join([*re.findall(r"[a-z0-9]+", name.lower()), "experiments"]),
+        "data_path": data_path,
+        "target": target,
+        "requirement": requirement,
+    }
+    rendered = {
+        path: templates.get_template(f"{Path(path).name}.jinja").render(values).encode()
+        for path in _RENDERED
+    }
+    return conf_files() | {path: (_SHARED_ROOT / path).read_bytes() for path in _SHARED} | rendered
+
+
+def _as_code(text: str) -> str:
+    """A Markdown code span, which shows any text as it is.
+
+    >>> _as_code("<b>"), _as_code("a`b")
+    ('`<b>`', '`` a`b ``')
+    """
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    line = " ".join(text.split())
+    return f"{fence} {line} {fence}" if "`" in text else f"`{line}`"

@@ -1,0 +1,92 @@
+"""Writes a project into a folder, next to whatever is there, and puts it under git and DVC."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from knnlab.commands.new.section import EXPERIMENT
+from knnlab.errors import UserError
+
+_WRITTEN_BY_DVC = ("dvc.lock", f"data/stages/{EXPERIMENT}", f"results/{EXPERIMENT}")
+_STAND_IN = ("-c", "user.name=knnlab", "-c", "user.email=knnlab@localhost")
+
+
+def check_room(root: Path, paths: Iterable[str], data: Path, data_path: str) -> None:
+    """Refuse a folder in which the project, or its first run, would replace something."""
+    if not shutil.which("git"):
+        raise UserError("A project needs git, which is not on the PATH. Install it.")
+    wanted = [*paths, "params.yaml", *_WRITTEN_BY_DVC, f"{data_path}.dvc"]
+    if not _is_same_file(data, root / data_path):
+        wanted.append(data_path)
+    taken = {path for path in wanted if os.path.lexists(root / path)}
+    folders = {folder for path in wanted for folder in Path(path).parents}
+    taken |= {str(f) for f in folders if os.path.lexists(root / f) and not (root / f).is_dir()}
+    if "." in taken:
+        raise UserError(f"{root} is a file. Name a folder for the project.")
+    if taken:
+        listed = ", ".join(sorted(taken, key=len)[:8]) + ", …" * (len(taken) > 8)
+        raise UserError(
+            f"{root} already holds {listed}, which the project would write over. Name another "
+            "folder, or move these away."
+        )
+
+
+def create(root: Path, files: Mapping[str, bytes], data: Path, data_path: str) -> list[str]:
+    """Write everything or nothing. Return notes for the user."""
+    check_room(root, files, data, data_path)
+    pointer = f"{data_path}.dvc"
+    new = {_outermost_missing(root / path) for path in (*files, data_path, pointer, ".git")}
+    try:
+        for path, content in files.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            with (root / path).open("xb") as file:
+                file.write(content)
+        if not _is_same_file(data, root / data_path):
+            (root / data_path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(data, root / data_path)
+        if not (root / ".git").exists():
+            _run(root, "git", "init", "--quiet")
+        _run(root, sys.executable, "-P", "-m", "dvc", "add", "--no-relink", data_path)
+    except BaseException:
+        for made in filter(None, new):
+            shutil.rmtree(made) if made.is_dir() else made.unlink(missing_ok=True)
+        raise
+    return _commit(root, [*files, pointer])
+
+
+def _is_same_file(data: Path, copy: Path) -> bool:
+    return data.exists() and copy.exists() and data.samefile(copy)
+
+
+def _outermost_missing(path: Path) -> Path | None:
+    return next((p for p in (*reversed(path.parents), path) if not os.path.lexists(p)), None)
+
+
+def _commit(root: Path, paths: Collection[str]) -> list[str]:
+    """Commit these paths alone, whatever else is staged."""
+    notes = []
+    git = ["git", "--literal-pathspecs"]
+    try:
+        _run(root, "git", "var", "GIT_COMMITTER_IDENT")
+    except UserError:
+        git += _STAND_IN
+        notes.append(
+            "git does not know who you are, so the first commit is by knnlab. Set user.name and "
+            "user.email with `git config` before `dvc exp run`."
+        )
+    try:
+        _run(root, *git, "add", "--force", "--", *paths)
+        _run(root, *git, "commit", "--quiet", "--message", "Start the project", "--", *paths)
+    except UserError as error:
+        return [f"Commit the project yourself before `dvc exp run`. {error}"]
+    return notes
+
+
+def _run(root: Path, *command: str) -> None:
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        program = "git" if command[0] == "git" else "DVC"
+        raise UserError(f"{program} failed in {root}: {(done.stderr or done.stdout).strip()}")

@@ -1,0 +1,1 @@
+"""`knnlab predict`: labelling new rows."""

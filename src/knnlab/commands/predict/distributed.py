@@ -1,0 +1,72 @@
+"""Ranks a file's rows on a Dask cluster whose workers can read the model's folder."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from knnlab.commands.cluster import live_workers
+from knnlab.commands.predict.tables import Ranked
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+from knnlab.model.card import load_card
+from knnlab.model.predictor import Predictor
+from knnlab.neighbors.votes import Ranking
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+TASK_CELLS = 200_000
+_LOADING = Lock()
+
+
+@dataclass(frozen=True)
+class _Order:
+    folder: Path
+    key: str
+    project: Project | None
+
+
+def spread(
+    client: "Client", predictor: Predictor, frames: Iterable[pd.DataFrame], top: int
+) -> Iterator[Ranked]:
+    """Yield the rows in order. Two tasks a worker thread are under way, so memory is bounded."""
+    order = _Order(predictor.folder, predictor.card.key, predictor.project)
+    inputs = list(predictor.layout.columns)
+    rows = max(1, TASK_CELLS // len(inputs))
+    pending: deque[tuple[pd.DataFrame, Future]] = deque()
+
+    def finish(until: int) -> Iterator[Ranked]:
+        while len(pending) > until:
+            piece, task = pending.popleft()
+            yield Ranked(piece, task.result())
+
+    for frame in frames:
+        most = 2 * sum(live_workers(client).values())
+        for start in range(0, len(frame), rows):
+            piece = frame.iloc[start : start + rows]
+            pending.append((piece, client.submit(_rank, order, piece[inputs], top, pure=False)))
+            yield from finish(most)
+    yield from finish(0)
+
+
+def _rank(order: _Order, frame: pd.DataFrame, top: int) -> Ranking:
+    with _LOADING:
+        predictor = _load(order)
+    return predictor.rank(frame, top)
+
+
+@lru_cache(maxsize=1)
+def _load(order: _Order) -> Predictor:
+    if not order.folder.is_dir() or load_card(order.folder).key != order.key:
+        raise UserError(
+            f"A Dask worker does not find this model in {order.folder}. Give the workers that "
+            "folder under the same path, on a shared file system."
+        )
+    # Dask's own threads fill the worker's cores.
+    return Predictor.load(order.folder, order.project, threads=1)

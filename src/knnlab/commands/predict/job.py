@@ -1,0 +1,192 @@
+"""`knnlab predict` from start to end. Answers go to standard output, remarks to standard error."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from knnlab.commands.cluster import connect
+from knnlab.commands.final_model import Found, find_model
+from knnlab.commands.predict import tables
+from knnlab.commands.predict.destination import protect_project
+from knnlab.commands.predict.distributed import spread
+from knnlab.commands.predict.new_rows import file_rows, typed_rows
+from knnlab.commands.predict.tables import MOST_CELLS, Ranked, Report
+from knnlab.config.experiments import Experiments
+from knnlab.config.identity import file_hash
+from knnlab.config.overrides import parse
+from knnlab.config.project import Project
+from knnlab.config.schema import RerankedModel
+from knnlab.config.usage import LocalSettings, Usage
+from knnlab.data.output import check_destination, write_tables
+from knnlab.errors import UserError
+from knnlab.evaluation.metrics import OBJECTIVES, TOP
+from knnlab.evaluation.running_score import Tally
+from knnlab.model.card import Card
+from knnlab.model.explain import Explainer
+from knnlab.model.predictor import Predictor
+from knnlab.progress import remark
+from knnlab.report.explanation import explanation_blocks
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    rows: Path | Sequence[Mapping[str, str]]
+    usage: Usage
+    top: int | None
+    explain: bool
+    kaggle: bool
+    dask: str | None
+    output: Path | None
+
+
+def predict(request: Request, project: Project | None) -> None:
+    usage = request.usage
+    _check(request, project)
+    with ExitStack() as stack:
+        client = stack.enter_context(connect(request.dask)) if request.dask else None
+        shared = project.scratch if client and project else None  # where workers can see it
+        if shared:
+            shared.mkdir(exist_ok=True)
+        scratch = Path(stack.enter_context(TemporaryDirectory(dir=shared)))
+        found = find_model(request.model, usage, project, scratch)
+        predictor = Predictor.load(
+            found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
+        )
+        _protect_model(request.output, found, predictor.card)
+        remark(_introduction(found, predictor.card, request))
+        frames, top = _frames(request, predictor), max(request.top or 1, TOP)
+        chunks = (
+            spread(client, predictor, frames, top)
+            if client
+            else _ranked_here(predictor, frames, top, whole=usage.batch_rounds > 0)
+        )
+        report = Report(predictor.card)
+        _write(request, predictor, report.watch(chunks))
+    _conclude(report, predictor.card, request, _objective(predictor.card, usage, project))
+
+
+def _check(request: Request, project: Project | None) -> None:
+    if request.dask and request.usage.batch_rounds:
+        raise UserError(
+            "With model.batch_rounds the whole file is one batch, which --dask cannot spread. "
+            "Leave one of them out."
+        )
+    if output := request.output:
+        check_destination(output)
+        if isinstance(request.rows, Path) and output.exists() and output.samefile(request.rows):
+            raise UserError(f"{output} is the file being read. Give -o another name.")
+        for owner in {project, Project.around(output.resolve().parent)}:
+            if owner:
+                protect_project(output, owner)
+
+
+def _protect_model(output: Path | None, found: Found, card: Card) -> None:
+    if output and output.resolve().is_relative_to(found.folder.resolve()):
+        raise UserError(f"{output} lies inside the model's folder. Give -o another place.")
+    if output and _is_training_file(output, card):
+        raise UserError(f"{output} holds the model's training data. Give -o another name.")
+
+
+def _is_training_file(path: Path, card: Card) -> bool:
+    return path.is_file() and file_hash(path) == card.source.sha256
+
+
+def _frames(request: Request, predictor: Predictor) -> Iterable[pd.DataFrame]:
+    layout, usage = predictor.layout, request.usage
+    file_format = usage.format_over(layout.format)
+    if isinstance(request.rows, Path):
+        return file_rows(request.rows, layout, file_format, whole=usage.batch_rounds > 0)
+    return [typed_rows(request.rows, layout, file_format)]
+
+
+def _ranked_here(
+    predictor: Predictor, frames: Iterable[pd.DataFrame], top: int, *, whole: bool
+) -> Iterator[Ranked]:
+    rows = max(1, MOST_CELLS // max(top, sum(predictor.card.encoder.widths)))
+    for frame in frames:
+        if whole:
+            yield from Ranked(frame, predictor.rank(frame, top)).pieces(rows)
+            continue
+        for start in range(0, len(frame), rows):
+            piece = frame.iloc[start : start + rows]
+            yield Ranked(piece, predictor.rank(piece, top))
+
+
+def _write(request: Request, predictor: Predictor, chunks: Iterable[Ranked]) -> None:
+    top, output = request.top, request.output
+    if request.kaggle:
+        tables.check_submittable(predictor)
+        write_tables((tables.submission(predictor, chunk) for chunk in chunks), output)
+    elif not request.explain:
+        write_tables((tables.predictions(predictor, chunk, top) for chunk in chunks), output)
+    elif output:
+        pairs = tables.explained(Explainer(predictor), chunks, top)
+        write_tables((tables.line_per_neighbor(*pair) for pair in pairs), output)
+    else:
+        for pair in tables.explained(Explainer(predictor), chunks, top):
+            for block in explanation_blocks(*pair):
+                print(block)
+
+
+def _introduction(found: Found, card: Card, request: Request) -> str:
+    source = found.data_file or f"the file with SHA-256 {card.source.sha256[:12]}"
+    fitted = "refitted on" if card.fitted_on == "all labelled rows" else "fitted on the"
+    kept = f"; it keeps {card.rows:,}" if card.rows != card.source.rows else ""
+    lines = [
+        f"Model {found.title}, {fitted} {card.fitted_on} of {source} "
+        f"({card.source.rows:,} rows{kept})."
+    ]
+    if request.usage.batch_rounds:
+        lines.append("Batch mode: each row's answer also depends on the other rows.")
+    elif isinstance(card.model, RerankedModel) and card.model.batch_rounds:
+        rounds = f"model.batch_rounds={card.model.batch_rounds}"
+        lines.append(f"Each row is answered alone. For batch mode, add {rounds}.")
+    if request.explain and isinstance(card.model, RerankedModel):
+        lines.append("The neighbours propose the classes; the re-ranker sets order and shares.")
+    return "\n".join(lines)
+
+
+def _objective(card: Card, usage: Usage, project: Project | None) -> str:
+    """Today's objective: a model is not rebuilt when only that changes, so its card may lag."""
+    for override in map(parse, reversed(usage.training)):
+        if override.key_or_group == "objective":
+            return str(override.value())
+    if project and card.experiment in Experiments(project).names:
+        return LocalSettings.of(project, card.experiment).objective
+    return card.objective
+
+
+def _conclude(report: Report, card: Card, request: Request, objective: str) -> None:
+    if request.output:
+        rows = f"{report.rows:,} row{'s' * (report.rows != 1)}"
+        remark(f"Wrote the predictions for {rows} to {request.output}.")
+    for name, values in report.unseen.items():
+        examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
+        remark(
+            f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
+            f"seen, such as {examples}. It matches no known one; check case and spelling."
+        )
+    if score := _score(report.tally, card, request, objective):
+        remark(score)
+
+
+def _score(tally: Tally, card: Card, request: Request, objective: str) -> str | None:
+    if (answers := tally.answers()) is None:
+        return None
+    objectives = [name for name in OBJECTIVES if name in (objective, "accuracy")]
+    scores = ", ".join(f"{name} {answers.score(name):.4f}" for name in objectives)
+    wrong = int((~answers.right).sum())
+    lines = [f"Score on {len(answers.true):,} labelled rows: {scores} ({wrong:,} errors)."]
+    if unknown := tally.unknown_rows:
+        lines.append(f"{unknown:,} of them have a label that the model does not know.")
+    if isinstance(request.rows, Path) and _is_training_file(request.rows, card):
+        lines.append(
+            "This is the training file itself: the model has seen these rows, so the score says "
+            "nothing about new ones."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""`knnlab promote`: choosing the champion."""

@@ -1,0 +1,96 @@
+"""A logged run as a contender for champion: its config, its data and its validation score."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import isclose
+from pathlib import Path
+from typing import Self
+
+from knnlab.commands.records import CONFIG_FILE
+from knnlab.config.experiments import read_mapping
+from knnlab.config.identity import data_hash
+from knnlab.config.project import Project
+from knnlab.config.schema import Config, Objective, RerankedModel
+from knnlab.config.usage import LocalSettings
+from knnlab.config.validate import validate
+from knnlab.errors import UserError
+from knnlab.evaluation.metrics import OBJECTIVES, Answers
+from knnlab.runner.trial import Trial
+from knnlab.stages import train
+from knnlab.tracking.models import fetch
+from knnlab.tracking.store import Run, Store
+
+# Which rows there are. The other settings under `data` belong to the model.
+_ROW_SETTINGS = ("path", "format", "window", "drop_rare_before_split")
+
+
+@dataclass(frozen=True)
+class Contender:
+    project: Project
+    run: Run
+    config: Config
+
+    @classmethod
+    def of(cls, project: Project, store: Store, run: Run, scratch: Path) -> Self:
+        values = read_mapping(fetch(store, f"{run.info.artifact_uri}/{CONFIG_FILE}", scratch))
+        local = LocalSettings.of(project, values["experiment"])
+        return cls(project, run, validate(values | local.model_dump(exclude={"objective"})))
+
+    def __str__(self) -> str:
+        return f"run {self.run.info.run_id[:8]} ({self.run.info.run_name})"
+
+    @property
+    def rows(self) -> tuple[str, str]:
+        """Equal for runs that were validated on the same rows."""
+        return self.run.data.tags["data.rows_hash"], self.run.data.tags["split.hash"]
+
+    @property
+    def in_batch_mode(self) -> bool:
+        return isinstance(self.config.model, RerankedModel) and self.config.model.batch_rounds > 0
+
+    @cached_property
+    def trial(self) -> Trial:
+        """The run's config, on the very file that it read."""
+        if data_hash(self.project, self.config) != self.run.data.tags["data.sha256"]:
+            raise UserError(
+                f"{self.config.data.path} has changed since {self}, so that run cannot be "
+                "repeated. Run it again on today's data and promote the new run, or bring the "
+                "old file back with git and `dvc checkout`."
+            )
+        return Trial(self.project, self.config)
+
+    def check_repeats(self, scratch: Path) -> None:
+        """Refuse a run whose logged scores today's code does not give."""
+        metrics, logged = self.trial.result(scratch).metrics, self.run.data.metrics
+        for name in (f"{prefix}{goal}" for prefix in ("val_", "") for goal in OBJECTIVES):
+            if not isclose(metrics[name], logged[name], abs_tol=1e-9):
+                raise UserError(
+                    f"Rebuilt from its config, {self} scores {name} {metrics[name]:.6f}, not the "
+                    f"logged {logged[name]:.6f}. The data is the same, so the code or a library "
+                    "has changed. Run it again and promote the new run."
+                )
+
+    def logged_score(self, objective: Objective) -> float | None:
+        """None after batch mode, whose score a model that answers each row alone would miss."""
+        return None if self.in_batch_mode else self.run.data.metrics[f"val_{objective}"]
+
+    def own_score(self, objective: Objective) -> float:
+        logged = self.logged_score(objective)
+        return self.score_on(self, objective) if logged is None else logged
+
+    def score_on(self, host: "Contender", objective: Objective) -> float:
+        """Validate this config on the host's data and folds, each row alone."""
+        config = self._moved_to(host.config)
+        data, split = Trial(self.project, config).data, host.trial.split
+        if not data.labels.index.equals(host.trial.data.labels.index):
+            raise UserError(f"The config of {self} reads other rows from that file.")
+        # The host's folds were dealt by its own units; other units would cut across them.
+        data = replace(data, units=host.trial.data.units)
+        guesses = train.validate(data, split, config)
+        return Answers(data.codes[guesses.positions], guesses.codes).score(objective)
+
+    def _moved_to(self, host: Config) -> Config:
+        names = (*_ROW_SETTINGS, *(["min_class_rows"] if host.data.drop_rare_before_split else []))
+        data = self.config.data.model_copy(update={n: getattr(host.data, n) for n in names})
+        config = self.config.model_copy(update={"data": data, "split": host.split})
+        return config.with_model(batch_rounds=0) if self.in_batch_mode else config

@@ -1,0 +1,145 @@
+"""Makes a run's model the champion of its MLflow experiment, unless it validates worse."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from knnlab.commands.final_model import final_model
+from knnlab.commands.promote.candidate import Contender
+from knnlab.config.experiments import Experiments, pipeline_sections
+from knnlab.config.project import Project
+from knnlab.config.schema import Objective
+from knnlab.config.usage import LocalSettings
+from knnlab.data.read.header import name_key
+from knnlab.errors import UserError
+from knnlab.model.predictor import Predictor
+from knnlab.progress import remark
+from knnlab.runner.pipeline import Pipeline
+from knnlab.tracking.models import LoggedModel, fetch, log_model, model_of
+from knnlab.tracking.registry import Champion, champions, crown, runs_starting_with
+from knnlab.tracking.store import Run, Store
+
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Promotion:
+    champion: Champion
+    summary: str
+
+
+def promote(project: Project, store: Store, name: str, *, force: bool) -> Promotion:
+    run = find_run(project, store, name)
+    registered = store.client.get_experiment(run.info.experiment_id).name
+    present = champions(store).get(registered)
+    if present and present.run_id == run.info.run_id:
+        return Promotion(present, f"Run {run.info.run_id[:8]} is the champion already.")
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        candidate = Contender.of(project, store, run, scratch / "candidate")
+        model = model_of(store, run.info.run_id)
+        if model is None:
+            remark(f"Rebuilding {candidate} from its logged config ...")
+            candidate.check_repeats(scratch / "result")
+        verdict = "Forced: it was not compared." if present else "It is the first champion."
+        if present and not force:
+            holder = Contender.of(project, store, _run_behind(store, present), scratch / "holder")
+            verdict = _contest(candidate, holder)
+        model = _usable_model(candidate, store, model, scratch)
+    champion = crown(store, registered, model, {"verdict": verdict})
+    alone = " It answers each row alone, without batch mode." if candidate.in_batch_mode else ""
+    return Promotion(
+        champion,
+        f"Promoted {candidate} to {champion.uri}, version {champion.version}.\n{verdict}\n"
+        f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.{alone}",
+    )
+
+
+def find_run(project: Project, store: Store, name: str) -> Run:
+    """`name` is an experiment of params.yaml, or the start of a run's id."""
+    if name in pipeline_sections(project):
+        return _pipeline_run(project, store, name)
+    runs = runs_starting_with(store, name.lower())
+    if name in Experiments(project).names or not runs:
+        raise UserError(
+            f"{name!r} is neither an experiment of params.yaml nor the start of a run's id. "
+            "`knnlab compare EXPERIMENT` lists the runs."
+        )
+    if len(runs) > 1:
+        raise UserError(f"Several runs' ids start with {name}. Give more of the id.")
+    (run,) = runs
+    if run.info.status != "FINISHED":
+        raise UserError(f"Run {name} is {run.info.status}. Promote a finished run.")
+    if "fingerprint" not in run.data.tags:
+        raise UserError(
+            f"Run {name} ({run.info.run_name}) has no result of its own. Promote a run that "
+            "`knnlab compare EXPERIMENT` lists."
+        )
+    return run
+
+
+def _pipeline_run(project: Project, store: Store, experiment: str) -> Run:
+    pipeline = Pipeline.open(project, experiment)
+    same = {"kind": "pipeline", "experiment": experiment}
+    same["fingerprint"] = pipeline.result().facts.fingerprint
+    if not (runs := store.runs(same, status="FINISHED")):
+        raise UserError(f"The store lacks the result of {experiment}. Run `dvc repro`.")
+    return runs[0]
+
+
+def _run_behind(store: Store, champion: Champion) -> Run:
+    run = store.client.get_run(champion.run_id) if champion.run_id else None
+    if run is None or "fingerprint" not in run.data.tags:
+        raise UserError(
+            f"{champion.uri} does not come from a knnlab run, so it has no score to compare with. "
+            "--force promotes without comparing."
+        )
+    return run
+
+
+def _contest(candidate: Contender, holder: Contender) -> str:
+    """Say how the two validate on the same rows, or refuse. Test scores play no part."""
+    objective = LocalSettings.of(candidate.project, candidate.config.experiment).objective
+    try:
+        new, old, how = _scores(candidate, holder, objective)
+    except UserError as error:
+        raise UserError(
+            f"Cannot compare with the champion, {holder}. {error} --force promotes without "
+            "comparing."
+        ) from None
+    verdict = f"Validation {objective} is {new:.4f} against {old:.4f} for {holder}{how}."
+    if new < old - _ROUNDING:
+        raise UserError(
+            f"Not promoted: {candidate} validates worse than the champion. {verdict} Pass --force "
+            "to promote it anyway."
+        )
+    return verdict
+
+
+def _scores(
+    candidate: Contender, holder: Contender, objective: Objective
+) -> tuple[float, float, str]:
+    targets = [contender.config.data.target for contender in (holder, candidate)]
+    if len(set(map(name_key, targets))) > 1:
+        raise UserError(f"It predicts {targets[0]!r}, and this run {targets[1]!r}.")
+    alone = ", each row alone" if candidate.in_batch_mode or holder.in_batch_mode else ""
+    old = holder.logged_score(objective)
+    if candidate.rows == holder.rows and old is not None and not candidate.in_batch_mode:
+        return candidate.own_score(objective), old, ", on the same rows"
+    same_split = candidate.trial.split.hash == candidate.rows[1]  # new code may draw another
+    remark("Validating the champion's config on this run's data and split ...")
+    new = candidate.own_score(objective) if same_split else candidate.score_on(candidate, objective)
+    how = f", whose config was rerun on this run's data and split{alone}"
+    return new, holder.score_on(candidate, objective), how
+
+
+def _usable_model(
+    candidate: Contender, store: Store, logged: LoggedModel | None, scratch: Path
+) -> LoggedModel:
+    """The run's logged model, once it has been seen to load in this project."""
+    if logged:
+        Predictor.load(fetch(store, logged.artifact_location, scratch / "model"), candidate.project)
+        return logged
+    folder = final_model(candidate.trial, scratch)
+    Predictor.load(folder, candidate.project)
+    return log_model(store, candidate.run, folder)

@@ -1,0 +1,123 @@
+"""What MLflow gets to know of a result."""
+
+import json
+import re
+import shutil
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import pandas as pd
+
+from knnlab.config.flat import as_params
+from knnlab.config.identity import code_hash
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.evaluation import result as files
+from knnlab.evaluation.result import Result
+from knnlab.report.describe import notes, run_name
+from knnlab.tracking.location import SIMULATED
+from knnlab.tracking.origin import git_tags
+from knnlab.tracking.runs import Record, log_folder
+from knnlab.tracking.store import Run, Store
+
+Kind = Literal["pipeline", "run", "sweep", "trial", "tune"]
+CONFIG_FILE = "config.yaml"
+MOST_CLASS_METRICS = 50  # beyond this, per-class scores are only in the run's table
+
+
+def mlflow_experiment(project: Project, config: Config) -> str:
+    return config.experiment + (SIMULATED if project.is_sample(config.data.path) else "")
+
+
+def base_record(project: Project, config: Config, kind: Kind, tags: Mapping[str, str]) -> Record:
+    """What is known of a run before it has a result."""
+    known = {
+        "kind": kind,
+        "experiment": config.experiment,
+        "data.file": Path(config.data.path).name,
+        "code": code_hash(project, config),
+        "knnlab.version": version("knnlab"),
+        "mlflow.source.name": "dvc repro" if kind == "pipeline" else "knnlab",
+        **git_tags(project.root),
+    }
+    name = mlflow_experiment(project, config)
+    return Record(name, run_name(config), known | dict(tags), as_params(config))
+
+
+def result_record(
+    base: Record, config: Config, result: Result, seconds: Mapping[str, float]
+) -> Record:
+    facts = result.facts
+    tags = {
+        "fingerprint": facts.fingerprint,
+        "data.sha256": facts.source.sha256,
+        "data.rows": str(facts.source.rows),
+        "data.rows_hash": facts.rows_hash,
+        "data.time_ordered": json.dumps(facts.source.layout.time is not None),
+        "data.group": facts.source.layout.group,
+        "split.hash": facts.split_hash,
+        "positive_class": facts.positive_class,
+        "mlflow.note.content": _as_plain_text(" ".join(notes(config, result))),
+    }
+    weights = facts.learned_weights or {}
+    metrics = {
+        **result.metrics,
+        **_per_class(result),
+        **dict(zip(metric_names("weight", list(weights)), weights.values(), strict=True)),
+        **{f"seconds/{stage}": spent for stage, spent in seconds.items()},
+        "n_unlabelled": facts.source.unlabelled_rows,
+    }
+    known = {name: text for name, text in tags.items() if text} | dict(base.tags)
+    return Record(base.experiment, base.name, known, base.params, metrics, sum(seconds.values()))
+
+
+def log_result_files(store: Store, run: Run, config: Config, result: Result | None) -> None:
+    """The resolved config, and what comparisons and reports read. Predictions stay local."""
+    with TemporaryDirectory() as scratch:
+        Path(scratch, CONFIG_FILE).write_text(config.as_yaml(), encoding="utf-8")
+        for name in (files.FACTS_FILE, files.PER_CLASS_FILE, files.VALIDATION_FILE):
+            if result:
+                shutil.copyfile(result.folder / name, Path(scratch, name))
+        log_folder(store, run, Path(scratch))
+
+
+def _per_class(result: Result) -> dict[str, float]:
+    if (
+        result.facts.confusion["pooled_classes"] + len(result.facts.confusion["labels"])
+        > MOST_CLASS_METRICS
+    ):
+        return {}
+    table = pd.DataFrame(**json.loads((result.folder / files.PER_CLASS_FILE).read_bytes()))
+    return {
+        name: score
+        for column in ("precision", "recall")
+        for name, score in zip(
+            metric_names(column, list(table["label"])), table[column], strict=True
+        )
+        if pd.notna(score)
+    }
+
+
+def metric_names(prefix: str, labels: list[str]) -> list[str]:
+    """Legal, distinct metric names for any text.
+
+    >>> metric_names("recall", ["a b", ">50K", "<50K"])
+    ['recall/a b', 'recall/_50K', 'recall/_50K_2']
+    """
+    names: dict[str, None] = {}
+    for label in labels:
+        name = legal = f"{prefix}/" + re.sub(r"[^\w .-]|^\.", "_", label)[:200]
+        repeat = 1
+        while name in names:
+            repeat += 1
+            name = f"{legal}_{repeat}"
+        names[name] = None
+    return list(names)
+
+
+def _as_plain_text(note: str) -> str:
+    """MLflow renders a run's description as Markdown, and notes may quote labels."""
+    return re.sub(r"([\\`*_\[\]<>])", r"\\\1", note)

@@ -1,0 +1,1 @@
+"""`knnlab run`: single jobs and sweeps."""

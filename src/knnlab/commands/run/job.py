@@ -1,0 +1,162 @@
+"""What Hydra calls for each job: compute one trial in the job's folder and log it."""
+
+import json
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
+from knnlab.config.compose import checked
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.errors import UserError, hide_secrets
+from knnlab.evaluation.result import METRICS_FILE, Result
+from knnlab.report.describe import data_name, score_report
+from knnlab.runner.trial import Trial
+from knnlab.tracking.failures import StoreError
+from knnlab.tracking.location import Location
+from knnlab.tracking.runs import (
+    PARENT_TAG,
+    Record,
+    discard_unfinished,
+    log_once,
+    logging_to,
+    new_run,
+    sole_finished,
+)
+from knnlab.tracking.store import Run, Store, open_store
+
+
+class SweepStopped(BaseException):
+    """Ends a sweep at once. Hydra would catch an `Exception` and start the next job."""
+
+
+@dataclass(frozen=True)
+class SingleJob:
+    project: Project
+
+    def __call__(self, job: DictConfig) -> Exception | None:
+        """Return what the user can mend: Hydra prints a line of its own for a raised error."""
+        try:
+            self._run(job)
+        except (UserError, OSError, MemoryError) as error:
+            return error
+        return None
+
+    def _run(self, job: DictConfig) -> None:
+        config, folder = checked(job), Path(HydraConfig.get().runtime.output_dir)
+        trial = Trial(self.project, config)
+        base = base_record(self.project, config, "run", {})
+        with logging_to(Location.of(self.project.root)) as store:
+            try:
+                result = trial.result(folder)
+            except Exception as error:
+                _log_failure(store, base, config, _reason(error, folder))
+                raise
+            print(f"{score_report(self.project, config, result)}\n  Files: {folder}", flush=True)
+            same = {"kind": "run", "fingerprint": trial.fingerprint}
+            discard_unfinished(store, base.experiment, same)
+            _log_result(store, base, trial, result)
+
+
+@dataclass(frozen=True)
+class PlannedTrial:
+    overrides: tuple[str, ...]
+    name: str
+    key: str  # equal for the same trial in a later attempt at the sweep
+    search_key: str  # equal for trials that share their neighbour searches
+
+
+@dataclass(frozen=True)
+class TrialReport:
+    run_id: str
+    experiment_id: str
+    metrics: Mapping[str, float]
+    summary: str
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class SweepJob:
+    """Launchers pickle this and call it in their workers."""
+
+    project: Project
+    location: Location
+    parent_id: str
+    plan: tuple[PlannedTrial, ...]
+    ks: frozenset[int]
+    quiet: bool = False  # for workers whose output nobody sees
+
+    def __call__(self, job: DictConfig) -> TrialReport:
+        hydra = HydraConfig.get()
+        config, planned = checked(job), self.plan[hydra.job.num]
+        try:
+            with open_store(self.location) as store:
+                report = self._run(store, config, planned, Path(hydra.runtime.output_dir))
+        except StoreError as error:
+            raise SweepStopped(str(error)) from None
+        if not self.quiet:
+            self.announce(hydra.job.num, report.summary)
+        return report
+
+    def announce(self, number: int, summary: str) -> None:
+        print(f"[{number + 1}/{len(self.plan)}] {self.plan[number].name}: {summary}", flush=True)
+
+    def _run(
+        self, store: Store, config: Config, planned: PlannedTrial, folder: Path
+    ) -> TrialReport:
+        tags = {PARENT_TAG: self.parent_id, "trial": planned.key}
+        experiment = mlflow_experiment(self.project, config)
+        if done := sole_finished(store, experiment, tags):
+            if not Trial(self.project, config).kept_result(folder):
+                scores = {n: v for n, v in done.data.metrics.items() if "/" not in n}
+                (folder / METRICS_FILE).write_text(json.dumps(scores, indent=2) + "\n")
+            return _report(done, done.data.metrics, "done before")
+        base = replace(base_record(self.project, config, "trial", tags), name=planned.name)
+        try:
+            trial = Trial(self.project, config, self.ks)
+            if trial.search_key != planned.search_key:
+                raise UserError("The data or code changed after the sweep began. Run it again.")
+            result = trial.result(folder)
+        except Exception as error:
+            discard_unfinished(store, experiment, tags)
+            reason = _reason(error, folder)
+            run = _log_failure(store, base, config, reason)
+            return _report(run, {}, f"FAILED. {reason}", reason)
+        run = log_once(store, experiment, tags, lambda: _log_result(store, base, trial, result))
+        summary = (
+            f"validation {config.objective} {result.metrics[f'val_{config.objective}']:.4f}, test "
+            f"{result.metrics[config.objective]:.4f} "
+            f"({data_name(self.project, config, result.facts.source.rows)})"
+        )
+        return _report(run, result.metrics, summary)
+
+
+def _report(
+    run: Run, metrics: Mapping[str, float], summary: str, error: str | None = None
+) -> TrialReport:
+    return TrialReport(run.info.run_id, run.info.experiment_id, metrics, summary, error)
+
+
+def _log_result(store: Store, base: Record, trial: Trial, result: Result) -> Run:
+    with new_run(store, result_record(base, trial.config, result, trial.seconds)) as run:
+        log_result_files(store, run, trial.config, result)
+    return run
+
+
+def _log_failure(store: Store, base: Record, config: Config, reason: str) -> Run:
+    with new_run(store, replace(base, tags={**base.tags, "error": reason}), status="FAILED") as run:
+        log_result_files(store, run, config, None)
+    return run
+
+
+def _reason(error: Exception, folder: Path) -> str:
+    if isinstance(error, UserError | OSError):
+        return hide_secrets(str(error))
+    details = folder / "error.txt"
+    details.write_text(hide_secrets("".join(traceback.format_exception(error))), encoding="utf-8")
+    return hide_secrets(f"{type(error).__name__}: {error} (traceback in {details})")

@@ -1,0 +1,83 @@
+"""The pipeline's last stage: log whichever of the workspace's results the store lacks."""
+
+import os
+from pathlib import Path
+
+from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
+from knnlab.config.experiments import pipeline_sections
+from knnlab.config.project import Project
+from knnlab.evaluation.result import Result
+from knnlab.runner.outputs import OUTPUTS
+from knnlab.runner.pipeline import Pipeline
+from knnlab.tracking.location import Location
+from knnlab.tracking.runs import (
+    log_folder,
+    log_once,
+    logging_to,
+    make_current,
+    new_run,
+    sole_finished,
+)
+from knnlab.tracking.store import Run, Store
+
+_LEFT_IN = "model.left_in"
+
+
+def track(project: Project) -> None:
+    # A queued or temporary DVC experiment runs in a copy; its run belongs in the real store.
+    workspace = Path(os.environ.get("DVC_ROOT") or project.root).resolve()
+    with logging_to(Location.of(workspace)) as store, store.writing():
+        for experiment in pipeline_sections(project):
+            run = _run_of(store, Pipeline.open(project, experiment))
+            if workspace == project.root.resolve():
+                make_current(store, run, {"experiment": experiment})
+
+
+def _run_of(store: Store, pipeline: Pipeline) -> Run:
+    pipeline.outputs.check(*OUTPUTS["evaluate"], "plots/data", "model")
+    result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
+    same = {"kind": "pipeline", "fingerprint": result.facts.fingerprint}
+    run = sole_finished(store, experiment, same)
+    if run is None:
+        return log_once(store, experiment, same, lambda: _log(store, pipeline, result))
+    if _LEFT_IN in run.data.tags and _megabytes(pipeline) <= pipeline.config.tracking.max_model_mb:
+        _add_model(store, run, pipeline)
+    return run
+
+
+def _megabytes(pipeline: Pipeline) -> float:
+    return sum(file.stat().st_size for file in (pipeline.folder / "model").rglob("*")) / 1e6
+
+
+def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
+    """Copy a model that an earlier, lower limit kept out of the store."""
+    from knnlab.tracking.models import log_model, model_of
+
+    if model_of(store, run.info.run_id) is None:
+        log_model(store, run, pipeline.folder / "model")
+        print(f"Copied the model of {pipeline.config.experiment} into MLflow.")
+    store.client.delete_tag(run.info.run_id, _LEFT_IN)
+
+
+def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
+    config, model = pipeline.config, pipeline.folder / "model"
+    tags = {"dvc.experiment": name} if (name := os.environ.get("DVC_EXP_NAME")) else {}
+    megabytes = _megabytes(pipeline)
+    too_large = megabytes > config.tracking.max_model_mb
+    if too_large:
+        tags[_LEFT_IN] = model.relative_to(pipeline.project.root).as_posix()
+        print(
+            f"The {megabytes:,.0f} MB model stays in {tags[_LEFT_IN]}. To copy such models "
+            "into MLflow, raise tracking.max_model_mb."
+        )
+    base = base_record(pipeline.project, config, "pipeline", tags)
+    with new_run(store, result_record(base, config, result, pipeline.outputs.seconds())) as run:
+        log_result_files(store, run, config, result)
+        for plots in ("plots/data", "plots/model"):
+            log_folder(store, run, pipeline.outputs.path(plots), "plots")
+        if not too_large:
+            from knnlab.tracking.models import log_model
+
+            log_model(store, run, model)
+    print(f"Logged {base.name} to the MLflow experiment {base.experiment}.")
+    return run

@@ -1,0 +1,1 @@
+"""`knnlab tune`: choosing settings by validation."""

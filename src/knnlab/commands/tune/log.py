@@ -1,0 +1,63 @@
+"""A tuning's curves: as files, as plots and as an MLflow run."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from knnlab.commands.records import base_record, log_result_files, metric_names
+from knnlab.commands.tune.search import Tuning
+from knnlab.config.project import Project
+from knnlab.report.curves import plot_k_curves
+from knnlab.report.describe import data_name, run_name
+from knnlab.tracking.curves import log_curves
+from knnlab.tracking.location import Location
+from knnlab.tracking.runs import log_folder, logging_to, new_run
+
+_MOST_CURVES = 8
+
+
+def write_curves(project: Project, tuning: Tuning, folder: Path) -> None:
+    """Plot each search's best weighting, and every weighting of the winner's search."""
+    table, winner = tuning.table, tuning.table.iloc[tuning.chosen]
+    folder.mkdir(parents=True, exist_ok=True)
+    table.drop(columns="search").to_csv(folder / "curves.csv", index=False)
+    ranked = table.iloc[[tuning.chosen, *table["score"].sort_values(ascending=False).index]]
+    views = {
+        "by_scaler_and_metric": ranked.drop_duplicates("search"),
+        "by_weighting": ranked[ranked["search"] == winner["search"]].drop_duplicates("series"),
+    }
+    for name, best in views.items():
+        plot_k_curves(
+            table[table["series"].isin(best["series"].head(_MOST_CURVES))],
+            folder / f"{name}.png",
+            title=data_name(project, tuning.winner, tuning.trial.data.source.rows),
+            score_name=f"validation {tuning.winner.objective}, ± 1 standard error",
+            chosen=(winner["series"], int(winner["k"])),
+        )
+
+
+def log_tuning(project: Project, tuning: Tuning, settings: dict[str, str], folder: Path) -> None:
+    winner, source = tuning.winner, tuning.trial.data.source
+    tags = {
+        "data.sha256": source.sha256,
+        "data.rows": str(source.rows),
+        "split.hash": tuning.trial.split.hash,
+    }
+    record = base_record(project, winner, "tune", tags)
+    grid = {f"tune.{key}": json.dumps(values) for key, values in tuning.grid.items()}
+    record = replace(
+        record,
+        name=f"tuned {run_name(winner)}",
+        params={**record.params, **grid, **settings},
+        metrics={f"val_{winner.objective}": tuning.table["score"].iloc[tuning.chosen]},
+    )
+    series = {str(name): rows for name, rows in tuning.table.groupby("series", sort=False)}
+    names = metric_names("curve", [name.replace("=", " ") for name in series])
+    curves = {
+        name: dict(zip(rows["k"], rows["score"], strict=True))
+        for name, rows in zip(names, series.values(), strict=True)
+    }
+    with logging_to(Location.of(project.root)) as store, new_run(store, record) as run:
+        log_curves(store, run, curves)
+        log_result_files(store, run, winner, None)
+        log_folder(store, run, folder, "plots")

@@ -1,0 +1,174 @@
+"""Read separated text in blocks: regular ones with pyarrow, the rest row by row."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from knnlab.data import limits
+from knnlab.data.format import FileFormat
+from knnlab.data.read.header import HEAD_ROWS, Layout, Row, Wanted, find_layout, fit_row
+from knnlab.data.read.raw import Chunk, RawTable
+from knnlab.data.read.sniff import sniff_separator
+from knnlab.data.read.source import Source
+from knnlab.data.read.text import TextFile, encoding_of
+from knnlab.errors import UserError
+from knnlab.progress import progress
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+BLOCK_CHARACTERS = 8_000_000
+_NO_SEPARATOR = "\x1f"
+
+
+def open_delimited(source: Source, wanted: Wanted, file_format: FileFormat) -> RawTable:
+    text = TextFile(source, file_format.encoding or encoding_of(source))
+    lines = text.head()
+    separator = file_format.separator or _separator_of(source, lines, wanted, file_format)
+    above = max(0, (file_format.header_row or 0) - 1)
+    rows = list(islice(_head_rows(source, lines, separator, above), HEAD_ROWS))
+    layout = find_layout(source.name, rows, wanted, file_format)
+    limits.check_width(source.name, len(layout.header))
+    return RawTable(source.name, layout.header, _Body(text, separator, layout).chunks, separator)
+
+
+def _separator_of(source: Source, lines: list[str], wanted: Wanted, file_format: FileFormat) -> str:
+    filled = list(islice(filter(str.strip, lines), HEAD_ROWS))
+    features = [name for name in wanted.names if name != wanted.target]
+    is_one_column = len(features) == 1 and Wanted(features, None).count_in(filled[:1])
+    if not filled or (is_one_column and file_format.header_row in (None, 1)):
+        return _NO_SEPARATOR
+    return sniff_separator(source.name, filled) or _NO_SEPARATOR
+
+
+def _split(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _head_rows(source: Source, lines: list[str], separator: str, skip: int) -> Iterator[Row]:
+    reader = _split(lines[skip:], separator, strict=False)
+    line = skip + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield Row(line, cells)
+            line = skip + reader.line_num + 1
+    except csv.Error:
+        raise limits.cell_too_long(f"{source.name}, line {line}") from None
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The lines below the header."""
+
+    text: TextFile
+    separator: str
+    layout: Layout
+
+    def chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
+        line, unfinished = self.layout.first_line, ""
+        for block in self._blocks():
+            block = unfinished + block
+            chunk = self._parse_regular(self.text.encode(block, line), line)
+            if chunk is None:
+                chunk, unfinished = self._parse_by_row(block, line)
+                line += block.count("\n") - unfinished.count("\n")
+            else:
+                line, unfinished = line + len(chunk.lines), ""
+            yield chunk.without_blank_rows().select(positions)
+        if unfinished:
+            raise UserError(
+                f"{self._place(line)} opens a quotation mark that is never closed. "
+                "Close it, or export the file again if it was cut short."
+            )
+
+    def _blocks(self) -> Iterator[str]:
+        source = self.text.source
+        with (
+            self.text.open() as (text, position),
+            progress(f"Reading {source.path.name}", source.size) as advance,
+        ):
+            for _ in range(self.layout.first_line - 1):
+                text.readline()
+            done = unpacked = 0
+            while block := self.text.read(text, BLOCK_CHARACTERS):
+                unpacked += len(block)
+                limits.check_unpacked(source.name, unpacked, source.size)
+                # Files joined end to end have a BOM at the start of each.
+                block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                yield block if block.endswith("\n") else block + "\n"
+                advance(position() - done)
+                done = position()
+
+    def _parse_regular(self, block: bytes, line: int) -> Chunk | None:
+        """Parse a block in which each line is one whole row; return None for any other."""
+        if not self._is_tidy(block):
+            return None
+        names = [str(position) for position in range(len(self.layout.header))]
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(block),
+                arrow_csv.ReadOptions(column_names=names),
+                arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [column.combine_chunks() for column in table.columns]
+        if b'"' in block and any(_holds_newline(cells) for cells in columns):
+            return None
+        return Chunk(columns, np.arange(line, line + table.num_rows))
+
+    def _is_tidy(self, block: bytes) -> bool:
+        """pyarrow knows neither runs of whitespace nor a space before an opening quote."""
+        if self.separator == " ":
+            return not any(gap in b"\n" + block for gap in (b"\t", b"  ", b"\n ", b" \n"))
+        if b'"' not in block:
+            return True
+        return not any(gap in block for gap in (f'{self.separator} "'.encode(), b'  "', b'\n "'))
+
+    def _parse_by_row(self, block: str, first_line: int) -> tuple[Chunk, str]:
+        """Return the block's rows, and the text of a last row whose quoted cell runs on."""
+        header, lines = self.layout.header, list(io.StringIO(block))
+        reader = _split(lines, self.separator, strict=True)
+        rows, starts, done = [], [], 0
+        try:
+            for cells in reader:
+                if len(cells) == len(header):
+                    rows.append(cells)
+                    starts.append(first_line + done)
+                elif any(cell.strip() for cell in cells):
+                    rows.append(fit_row(self._place(first_line + done), cells, header))
+                    starts.append(first_line + done)
+                done = reader.line_num
+        except csv.Error as error:
+            place = self._place(first_line + done)
+            if "field limit" in str(error):
+                raise limits.cell_too_long(place) from error
+            if "end of data" not in str(error):
+                raise UserError(
+                    f"{place} has a stray quotation mark. Put the whole cell in quotes, "
+                    "and double the marks inside it."
+                ) from error
+        return Chunk.from_rows(rows, starts, len(header)), "".join(lines[done:])
+
+    def _place(self, line: int) -> str:
+        return f"{self.text.source.name}, line {line}"
+
+
+def _holds_newline(cells: pa.Array) -> bool:
+    return b"\n" in bytes(cells.buffers()[2] or b"")

@@ -1,0 +1,1 @@
+"""Runs the stages, under DVC or in one process, and stores their outputs."""
