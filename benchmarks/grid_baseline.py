@@ -20,7 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 CELL_WIDTH, CELL_HEIGHT = 0.5, 0.25
 X_OVERLAP, Y_OVERLAP = 0.03, 0.015
-FEWEST_ROWS_PER_PLACE = 5
+MIN_ROWS_PER_PLACE = 5
 THREADS = 2
 
 
@@ -88,7 +88,7 @@ def make_grid(x: np.ndarray, y: np.ndarray, is_test: np.ndarray) -> list[Cell]:
 def predict_cell(cell: Cell, features: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Return the three likeliest places for each of the cell's test rows."""
     _, place, sizes = np.unique(places[cell.train], return_inverse=True, return_counts=True)
-    train = cell.train[sizes[place] >= FEWEST_ROWS_PER_PLACE]
+    train = cell.train[sizes[place] >= MIN_ROWS_PER_PLACE]
     model = KNeighborsClassifier(
         n_neighbors=int(np.sqrt(len(train)) / 5.8),
         weights=lambda distances: np.maximum(distances, 1e-9) ** -POWER,

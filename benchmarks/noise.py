@@ -15,7 +15,7 @@ import numpy as np
 from recipe import print_table
 
 from knnlab.config.schema import Objective
-from knnlab.evaluation.metrics import Answers
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.paired import RISK, PairedTest, Validation
 
 RUNS = 60
@@ -27,7 +27,7 @@ class Scene:
     draws: int
     accuracy: float
     alike: float  # the correlation of two runs' luck on a row
-    copies: int = 1  # rows in a unit
+    copies: int = 1  # rows in a group
     classes: int = 4
     objective: Objective = "accuracy"
 
@@ -36,7 +36,7 @@ SCENES = (
     Scene("100 rows, independent errors", 100, 0.8, 0),
     Scene("900 rows, independent errors", 900, 0.8, 0),
     Scene("900 rows, shared errors (like dating)", 900, 0.95, 0.9),
-    Scene("300 units of 5 equal rows", 300, 0.8, 0.5, copies=5),
+    Scene("300 groups of 5 equal rows", 300, 0.8, 0.5, copies=5),
     Scene("MAP@3, 5,000 rows", 5000, 0.45, 0.9, objective="map_at_3"),
     Scene("Balanced accuracy, 200 classes", 900, 0.6, 0.5, 1, 200, "balanced_accuracy"),
     Scene("Macro F1, 200 classes", 900, 0.6, 0.5, 1, 200, "f1_macro"),
@@ -52,12 +52,12 @@ def simulate_sweep(scene: Scene, random: np.random.Generator, gap: float = 0) ->
     bars = np.array([NormalDist().inv_cdf(accuracy) for accuracy in accuracies])
     place = np.ceil(2 * (luck - bars[:, None])).clip(0, 3).astype(np.int16)  # of the true class
     tops = (true[:, None] + np.arange(3, dtype=np.int16) - place[..., None]) % scene.classes
-    units = np.arange(scene.draws).repeat(scene.copies)
-    return [Validation(true[units], top[units], units) for top in tops]
+    groups = np.arange(scene.draws).repeat(scene.copies)
+    return [Validation(true[groups], top[groups], groups) for top in tops]
 
 
 def best_first(runs: list[Validation], objective: Objective) -> list[Validation]:
-    return sorted(runs, key=lambda run: -Answers(run.true, run.top).score(objective))
+    return sorted(runs, key=lambda run: -LabelledPredictions(run.true, run.top).score(objective))
 
 
 def false_alarms(scene: Scene, sweeps: int) -> dict[str, float]:

@@ -7,7 +7,7 @@ import hydra
 import mlflow
 import numpy as np
 import pandas as pd
-from grid_baseline import FEWEST_ROWS_PER_PLACE, map_at_3
+from grid_baseline import MIN_ROWS_PER_PLACE, map_at_3
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
@@ -22,7 +22,7 @@ ConfigStore.instance().store("config", {"k": 5, "weights": "uniform"})
 def main(config: DictConfig) -> None:
     X_train, y_train, X_test, y_test = load_window()
     sizes = pd.Series(y_train).groupby(y_train).transform("size").to_numpy()
-    common = sizes >= FEWEST_ROWS_PER_PLACE
+    common = sizes >= MIN_ROWS_PER_PLACE
     weights = "uniform" if config.weights == "uniform" else lambda d: np.maximum(d, 1e-9) ** -POWER
     model = KNeighborsClassifier(config.k, weights=weights, metric="manhattan", n_jobs=-1)
     shares = model.fit(X_train[common], y_train[common]).predict_proba(X_test)

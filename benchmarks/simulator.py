@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from grid_baseline import FEWEST_ROWS_PER_PLACE, map_at_3
+from grid_baseline import MIN_ROWS_PER_PLACE, map_at_3
 from recipe import (
     MINUTES_A_DAY,
     POWER,
@@ -42,7 +42,7 @@ class Recipe:
         window = window.sort_values("time", kind="stable")
         cut = int(0.8 * len(window))
         train, test = window.iloc[:cut], window.iloc[cut:]
-        common = train[train.groupby("place_id")["x"].transform("size") >= FEWEST_ROWS_PER_PLACE]
+        common = train[train.groupby("place_id")["x"].transform("size") >= MIN_ROWS_PER_PLACE]
         self.model = KNNClassifier(K, weights="distance", power=POWER, metric="manhattan", n_jobs=1)
         self.model.fit(weighted_features(common), common["place_id"])
         self.queries, self.places = weighted_features(test), test["place_id"].to_numpy()

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knnlab.evaluation.metrics import Answers
-from knnlab.stages.train import guess, train
+from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.stages.train import predict, train
 
 DATING_COLUMNS = ["miles", "gaming", "ice_cream", "label"]
 
@@ -65,7 +65,9 @@ def test_the_tutorial_without_its_leak(shared_workspace, window):
 
 def map_at_3(model, trial):
     test = trial.split.test
-    return Answers(trial.data.codes[test], guess(model, trial.data, test).codes).score("map_at_3")
+    return LabelledPredictions(
+        trial.data.codes[test], predict(model, trial.data, test).codes
+    ).score("map_at_3")
 
 
 def test_learned_weights_match_the_hand_tuned_ones(make_trial, window):

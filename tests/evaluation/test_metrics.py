@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from knnlab.evaluation.metrics import OBJECTIVES, Answers
+from knnlab.evaluation.metrics import OBJECTIVES, LabelledPredictions
 from knnlab.evaluation.uncertainty import interval, standard_error
 from knnlab.neighbors.scoring import row_scores
 
@@ -13,7 +13,9 @@ from knnlab.neighbors.scoring import row_scores
 def guesses(random, rows, classes):
     true = random.choice(classes, rows, p=np.arange(1, classes + 1) / sum(range(classes + 1)))
     first = np.where(random.random(rows) < 0.6, true, random.integers(0, classes, rows))
-    return Answers(true, np.column_stack([first, (first + 1) % classes, np.full(rows, -1)]))
+    return LabelledPredictions(
+        true, np.column_stack([first, (first + 1) % classes, np.full(rows, -1)])
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -35,7 +37,9 @@ def test_scores_equal_scikit_learns(seed, rows, classes):
 
 def test_map_at_3_gives_one_over_the_rank():
     top = np.array([[7, 1, 2], [1, 7, 2], [1, 2, 7], [1, -1, -1]])
-    assert Answers(np.full(4, 7), top).score("map_at_3") == pytest.approx((1 + 1 / 2 + 1 / 3) / 4)
+    assert LabelledPredictions(np.full(4, 7), top).score("map_at_3") == pytest.approx(
+        (1 + 1 / 2 + 1 / 3) / 4
+    )
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

@@ -14,11 +14,11 @@ def noise(monkeypatch):
     return import_module("noise")
 
 
-def answers(wrong=(), rows=200, units=None, true=None):
+def answers(wrong=(), rows=200, groups=None, true=None):
     true = np.arange(rows) % 4 if true is None else true
     top = (true[:, None] + np.arange(3)) % (true.max() + 1)
     top[list(wrong)] = top[list(wrong)][:, [1, 0, 2]]
-    return Validation(true, top, np.arange(len(true)) if units is None else units)
+    return Validation(true, top, np.arange(len(true)) if groups is None else groups)
 
 
 def words(best, *rivals, objective="accuracy"):
@@ -54,8 +54,8 @@ def test_gaps_of_several_sizes_agree_with_flipping_their_signs():
 
 def test_the_rows_of_a_unit_are_one_draw():
     assert words(answers(), answers(range(20))) == ["worse"]
-    units = np.arange(200) // 10
-    assert words(answers(units=units), answers(range(20), units=units)) == ["noise"]
+    groups = np.arange(200) // 10
+    assert words(answers(groups=groups), answers(range(20), groups=groups)) == ["noise"]
 
 
 def test_a_row_is_one_draw_however_many_seeds_it_validates():

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knnlab.errors import UserError
-from knnlab.evaluation.groups import find_units
+from knnlab.evaluation.groups import find_groups
 from knnlab.evaluation.sampling import draw
 
 
@@ -79,26 +79,26 @@ def test_no_subject_is_on_both_sides_of_a_split_or_a_fold(make_trial, name):
     table = events(600)
     trial = make_trial(COLUMNS, f"split={name}", "data.group=who", "data.time=t", table=table)
     split = trial.split
-    for fit, queries in [(split.train, split.test), *split.folds(trial.data.units)]:
+    for fit, queries in [(split.train, split.test), *split.folds(trial.data.groups)]:
         assert len(fit)
         assert not set(table["who"].iloc[fit]) & set(table["who"].iloc[queries])
 
 
 def test_equal_values_in_a_few_discrete_columns_are_not_repeats():
     random = np.random.default_rng(0)
-    assert find_units(pd.DataFrame(random.integers(0, 4, (500, 3))), None) is None
+    assert find_groups(pd.DataFrame(random.integers(0, 4, (500, 3))), None) is None
     answers = pd.DataFrame(random.integers(0, 4, (100, 12)))
-    units = find_units(pd.concat([answers, answers]), None)
-    assert units.tolist() == [*range(100), *range(100)]
+    groups = find_groups(pd.concat([answers, answers]), None)
+    assert groups.tolist() == [*range(100), *range(100)]
 
 
 def test_a_record_filed_under_two_subjects_joins_them():
     records = pd.DataFrame(np.random.default_rng(0).random((30, 3)))
     records.iloc[29] = records.iloc[0]
     subjects = pd.Series([*np.repeat(list("abcdefghijklmn"), 2), None, "b"])
-    units = find_units(records, subjects)
-    assert units[[0, 1, 2, 3, 29]].tolist() == [0] * 5
-    assert units[[4, 5, 28]].tolist() == [4, 4, 28]
+    groups = find_groups(records, subjects)
+    assert groups[[0, 1, 2, 3, 29]].tolist() == [0] * 5
+    assert groups[[4, 5, 28]].tolist() == [4, 4, 28]
 
 
 @pytest.mark.parametrize(
@@ -129,12 +129,12 @@ def test_a_column_that_only_renames_the_label_is_refused(make_trial, names):
 def test_copies_of_coarse_records_are_repeats_and_correlated_answers_are_not(copies):
     random = np.random.default_rng(0)
     answers = pd.DataFrame(random.integers(1, 6, (4000, 6)))
-    units = find_units(pd.concat([answers] * copies), None)
-    assert units[-4000:].tolist() == units[:4000].tolist()
+    groups = find_groups(pd.concat([answers] * copies), None)
+    assert groups[-4000:].tolist() == groups[:4000].tolist()
     mood = random.normal(size=(4000 * copies, 1)) + random.normal(size=(4000 * copies, 6))
-    assert find_units(pd.DataFrame(mood.round().clip(-2, 2)), None) is None
+    assert find_groups(pd.DataFrame(mood.round().clip(-2, 2)), None) is None
     design = pd.DataFrame(np.indices((6, 6, 6)).reshape(3, -1).T)
-    assert find_units(pd.concat([design] * copies), None) is None
+    assert find_groups(pd.concat([design] * copies), None) is None
 
 
 @pytest.mark.parametrize(("others", "columns"), [("infer", ["a", "b", "t"]), ("ignore", ["b"])])

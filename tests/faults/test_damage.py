@@ -82,9 +82,9 @@ def test_one_flipped_bit_in_any_file_is_noticed_and_a_stray_file_is_not(built):
         for file in files_in(outputs.path(name)):
             if whole := file.read_bytes():
                 flip_a_bit(file, draw)
-                assert not outputs.is_whole(name)
+                assert not outputs.is_intact(name)
                 file.write_bytes(whole)
-        assert outputs.is_whole(name)
+        assert outputs.is_intact(name)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_a_stage_waits_for_one_that_outlived_its_dvc_and_replaces_its_files(buil
         assert stage.is_alive()
         (leftover := pipeline.folder / "model/arrays/leftover.npy").touch()
     stage.join()
-    assert pipeline.outputs.is_whole("model") and not leftover.exists()
+    assert pipeline.outputs.is_intact("model") and not leftover.exists()
 
 
 @pytest.mark.parametrize("added", ["data/raw/set", "data/raw/set/iris.csv"])

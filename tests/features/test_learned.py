@@ -10,8 +10,8 @@ from knnlab.neighbors.classifier import KNNClassifier
 
 
 def learn(X, codes, classifier=None, **options):
-    usual = {"objective": "accuracy", "time": None, "units": None, "budget": 16, "seed": 0}
-    options = usual | {"groups": np.arange(X.shape[1])} | options
+    usual = {"objective": "accuracy", "time": None, "groups": None, "budget": 16, "seed": 0}
+    options = usual | {"owners": np.arange(X.shape[1])} | options
     return learn_weights(X, codes, classifier=classifier or KNNClassifier(5), **options)
 
 
@@ -72,18 +72,18 @@ def test_columns_that_matter_only_together_are_found():
 
 
 def test_a_group_has_one_weight():
-    weights = learn(*signal_and_noise(), groups=np.array([1, 0, 0, 2]))
+    weights = learn(*signal_and_noise(), owners=np.array([1, 0, 0, 2]))
     assert len(weights) == 3 and weights.argmax() == 1
 
 
 def test_rows_of_one_unit_do_not_vouch_for_each_other():
     rng = np.random.default_rng(0)
-    units = np.repeat(np.arange(100), 8)
-    codes = rng.integers(2, size=100)[units]
-    X = scale(np.column_stack([codes + rng.normal(0, 0.6, 800), rng.normal(size=100)[units]]))
+    groups = np.repeat(np.arange(100), 8)
+    codes = rng.integers(2, size=100)[groups]
+    X = scale(np.column_stack([codes + rng.normal(0, 0.6, 800), rng.normal(size=100)[groups]]))
     assert learn(X, codes).argmax() == 1
-    assert learn(X, codes, units=units).argmax() == 0
-    assert learn(X, codes, units=units, time=rng.random(800)).argmax() == 0
+    assert learn(X, codes, groups=groups).argmax() == 0
+    assert learn(X, codes, groups=groups, time=rng.random(800)).argmax() == 0
 
 
 def test_with_time_the_column_that_holds_for_later_rows_wins():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
 from knnlab.report.confusion import draw_confusion
-from knnlab.report.confusion_table import MOST_CLASSES, ConfusionTable, confusion_table
+from knnlab.report.confusion_table import MAX_CLASSES, ConfusionTable, confusion_table
 
 
 def labels(values):
@@ -32,7 +32,7 @@ def test_counts_agree_with_scikit_learn(pairs):
     assert np.sum(table.counts) == len(pairs)
     assert table.pooled_correct == sum(a == b and a not in table.labels for a, b in pairs)
     assert len(table.labels) + table.pooled_classes == len({*true, *predicted})
-    assert len(table.labels) <= MOST_CLASSES
+    assert len(table.labels) <= MAX_CLASSES
 
 
 def test_rows_without_a_prediction_are_counted_and_unused_categories_are_not():

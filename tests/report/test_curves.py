@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from knnlab.report.curves import MOST_SERIES, MOST_WEIGHTS, plot_k_curves, plot_weights
+from knnlab.report.curves import MAX_SERIES, MAX_WEIGHTS, plot_k_curves, plot_weights
 
 
 def curves(count, ks):
@@ -25,7 +25,7 @@ def test_of_many_curves_the_best_are_drawn_each_in_its_own_style(tmp_path, drawn
     table = curves(40, [1, 10, 100]).assign(error=0.1)
     plot_k_curves(table, tmp_path / "k.png", title="", score_name="accuracy")
     (axes,) = drawn[0].axes
-    assert len({(line.get_color(), line.get_linestyle()) for line in axes.lines}) == MOST_SERIES
+    assert len({(line.get_color(), line.get_linestyle()) for line in axes.lines}) == MAX_SERIES
     assert drawn[0].legends[0].texts[0].get_text() == "s39"
     assert len(axes.collections) == 1
     assert "30 of 40 curves" in drawn[0].get_supxlabel()
@@ -34,6 +34,6 @@ def test_of_many_curves_the_best_are_drawn_each_in_its_own_style(tmp_path, drawn
 def test_the_heaviest_weights_come_first(tmp_path, drawn):
     plot_weights({f"f{number}": number for number in range(60)}, tmp_path / "w.png", title="")
     (axes,) = drawn[0].axes
-    assert [bar.get_width() for bar in axes.patches] == list(range(59, 59 - MOST_WEIGHTS, -1))
+    assert [bar.get_width() for bar in axes.patches] == list(range(59, 59 - MAX_WEIGHTS, -1))
     assert axes.get_yticklabels()[0].get_text() == "f59"
     assert "40 heaviest of 60" in drawn[0].get_supxlabel()

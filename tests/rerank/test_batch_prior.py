@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.optimize import approx_fprime
 
-from knnlab.rerank.batch_prior import NEGLIGIBLE, WINDOWS, Crowd, Scored, cross_entropy
+from knnlab.rerank.batch_prior import NEGLIGIBLE, WINDOWS, BatchPrior, Scored, cross_entropy
 from knnlab.rerank.network import ABSENT, probabilities
 
 
@@ -14,7 +14,7 @@ def random_batch(rng, rows=60):
 
 def test_counts_equal_sums_over_the_other_rows():
     codes, scores, _, bins, _ = random_batch(np.random.default_rng(0))
-    counts = Crowd.gather(codes, bins, scores).counts(codes, bins, scores)
+    counts = BatchPrior.gather(codes, bins, scores).counts(codes, bins, scores)
     shares = probabilities(scores)
     for window, row, slot in np.ndindex(counts.shape):
         near = (np.abs(bins - bins[row]) <= WINDOWS[window]) & (np.arange(len(bins)) != row)

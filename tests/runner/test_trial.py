@@ -31,7 +31,7 @@ from knnlab.stages import train
 def test_a_vote_on_a_wider_search_equals_a_model_fitted_alone(make_trial, overrides):
     trial = make_trial(*overrides.split(), ks=[30])
     shared, data, split, config = trial._outcome(), trial.data, trial.split, trial.config
-    alone = train.guess(train.train(data, split, config), data, split.test)
+    alone = train.predict(train.train(data, split, config), data, split.test)
     for left, right in [
         (shared.test, alone),
         (shared.validation, train.validate(data, split, config)),

@@ -53,9 +53,9 @@ def run(arguments: Namespace) -> None:
         results, elsewhere = _on_file(project, results, path) if path else (results, "")
         compared = compare(store, results, objective)
         if arguments.html:
-            from knnlab.commands.compare.report import Report
+            from knnlab.commands.compare.report import ComparisonReport
 
-            page = Report(project, store, objective, path).html(experiment, compared)
+            page = ComparisonReport(project, store, objective, path).html(experiment, compared)
             arguments.html.parent.mkdir(parents=True, exist_ok=True)
             arguments.html.write_text(page, encoding="utf-8")
     if arguments.json:

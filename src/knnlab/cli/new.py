@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from knnlab.commands.new.plan import Plan
+    from knnlab.commands.new.plan import ProjectPlan
     from knnlab.commands.new.section import Choice
 
-MOST_NUMBER_LINES = 100
+MAX_NUMBER_LINES = 100
 _SHOWN = ("data.time", "data.group", "split.name", "objective", "scaler.name")
 
 
@@ -55,10 +55,10 @@ def run(arguments: Namespace) -> None:
     print(f"  cd {shlex.quote(str(arguments.folder))}\n  make run")
 
 
-def _print_plan(plan: "Plan") -> None:
+def _print_plan(plan: "ProjectPlan") -> None:
     columns, settings = plan.section.columns, plan.section.settings
     print(f"{plan.rows:,} labelled rows; {plan.target!r} has {plan.classes:,} classes.\n\nColumns")
-    unlisted = set([n for n, c in columns.items() if c.value == "number"][MOST_NUMBER_LINES:])
+    unlisted = set([n for n, c in columns.items() if c.value == "number"][MAX_NUMBER_LINES:])
     _print_choices({name: c for name, c in columns.items() if name not in unlisted})
     if unlisted:
         print(f"  and {len(unlisted):,} more number columns")

@@ -10,7 +10,7 @@ from knnlab.config.project import Project
 from knnlab.errors import UserError
 
 _OVERRIDE = re.compile(r"[+~]*[\w.]+=|~[\w.]+$")
-_MOST_TOP = 1_000
+_MAX_TOP = 1_000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,12 +37,12 @@ def run(arguments: Namespace) -> None:
     files = [Path(word) for word in words if word not in overrides]
     _check(arguments, files)
 
-    from knnlab.commands.predict.job import Request, predict
+    from knnlab.commands.predict.job import PredictRequest, predict
     from knnlab.config.overrides import from_shell
     from knnlab.config.usage import Usage
 
     project = Project.around(Path.cwd())
-    request = Request(
+    request = PredictRequest(
         model=arguments.model,
         rows=files[0] if files else [_cells(row) for row in arguments.row],
         usage=Usage.from_overrides(from_shell(overrides, project or Project(Path.cwd()))),
@@ -64,8 +64,8 @@ def _check(arguments: Namespace, files: list[Path]) -> None:
         raise UserError("Give one FILE, or else --row name=value,name=value.")
     if files and not files[0].is_file():
         raise UserError(f"{files[0]} is not a file. Check the path.")
-    if arguments.top is not None and not 1 <= arguments.top <= _MOST_TOP:
-        raise UserError(f"--top must lie between 1 and {_MOST_TOP:,}.")
+    if arguments.top is not None and not 1 <= arguments.top <= _MAX_TOP:
+        raise UserError(f"--top must lie between 1 and {_MAX_TOP:,}.")
     if arguments.kaggle and (arguments.explain or arguments.top not in (None, 3)):
         raise UserError("--kaggle writes three labels a row. Leave out --top and --explain.")
 

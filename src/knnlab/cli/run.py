@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from knnlab.commands.run.sweep import SweepReport
 
 _LINES_PER_TABLE = 10
-_MOST_LINKED = 200  # MLflow's comparison page fetches its runs one by one
+_MAX_LINKED = 200  # MLflow's comparison page fetches its runs one by one
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -85,8 +85,8 @@ def _summarise(project: Project, report: "SweepReport") -> None:
             printed |= {run.run_id for line in lines for run in line.runs}
     runs = {trial.run_id: trial.experiment_id for trial in report.trials if not trial.error}
     which = "Side by side"
-    if len(runs) > _MOST_LINKED:
-        runs = dict([pair for pair in runs.items() if pair[0] in printed][:_MOST_LINKED])
+    if len(runs) > _MAX_LINKED:
+        runs = dict([pair for pair in runs.items() if pair[0] in printed][:_MAX_LINKED])
         which = f"{len(runs)} of the runs above, side by side"
     start = "" if location.is_server else " (start it with `knnlab ui`)"
     print(f"\nFiles: {report.folder}\n{which} in MLflow{start}:")

@@ -64,7 +64,7 @@ def final_model(trial: "Trial", scratch: Path) -> Path:
     """The pipeline's refitted model if it is whole and has this data, config and code."""
     built = Outputs(trial.project, trial.config.experiment)
     with suppress(UserError):
-        if load_card(built.path("model")).key == trial.keys["train"] and built.is_whole("model"):
+        if load_card(built.path("model")).key == trial.keys["train"] and built.is_intact("model"):
             return built.path("model")
     remark(f"Fitting {trial.config.experiment} on all labelled rows ...")
     trial.save_final_model(scratch / "model")

@@ -25,7 +25,7 @@ from knnlab.tracking.store import Run, Store
 
 Kind = Literal["pipeline", "run", "sweep", "trial", "tune"]
 CONFIG_FILE = "config.yaml"
-MOST_CLASS_METRICS = 50  # beyond this, per-class scores are only in the run's table
+MAX_CLASS_METRICS = 50  # beyond this, per-class scores are only in the run's table
 
 
 def mlflow_experiment(project: Project, config: Config) -> str:
@@ -87,7 +87,7 @@ def log_result_files(store: Store, run: Run, config: Config, result: Result | No
 def _per_class(result: Result) -> dict[str, float]:
     if (
         result.facts.confusion["pooled_classes"] + len(result.facts.confusion["labels"])
-        > MOST_CLASS_METRICS
+        > MAX_CLASS_METRICS
     ):
         return {}
     table = pd.DataFrame(**json.loads((result.folder / files.PER_CLASS_FILE).read_bytes()))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from knnlab.comparison.leaderboards import Board, DataBoards, Score, grouped
+from knnlab.comparison.leaderboards import DataBoards, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
 from knnlab.config.schema import Objective
 
@@ -11,16 +11,16 @@ _SPLIT_KEYS = ("split", "split.test_size", "split.folds")
 
 
 @dataclass(frozen=True)
-class Column:
+class SplitColumn:
     name: str  # such as `random 25%`
     optimistic: bool
 
 
 @dataclass(frozen=True)
 class Across:
-    columns: Sequence[Column]
+    columns: Sequence[SplitColumn]
     keys: Sequence[str]
-    rows: Sequence[tuple[Settings, dict[Column, Score]]]
+    rows: Sequence[tuple[Settings, dict[SplitColumn, Score]]]
     left_out: int
 
 
@@ -29,10 +29,10 @@ def across_splits(data: DataBoards, objective: Objective, most: int | None) -> A
 
     Past `most` settings, it keeps those with the most splits and the best validation ranks.
     """
-    columns = grouped(data.boards, lambda b: Column(str(b.split), b.optimistic))
+    columns = grouped(data.boards, lambda b: SplitColumn(str(b.split), b.optimistic))
     if len(columns) < 2:
         return None
-    scores: dict[frozenset[tuple[str, str]], dict[Column, Score]] = {}
+    scores: dict[frozenset[tuple[str, str]], dict[SplitColumn, Score]] = {}
     best_rank: dict[frozenset[tuple[str, str]], int] = {}
     for column, boards in columns.items():
         for board in sorted(boards, key=_most_seeds_first):
@@ -49,5 +49,5 @@ def across_splits(data: DataBoards, objective: Objective, most: int | None) -> A
     return Across(list(columns), keys, rows, len(scores) - len(kept))
 
 
-def _most_seeds_first(board: Board) -> int:
+def _most_seeds_first(board: Leaderboard) -> int:
     return -len(board.seeds)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.leaderboards import Board, DataBoards, Line
+from knnlab.comparison.leaderboards import DataBoards, Entry, Leaderboard
 from knnlab.config.schema import Objective
 from knnlab.evaluation.uncertainty import LEVEL
 
@@ -30,7 +30,7 @@ def _data(data: DataBoards) -> dict[str, Any]:
     }
 
 
-def _board(data: DataBoards, board: Board, objective: Objective) -> dict[str, Any]:
+def _board(data: DataBoards, board: Leaderboard, objective: Objective) -> dict[str, Any]:
     return {
         "data": _data(data),
         "split": board.split._asdict() | {"group": board.split.group or None, "seeds": board.seeds},
@@ -43,7 +43,7 @@ def _board(data: DataBoards, board: Board, objective: Objective) -> dict[str, An
     }
 
 
-def _line(line: Line, keys: Sequence[str], objective: Objective) -> dict[str, Any]:
+def _line(line: Entry, keys: Sequence[str], objective: Objective) -> dict[str, Any]:
     validation, test = line.score(f"val_{objective}"), line.score(objective)
     return {
         "name": line.runs[0].name,

@@ -2,14 +2,14 @@
 
 import pandas as pd
 
-from knnlab.comparison.leaderboards import Board
+from knnlab.comparison.leaderboards import Leaderboard
 from knnlab.comparison.settings import describe
 from knnlab.config.schema import Objective
 
-_MOST_CURVES = 12
+_MAX_CURVES = 12
 
 
-def k_curves(board: Board, objective: Objective) -> pd.DataFrame | None:
+def k_curves(board: Leaderboard, objective: Objective) -> pd.DataFrame | None:
     """A series for each scaler and whatever else differs; None if k never varies.
 
     Among many series, every scaler keeps its best few.
@@ -27,6 +27,6 @@ def k_curves(board: Board, objective: Objective) -> pd.DataFrame | None:
         for line in board.lines
         if "model.k" in line.settings
     )
-    each = max(_MOST_CURVES // points["scaler"].nunique(), 1)
+    each = max(_MAX_CURVES // points["scaler"].nunique(), 1)
     best = points.drop_duplicates("series").groupby("scaler").head(each)  # the lines are ranked
     return points[points["series"].isin(best["series"])]

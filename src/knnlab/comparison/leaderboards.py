@@ -48,7 +48,7 @@ class SplitKind(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Line:
+class Entry:
     """One setting, with a run for each of its board's splits."""
 
     settings: Settings
@@ -73,11 +73,11 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Board:
+class Leaderboard:
     split: SplitKind
     batch: bool  # whether a row's answer depends on the rows predicted with it
     optimistic: bool  # whether later rows help to predict earlier ones
-    lines: Sequence[Line]  # best first
+    lines: Sequence[Entry]  # best first
 
     @cached_property
     def keys(self) -> list[str]:
@@ -96,7 +96,7 @@ class DataBoards:
     rows: int
     sha256: str
     simulated: bool
-    boards: Sequence[Board]
+    boards: Sequence[Leaderboard]
     namesake: bool = False  # whether other compared data has the same file name and row count
 
     def __str__(self) -> str:
@@ -115,7 +115,7 @@ def sort_into_boards(
     for same in grouped(runs, lambda r: (r.tags["data.sha256"], r.tags["data.rows_hash"])).values():
         families = grouped(_distinct(same), _family)
         boards = [
-            Board(split, batch, optimistic, _ranked(lines, objective))
+            Leaderboard(split, batch, optimistic, _ranked(lines, objective))
             for (split, batch, optimistic), family in families.items()
             for lines in _on_shared_splits(_lines(family))
         ]
@@ -150,7 +150,7 @@ def _family(run: LoggedRun) -> tuple[SplitKind, bool, bool]:
     return split, int(params.get("model.batch_rounds", 0)) > 0, optimistic
 
 
-def _lines(runs: Sequence[LoggedRun]) -> list[Line]:
+def _lines(runs: Sequence[LoggedRun]) -> list[Entry]:
     """Gather the runs that differ only in the split's seed."""
     gathered: dict[Hashable, tuple[Settings, dict[str, LoggedRun]]] = {}
     repeats: Counter[Hashable] = Counter()
@@ -162,12 +162,12 @@ def _lines(runs: Sequence[LoggedRun]) -> list[Line]:
         version = (key, repeats[key, run.params["split.seed"]])
         gathered.setdefault(version, (settings, {}))[1].setdefault(run.tags["split.hash"], run)
     return [
-        Line(settings, tuple(by_split[split] for split in sorted(by_split)))
+        Entry(settings, tuple(by_split[split] for split in sorted(by_split)))
         for settings, by_split in gathered.values()
     ]
 
 
-def _on_shared_splits(lines: Sequence[Line]) -> Iterable[list[Line]]:
+def _on_shared_splits(lines: Sequence[Entry]) -> Iterable[list[Entry]]:
     """For each set of splits that a setting ran on, every setting that ran on all of them."""
     splits = [frozenset(run.tags["split.hash"] for run in line.runs) for line in lines]
     for shared in dict.fromkeys(splits):
@@ -178,7 +178,7 @@ def _on_shared_splits(lines: Sequence[Line]) -> Iterable[list[Line]]:
         ]
 
 
-def _ranked(lines: Sequence[Line], objective: Objective) -> list[Line]:
+def _ranked(lines: Sequence[Entry], objective: Objective) -> list[Entry]:
     """By validation score. Ties go by the settings, and never by the test score."""
     lines = _twins_told_apart(lines)
     keys = differing([line.settings for line in lines])
@@ -191,8 +191,8 @@ def _ranked(lines: Sequence[Line], objective: Objective) -> list[Line]:
     )
 
 
-def _twins_told_apart(lines: Sequence[Line]) -> list[Line]:
-    def with_code(line: Line) -> Line:
+def _twins_told_apart(lines: Sequence[Entry]) -> list[Entry]:
+    def with_code(line: Entry) -> Entry:
         tags = line.runs[0].tags
         code = tags.get(CODE, tags["fingerprint"])[:6]
         return replace(line, settings={**line.settings, CODE: code})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.leaderboards import Board, DataBoards, Line, Score, grouped
+from knnlab.comparison.leaderboards import DataBoards, Entry, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings
 from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import RISK
@@ -28,28 +28,30 @@ _MEANINGS = {
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     cells: Sequence[str]
     settings: Settings
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     caption: str
     header: Sequence[str]
     keys: Sequence[str]  # of the settings to show
-    rows: Sequence[Row]
+    rows: Sequence[TextRow]
     notes: Sequence[str]
 
 
-def board_table(data: DataBoards, board: Board, objective: Objective, most: int | None) -> Table:
+def board_table(
+    data: DataBoards, board: Leaderboard, objective: Objective, most: int | None
+) -> TextTable:
     lines, single = board.lines[:most], len(board.seeds) == 1
     header = ["#", "valid.", "test", "vs best"]
     if single:
         header = ["#", "valid.", "test", f"{LEVEL:.0%} range", "vs best", "run"]
     rows = [
-        Row([str(rank), *_cells(line, objective)], line.settings)
+        TextRow([str(rank), *_cells(line, objective)], line.settings)
         for rank, line in enumerate(lines, 1)
     ]
     notes = [
@@ -60,17 +62,17 @@ def board_table(data: DataBoards, board: Board, objective: Objective, most: int 
     ]
     named = board.keys if len(board.lines) > 1 else _NAMING_KEYS
     keys = [key for key in named if any(key in line.settings for line in lines)]
-    return Table(_title(data, board), _caption(board, objective), header, keys, rows, notes)
+    return TextTable(_title(data, board), _caption(board, objective), header, keys, rows, notes)
 
 
-def _title(data: DataBoards, board: Board) -> str:
+def _title(data: DataBoards, board: Leaderboard) -> str:
     folds = {other.split.folds for other in data.boards if other.split.name == board.split.name}
     marks = [f", {board.split.folds} folds"] * (len(folds) > 1)
     marks += [", batch mode"] * board.batch + [" (optimistic)"] * board.optimistic
     return f"{data}: split {board.split}{''.join(marks)}"
 
 
-def _caption(board: Board, objective: Objective) -> str:
+def _caption(board: Leaderboard, objective: Objective) -> str:
     run, seeds = board.lines[0].runs[0], board.seeds
     rows = f"{run.metrics['n_validation']:,.0f} validation and {run.metrics['n_test']:,.0f} test"
     if len(seeds) == 1:
@@ -79,7 +81,7 @@ def _caption(board: Board, objective: Objective) -> str:
     return f"{objective}, ranked by validation; mean ± sd over {len(seeds)} seeds ({listed})"
 
 
-def _cells(line: Line, objective: Objective) -> list[str]:
+def _cells(line: Entry, objective: Objective) -> list[str]:
     scores = [_score(line.score(metric)) for metric in (f"val_{objective}", objective)]
     if len(line.runs) > 1:
         return [*scores, line.verdict.word]
@@ -92,13 +94,13 @@ def _score(score: Score) -> str:
     return f"{score.mean:.4f}" + ("" if score.spread is None else f" ± {score.spread:.4f}")
 
 
-def _rest(lines: Sequence[Line]) -> list[str]:
+def _rest(lines: Sequence[Entry]) -> list[str]:
     counts = Counter(line.verdict.word for line in lines)
     words = ", ".join(f"{count:,} {word}" for word, count in counts.items())
     return [f"And {len(lines):,} more: {words}."] if lines else []
 
 
-def _run_notes(lines: Sequence[Line]) -> list[str]:
+def _run_notes(lines: Sequence[Entry]) -> list[str]:
     notes = []
     for note, ranks in grouped(range(1, len(lines) + 1), lambda n: lines[n - 1].note).items():
         whose = "" if len(ranks) == len(lines) else f" on #{', #'.join(map(str, ranks))}"
@@ -106,19 +108,19 @@ def _run_notes(lines: Sequence[Line]) -> list[str]:
     return notes
 
 
-def across_table(data: DataBoards, objective: Objective, most: int | None) -> Table | None:
+def across_table(data: DataBoards, objective: Objective, most: int | None) -> TextTable | None:
     across = across_splits(data, objective, most)
     if across is None:
         return None
     header = [c.name + ("\noptimistic" if c.optimistic else "") for c in across.columns]
     rows = [
-        Row([_score(scores[c]) if c in scores else "-" for c in across.columns], settings)
+        TextRow([_score(scores[c]) if c in scores else "-" for c in across.columns], settings)
         for settings, scores in across.rows
     ]
     notes = [f"And {across.left_out:,} more settings."] if across.left_out else []
     caption = f"test {objective}; the columns have different test rows, so none wins"
     keys = across.keys or [k for k in _NAMING_KEYS if k in rows[0].settings]
-    return Table(f"{data}: across splits", caption, header, keys, rows, notes)
+    return TextTable(f"{data}: across splits", caption, header, keys, rows, notes)
 
 
 def legend(compared: Sequence[DataBoards]) -> list[str]:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from knnlab.comparison.leaderboards import DataBoards
 from knnlab.comparison.settings import describe, short_name
-from knnlab.comparison.tables import Table, across_table, board_table, legend
+from knnlab.comparison.tables import TextTable, across_table, board_table, legend
 from knnlab.config.schema import Objective
 
 _GAP = 2
@@ -29,7 +29,7 @@ def print_boards(compared: Sequence[DataBoards], objective: Objective, most: int
         _print(console, Text("\n".join(meanings)), console.width)
 
 
-def _print_table(console: Console, table: Table) -> None:
+def _print_table(console: Console, table: TextTable) -> None:
     console.print()
     console.print(Text(printable(table.title), "bold"), soft_wrap=True)
     _print(console, Text(table.caption), console.width)
@@ -49,7 +49,7 @@ def _print_table(console: Console, table: Table) -> None:
         _print(console, Text(printable(note)), console.width)
 
 
-def _settings_columns(table: Table, room: int) -> list[list[str]]:
+def _settings_columns(table: TextTable, room: int) -> list[list[str]]:
     """A column for each parameter if they fit, else one column that wraps."""
     columns = [
         [printable(short_name(key)), *(printable(r.settings.get(key, "-")) for r in table.rows)]

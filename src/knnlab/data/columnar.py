@@ -18,7 +18,7 @@ ROW = "__row__"
 _METADATA_KEY = b"knnlab"
 _GROUP_ROWS = 4_000_000  # each group repeats a column's categories
 _BATCH_ROWS = 262_144
-_MOST_READERS = 4
+_MAX_READERS = 4
 
 
 def write_columns(columns: Mapping[str, Any], metadata: Mapping[str, Any], path: Path) -> None:
@@ -56,7 +56,7 @@ def read_columns(path: Path) -> dict[str, Any]:
         read = partial(_read_column, path, file.metadata)
     columns = {}
     with (
-        ThreadPoolExecutor(min(pa.cpu_count(), _MOST_READERS)) as pool,
+        ThreadPoolExecutor(min(pa.cpu_count(), _MAX_READERS)) as pool,
         progress(f"Reading {path.name}", len(fields)) as advance,
     ):
         for field, values in zip(fields, pool.map(read, fields), strict=True):

@@ -9,7 +9,7 @@ from knnlab.data.parse.numbers import FRACTION, is_number
 from knnlab.errors import UserError
 
 FEW_CLASSES = 20
-MOST_NOTES = 10
+MAX_NOTES = 10
 _CODE = r"0\d+|\d{8,}"
 
 
@@ -61,5 +61,5 @@ def _spelling_notes(classes: pd.Series) -> list[str]:
         f"The labels {' and '.join(map(repr, sorted(spellings)))} differ only by "
         f"{'case' if spellings.str.casefold().nunique() == 1 else 'how they are typed'} and count "
         "as different classes. If they are one class, spell them alike in the file."
-        for _, spellings in islice(alike, MOST_NOTES)
+        for _, spellings in islice(alike, MAX_NOTES)
     ]

@@ -16,7 +16,7 @@ from knnlab.data.parse.convert import Converter
 from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
 from knnlab.data.read.raw import Chunk, RawTable, as_text, spell
-from knnlab.data.read.source import ZIP_START, Source
+from knnlab.data.read.source import ZIP_START, InputFile
 from knnlab.data.window import Window
 from knnlab.errors import UserError
 
@@ -76,7 +76,7 @@ def open_table(
     path: Path | str, wanted: Wanted, file_format: FileFormat, *, labelled: bool
 ) -> RawTable:
     """Open a table by what its bytes are, whatever its name says."""
-    source = Source(Path(path), file_format.member, usual_member="train" if labelled else None)
+    source = InputFile(Path(path), file_format.member, usual_member="train" if labelled else None)
     with source.open() as (stream, _):
         start = stream.read(6)
     if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():

@@ -10,8 +10,8 @@ SATURATED = 0.8
 _SAMPLE_ROWS = 200_000
 
 
-def find_units(records: pd.DataFrame, subjects: pd.Series | None) -> np.ndarray | None:
-    """For each row, the position of the first row of its unit; None if all rows stand alone."""
+def find_groups(records: pd.DataFrame, subjects: pd.Series | None) -> np.ndarray | None:
+    """For each row, the position of the first row of its group; None if all rows stand alone."""
     links = [_first_repeat(records)]
     if subjects is not None:
         links.append(_first_with_same(pd.factorize(subjects)[0]))

@@ -6,7 +6,7 @@ import pandas as pd
 from knnlab.errors import UserError
 
 _CHECKED_ROWS = 200_000
-_FEWEST_REPEATS = 8
+_MIN_REPEATS = 8
 
 
 def refuse_renamed_label(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) -> None:
@@ -18,7 +18,7 @@ def refuse_renamed_label(features: pd.DataFrame, labels: pd.Series, rows: np.nda
         codes, values = all_codes[values >= 0], values[values >= 0]
         classes = len(pd.unique(codes))
         # Among a handful of rows, a true feature can pair off by chance.
-        if classes < 2 or len(codes) - classes < _FEWEST_REPEATS or values.max() + 1 != classes:
+        if classes < 2 or len(codes) - classes < _MIN_REPEATS or values.max() + 1 != classes:
             continue
         if len(pd.unique(codes * classes + values)) == classes:
             raise UserError(

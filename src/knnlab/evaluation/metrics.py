@@ -15,7 +15,7 @@ OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 
 
 @dataclass(frozen=True)
-class Answers:
+class LabelledPredictions:
     """Class codes: the truth (rows,) and the best guesses (rows, TOP), -1 where there is none."""
 
     true: np.ndarray

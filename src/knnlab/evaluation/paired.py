@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import betainc
 
 from knnlab.config.schema import Objective
-from knnlab.evaluation.metrics import Answers
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.uncertainty import LEVEL
 
 RISK = round(1 - LEVEL, 10)  # of calling any one of many equally good runs worse
@@ -23,12 +23,12 @@ class Validation:
 
     true: np.ndarray
     top: np.ndarray
-    units: np.ndarray  # names each row's unit, by the same number in every split of the data
+    groups: np.ndarray  # names each row's group, by the same number in every split of the data
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         with np.load(BytesIO(content)) as arrays:
-            return cls(arrays["true"], arrays["top"], arrays["units"])
+            return cls(arrays["true"], arrays["top"], arrays["units"])  # the stored name
 
 
 class Verdict(NamedTuple):
@@ -44,8 +44,8 @@ class PairedTest:
 
     def __init__(self, best: Sequence[Validation], objective: Objective) -> None:
         self._best, self._objective = best, objective
-        # A unit is one draw, however many rows it has and however many splits it validates.
-        self._draws = np.unique(np.concatenate([s.units for s in best]), return_inverse=True)[1]
+        # A group is one draw, however many rows it has and however many splits it validates.
+        self._draws = np.unique(np.concatenate([s.groups for s in best]), return_inverse=True)[1]
 
     def p_value(self, rival: Sequence[Validation]) -> float:
         """One-sided and uncorrected."""
@@ -75,7 +75,7 @@ class PairedTest:
     def _row_gaps(self, best: Validation, rival: Validation) -> np.ndarray:
         # Scored as one sample, so that a row weighs the same in both runs. Otherwise a class of
         # one row would move a balanced score without adding to its error.
-        both = Answers(np.tile(best.true, 2), np.concatenate([best.top, rival.top]))
+        both = LabelledPredictions(np.tile(best.true, 2), np.concatenate([best.top, rival.top]))
         ours, theirs = both.contributions(self._objective).reshape(2, -1)
         return (ours - theirs) / len(ours)
 

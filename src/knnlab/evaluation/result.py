@@ -16,7 +16,7 @@ VALIDATION_FILE = "validation.npz"
 RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, FACTS_FILE, METRICS_FILE)
 
 
-class Facts(Section):
+class ResultInfo(Section):
     """What there is to know of a result besides its scores."""
 
     fingerprint: str
@@ -33,9 +33,11 @@ class Facts(Section):
 class Result:
     folder: Path
     metrics: dict[str, float]
-    facts: Facts
+    facts: ResultInfo
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         metrics = json.loads((folder / METRICS_FILE).read_bytes())
-        return cls(folder, metrics, Facts.model_validate_json((folder / FACTS_FILE).read_bytes()))
+        return cls(
+            folder, metrics, ResultInfo.model_validate_json((folder / FACTS_FILE).read_bytes())
+        )

@@ -17,7 +17,7 @@ from knnlab.evaluation.leaks import refuse_sorted_labels
 from knnlab.evaluation.sampling import draw
 from knnlab.features.dataset import Dataset
 
-MOST_VALIDATION_ROWS = 100_000
+MAX_VALIDATION_ROWS = 100_000
 
 
 class Fold(NamedTuple):
@@ -36,11 +36,11 @@ class Split:
     forward: bool  # whether a fold is fitted on earlier folds only
     key: str
 
-    def folds(self, units: np.ndarray | None) -> Iterator[Fold]:
+    def folds(self, groups: np.ndarray | None) -> Iterator[Fold]:
         for number in np.unique(self.fold[self.validates]):
             fit = self.train[self.fold < number if self.forward else self.fold != number]
             queries = self.train[(self.fold == number) & self.validates]
-            yield Fold(_apart_from(fit, queries, units), queries)
+            yield Fold(_apart_from(fit, queries, groups), queries)
 
     @cached_property
     def hash(self) -> str:
@@ -52,7 +52,7 @@ class Split:
 def make_split(data: Dataset, config: SplitConfig, key: str) -> Split:
     in_test = _test_rows(data, config)
     test = np.flatnonzero(in_test)
-    train = _apart_from(np.flatnonzero(~in_test), test, data.units)
+    train = _apart_from(np.flatnonzero(~in_test), test, data.groups)
     if not len(test) or len(train) < 2:
         raise UserError(
             f"split={config.name} with split.test_size={config.test_size} leaves {len(train):,} "
@@ -62,8 +62,8 @@ def make_split(data: Dataset, config: SplitConfig, key: str) -> Split:
     forward = config.name == "time"
     fold = _forward_folds(data, train, config) if forward else _folds(data, train, config, random)
     candidates = np.flatnonzero(fold > 0) if forward else np.arange(len(train))
-    if len(candidates) > MOST_VALIDATION_ROWS:
-        candidates = random.choice(candidates, MOST_VALIDATION_ROWS, replace=False)
+    if len(candidates) > MAX_VALIDATION_ROWS:
+        candidates = random.choice(candidates, MAX_VALIDATION_ROWS, replace=False)
     validates = np.zeros(len(train), bool)
     validates[candidates] = True
     return Split(train, test, fold.astype(np.int16), validates, forward, key)
@@ -83,9 +83,9 @@ def _test_rows(data: Dataset, config: SplitConfig) -> np.ndarray:
             "split=group needs the column that names each row's subject. Set data.group, or use "
             "split=stratified."
         )
-    units = np.arange(rows) if data.units is None else data.units
+    groups = np.arange(rows) if data.groups is None else data.groups
     # Repeats keep their places in the draw, so that finding one moves no other row.
-    drawn = np.unique(units) if grouped else np.arange(rows)
+    drawn = np.unique(groups) if grouped else np.arange(rows)
     ordinals, strata = np.arange(len(drawn)), np.zeros(len(drawn), np.uint64)
     if config.name == "stratified":
         codes = data.codes[drawn]
@@ -93,7 +93,7 @@ def _test_rows(data: Dataset, config: SplitConfig) -> np.ndarray:
         strata = np.array([zlib.crc32(label.encode()) for label in data.classes])[codes]
     picked = np.zeros(rows, bool)
     picked[drawn] = draw(ordinals, strata, config.test_size, config.seed)
-    return picked[units]
+    return picked[groups]
 
 
 def _share_of(rows: int, share: float) -> int:
@@ -143,9 +143,9 @@ def _forward_folds(data: Dataset, train: np.ndarray, config: SplitConfig) -> np.
 def _folds(
     data: Dataset, train: np.ndarray, config: SplitConfig, random: np.random.Generator
 ) -> np.ndarray:
-    """Deal whole units to the folds, class by class."""
-    units = train if data.units is None else data.units[train]
-    _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
+    """Deal whole groups to the folds, class by class."""
+    groups = train if data.groups is None else data.groups[train]
+    _, first, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
     if len(first) < 2:
         raise UserError(
             "The training rows are all one subject's, so none can validate. Check data.group."
@@ -156,16 +156,16 @@ def _folds(
     dealt = shuffled[np.argsort(classes[shuffled], kind="stable")]
     fold = np.empty(len(first), np.int16)
     fold[dealt] = np.arange(len(first)) % config.folds
-    return fold[unit_of_row]
+    return fold[group_of_row]
 
 
-def _apart_from(fit: np.ndarray, scored: np.ndarray, units: np.ndarray | None) -> np.ndarray:
+def _apart_from(fit: np.ndarray, scored: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """Drop from `fit` the rows that share a subject or a record with a scored row."""
-    if units is None:
+    if groups is None:
         return fit
-    is_scored = np.zeros(len(units), bool)
-    is_scored[units[scored]] = True
-    kept = fit[~is_scored[units[fit]]]
+    is_scored = np.zeros(len(groups), bool)
+    is_scored[groups[scored]] = True
+    kept = fit[~is_scored[groups[fit]]]
     if len(fit) and not len(kept):
         raise UserError(
             "Every training row shares its subject or its record with a row to be scored. Use "

@@ -52,7 +52,7 @@ class Features:
 class Dataset:
     features: Features
     labels: pd.Series  # categorical, with sorted categories
-    units: np.ndarray | None  # rows that belong together share the position of the first of them
+    groups: np.ndarray | None  # rows that belong together share the position of the first of them
     source: Source
     key: str
 

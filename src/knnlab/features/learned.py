@@ -1,7 +1,7 @@
 """Feature weights for kNN, learned by climbing a smoothed score on held-out training rows.
 
-Each scoring searches the neighbours once, which gives the objective and also the slope of the
-smoothed score in every weight. Steps follow the sign of that slope (Rprop), so they need no
+Each scoring searches the neighbours once, which gives the objective and also the gradient of the
+smoothed score in every weight. Steps follow the sign of that gradient (Rprop), so they need no
 learning rate and cross orders of magnitude quickly.
 """
 
@@ -33,7 +33,7 @@ SHRINKAGE = 0.3  # pulls towards equal weights, which matters only on small tabl
 DRIFT = 0.004  # per query: the future is not the past, so flat optima lean to the first weights
 EDGE_SOFTNESS = 0.25
 RANK_SOFTNESS = 2.2  # in log vote, for one query; it narrows as their number grows
-MAX_ORDER = 8.0  # stands in for Chebyshev, whose maximum has no useful slope
+MAX_ORDER = 8.0  # stands in for Chebyshev, whose maximum has no useful gradient
 
 
 @dataclass(frozen=True)
@@ -46,27 +46,27 @@ def learn_weights(
     X: np.ndarray,
     codes: np.ndarray,
     *,
-    groups: np.ndarray,
+    owners: np.ndarray,
     classifier: KNNClassifier,
     objective: str,
     time: np.ndarray | None,
-    units: np.ndarray | None,
+    groups: np.ndarray | None,
     budget: int,
     seed: int,
 ) -> np.ndarray:
     """Return one weight per group of standardised columns; the largest is 1.
 
-    `groups`, shape (columns,), numbers the groups from 0. With `time`, later rows are predicted
-    from earlier ones. Rows with the same `units` id are never neighbours. Equal weights are kept
+    `owners`, shape (columns,), numbers the weights from 0. With `time`, later rows are predicted
+    from earlier ones. Rows with the same `groups` id are never neighbours. Equal weights are kept
     unless the learned ones score better on `objective`; `budget` counts the scorings of both.
     """
     rng = np.random.default_rng(seed)
-    equal = np.ones(groups.max() + 1)
-    start = _separation(X, codes, groups, rng)
-    rows = compact_regions(X, start[groups], max(MAX_CELLS // X.shape[1], MIN_ROWS), rng)
+    equal = np.ones(owners.max() + 1)
+    start = _separation(X, codes, owners, rng)
+    rows = compact_regions(X, start[owners], max(MAX_CELLS // X.shape[1], MIN_ROWS), rng)
     cuts = _cuts(
         None if time is None else time[rows],
-        np.arange(len(rows)) if units is None else units[rows],
+        np.arange(len(rows)) if groups is None else groups[rows],
         min(max(MAX_QUERY_CELLS // X.shape[1], MIN_QUERIES), MAX_QUERIES),
         rng,
     )
@@ -74,47 +74,47 @@ def learn_weights(
     if len(equal) == 1 or budget < 2 or not cuts:
         return equal
     labels = np.unique(codes[rows], return_inverse=True)[1]
-    scorer = _Scorer(X[rows], labels, groups, classifier, objective, cuts)
+    scorer = _Scorer(X[rows], labels, owners, classifier, objective, cuts)
     caution = 0.0 if time is None else DRIFT * sum(len(cut.queries) for cut in cuts)
     weights, score = _climb(scorer, start, caution, budget - 1)
     return weights / weights.max() if score >= scorer.score(equal)[0] else equal
 
 
 def _separation(
-    X: np.ndarray, codes: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+    X: np.ndarray, codes: np.ndarray, owners: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Return first weights: how many times closer two rows of one class lie than any two rows."""
     rows = rng.choice(len(X), min(len(X), max(MAX_CELLS // X.shape[1], MIN_ROWS)), replace=False)
     by_class = rows[np.argsort(codes[rows], kind="stable")]
     same = codes[by_class[1:]] == codes[by_class[:-1]]
     if not same.any():
-        return np.ones(groups.max() + 1)
+        return np.ones(owners.max() + 1)
 
     def typical_gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         # The mean root is robust to heavy tails and, unlike the median, to discrete columns.
         roots = np.sqrt(np.abs(X[first] - X[second])).mean(axis=0)
-        return (np.bincount(groups, roots) / np.bincount(groups)) ** 2 + 0.01
+        return (np.bincount(owners, roots) / np.bincount(owners)) ** 2 + 0.01
 
     return typical_gap(rows[1:], rows[:-1]) / typical_gap(by_class[1:][same], by_class[:-1][same])
 
 
 def _cuts(
-    time: np.ndarray | None, units: np.ndarray, limit: int, rng: np.random.Generator
+    time: np.ndarray | None, groups: np.ndarray, limit: int, rng: np.random.Generator
 ) -> list[_Cut]:
-    """Return cuts with at most `limit` queries in all, none of which shares a unit across it."""
-    ids, units = np.unique(units, return_inverse=True)
-    fold = rng.permutation(len(ids))[units] % FOLDS
+    """Return cuts with at most `limit` queries in all, none of which shares a group across it."""
+    ids, groups = np.unique(groups, return_inverse=True)
+    fold = rng.permutation(len(ids))[groups] % FOLDS
     if time is None:
-        needed = min(FOLDS, -(-limit * FOLDS // len(units)))
+        needed = min(FOLDS, -(-limit * FOLDS // len(groups)))
         sides = [(fold != index, fold == index) for index in range(needed)]
     else:
         sides = []
         for index, moment in enumerate(np.quantile(time, TIME_CUTS)):
             early, late = time <= moment, time > moment
-            if np.isin(units[early], units[late]).mean() > 1 / FOLDS:
+            if np.isin(groups[early], groups[late]).mean() > 1 / FOLDS:
                 # Units span the cut, and removing them all would leave too little to search.
                 late &= fold == index
-            sides.append((early & ~np.isin(units, units[late]), late))
+            sides.append((early & ~np.isin(groups, groups[late]), late))
     return [
         _Cut(np.flatnonzero(known), rng.permutation(np.flatnonzero(asked))[: limit // len(sides)])
         for known, asked in sides
@@ -125,24 +125,24 @@ def _cuts(
 class _Scorer:
     X: np.ndarray
     codes: np.ndarray
-    groups: np.ndarray
+    owners: np.ndarray
     classifier: KNNClassifier
     objective: str
     cuts: list[_Cut]
 
     def score(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the objective, and the slope of its smooth stand-in in each log weight."""
-        scaled, threads = self.X * weights[self.groups], thread_count(self.classifier.n_jobs)
+        """Return the objective, and the gradient of its smooth stand-in in each log weight."""
+        scaled, threads = self.X * weights[self.owners], thread_count(self.classifier.n_jobs)
         results: list[tuple[np.ndarray, np.ndarray]] = []
         for cut in self.cuts:
             search = clone(self.classifier).fit(scaled[cut.known], self.codes[cut.known])
             judge = partial(self._judge, scaled, cut.known, search.set_params(n_jobs=1))
             blocks = np.array_split(cut.queries, len(cut.queries) // BLOCK_QUERIES + 1)
             results.extend(in_threads(judge, blocks, threads))
-        tops, slopes = zip(*results, strict=True)
+        tops, gradients = zip(*results, strict=True)
         truth = self.codes[np.concatenate([cut.queries for cut in self.cuts])]
         score = row_scores(truth, np.vstack(tops), self.objective).mean()
-        return float(score), np.bincount(self.groups, np.sum(slopes, axis=0))
+        return float(score), np.bincount(self.owners, np.sum(gradients, axis=0))
 
     @cached_property
     def _balance(self) -> np.ndarray:
@@ -151,7 +151,7 @@ class _Scorer:
     def _judge(
         self, scaled: np.ndarray, known: np.ndarray, model: KNNClassifier, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the three best classes of `rows`, and their slope in each column."""
+        """Return the three best classes of `rows`, and their gradient in each column."""
         reach = min(max(2 * model.n_neighbors, 20), len(known))
         distances, found = model.kneighbors(scaled[rows], reach)
         voters, truth = self.codes[known[found]], self.codes[rows]
@@ -182,7 +182,7 @@ def _distance_slopes(
     softness: float,
     model: KNNClassifier,
 ) -> np.ndarray:
-    """Return the slope of the smoothed score in each neighbour's log distance.
+    """Return the gradient of the smoothed score in each neighbour's log distance.
 
     The vote is the classifier's, except that it fades out around the k-th neighbour.
     """
@@ -194,15 +194,15 @@ def _distance_slopes(
     votes = strength * inside * np.exp(-power * (logs - logs[:, :1]))
     gain = _vote_slopes(votes + 1e-100, voters, truth, softness)
     fading = gain * (1 - inside) / width
-    slopes = -power * gain - fading
-    slopes[:, edge] += fading.sum(axis=1, keepdims=True) / slopes[:, edge].shape[1]
-    return slopes
+    gradients = -power * gain - fading
+    gradients[:, edge] += fading.sum(axis=1, keepdims=True) / gradients[:, edge].shape[1]
+    return gradients
 
 
 def _vote_slopes(
     votes: np.ndarray, voters: np.ndarray, truth: np.ndarray, softness: float
 ) -> np.ndarray:
-    """Return the slope of 1 / (smoothed rank of the true class) in each log vote.
+    """Return the gradient of 1 / (smoothed rank of the true class) in each log vote.
 
     A rank, unlike a share of the vote, does not reward a metric for mere confidence.
     """
@@ -220,14 +220,16 @@ def _vote_slopes(
 def _column_slopes(
     known: np.ndarray, queries: np.ndarray, found: np.ndarray, pull: np.ndarray, order: float
 ) -> np.ndarray:
-    """Share each neighbour's slope among the columns, by their part in its distance."""
-    slopes = np.zeros(known.shape[1])
+    """Share each neighbour's gradient among the columns, by their part in its distance."""
+    gradients = np.zeros(known.shape[1])
     block = max(1, 200_000 // (found.shape[1] * known.shape[1]))
     for start in range(0, len(queries), block):
         rows = slice(start, start + block)
         parts = np.abs(known.take(found[rows], axis=0) - queries[rows, None]) ** order
-        slopes += np.einsum("qn,qnc->c", pull[rows] / (np.einsum("qnc->qn", parts) + 1e-100), parts)
-    return slopes
+        gradients += np.einsum(
+            "qn,qnc->c", pull[rows] / (np.einsum("qnc->qn", parts) + 1e-100), parts
+        )
+    return gradients
 
 
 def _climb(
@@ -238,9 +240,9 @@ def _climb(
     with progress("Learning weights", scorings) as advance:
         for _ in range(scorings):
             weights = np.exp(logs)
-            score, slope = scorer.score(weights)
+            score, gradient = scorer.score(weights)
             strain = SHRINKAGE * logs + caution * (logs - np.log(start))
-            direction = np.sign(slope - (strain - strain.mean()))
+            direction = np.sign(gradient - (strain - strain.mean()))
             turn = direction * previous
             steps = np.minimum(steps * np.select([turn > 0, turn < 0], [1.2, 0.5], 1), MAX_STEP)
             logs = logs + direction * steps

@@ -18,7 +18,7 @@ _DATE_FIELDS = {
     "day_of_year": "day_of_year",
 }
 _PERIODS = {"hour": 24, "weekday": 7, "day_of_year": 365}
-_MOST_DAYS = 2_900_000  # up to the year 9999
+_MAX_DAYS = 2_900_000  # up to the year 9999
 
 
 class Moments:
@@ -57,7 +57,7 @@ class Moments:
                 f"Column {self.name!r} holds numbers, so its {', '.join(sorted(parts))} cannot be "
                 "known. Set data.time_unit to seconds, minutes, hours or days."
             )
-        if (np.abs(self.days) > _MOST_DAYS).any():
+        if (np.abs(self.days) > _MAX_DAYS).any():
             raise UserError(f"Column {self.name!r} runs past the year 9999. Check data.time_unit.")
         whole_days = np.floor(self.days)
         # The calendar is looked up once per distinct day, not once per row.

@@ -130,11 +130,11 @@ def _learn_weights(
     weights = learn_weights(
         encoder.transform(data.features.frame, positions),
         codes,
-        groups=np.repeat([names.index(owner) for owner in encoder.owners], encoder.widths),
+        owners=np.repeat([names.index(owner) for owner in encoder.owners], encoder.widths),
         classifier=KNNClassifier(**params),
         objective=config.objective,
         time=days[positions] if config.split.name == "time" and days is not None else None,
-        units=None if data.units is None else data.units[positions],
+        groups=None if data.groups is None else data.groups[positions],
         budget=scaler.budget,
         seed=scaler.seed,
     )

@@ -19,7 +19,7 @@ from knnlab.neighbors.tree import OUT_OF_RANGE, aligned_empty, build_tree, resto
 METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
 
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
-_CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _FEWEST_CHUNK_ROWS = 2**16, 2**26, 64
+_CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
 _ROWS_LOCATED_AT_ONCE = 2**16
 # Walking to one leaf costs about as much as scanning this many.
 _LEAVES_SCANNED_PER_WALKED = 12
@@ -74,7 +74,7 @@ class Index:
             raise ValueError(OUT_OF_RANGE)
         search, most_rows = self._plan(X, k, p)
         n_chunks = math.ceil(len(X) / most_rows)
-        if len(X) >= _FEWEST_CHUNK_ROWS * threads:
+        if len(X) >= _MIN_CHUNK_ROWS * threads:
             n_chunks = math.ceil(n_chunks / threads) * threads
 
         def work(chunk: np.ndarray) -> int:
@@ -99,7 +99,7 @@ class Index:
         n_trials = min(len(X) // 512 + 1, 16)
         trials = X[len(X) // (2 * n_trials) :: len(X) // n_trials]
         leaves_read = walk_tree(trials, *_empty_neighbors(len(trials), k)) / len(trials)
-        can_scan = p in scan.ORDERS and self.n_features <= scan.MOST_FEATURES
+        can_scan = p in scan.ORDERS and self.n_features <= scan.MAX_FEATURES
         scan_cost = len(self._tree.points) / _LEAVES_SCANNED_PER_WALKED + k / 2 + 8
         if can_scan and k * GROUP <= self.n_rows and leaves_read > scan_cost:
             scanner = scan.Scan(self._tree, p)

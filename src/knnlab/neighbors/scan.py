@@ -12,9 +12,9 @@ from knnlab.neighbors.kernels.shortlist import new_shortlist
 from knnlab.neighbors.tree import aligned_empty
 
 ORDERS = (1, 2, np.inf)
-MOST_FEATURES = 2**20  # keeps float32's relative error below 1/2
+MAX_FEATURES = 2**20  # keeps float32's relative error below 1/2
 
-_MOST_QUERIES, _MOST_MINIMA = 256, 2**24
+_MAX_QUERIES, _MAX_MINIMA = 256, 2**24
 _FARTHEST = 1e12  # in units of the data's extent; squares of this still fit float32
 _UNDERFLOW = 1e-15  # in the same units; more than float32 or float64 can lose to underflow
 
@@ -23,7 +23,7 @@ class Scan:
     def __init__(self, tree: Tree, p: float) -> None:
         self._tree, self._p = tree, p
         self._n_groups = tree.rows.size // GROUP
-        self.chunk_rows = min(max(_MOST_MINIMA // self._n_groups, 2), _MOST_QUERIES)
+        self.chunk_rows = min(max(_MAX_MINIMA // self._n_groups, 2), _MAX_QUERIES)
         # Centred, so that a large offset does not use up float32's digits.
         sample = tree.points[:: len(tree.points) // 32 + 1, :, 0]
         self._centre = np.median(sample, axis=0)

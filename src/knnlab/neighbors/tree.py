@@ -12,7 +12,7 @@ from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree
 from knnlab.neighbors.threads import in_threads
 
 # Rows that one task sorts into leaves: worth a thread, yet short enough for Ctrl-C.
-_FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 8192, 2**19
+_MIN_TASK_ROWS, _MAX_TASK_ROWS = 8192, 2**19
 _CACHE_LINE = 64
 
 OUT_OF_RANGE = f"Features must lie between -{LARGEST_VALUE} and {LARGEST_VALUE}. Rescale them."
@@ -27,7 +27,7 @@ def build_tree(X: np.ndarray, threads: int) -> Tree:
     keys = np.arange(n_rows, dtype=np.int64)
     points = aligned_empty((math.ceil(n_rows / LEAF), n_features, LEAF), np.float64)
     rows = aligned_empty((len(points), LEAF), np.int32)
-    task_rows = min(max(n_rows // (2 * threads - 1), _FEWEST_TASK_ROWS), _MOST_TASK_ROWS)
+    task_rows = min(max(n_rows // (2 * threads - 1), _MIN_TASK_ROWS), _MAX_TASK_ROWS)
 
     def divide(part: range) -> list[range]:
         """Cut a large part in two, or finish a small one."""
@@ -90,7 +90,7 @@ def _with_boxes(points: np.ndarray, rows: np.ndarray, n_rows: int, threads: int)
     starts = np.cumsum([0, *level_sizes])
     boxes = aligned_empty((starts[-1], points.shape[1], 2, FAN), np.float64)
     boxes[starts[1:] - 1] = [[np.inf], [-np.inf]]  # Only a level's last node has unused places.
-    step = _MOST_TASK_ROWS // LEAF
+    step = _MAX_TASK_ROWS // LEAF
 
     def box(leaf: int) -> int:
         leaves = frozen(points[leaf : leaf + step])

@@ -12,7 +12,7 @@ from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_
 from knnlab.report.canvas import others, shorten
 from knnlab.report.classes import NO_LABEL, count_classes, encode, largest_classes, positions_in
 
-MOST_CATEGORIES = 8
+MAX_CATEGORIES = 8
 JITTER = 0.22
 
 
@@ -75,7 +75,7 @@ def _to_column(values: pd.Series, position: int) -> Column:
         return Column(name, np.where(np.isfinite(numbers), numbers, np.nan))
     codes, names = encode(values)
     counts = count_classes(codes, len(names))
-    shown = np.sort(largest_classes(counts, MOST_CATEGORIES))
+    shown = np.sort(largest_classes(counts, MAX_CATEGORIES))
     pooled = np.count_nonzero(counts) - len(shown)
     ticks = [*names[shown], *([others(int(pooled))] if pooled else [])]
     positions = np.where(codes == NO_LABEL, np.nan, positions_in(shown, codes, len(names)))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from knnlab.report.classes import NO_LABEL, count_classes, encode, largest_classes, positions_in
 
-MOST_CLASSES = 20
+MAX_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class ConfusionTable:
 def confusion_table(true: pd.Series, predicted: pd.Series) -> ConfusionTable:
     """Count pairs of true and predicted labels, in memory linear in the rows and the classes.
 
-    Past MOST_CLASSES, it keeps the largest classes, each with the one it is most mistaken for.
+    Past MAX_CLASSES, it keeps the largest classes, each with the one it is most mistaken for.
     """
     actual, guessed, names = _shared_codes(true, predicted)
     sizes = count_classes(actual, len(names))
     present = np.flatnonzero(sizes + count_classes(guessed, len(names)))
-    if len(present) > MOST_CLASSES:
+    if len(present) > MAX_CLASSES:
         shown = _telling_classes(actual, guessed, sizes)
     elif names[present].str.isdecimal().all():  # 2 before 10
         shown = np.array(sorted(present, key=lambda code: (len(names[code]), names[code])))
@@ -65,7 +65,7 @@ def _shared_codes(true: pd.Series, predicted: pd.Series) -> tuple[np.ndarray, np
 
 
 def _telling_classes(actual: np.ndarray, guessed: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    largest = largest_classes(sizes, MOST_CLASSES)
+    largest = largest_classes(sizes, MAX_CLASSES)
     among_largest = positions_in(largest, actual, len(sizes)) < len(largest)
     mistakes = np.flatnonzero(among_largest & (actual != guessed) & (guessed != NO_LABEL))
     actual, guessed = actual[mistakes], guessed[mistakes]
@@ -73,4 +73,4 @@ def _telling_classes(actual: np.ndarray, guessed: np.ndarray, sizes: np.ndarray)
     for code in largest:
         mistaken_for = np.bincount(guessed[actual == code])
         chosen += [code, mistaken_for.argmax()] if len(mistaken_for) else [code]
-    return pd.unique(np.array(chosen))[:MOST_CLASSES]
+    return pd.unique(np.array(chosen))[:MAX_CLASSES]

@@ -12,9 +12,9 @@ from knnlab.report.canvas import COLOURS, add_legend, canvas, shorten
 
 LINE_STYLES = ("-", "--", ":")
 LINE_COLOURS = COLOURS[:10]
-MOST_SERIES = len(LINE_STYLES) * len(LINE_COLOURS)
-MOST_BANDS = 4
-MOST_WEIGHTS = 40
+MAX_SERIES = len(LINE_STYLES) * len(LINE_COLOURS)
+MAX_BANDS = 4
+MAX_WEIGHTS = 40
 
 
 def plot_k_curves(
@@ -30,9 +30,9 @@ def plot_k_curves(
     The legend lists the series from the highest peak down. `chosen` (series, k) gets a star.
     """
     ranked = _rank_series(curves, chosen)
-    shown = ranked[:MOST_SERIES]
+    shown = ranked[:MAX_SERIES]
     names = [shorten(series, 44) for series in shown]
-    banded = shown if len(shown) <= MOST_BANDS else shown[:1]
+    banded = shown if len(shown) <= MAX_BANDS else shown[:1]
     note = _curves_note(curves, len(ranked), len(banded))
     size = (9.0, max(4.8, 1.6 + 0.19 * len(shown)))
     with canvas(path, size, title=title, texts=[score_name, *names], note=note) as figure:
@@ -52,7 +52,7 @@ def plot_k_curves(
 
 def plot_weights(weights: Mapping[str, float], path: Path, *, title: str) -> None:
     """Draw a bar for each feature, the heaviest on top."""
-    shown = sorted(weights, key=lambda name: -weights[name])[:MOST_WEIGHTS]
+    shown = sorted(weights, key=lambda name: -weights[name])[:MAX_WEIGHTS]
     names = [shorten(name, 36) for name in shown]
     left_out = len(weights) > len(shown)
     note = f"The {len(shown)} heaviest of {len(weights):,} features." if left_out else ""
@@ -85,7 +85,7 @@ def _draw_curve(axes: Axes, curve: pd.DataFrame, rank: int, *, band: bool) -> Li
         if len(curve) == 1:
             axes.vlines(curve["k"], low, high, color=colour, alpha=0.4)
     (line,) = axes.plot(curve["k"], curve["score"], color=colour, linestyle=LINE_STYLES[style])
-    line.set(linewidth=1.2 if rank else 2.2, zorder=3 - rank / MOST_SERIES)
+    line.set(linewidth=1.2 if rank else 2.2, zorder=3 - rank / MAX_SERIES)
     line.set(marker="o" if len(curve) <= 15 else "", markersize=4)
     return line
 
@@ -103,8 +103,8 @@ def _scale_k_axis(axes: Axes, k: pd.Series) -> None:
 
 def _curves_note(curves: pd.DataFrame, series: int, bands: int) -> str:
     notes = []
-    if series > MOST_SERIES:
-        notes.append(f"The best {MOST_SERIES} of {series:,} curves.")
+    if series > MAX_SERIES:
+        notes.append(f"The best {MAX_SERIES} of {series:,} curves.")
     if bands < series and "error" in curves and curves["error"].notna().any():
         notes.append("Only the first curve's error band is drawn.")
     return " ".join(notes)

@@ -8,9 +8,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from knnlab.comparison.leaderboards import Board, DataBoards
+from knnlab.comparison.leaderboards import DataBoards, Leaderboard
 from knnlab.comparison.settings import short_name
-from knnlab.comparison.tables import Table
+from knnlab.comparison.tables import TextTable
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class BoardPart:
-    table: Table
-    board: Board
+    table: TextTable
+    board: Leaderboard
     commands: Sequence[Sequence[str]]  # for each line, those of its runs
     pictures: Sequence[Picture]
     classes: Sequence[Mapping[str, Any]]  # the best run's label, rows, precision and recall
@@ -36,7 +36,7 @@ class BoardPart:
 class DataPart:
     data: DataBoards
     boards: Sequence[BoardPart]
-    across: Table | None
+    across: TextTable | None
     pictures: Sequence[Picture]
     why_no_pictures: str
 

@@ -41,7 +41,7 @@ class Scored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Crowd:
+class BatchPrior:
     """A batch's rows, shared out among their candidates by predicted probability."""
 
     first_bin: int
@@ -81,13 +81,15 @@ def revise(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:
 
 
 def fit_trust(batches: list[Scored], right: np.ndarray) -> np.ndarray:
-    """Return the `trust` under which rehearsed batches best predict their true classes."""
+    """Return the `trust` under which backtested batches best predict their true classes."""
     rows = Scored(*map(np.concatenate, zip(*batches, strict=True)))
     trust = np.append(-3 - np.log(WINDOWS), 0)
     scores = [batch.scores for batch in batches]
     for _ in range(PASSES_PER_ROUND):
         counts = [
-            Crowd.gather(batch.codes, batch.bins, latest).counts(batch.codes, batch.bins, latest)
+            BatchPrior.gather(batch.codes, batch.bins, latest).counts(
+                batch.codes, batch.bins, latest
+            )
             for batch, latest in zip(batches, scores, strict=True)
         ]
         trust = minimize(
@@ -106,15 +108,17 @@ def fit_trust(batches: list[Scored], right: np.ndarray) -> np.ndarray:
 def cross_entropy(
     trust: np.ndarray, rows: Scored, counts: np.ndarray, right: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Return the summed loss of the revised scores, and its slope in `trust`."""
+    """Return the summed loss of the revised scores, and its gradient in `trust`."""
     parts = _evidence(rows, counts, trust)
     evidence = parts.sum(axis=0)
     scores = _with_evidence(rows, evidence)
     loss = np.log1p(np.exp(scores, dtype=float).sum(axis=1)).sum() - scores[right].sum(dtype=float)
     error = probabilities(scores) - right
     shared = error.sum(axis=1) / (1 + evidence.sum(axis=1))
-    slopes = np.einsum("wrc,rc->wr", parts, error / (rows.prior + evidence) - shared[:, None])
-    return loss, np.append(slopes.sum(axis=1), slopes.sum(axis=0) @ rows.staleness).astype(float)
+    gradients = np.einsum("wrc,rc->wr", parts, error / (rows.prior + evidence) - shared[:, None])
+    return loss, np.append(gradients.sum(axis=1), gradients.sum(axis=0) @ rows.staleness).astype(
+        float
+    )
 
 
 def _evidence(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:

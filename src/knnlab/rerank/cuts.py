@@ -1,4 +1,4 @@
-"""Rehearsals of prediction inside the training rows, which the networks learn from."""
+"""Backtests of prediction inside the training rows, which the networks learn from."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -29,7 +29,7 @@ class Cut(NamedTuple):
     asked: np.ndarray
 
 
-class Rehearsal(NamedTuple):
+class Backtest(NamedTuple):
     """Held-out rows, described by the other rows only."""
 
     rows: Description
@@ -38,7 +38,7 @@ class Rehearsal(NamedTuple):
 
 @dataclass(frozen=True)
 class Sample:
-    """The training rows that rehearsals use: on big data, those of a few compact regions."""
+    """The training rows that backtests use: on big data, those of a few compact regions."""
 
     X: np.ndarray  # the rows inside the regions
     inside: np.ndarray  # their positions in `codes` and `context`
@@ -87,7 +87,7 @@ class Sample:
         asked[rng.choice(inside, int(INSIDE_SHARE * (len(inside) - k)) + 1, replace=False)] = True
         return [*cuts, Cut(~asked, asked)]
 
-    def rehearse(self, cut: Cut, model: KNNClassifier) -> Rehearsal:
+    def backtest(self, cut: Cut, model: KNNClassifier) -> Backtest:
         """Describe the asked rows by the known ones."""
         n_classes = self.codes.max() + 1
         profiles = Profiles.fit(
@@ -104,4 +104,4 @@ class Sample:
         codes = np.where(positions < 0, -1, model.classes_[positions])
         candidates = Candidates(codes, np.concatenate([chunk.votes for chunk in chunks], axis=1))
         described = describe(profiles, self.context[rows], candidates)
-        return Rehearsal(described, codes == self.codes[rows, None])
+        return Backtest(described, codes == self.codes[rows, None])

@@ -12,7 +12,7 @@ from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import Ranking
 from knnlab.rerank import storage
-from knnlab.rerank.batch_prior import PASSES_PER_ROUND, Crowd, Scored, revise
+from knnlab.rerank.batch_prior import PASSES_PER_ROUND, BatchPrior, Scored, revise
 from knnlab.rerank.candidates import propose
 from knnlab.rerank.context import Context
 from knnlab.rerank.cuts import Sample
@@ -44,7 +44,7 @@ class Reranker:
         sample = Sample.choose(X, codes, context, self.settings)
         cuts = sample.cuts(self.classifier.n_neighbors, rng)
         self.scorer = Scorer.learn(
-            [sample.rehearse(cut, self.classifier) for cut in cuts], self.settings.epochs, rng
+            [sample.backtest(cut, self.classifier) for cut in cuts], self.settings.epochs, rng
         )
         self.profiles = Profiles.fit(sample.grid, codes, context, int(codes.max()) + 1)
         self.classifier = clone(self.classifier).fit(X, codes)
@@ -138,10 +138,13 @@ class Reranker:
         return scored
 
     def _score_in_batch(self, rows: Scored, scores: np.ndarray) -> np.ndarray:
-        crowd, revised = Crowd.gather(rows.codes, rows.bins, scores), np.empty_like(scores)
+        batch_prior, revised = (
+            BatchPrior.gather(rows.codes, rows.bins, scores),
+            np.empty_like(scores),
+        )
 
         def score(chunk: slice) -> None:
-            counts = crowd.counts(rows.codes[chunk], rows.bins[chunk], scores[chunk])
+            counts = batch_prior.counts(rows.codes[chunk], rows.bins[chunk], scores[chunk])
             revised[chunk] = revise(rows.take(chunk), counts, self.scorer.trust)
 
         self._in_chunks(score, len(scores))

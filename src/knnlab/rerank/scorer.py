@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from knnlab.rerank.batch_prior import WINDOWS, Crowd, Scored, fit_trust
-from knnlab.rerank.cuts import Rehearsal
+from knnlab.rerank.batch_prior import WINDOWS, BatchPrior, Scored, fit_trust
+from knnlab.rerank.cuts import Backtest
 from knnlab.rerank.description import FIT, POPULARITY, RECENT_RATE, STALENESS, Description
 from knnlab.rerank.network import ABSENT, Network
 from knnlab.rerank.training import Examples, train_network
@@ -38,33 +38,35 @@ class Networks(NamedTuple):
 @dataclass(frozen=True)
 class Scorer:
     networks: Networks
-    trust: np.ndarray  # how much batch mode believes the batch; see `crowd.revise`
+    trust: np.ndarray  # how much batch mode believes the batch; see `batch_prior.revise`
 
     @classmethod
-    def learn(cls, rehearsals: list[Rehearsal], epochs: int, rng: np.random.Generator) -> Self:
+    def learn(cls, backtests: list[Backtest], epochs: int, rng: np.random.Generator) -> Self:
         def train(inputs: slice, bases: list[np.ndarray], passes: int) -> Network:
             parts = [
                 Examples(rows.features[inputs], np.where(rows.codes < 0, ABSENT, base), right)
-                for (rows, right), base in zip(rehearsals, bases, strict=True)
+                for (rows, right), base in zip(backtests, bases, strict=True)
             ]
             return train_network(parts, passes, rng)
 
-        described = [rows for rows, _ in rehearsals]
+        described = [rows for rows, _ in backtests]
         # BLAS sums in another order on more threads, and these matrices are too small to gain.
         with threadpool_limits(1, user_api="blas"):
-            fit = train(FIT, [_true_share(*part) for part in rehearsals], epochs)
+            fit = train(FIT, [_true_share(*part) for part in backtests], epochs)
             bases = [fit.score(rows.features[FIT]) + _recent_share(rows) for rows in described]
             popularity = train(POPULARITY, bases, -(-epochs // 2))
             direct = train(slice(None), [np.zeros_like(base) for base in bases], epochs)
             networks = Networks(fit, popularity, direct)
-            right = np.vstack([right for _, right in rehearsals])
+            right = np.vstack([right for _, right in backtests])
             return cls(networks, fit_trust([networks.score(rows) for rows in described], right))
 
 
 def _true_share(rows: Description, right: np.ndarray) -> np.ndarray:
-    """Return each candidate's log share of the other rehearsed rows around that time."""
+    """Return each candidate's log share of the other backtested rows around that time."""
     certain = np.where(right, -ABSENT, ABSENT)
-    counts = Crowd.gather(rows.codes, rows.bins, certain).counts(rows.codes, rows.bins, certain)
+    counts = BatchPrior.gather(rows.codes, rows.bins, certain).counts(
+        rows.codes, rows.bins, certain
+    )
     rate = (counts[2] + 0.2) / WINDOWS[2] + (counts[3] + 0.2) / WINDOWS[3]
     return _log_share(rate, rows.codes)
 

@@ -31,23 +31,25 @@ def train_network(parts: list[Examples], epochs: int, rng: np.random.Generator) 
         for inputs, outputs in pairwise((len(mean), *WIDTHS, 1))
     ]
     layers[-1] *= 0.1
-    drifts, noises = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
+    first_moments, second_moments = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     passes = max(epochs, -(-MIN_STEPS // len(steps)))
     schedule = np.concatenate([rng.permutation(len(steps)) for _ in range(passes)])
     for done, step in enumerate(schedule, 1):
         rate = LEARNING_RATE * min(done / 30, 1 - done / len(schedule))
-        slopes = gradients(layers, steps[step])
-        for layer, slope, drift, noise in zip(layers, slopes, drifts, noises, strict=True):
-            drift += 0.1 * (slope - drift)
-            noise += max(0.01, 1 / done) * (slope * slope + 1e-16 - noise)
-            layer -= rate * (drift / np.sqrt(noise) + DECAY * layer)
+        layer_gradients = gradients(layers, steps[step])
+        for layer, gradient, first_moment, second_moment in zip(
+            layers, layer_gradients, first_moments, second_moments, strict=True
+        ):
+            first_moment += 0.1 * (gradient - first_moment)
+            second_moment += max(0.01, 1 / done) * (gradient * gradient + 1e-16 - second_moment)
+            layer -= rate * (first_moment / np.sqrt(second_moment) + DECAY * layer)
     layers[0][:, :-1] /= scale
     layers[0][:, -1] -= layers[0][:, :-1] @ mean
     return Network(bounds, *layers)
 
 
 def gradients(layers: list[np.ndarray], examples: Examples) -> list[np.ndarray]:
-    """Return the slope of the summed cross-entropy in each layer."""
+    """Return the gradient of the summed cross-entropy in each layer."""
     inputs = [examples.features.reshape(len(examples.features), -1)]
     for layer in layers:
         outputs = layer[:, :-1] @ inputs[-1]
@@ -55,13 +57,13 @@ def gradients(layers: list[np.ndarray], examples: Examples) -> list[np.ndarray]:
         inputs.append(outputs if layer is layers[-1] else np.maximum(outputs, 0, out=outputs))
     scores = examples.base + inputs.pop().reshape(examples.base.shape)
     error = (probabilities(scores) - examples.right).reshape(1, -1)
-    slopes = []
+    layer_gradients = []
     for layer, values in zip(layers[::-1], inputs[::-1], strict=True):
-        slopes.append(np.column_stack([error @ values.T, error.sum(axis=1)]))
+        layer_gradients.append(np.column_stack([error @ values.T, error.sum(axis=1)]))
         if layer is not layers[0]:
             error = np.dot(layer[:, :-1].T, error)
             error *= values > 0
-    return slopes[::-1]
+    return layer_gradients[::-1]
 
 
 def _shuffled_steps(parts: list[Examples], rng: np.random.Generator) -> list[Examples]:

@@ -57,7 +57,7 @@ class Cache:
         entry = self.folder / f"{key}.zip"
         try:
             with zipfile.ZipFile(entry) as archive, TemporaryDirectory(dir=self.folder) as scratch:
-                if archive.comment != _seal(key, archive):
+                if archive.comment != _manifest(key, archive):
                     return None
                 archive.extractall(scratch)
                 value = read(Path(scratch))
@@ -81,7 +81,7 @@ class Cache:
                 with zipfile.ZipFile(packed, "w") as archive:
                     for file in files:
                         archive.write(file, file.name)
-                    archive.comment = _seal(key, archive)
+                    archive.comment = _manifest(key, archive)
                 packed.replace(self.folder / f"{key}.zip")
             self._evict()
 
@@ -110,6 +110,6 @@ class Cache:
             yield
 
 
-def _seal(key: str, archive: zipfile.ZipFile) -> bytes:
+def _manifest(key: str, archive: zipfile.ZipFile) -> bytes:
     """The checksums cover each file; this covers the list of files, and whose they are."""
     return " ".join([key, *sorted(archive.namelist())]).encode()

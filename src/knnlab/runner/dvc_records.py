@@ -17,7 +17,7 @@ def mend(project: Project) -> list[Path]:
         project.root / "dvc.lock": _is_whole_lock,
         project.root / ".dvc/tmp/rwlock": _is_json,
     }
-    broken = [path for path, is_whole in records.items() if path.exists() and not is_whole(path)]
+    broken = [path for path, is_intact in records.items() if path.exists() and not is_intact(path)]
     for path in broken:
         project.scratch.mkdir(exist_ok=True)
         path.replace(project.scratch / path.name)

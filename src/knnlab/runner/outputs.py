@@ -1,4 +1,4 @@
-"""What each DVC stage writes, sealed with checksums: DVC restores cached files unchecked."""
+"""What each DVC stage writes, with checksums: DVC restores cached files unchecked."""
 
 import shutil
 import zlib
@@ -26,7 +26,7 @@ _STAGE_OF = {name: stage for stage, names in OUTPUTS.items() for name in names}
 _BLOCK_BYTES = 2**20
 
 
-class _Seal(BaseModel):
+class _Checksums(BaseModel):
     seconds: float
     crc32: dict[str, dict[str, int]]  # by output, then by file
 
@@ -41,7 +41,7 @@ class Outputs:
         return place(self.experiment) / name
 
     def of(self, stage: str) -> list[Path]:
-        return [*map(self.path, OUTPUTS[stage]), self._seal_file(stage)]
+        return [*map(self.path, OUTPUTS[stage]), self._checksum_file(stage)]
 
     def clear(self, stage: str) -> None:
         for path in self.of(stage):
@@ -50,32 +50,32 @@ class Outputs:
             else:
                 path.unlink(missing_ok=True)
 
-    def seal(self, stage: str, seconds: float) -> None:
+    def write_checksums(self, stage: str, seconds: float) -> None:
         sums = {name: _checksums(self.path(name), self._files(name)) for name in OUTPUTS[stage]}
-        file = self._seal_file(stage)
+        file = self._checksum_file(stage)
         file.parent.mkdir(exist_ok=True)
-        file.write_text(_Seal(seconds=seconds, crc32=sums).model_dump_json(), encoding="utf-8")
+        file.write_text(_Checksums(seconds=seconds, crc32=sums).model_dump_json(), encoding="utf-8")
 
     def seconds(self) -> dict[str, float]:
-        seals = {stage: self._seal(stage) for stage in OUTPUTS}
-        return {stage: seal.seconds for stage, seal in seals.items() if seal}
+        stored = {stage: self._stored(stage) for stage in OUTPUTS}
+        return {stage: sums.seconds for stage, sums in stored.items() if sums}
 
-    def is_whole(self, name: str) -> bool:
+    def is_intact(self, name: str) -> bool:
         """Whether the output is as its stage wrote it. Files added to a folder do not count."""
-        seal, path = self._seal(_STAGE_OF[name]), self.path(name)
-        if seal is None or name not in seal.crc32:
+        sums, path = self._stored(_STAGE_OF[name]), self.path(name)
+        if sums is None or name not in sums.crc32:
             return False
-        files = [path / file for file in seal.crc32[name]]
-        return all(map(Path.is_file, files)) and _checksums(path, files) == seal.crc32[name]
+        files = [path / file for file in sums.crc32[name]]
+        return all(map(Path.is_file, files)) and _checksums(path, files) == sums.crc32[name]
 
     def is_damaged(self, name: str) -> bool:
-        """Whether the output has a seal, and breaks it."""
-        return self._seal(_STAGE_OF[name]) is not None and not self.is_whole(name)
+        """Whether the output has stored checksums, and differs from them."""
+        return self._stored(_STAGE_OF[name]) is not None and not self.is_intact(name)
 
     def check(self, *names: str) -> None:
         """Raise unless the outputs are whole. Damage that DVC would restore again is deleted."""
         with ThreadPoolExecutor() as pool:
-            found = dict(zip(names, pool.map(self.is_whole, names), strict=True))
+            found = dict(zip(names, pool.map(self.is_intact, names), strict=True))
         for name in (name for name in names if not found[name]):
             stage, shown = _STAGE_OF[name], self.path(name).relative_to(self.project.root)
             entries = corrupt_sources(self.project, list(_files_in(self.of(stage))))
@@ -95,12 +95,12 @@ class Outputs:
     def _files(self, name: str) -> list[Path]:
         return sorted(_files_in([self.path(name)]))
 
-    def _seal_file(self, stage: str) -> Path:
+    def _checksum_file(self, stage: str) -> Path:
         return self.path(f"seconds/{stage}.json")
 
-    def _seal(self, stage: str) -> _Seal | None:
+    def _stored(self, stage: str) -> _Checksums | None:
         try:
-            return _Seal.model_validate_json(self._seal_file(stage).read_bytes())
+            return _Checksums.model_validate_json(self._checksum_file(stage).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
 

@@ -44,12 +44,12 @@ def configure(project: Project, experiment: str) -> None:
     path, content = project.stage_outputs(experiment) / "config.yaml", io.BytesIO()
     YAML().dump(stage_inputs(project, config) | {"config": config.as_dict()}, content)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(_sealed(content.getvalue()))
+    path.write_bytes(_with_checksum(content.getvalue()))
     # DVC itself reads these, before any stage could notice damage.
     drop_corrupt_entries(project, [md5(path), *folder_listings(project, experiment)])
 
 
-def _sealed(content: bytes) -> bytes:
+def _with_checksum(content: bytes) -> bytes:
     return b"# crc32 %d\n%b" % (zlib.crc32(content), content)
 
 
@@ -71,7 +71,7 @@ class Pipeline:
         if not path.exists():
             raise UserError(f"Experiment {experiment} has not been built yet. Run `dvc repro`.")
         text = path.read_bytes()
-        if text != _sealed(text.partition(b"\n")[2]):
+        if text != _with_checksum(text.partition(b"\n")[2]):
             raise _out_of_date(experiment)
         content = YAML(typ="safe").load(text)
         return cls(project, validate(content.pop("config")), content)
@@ -92,14 +92,14 @@ class Pipeline:
             self.outputs.check(*READS[stage])
             self.outputs.clear(stage)
             getattr(self, f"_{stage}")()
-            self.outputs.seal(stage, round(time.perf_counter() - started, 3))
+            self.outputs.write_checksums(stage, round(time.perf_counter() - started, 3))
 
     def result(self) -> "Result":
         """The result, if it is whole and was computed from the configured settings and code."""
         from knnlab.config.identity import stage_keys
         from knnlab.evaluation.result import Result
 
-        if self.outputs.is_whole("result"):
+        if self.outputs.is_intact("result"):
             result = Result.read(self.folder / "result")
             keys = stage_keys(self.inputs, result.facts.source.sha256)
             if result.facts.fingerprint == keys["evaluate"]:
@@ -167,13 +167,13 @@ class Pipeline:
         from knnlab.stages.evaluate import Outcome, evaluate, plot_result
         from knnlab.stages.featurize import read_dataset
         from knnlab.stages.split import read_split
-        from knnlab.stages.train import guess, read_trained, read_validation
+        from knnlab.stages.train import predict, read_trained, read_validation
 
         config, trained = self.config, self.folder / "trained"
         data = read_dataset(self.folder / "features.parquet")
         split = read_split(self.folder / "split.parquet")
         model = read_trained(data, config, trained)
-        test = guess(model, data, split.test)
+        test = predict(model, data, split.test)
         outcome = Outcome(
             read_validation(trained), test, model.card.rows, model.card.learned_weights
         )

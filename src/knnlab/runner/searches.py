@@ -15,7 +15,7 @@ from knnlab.model.backends import KnnBackend
 from knnlab.model.fitting import fit_model
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
-from knnlab.stages.train import Guesses, model_classes
+from knnlab.stages.train import Predictions, model_classes
 
 VOTE_SETTINGS = ("k", "weights", "power", "class_weight")
 _CHUNK_CELLS = 4_000_000
@@ -36,15 +36,15 @@ class Search:
     def run(
         cls, data: Dataset, fold: Fold, config: Config, width: int, *, leave_out: bool = False
     ) -> Self:
-        """With `leave_out`, the queries are fitted rows, and none has its own unit as neighbour."""
+        """With `leave_out`, the queries are fitted rows, whose own groups are skipped."""
         model = fit_model(data, fold.fit, config)
         assert isinstance(model.backend, KnnBackend)
         knn, kept = model.backend.knn, model.card.rows
         matrix = model.encode(data.features, fold.queries).matrix
         if leave_out:
-            units = np.arange(len(data.labels)) if data.units is None else data.units
+            groups = np.arange(len(data.labels)) if data.groups is None else data.groups
             distances, neighbors = _outside_own_unit(
-                knn, matrix, units[model.fitted_rows], units[fold.queries], width
+                knn, matrix, groups[model.fitted_rows], groups[fold.queries], width
             )
         else:
             distances, neighbors = knn.kneighbors(matrix, min(width, kept))
@@ -58,7 +58,7 @@ class Search:
             model.card.learned_weights,
         )
 
-    def vote(self, model: KnnModel) -> Guesses:
+    def vote(self, model: KnnModel) -> Predictions:
         ranking = rank_votes(
             self.distances,
             self.codes,
@@ -69,7 +69,7 @@ class Search:
             n_classes=len(self.classes),
             top=TOP,
         )
-        return Guesses.of(self.queries, ranking, self.classes)
+        return Predictions.of(self.queries, ranking, self.classes)
 
     def write(self, folder: Path) -> None:
         np.savez(folder / "arrays.npz", **{name: getattr(self, name) for name in _ARRAYS})

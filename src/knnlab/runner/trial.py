@@ -29,7 +29,7 @@ from knnlab.stages.prepare import prepare, read_prepared, write_prepared
 from knnlab.stages.split import read_split, split, write_split
 
 T = TypeVar("T")
-MOST_SEARCH_CELLS = 50_000_000  # queries x neighbours kept for reuse: 600 MB
+MAX_SEARCH_CELLS = 50_000_000  # queries x neighbours kept for reuse: 600 MB
 _SECONDS_FILE = "seconds.json"
 
 
@@ -130,7 +130,7 @@ class Trial:
             validation = train.validate(data, made, self.config)
             fitted = train.train(data, made, self.config)
         with self._timed("evaluate"):
-            test = train.guess(fitted, data, made.test)
+            test = train.predict(fitted, data, made.test)
         return Outcome(validation, test, fitted.card.rows, fitted.card.learned_weights)
 
     def _shared_k(self, model: KnnModel) -> int | None:
@@ -138,7 +138,7 @@ class Trial:
         if not shares_searches(self.config):
             return None
         queries = len(self.split.test) + int(self.split.validates.sum())
-        most = min(MOST_SEARCH_CELLS // queries, len(self.split.train))
+        most = min(MAX_SEARCH_CELLS // queries, len(self.split.train))
         return max((k for k in (model.k, *self._sweep_ks) if model.k <= k <= most), default=None)
 
     def _reuse(self, stage: str, codec: Codec[T], compute: Callable[[], T]) -> T:

@@ -13,21 +13,21 @@ import pyarrow.parquet as pq
 from knnlab.config.identity import digest
 from knnlab.config.schema import Objective
 from knnlab.evaluation import result as files
-from knnlab.evaluation.metrics import TOP, Answers, two_class_scores
-from knnlab.evaluation.result import Facts, Result
+from knnlab.evaluation.metrics import TOP, LabelledPredictions, two_class_scores
+from knnlab.evaluation.result import Result, ResultInfo
 from knnlab.evaluation.splits import Split
 from knnlab.evaluation.uncertainty import interval
 from knnlab.features.dataset import Dataset
 from knnlab.report.confusion_table import ConfusionTable, confusion_table
-from knnlab.stages.train import Guesses
+from knnlab.stages.train import Predictions
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What a fitted model made of the rows that it had not seen."""
 
-    validation: Guesses
-    test: Guesses
+    validation: Predictions
+    test: Predictions
     rows_kept: int
     learned_weights: dict[str, float] | None
 
@@ -35,11 +35,13 @@ class Outcome:
 def evaluate(
     data: Dataset, split: Split, outcome: Outcome, objective: Objective, key: str, folder: Path
 ) -> Result:
-    test = Answers(data.codes[split.test], outcome.test.codes)
-    validation = Answers(data.codes[outcome.validation.positions], outcome.validation.codes)
+    test = LabelledPredictions(data.codes[split.test], outcome.test.codes)
+    validation = LabelledPredictions(
+        data.codes[outcome.validation.positions], outcome.validation.codes
+    )
     sizes = np.bincount(data.codes[split.train])
     positive = _positive_class(sizes)
-    low, high = interval(test.contributions(objective), _units(data, split.test))
+    low, high = interval(test.contributions(objective), _groups(data, split.test))
     metrics = {
         **_scores(test, outcome.test, positive),
         **{f"val_{n}": s for n, s in _scores(validation, outcome.validation, positive).items()},
@@ -56,7 +58,7 @@ def evaluate(
         for codes in (test.true, test.top[:, 0])
     )
     kept = hashlib.sha256(data.labels.index.to_numpy(np.int64)).hexdigest()
-    facts = Facts(
+    facts = ResultInfo(
         fingerprint=key,
         source=data.source,
         rows_hash=digest([data.source.sha256, data.source.layout.target, kept])[:16],
@@ -77,7 +79,7 @@ def evaluate(
     return Result(folder, metrics, facts)
 
 
-def plot_result(facts: Facts, title: str, folder: Path) -> None:
+def plot_result(facts: ResultInfo, title: str, folder: Path) -> None:
     from knnlab.report.confusion import draw_confusion
     from knnlab.report.curves import plot_weights
 
@@ -93,18 +95,22 @@ def _positive_class(sizes: np.ndarray) -> int | None:
     return int(present[sizes[present].argmin()]) if len(present) == 2 else None
 
 
-def _scores(answers: Answers, guesses: Guesses, positive: int | None) -> dict[str, float]:
+def _scores(
+    answers: LabelledPredictions, predictions: Predictions, positive: int | None
+) -> dict[str, float]:
     if positive is None:
         return answers.scores()
-    share = (guesses.shares * (guesses.codes == positive)).sum(axis=1)
+    share = (predictions.shares * (predictions.codes == positive)).sum(axis=1)
     return answers.scores() | two_class_scores(answers.true == positive, share)
 
 
-def _units(data: Dataset, positions: np.ndarray) -> np.ndarray | None:
-    return None if data.units is None else data.units[positions]
+def _groups(data: Dataset, positions: np.ndarray) -> np.ndarray | None:
+    return None if data.groups is None else data.groups[positions]
 
 
-def _write_predictions(data: Dataset, positions: np.ndarray, test: Answers, path: Path) -> None:
+def _write_predictions(
+    data: Dataset, positions: np.ndarray, test: LabelledPredictions, path: Path
+) -> None:
     names = pa.array(data.classes, pa.string())
     codes = {"label": test.true} | {f"top_{r + 1}": test.top[:, r] for r in range(TOP)}
     labels = {
@@ -123,13 +129,15 @@ def _write_predictions(data: Dataset, positions: np.ndarray, test: Answers, path
     )
 
 
-def _write_validation(data: Dataset, positions: np.ndarray, answers: Answers, folder: Path) -> None:
+def _write_validation(
+    data: Dataset, positions: np.ndarray, answers: LabelledPredictions, folder: Path
+) -> None:
     """What a paired comparison of two runs needs."""
-    units = _units(data, positions)
+    groups = _groups(data, positions)
     narrow = np.min_scalar_type(-len(data.classes))
     np.savez(
         folder / files.VALIDATION_FILE,
         true=answers.true.astype(narrow),
         top=answers.top.astype(narrow),
-        units=(positions if units is None else units).astype(np.int32),
+        units=(positions if groups is None else groups).astype(np.int32),
     )

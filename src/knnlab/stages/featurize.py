@@ -9,12 +9,12 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.data.columnar import as_columns, as_frame, read_columns, read_metadata, write_columns
 from knnlab.errors import UserError, suggest
-from knnlab.evaluation.groups import find_units
+from knnlab.evaluation.groups import find_groups
 from knnlab.features.custom import check_row_by_row
 from knnlab.features.dataset import Dataset, Features, Source, Table
 from knnlab.features.derive import derive
 
-_LABEL, _DAYS, _UNIT = "__label__", "__days__", "__unit__"
+_LABEL, _DAYS, _GROUP = "__label__", "__days__", "__unit__"
 
 
 def featurize(table: Table, config: Config, project: Project, key: str) -> Dataset:
@@ -22,11 +22,11 @@ def featurize(table: Table, config: Config, project: Project, key: str) -> Datas
     inputs = frame[list(layout.columns)]
     subjects = frame[layout.group] if layout.group else None
     with ThreadPoolExecutor(1) as pool:  # each of the two keeps only one core busy
-        units = pool.submit(find_units, inputs.copy(deep=False), subjects)
+        groups = pool.submit(find_groups, inputs.copy(deep=False), subjects)
         features = derive(inputs, layout, config.features, project)
     for step in config.features.custom:
         check_row_by_row(step, inputs, project)
-    return Dataset(features, frame[layout.target], units.result(), table.source, key)
+    return Dataset(features, frame[layout.target], groups.result(), table.source, key)
 
 
 def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
@@ -43,7 +43,7 @@ def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: P
 
 
 def write_dataset(data: Dataset, path: Path) -> None:
-    beside = {_LABEL: data.labels, _DAYS: data.features.days, _UNIT: data.units}
+    beside = {_LABEL: data.labels, _DAYS: data.features.days, _GROUP: data.groups}
     columns = as_columns(data.features.frame) | {n: c for n, c in beside.items() if c is not None}
     write_columns(columns, {"key": data.key, "source": data.source.model_dump(mode="json")}, path)
 
@@ -51,7 +51,7 @@ def write_dataset(data: Dataset, path: Path) -> None:
 def read_dataset(path: Path) -> Dataset:
     metadata, columns = read_metadata(path), read_columns(path)
     source = Source(**metadata["source"])
-    labels, days, units = (columns.pop(name, None) for name in (_LABEL, _DAYS, _UNIT))
+    labels, days, groups = (columns.pop(name, None) for name in (_LABEL, _DAYS, _GROUP))
     frame = as_frame(columns)
     series = pd.Series(labels, index=frame.index, name=source.layout.target, copy=False)
-    return Dataset(Features(frame, days), series, units, source, metadata["key"])
+    return Dataset(Features(frame, days), series, groups, source, metadata["key"])

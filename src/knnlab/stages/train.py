@@ -21,7 +21,7 @@ _VALIDATION_FILE = "validation.npz"
 
 
 @dataclass(frozen=True)
-class Guesses:
+class Predictions:
     """The best classes of the rows at `positions`, as codes of the dataset's classes."""
 
     positions: np.ndarray
@@ -29,13 +29,13 @@ class Guesses:
     shares: np.ndarray
 
     @classmethod
-    def of(cls, positions: np.ndarray, ranking: Ranking, classes: np.ndarray) -> "Guesses":
+    def of(cls, positions: np.ndarray, ranking: Ranking, classes: np.ndarray) -> "Predictions":
         """`classes` holds the dataset's code for each of the model's."""
         codes = np.append(classes, -1).astype(np.int32)[ranking.codes]
         return cls(positions, codes, ranking.shares)
 
 
-Guesser = Callable[[int, Fold], Guesses]
+FoldPredictor = Callable[[int, Fold], Predictions]
 
 
 def check_trainable(data: Dataset, split: Split, config: Config) -> None:
@@ -67,9 +67,9 @@ def refit(data: Dataset, config: Config, key: str) -> Model:
     return fit_model(data, everything, config, key=key, fitted_on="all labelled rows")
 
 
-def guess(model: Model, data: Dataset, positions: np.ndarray) -> Guesses:
+def predict(model: Model, data: Dataset, positions: np.ndarray) -> Predictions:
     ranking = model.rank(model.encode(data.features, positions), TOP)
-    return Guesses.of(positions, ranking, model_classes(model, data))
+    return Predictions.of(positions, ranking, model_classes(model, data))
 
 
 def model_classes(model: Model, data: Dataset) -> np.ndarray:
@@ -77,27 +77,27 @@ def model_classes(model: Model, data: Dataset) -> np.ndarray:
 
 
 def validate(
-    data: Dataset, split: Split, config: Config, guesser: Guesser | None = None
-) -> Guesses:
-    """Guess every validation row, in file order. `guesser` may take a shorter way per fold."""
+    data: Dataset, split: Split, config: Config, predictor: FoldPredictor | None = None
+) -> Predictions:
+    """Predict every validation row, in file order. `predictor` may take a shorter way per fold."""
     parts = []
     with progress("Validating", int(split.validates.sum())) as advance:
-        for number, fold in enumerate(split.folds(data.units)):
-            if guesser:
-                parts.append(guesser(number, fold))
+        for number, fold in enumerate(split.folds(data.groups)):
+            if predictor:
+                parts.append(predictor(number, fold))
             else:
-                parts.append(guess(fit_model(data, fold.fit, config), data, fold.queries))
+                parts.append(predict(fit_model(data, fold.fit, config), data, fold.queries))
             advance(len(fold.queries))
     order = np.argsort(np.concatenate([part.positions for part in parts]))
     arrays = zip(*((part.positions, part.codes, part.shares) for part in parts), strict=True)
-    return Guesses(*(np.concatenate(pieces)[order] for pieces in arrays))
+    return Predictions(*(np.concatenate(pieces)[order] for pieces in arrays))
 
 
-def write_validation(guesses: Guesses, folder: Path) -> None:
+def write_validation(predictions: Predictions, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    np.savez(folder / _VALIDATION_FILE, **vars(guesses))
+    np.savez(folder / _VALIDATION_FILE, **vars(predictions))
 
 
-def read_validation(folder: Path) -> Guesses:
+def read_validation(folder: Path) -> Predictions:
     with np.load(folder / _VALIDATION_FILE) as arrays:
-        return Guesses(**arrays)
+        return Predictions(**arrays)

@@ -51,7 +51,7 @@ def champions(store: Store) -> dict[str, Champion]:
             return found
 
 
-def crown(store: Store, name: str, model: LoggedModel, tags: Mapping[str, str]) -> Champion:
+def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str, str]) -> Champion:
     with store.writing():
         try:
             store.client.create_registered_model(name)

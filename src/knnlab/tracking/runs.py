@@ -22,7 +22,7 @@ PARENT_TAG = "mlflow.parentRunId"
 CURRENT_TAG = "current"
 _OWNER_TAG = "knnlab.process"
 _LONGEST_PARAM, _LONGEST_TAG = 6000, 5000
-_MOST_ROUNDS = 10  # of giving way to another machine that changes the same runs
+_MAX_ROUNDS = 10  # of giving way to another machine that changes the same runs
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def log_once(store: Store, experiment: str, same: Mapping[str, str], log: Callab
     A server has no locks, so two machines may log one result at once. Both then look again and
     keep the same run; whichever acts last has seen the final state.
     """
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         with _unless_removed():
             log()
         if run := sole_finished(store, experiment, same):
@@ -132,7 +132,7 @@ def log_once(store: Store, experiment: str, same: Mapping[str, str], log: Callab
 def make_current(store: Store, run: Run, among: Mapping[str, str]) -> None:
     """Leave the current tag on this run alone, of those with the tags `among`."""
     run_id = run.info.run_id
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         tagged = {other.info.run_id for other in store.runs({**among, CURRENT_TAG: "true"})}
         # A run is discarded for an equal one, which the process that kept it makes current.
         if tagged == {run_id} or store.client.get_run(run_id).info.lifecycle_stage != "active":

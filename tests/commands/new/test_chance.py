@@ -50,7 +50,7 @@ def accuracies(tmp_path_factory, project_of):
         config = compose("features.custom=[]", *options.split())
         data = featurize(prepare(file, config.data, "", ""), config, Project(root), "")
         rows = split(data, config.split, "")
-        tested = train.guess(train.train(data, rows, config), data, rows.test)
+        tested = train.predict(train.train(data, rows, config), data, rows.test)
         guesses = (train.validate(data, rows, config), tested)
         return [np.mean(made.codes[:, 0] == data.codes[made.positions]) for made in guesses]
 

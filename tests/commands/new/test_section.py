@@ -3,7 +3,7 @@ from dvc.utils.hydra import apply_overrides
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from knnlab.commands.new.section import Choice, Section
+from knnlab.commands.new.section import Choice, ExperimentSection
 
 AWKWARD = [
     "no",
@@ -31,7 +31,7 @@ def test_any_name_survives_yaml_omegaconf_and_dvc(project_of, names):
     columns = dict.fromkeys(names, Choice("number", "a reason"))
     data = {"data.path": "t.csv", "data.target": names[0], "data.format.names": names}
     chosen = {key: Choice(value, "a reason") for key, value in (data | {"model.k": 5}).items()}
-    root, config = project_of(Section(columns, chosen))
+    root, config = project_of(ExperimentSection(columns, chosen))
     as_yaml_1_1 = yaml.safe_load((root / "params.yaml").read_bytes())
     assert list(as_yaml_1_1["experiments"]["main"]["data"]["columns"]) == names
 

@@ -7,9 +7,9 @@ from typing import cast
 from zipfile import BadZipFile
 
 from knnlab.comparison.leaderboards import (
-    Board,
     DataBoards,
-    Line,
+    Entry,
+    Leaderboard,
     grouped,
     is_result,
     sort_into_boards,
@@ -79,8 +79,8 @@ def compare(store: Store, results: Results, objective: Objective) -> list[DataBo
 
 
 def _judged(
-    store: Store, board: Board, objective: Objective, advance: Callable[[float], object]
-) -> Board:
+    store: Store, board: Leaderboard, objective: Objective, advance: Callable[[float], object]
+) -> Leaderboard:
     def answers() -> Iterator[list[Validation] | None]:
         for line in board.lines:
             yield _answers(store, line)
@@ -95,7 +95,7 @@ def _judged(
     return replace(board, lines=[replace(line, verdict=verdict) for line, verdict in pairs])
 
 
-def _answers(store: Store, line: Line) -> list[Validation] | None:
+def _answers(store: Store, line: Entry) -> list[Validation] | None:
     files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in line.runs]
     with suppress(BadZipFile, EOFError, ValueError):  # a file is missing or damaged
         return [Validation.from_bytes(content) for content in files]

@@ -13,7 +13,7 @@ import yaml
 
 from knnlab.commands.records import CONFIG_FILE
 from knnlab.comparison.curves import k_curves
-from knnlab.comparison.leaderboards import Board, DataBoards
+from knnlab.comparison.leaderboards import DataBoards, Leaderboard
 from knnlab.comparison.settings import describe
 from knnlab.comparison.tables import across_table, board_table, legend
 from knnlab.config.commands import Commands
@@ -22,8 +22,8 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Objective
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
-from knnlab.evaluation.result import FACTS_FILE, PER_CLASS_FILE, Facts
-from knnlab.report.confusion_table import MOST_CLASSES
+from knnlab.evaluation.result import FACTS_FILE, PER_CLASS_FILE, ResultInfo
+from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.html import BoardPart, DataPart, Picture, render
 from knnlab.runner.trial import Trial
@@ -33,7 +33,7 @@ from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import read_artifact
 from knnlab.tracking.store import Store
 
-MOST_ILLUSTRATED_BOARDS = 8  # for each set of rows; those with the most lines
+MAX_ILLUSTRATED_BOARDS = 8  # for each set of rows; those with the most lines
 _CAPTIONS = {
     "curves.png": "Validation score against k",
     "confusion.png": "The best run's confusion matrix on the test rows",
@@ -44,7 +44,7 @@ _CAPTIONS = {
 
 
 @dataclass(frozen=True)
-class Report:
+class ComparisonReport:
     project: Project
     store: Store
     objective: Objective
@@ -55,7 +55,7 @@ class Report:
         return render(experiment, self.objective, parts, legend(compared))
 
     def _data_part(self, data: DataBoards) -> DataPart:
-        largest = sorted(data.boards, key=lambda board: -len(board.lines))[:MOST_ILLUSTRATED_BOARDS]
+        largest = sorted(data.boards, key=lambda board: -len(board.lines))[:MAX_ILLUSTRATED_BOARDS]
         boards = [self._board_part(data, b, any(b is c for c in largest)) for b in data.boards]
         try:
             pictures, why_none = self._data_pictures(data), ""
@@ -63,7 +63,7 @@ class Report:
             pictures, why_none = [], str(error)
         return DataPart(data, boards, across_table(data, self.objective, None), pictures, why_none)
 
-    def _board_part(self, data: DataBoards, board: Board, illustrated: bool) -> BoardPart:
+    def _board_part(self, data: DataBoards, board: Leaderboard, illustrated: bool) -> BoardPart:
         table = board_table(data, board, self.objective, None)
         commands = [[self._command(run) for run in line.runs] for line in board.lines]
         if not illustrated:
@@ -76,7 +76,7 @@ class Report:
             if facts := read_artifact(self.store, best.runs[0], FACTS_FILE):
                 seed = best.runs[0].params["split.seed"]
                 title = f"{describe(best.settings, table.keys)}, seed {seed}"
-                plot_result(Facts.model_validate_json(facts), title, Path(scratch))
+                plot_result(ResultInfo.model_validate_json(facts), title, Path(scratch))
             pictures = _pictures(Path(scratch))
         return BoardPart(table, board, commands, pictures, self._largest_classes(best.runs[0]))
 
@@ -84,7 +84,7 @@ class Report:
         content = read_artifact(self.store, run, PER_CLASS_FILE)
         if content is None:
             return []
-        classes = pd.DataFrame(**json.loads(content)).nlargest(MOST_CLASSES, "rows")
+        classes = pd.DataFrame(**json.loads(content)).nlargest(MAX_CLASSES, "rows")
         return classes.astype({"precision": float, "recall": float}).to_dict("records")
 
     def _data_pictures(self, data: DataBoards) -> list[Picture]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from knnlab.commands.new import defaults
 from knnlab.commands.new.files import EXAMPLE_STEP, conf_files, stored_path
-from knnlab.commands.new.request import Request, read_request
-from knnlab.commands.new.section import Choice, Section
+from knnlab.commands.new.request import ProjectRequest, read_request
+from knnlab.commands.new.section import Choice, ExperimentSection
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
@@ -32,15 +32,15 @@ _FEATURES = {
 
 
 @dataclass(frozen=True)
-class Plan:
-    section: Section
+class ProjectPlan:
+    section: ExperimentSection
     target: str
     rows: int
     classes: int
     notes: tuple[str, ...]
 
 
-def make_plan(file: Path, target: str, overrides: Sequence[str]) -> Plan:
+def make_plan(file: Path, target: str, overrides: Sequence[str]) -> ProjectPlan:
     request = read_request(overrides)
     with TemporaryDirectory() as folder:
         project = Project(Path(folder))
@@ -51,16 +51,16 @@ def make_plan(file: Path, target: str, overrides: Sequence[str]) -> Plan:
 @dataclass(frozen=True)
 class _Planner:
     file: Path
-    request: Request
+    request: ProjectRequest
     project: Project
     """A scratch project, so that what is tried is the very text that will be written."""
 
-    def plan(self, target: str) -> Plan:
+    def plan(self, target: str) -> ProjectPlan:
         located = {"data.path": Choice(stored_path(self.file)), "data.target": _column(target)}
-        file_format = self._compose(Section({}, located)).data.format
+        file_format = self._compose(ExperimentSection({}, located)).data.format
         profile = profile_table(self.file, target, file_format, self.request.columns)
         columns = {name: Choice(k, profile.reasons[name]) for name, k in profile.columns.items()}
-        section = Section(columns, located | _data_settings(profile) | _FEATURES)
+        section = ExperimentSection(columns, located | _data_settings(profile) | _FEATURES)
         section, table = self._read(section)
         section = _with(section, {"split.name": defaults.choose_split(table)})
         section, data, split = self._split(section, table)
@@ -68,7 +68,7 @@ class _Planner:
         self._try_training(self._compose(section), data, split)
         example = Choice([EXAMPLE_STEP], "your own steps, in src/")
         source = data.source
-        return Plan(
+        return ProjectPlan(
             _with(section, {"features.custom": example}),
             profile.target,
             source.rows,
@@ -76,7 +76,7 @@ class _Planner:
             (*source.notes, *_split_notes(data, split)),
         )
 
-    def _read(self, section: Section) -> tuple[Section, Table]:
+    def _read(self, section: ExperimentSection) -> tuple[ExperimentSection, Table]:
         """Read the whole file, and give up a guessed time or group that cannot split it."""
         table = prepare(self.file, self._compose(section).data, "", "")
         unusable = {k: c for k, c in _unusable(table) if k not in self.request.settings}
@@ -86,7 +86,9 @@ class _Planner:
             section = _without_columns(section, [group], "data.group")
         return section, table
 
-    def _split(self, section: Section, table: Table) -> tuple[Section, Dataset, Split]:
+    def _split(
+        self, section: ExperimentSection, table: Table
+    ) -> tuple[ExperimentSection, Dataset, Split]:
         """Split the rows, leaving out the columns that give the label away."""
         config = self._compose(section)
         data = featurize(table, config, self.project, "")
@@ -122,14 +124,14 @@ class _Planner:
         features = data.features.frame
         refuse_renamed_label(features, data.labels, split.train)
         check_trainable(data, split, config)
-        list(split.folds(data.units))
+        list(split.folds(data.groups))
         encoder = fit_encoder(features, split.train, config.features, config.scaler)
         encoder.transform(features, np.arange(len(features)))
 
-    def _as_asked(self, section: Section) -> Section:
+    def _as_asked(self, section: ExperimentSection) -> ExperimentSection:
         return _with(section, self.request.settings)
 
-    def _compose(self, section: Section) -> Config:
+    def _compose(self, section: ExperimentSection) -> Config:
         _write(self.project, self._as_asked(section).files())
         return compose(self.project, [])
 
@@ -182,11 +184,13 @@ def _renames_label(table: Table, name: str, rows: np.ndarray) -> bool:
     return renames_label(table.frame, name, table.source.layout.target, rows)
 
 
-def _with(section: Section, settings: Mapping[str, Choice]) -> Section:
+def _with(section: ExperimentSection, settings: Mapping[str, Choice]) -> ExperimentSection:
     return replace(section, settings={**section.settings, **settings})
 
 
-def _without_columns(section: Section, names: list[str], reason: str) -> Section:
+def _without_columns(
+    section: ExperimentSection, names: list[str], reason: str
+) -> ExperimentSection:
     left_out = dict.fromkeys(names, Choice("identifier", reason))
     return replace(section, columns={**section.columns, **left_out})
 

@@ -26,12 +26,12 @@ _ELSEWHERE = {
 
 
 @dataclass(frozen=True)
-class Request:
+class ProjectRequest:
     columns: dict[str, ColumnKind]
     settings: dict[str, Choice]
 
 
-def read_request(overrides: Sequence[str]) -> Request:
+def read_request(overrides: Sequence[str]) -> ProjectRequest:
     columns: dict[str, ColumnKind] = {}
     settings: dict[str, Choice] = {}
     for line in overrides:
@@ -41,7 +41,7 @@ def read_request(overrides: Sequence[str]) -> Request:
             columns[name] = _kind(name, kind)
         else:
             settings |= {key: Choice(value, GIVEN) for key, value in _settings(line)}
-    return Request(columns, settings)
+    return ProjectRequest(columns, settings)
 
 
 def _kind(name: str, kind: str) -> ColumnKind:

@@ -31,7 +31,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Section:
+class ExperimentSection:
     columns: Mapping[str, Choice]
     settings: Mapping[str, Choice]
     """By the key that overrides them, such as `split.name`."""

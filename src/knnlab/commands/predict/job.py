@@ -14,7 +14,7 @@ from knnlab.commands.predict import tables
 from knnlab.commands.predict.destination import protect_project
 from knnlab.commands.predict.distributed import spread
 from knnlab.commands.predict.new_rows import file_rows, typed_rows
-from knnlab.commands.predict.tables import MOST_CELLS, Ranked, Report
+from knnlab.commands.predict.tables import MAX_CELLS, PredictionSummary, Ranked
 from knnlab.config.experiments import Experiments
 from knnlab.config.identity import file_hash
 from knnlab.config.overrides import parse
@@ -24,7 +24,7 @@ from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import check_destination, write_tables
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import OBJECTIVES, TOP
-from knnlab.evaluation.running_score import Tally
+from knnlab.evaluation.running_score import RunningScore
 from knnlab.model.card import Card
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
@@ -33,7 +33,7 @@ from knnlab.report.explanation import explanation_blocks
 
 
 @dataclass(frozen=True)
-class Request:
+class PredictRequest:
     model: str
     rows: Path | Sequence[Mapping[str, str]]
     usage: Usage
@@ -44,7 +44,7 @@ class Request:
     output: Path | None
 
 
-def predict(request: Request, project: Project | None) -> None:
+def predict(request: PredictRequest, project: Project | None) -> None:
     usage = request.usage
     _check(request, project)
     with ExitStack() as stack:
@@ -65,12 +65,12 @@ def predict(request: Request, project: Project | None) -> None:
             if client
             else _ranked_here(predictor, frames, top, whole=usage.batch_rounds > 0)
         )
-        report = Report(predictor.card)
+        report = PredictionSummary(predictor.card)
         _write(request, predictor, report.watch(chunks))
     _conclude(report, predictor.card, request, _objective(predictor.card, usage, project))
 
 
-def _check(request: Request, project: Project | None) -> None:
+def _check(request: PredictRequest, project: Project | None) -> None:
     if request.dask and request.usage.batch_rounds:
         raise UserError(
             "With model.batch_rounds the whole file is one batch, which --dask cannot spread. "
@@ -96,7 +96,7 @@ def _is_training_file(path: Path, card: Card) -> bool:
     return path.is_file() and file_hash(path) == card.source.sha256
 
 
-def _frames(request: Request, predictor: Predictor) -> Iterable[pd.DataFrame]:
+def _frames(request: PredictRequest, predictor: Predictor) -> Iterable[pd.DataFrame]:
     layout, usage = predictor.layout, request.usage
     file_format = usage.format_over(layout.format)
     if isinstance(request.rows, Path):
@@ -107,7 +107,7 @@ def _frames(request: Request, predictor: Predictor) -> Iterable[pd.DataFrame]:
 def _ranked_here(
     predictor: Predictor, frames: Iterable[pd.DataFrame], top: int, *, whole: bool
 ) -> Iterator[Ranked]:
-    rows = max(1, MOST_CELLS // max(top, sum(predictor.card.encoder.widths)))
+    rows = max(1, MAX_CELLS // max(top, sum(predictor.card.encoder.widths)))
     for frame in frames:
         if whole:
             yield from Ranked(frame, predictor.rank(frame, top)).pieces(rows)
@@ -117,7 +117,7 @@ def _ranked_here(
             yield Ranked(piece, predictor.rank(piece, top))
 
 
-def _write(request: Request, predictor: Predictor, chunks: Iterable[Ranked]) -> None:
+def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Ranked]) -> None:
     top, output = request.top, request.output
     if request.kaggle:
         tables.check_submittable(predictor)
@@ -133,7 +133,7 @@ def _write(request: Request, predictor: Predictor, chunks: Iterable[Ranked]) -> 
                 print(block)
 
 
-def _introduction(found: Found, card: Card, request: Request) -> str:
+def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
     source = found.data_file or f"the file with SHA-256 {card.source.sha256[:12]}"
     fitted = "refitted on" if card.fitted_on == "all labelled rows" else "fitted on the"
     kept = f"; it keeps {card.rows:,}" if card.rows != card.source.rows else ""
@@ -161,7 +161,9 @@ def _objective(card: Card, usage: Usage, project: Project | None) -> str:
     return card.objective
 
 
-def _conclude(report: Report, card: Card, request: Request, objective: str) -> None:
+def _conclude(
+    report: PredictionSummary, card: Card, request: PredictRequest, objective: str
+) -> None:
     if request.output:
         rows = f"{report.rows:,} row{'s' * (report.rows != 1)}"
         remark(f"Wrote the predictions for {rows} to {request.output}.")
@@ -175,7 +177,7 @@ def _conclude(report: Report, card: Card, request: Request, objective: str) -> N
         remark(score)
 
 
-def _score(tally: Tally, card: Card, request: Request, objective: str) -> str | None:
+def _score(tally: RunningScore, card: Card, request: PredictRequest, objective: str) -> str | None:
     if (answers := tally.answers()) is None:
         return None
     objectives = [name for name in OBJECTIVES if name in (objective, "accuracy")]

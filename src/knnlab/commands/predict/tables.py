@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
-from knnlab.evaluation.running_score import Tally
+from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.encoding import Category
 from knnlab.model.card import Card
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
 from knnlab.neighbors.votes import Ranking
 
-MOST_CELLS = 4_000_000  # of one piece of the output
+MAX_CELLS = 4_000_000  # of one piece of the output
 
 
 class Ranked(NamedTuple):
@@ -31,11 +31,11 @@ class Ranked(NamedTuple):
             yield Ranked(self.frame.iloc[span], Ranking(*(side[span] for side in self.ranking)))
 
 
-class Report:
+class PredictionSummary:
     """Counts and scores the rows that pass through it."""
 
     def __init__(self, card: Card) -> None:
-        self.rows, self.tally = 0, Tally(card.classes)
+        self.rows, self.tally = 0, RunningScore(card.classes)
         self._target = card.source.layout.target
         categories = (column for column in card.encoder.columns if isinstance(column, Category))
         self._levels = {column.name: column.levels for column in categories}
@@ -69,7 +69,7 @@ def explained(
     predictor = explainer.predictor
     cells = explainer.config.k * (len(predictor.layout.columns) + 2 * (top or 1) + 5)
     for chunk in chunks:
-        for piece in chunk.pieces(max(1, MOST_CELLS // cells)):
+        for piece in chunk.pieces(max(1, MAX_CELLS // cells)):
             yield predictions(predictor, piece, top or 1), explainer.neighbors(piece.frame)
 
 

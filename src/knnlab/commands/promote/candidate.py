@@ -1,4 +1,4 @@
-"""A logged run as a contender for champion: its config, its data and its validation score."""
+"""A logged run as a candidate for champion: its config, its data and its validation score."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from knnlab.config.schema import Config, Objective, RerankedModel
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import OBJECTIVES, Answers
+from knnlab.evaluation.metrics import OBJECTIVES, LabelledPredictions
 from knnlab.runner.trial import Trial
 from knnlab.stages import train
 from knnlab.tracking.models import fetch
@@ -25,7 +25,7 @@ _ROW_SETTINGS = ("path", "format", "window", "drop_rare_before_split")
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     project: Project
     run: Run
     config: Config
@@ -78,16 +78,18 @@ class Contender:
         logged = self.logged_score(objective)
         return self.score_on(self, objective) if logged is None else logged
 
-    def score_on(self, host: "Contender", objective: Objective) -> float:
+    def score_on(self, host: "Candidate", objective: Objective) -> float:
         """Validate this config on the host's data and folds, each row alone."""
         config = self._moved_to(host.config)
         data, split = Trial(self.project, config).data, host.trial.split
         if not data.labels.index.equals(host.trial.data.labels.index):
             raise UserError(f"The config of {self} reads other rows from that file.")
-        # The host's folds were dealt by its own units; other units would cut across them.
-        data = replace(data, units=host.trial.data.units)
-        guesses = train.validate(data, split, config)
-        return Answers(data.codes[guesses.positions], guesses.codes).score(objective)
+        # The host's folds were dealt by its own groups; other groups would cut across them.
+        data = replace(data, groups=host.trial.data.groups)
+        predictions = train.validate(data, split, config)
+        return LabelledPredictions(data.codes[predictions.positions], predictions.codes).score(
+            objective
+        )
 
     def _moved_to(self, host: Config) -> Config:
         names = (*_ROW_SETTINGS, *(["min_class_rows"] if host.data.drop_rare_before_split else []))

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from knnlab.commands.final_model import final_model
-from knnlab.commands.promote.candidate import Contender
+from knnlab.commands.promote.candidate import Candidate
 from knnlab.config.experiments import Experiments, pipeline_sections
 from knnlab.config.project import Project
 from knnlab.config.schema import Objective
@@ -16,7 +16,7 @@ from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
 from knnlab.runner.pipeline import Pipeline
 from knnlab.tracking.models import LoggedModel, fetch, log_model, model_of
-from knnlab.tracking.registry import Champion, champions, crown, runs_starting_with
+from knnlab.tracking.registry import Champion, champions, runs_starting_with, set_champion
 from knnlab.tracking.store import Run, Store
 
 _ROUNDING = 1e-12
@@ -36,17 +36,17 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
         return Promotion(present, f"Run {run.info.run_id[:8]} is the champion already.")
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        candidate = Contender.of(project, store, run, scratch / "candidate")
+        candidate = Candidate.of(project, store, run, scratch / "candidate")
         model = model_of(store, run.info.run_id)
         if model is None:
             remark(f"Rebuilding {candidate} from its logged config ...")
             candidate.check_repeats(scratch / "result")
         verdict = "Forced: it was not compared." if present else "It is the first champion."
         if present and not force:
-            holder = Contender.of(project, store, _run_behind(store, present), scratch / "holder")
-            verdict = _contest(candidate, holder)
+            rival = Candidate.of(project, store, _run_behind(store, present), scratch / "champion")
+            verdict = _contest(candidate, rival)
         model = _usable_model(candidate, store, model, scratch)
-    champion = crown(store, registered, model, {"verdict": verdict})
+    champion = set_champion(store, registered, model, {"verdict": verdict})
     alone = " It answers each row alone, without batch mode." if candidate.in_batch_mode else ""
     return Promotion(
         champion,
@@ -97,17 +97,17 @@ def _run_behind(store: Store, champion: Champion) -> Run:
     return run
 
 
-def _contest(candidate: Contender, holder: Contender) -> str:
+def _contest(candidate: Candidate, champion: Candidate) -> str:
     """Say how the two validate on the same rows, or refuse. Test scores play no part."""
     objective = LocalSettings.of(candidate.project, candidate.config.experiment).objective
     try:
-        new, old, how = _scores(candidate, holder, objective)
+        new, old, how = _scores(candidate, champion, objective)
     except UserError as error:
         raise UserError(
-            f"Cannot compare with the champion, {holder}. {error} --force promotes without "
+            f"Cannot compare with the champion, {champion}. {error} --force promotes without "
             "comparing."
         ) from None
-    verdict = f"Validation {objective} is {new:.4f} against {old:.4f} for {holder}{how}."
+    verdict = f"Validation {objective} is {new:.4f} against {old:.4f} for {champion}{how}."
     if new < old - _ROUNDING:
         raise UserError(
             f"Not promoted: {candidate} validates worse than the champion. {verdict} Pass --force "
@@ -117,24 +117,24 @@ def _contest(candidate: Contender, holder: Contender) -> str:
 
 
 def _scores(
-    candidate: Contender, holder: Contender, objective: Objective
+    candidate: Candidate, champion: Candidate, objective: Objective
 ) -> tuple[float, float, str]:
-    targets = [contender.config.data.target for contender in (holder, candidate)]
+    targets = [run.config.data.target for run in (champion, candidate)]
     if len(set(map(name_key, targets))) > 1:
         raise UserError(f"It predicts {targets[0]!r}, and this run {targets[1]!r}.")
-    alone = ", each row alone" if candidate.in_batch_mode or holder.in_batch_mode else ""
-    old = holder.logged_score(objective)
-    if candidate.rows == holder.rows and old is not None and not candidate.in_batch_mode:
+    alone = ", each row alone" if candidate.in_batch_mode or champion.in_batch_mode else ""
+    old = champion.logged_score(objective)
+    if candidate.rows == champion.rows and old is not None and not candidate.in_batch_mode:
         return candidate.own_score(objective), old, ", on the same rows"
     same_split = candidate.trial.split.hash == candidate.rows[1]  # new code may draw another
     remark("Validating the champion's config on this run's data and split ...")
     new = candidate.own_score(objective) if same_split else candidate.score_on(candidate, objective)
     how = f", whose config was rerun on this run's data and split{alone}"
-    return new, holder.score_on(candidate, objective), how
+    return new, champion.score_on(candidate, objective), how
 
 
 def _usable_model(
-    candidate: Contender, store: Store, logged: LoggedModel | None, scratch: Path
+    candidate: Candidate, store: Store, logged: LoggedModel | None, scratch: Path
 ) -> LoggedModel:
     """The run's logged model, once it has been seen to load in this project."""
     if logged:

@@ -19,12 +19,12 @@ from knnlab.errors import UserError
 from knnlab.report.describe import run_name
 from knnlab.runner.trial import Trial
 
-MOST_TRIALS = 10_000
+MAX_TRIALS = 10_000
 _IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     trials: tuple[PlannedTrial, ...]
     configs: tuple[Config, ...]
     swept: tuple[str, ...]  # the keys that take several values
@@ -34,16 +34,16 @@ class Plan:
         return digest(sorted({trial.key for trial in self.trials}))
 
 
-def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]) -> Plan:
+def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]) -> SweepPlan:
     overrides = [parse(argument) for argument in arguments]
     choices = [sweep_choices(override, loader) for override in overrides]
-    if not 0 < math.prod(map(len, choices)) <= MOST_TRIALS:
-        raise UserError(f"A sweep needs 1 to {MOST_TRIALS:,} trials. Change its ranges.")
+    if not 0 < math.prod(map(len, choices)) <= MAX_TRIALS:
+        raise UserError(f"A sweep needs 1 to {MAX_TRIALS:,} trials. Change its ranges.")
     swept = tuple(o.key_or_group for o in overrides if o.is_sweep_override())
     grid = list(product(*choices))
     configs = tuple(loader.config(lines) for lines in grid)
     trials = tuple(_plan(project, *pair, swept) for pair in zip(grid, configs, strict=True))
-    return Plan(trials, configs, swept)
+    return SweepPlan(trials, configs, swept)
 
 
 def sweep_choices(override: Override, loader: ProjectLoader) -> list[str]:
@@ -53,7 +53,7 @@ def sweep_choices(override: Override, loader: ProjectLoader) -> list[str]:
         raise UserError(f"{override.input_line} has no end of values. Use range() or a list.")
     try:
         iterator = replace(override, config_loader=loader).sweep_string_iterator()
-        values = list(islice(iterator, MOST_TRIALS + 1))
+        values = list(islice(iterator, MAX_TRIALS + 1))
     except (ValueError, HydraException) as error:
         raise UserError(f"Cannot list {override.input_line} ({error}). Change its range.") from None
     return [f"{override.get_key_element()}={value}" for value in values]

@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from knnlab.commands.records import base_record
 from knnlab.commands.run.job import SweepJob, SweepStopped, TrialReport
-from knnlab.commands.run.plan import Plan, plan_sweep
+from knnlab.commands.run.plan import SweepPlan, plan_sweep
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.project import Project
@@ -28,7 +28,7 @@ from knnlab.tracking.location import Location
 from knnlab.tracking.runs import ending, log_folder, logging_to, resume_run, start_run
 from knnlab.tracking.store import Run, Store
 
-_MOST_CURVES = 24
+_MAX_CURVES = 24
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _sweep_arguments(master: DictConfig) -> list[str]:
     return [f"{key}={values}" for key, values in preset.items() if key not in keys] + given
 
 
-def _parent(store: Store, project: Project, plan: Plan) -> Run:
+def _parent(store: Store, project: Project, plan: SweepPlan) -> Run:
     """The run of an earlier attempt at the same trials, or a new one."""
     tags = {"sweep": plan.key}
     if earlier := store.runs(tags):
@@ -112,7 +112,7 @@ def _launch(
     return [returned.return_value for returned in returns]
 
 
-def _log_curves(store: Store, parent: Run, plan: Plan, report: SweepReport) -> None:
+def _log_curves(store: Store, parent: Run, plan: SweepPlan, report: SweepReport) -> None:
     """Plot the validation score against k, one line for each combination of the rest."""
     from knnlab.report.curves import plot_k_curves
 
@@ -124,7 +124,7 @@ def _log_curves(store: Store, parent: Run, plan: Plan, report: SweepReport) -> N
     if not points:
         return
     curves = pd.DataFrame(points, columns=["series", "k", "score"])
-    best = curves.groupby("series")["score"].max().nlargest(_MOST_CURVES).index
+    best = curves.groupby("series")["score"].max().nlargest(_MAX_CURVES).index
     files = ", ".join(dict.fromkeys(Path(config.data.path).name for config in plan.configs))
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "score_by_k.png")

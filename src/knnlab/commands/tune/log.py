@@ -13,7 +13,7 @@ from knnlab.tracking.curves import log_curves
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import log_folder, logging_to, new_run
 
-_MOST_CURVES = 8
+_MAX_CURVES = 8
 
 
 def write_curves(project: Project, tuning: Tuning, folder: Path) -> None:
@@ -28,7 +28,7 @@ def write_curves(project: Project, tuning: Tuning, folder: Path) -> None:
     }
     for name, best in views.items():
         plot_k_curves(
-            table[table["series"].isin(best["series"].head(_MOST_CURVES))],
+            table[table["series"].isin(best["series"].head(_MAX_CURVES))],
             folder / f"{name}.png",
             title=data_name(project, tuning.winner, tuning.trial.data.source.rows),
             score_name=f"validation {tuning.winner.objective}, ± 1 standard error",

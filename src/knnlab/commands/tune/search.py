@@ -7,14 +7,14 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from knnlab.commands.run.plan import MOST_TRIALS, sweep_choices
+from knnlab.commands.run.plan import MAX_TRIALS, sweep_choices
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import flatten
 from knnlab.config.overrides import parse
 from knnlab.config.project import Project
 from knnlab.config.schema import Config, KnnModel, PlainScaler
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import Answers
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.splits import Fold
 from knnlab.evaluation.uncertainty import standard_error
 from knnlab.model.fitting import check_k
@@ -22,7 +22,7 @@ from knnlab.neighbors.selection import choose_trial, default_ks
 from knnlab.neighbors.votes import WEIGHTS
 from knnlab.progress import progress
 from knnlab.runner.searches import VOTE_SETTINGS, Search, shares_searches
-from knnlab.runner.trial import MOST_SEARCH_CELLS, Trial
+from knnlab.runner.trial import MAX_SEARCH_CELLS, Trial
 
 _TUNABLE_GROUPS = ("model", "scaler", "features")
 _VOTE_KEYS = tuple(f"model.{name}" for name in VOTE_SETTINGS)
@@ -49,8 +49,8 @@ def tune(project: Project, overrides: Sequence[str], *, rule: str, leave_one_out
     trial = Trial(project, loader.config(fixed))
     grid |= {key: lines for key, lines in _default_grid(trial).items() if key not in grid}
     varied = {key: lines for key, lines in grid.items() if len(lines) > 1 or key in _VOTE_KEYS}
-    if np.prod([len(lines) for lines in varied.values()], dtype=float) > 10 * MOST_TRIALS:
-        raise UserError(f"That is more than {10 * MOST_TRIALS:,} settings. Narrow the ranges.")
+    if np.prod([len(lines) for lines in varied.values()], dtype=float) > 10 * MAX_TRIALS:
+        raise UserError(f"That is more than {10 * MAX_TRIALS:,} settings. Narrow the ranges.")
     votes = _votes(loader, fixed, {key: varied[key] for key in _VOTE_KEYS if key in varied})
     others = [lines for key, lines in varied.items() if key not in _VOTE_KEYS]
     bases = {" ".join(lines): loader.config([*fixed, *lines]) for lines in product(*others)}
@@ -137,7 +137,7 @@ def _scores(
     data, split = trial.data, trial.split
     models = [config.model for config in configs if isinstance(config.model, KnnModel)]
     widest = max(model.k for model in models)
-    most = min(len(split.train), MOST_SEARCH_CELLS // int(split.validates.sum()))
+    most = min(len(split.train), MAX_SEARCH_CELLS // int(split.validates.sum()))
     check_k(trial.config.with_model(k=widest), len(split.train))
     if widest > most:
         raise UserError(
@@ -147,14 +147,16 @@ def _scores(
         fold = Fold(split.train, split.train[split.validates])
         searches = [Search.run(data, fold, trial.config, widest + 1, leave_out=True)]
     else:
-        folds = enumerate(split.folds(data.units))
+        folds = enumerate(split.folds(data.groups))
         searches = [trial.search(str(number), fold, widest) for number, fold in folds]
     queries = np.concatenate([search.queries for search in searches])
-    true, units = data.codes[queries], None if data.units is None else data.units[queries]
+    true, groups = data.codes[queries], None if data.groups is None else data.groups[queries]
     for model in models:
-        answers = Answers(true, np.concatenate([search.vote(model).codes for search in searches]))
+        answers = LabelledPredictions(
+            true, np.concatenate([search.vote(model).codes for search in searches])
+        )
         objective = trial.config.objective
-        yield answers.score(objective), standard_error(answers.contributions(objective), units)
+        yield answers.score(objective), standard_error(answers.contributions(objective), groups)
 
 
 def _check_leave_one_out(config: Config) -> None:

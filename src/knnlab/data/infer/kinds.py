@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.data.infer.subjects import FEWEST_SUBJECTS
+from knnlab.data.infer.subjects import MIN_SUBJECTS
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.dates import COMPACT_DATE, is_date
 from knnlab.data.parse.numbers import FRACTION, is_number
@@ -39,7 +39,7 @@ _TIME_NAME = re.compile(
 )
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     kind: ColumnKind
     reason: str
     is_group: bool = False
@@ -91,21 +91,21 @@ class _Sample:
         return len(self.distinct) < 0.98 * self.rows
 
 
-def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Verdict:
+def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Judgement:
     text = without_gaps(cells, file_format.missing).drop_null()
     if not len(text):
-        return Verdict("identifier", f"no values in the first {len(cells):,} rows")
+        return Judgement("identifier", f"no values in the first {len(cells):,} rows")
     if name == f"{UNNAMED}0" or name.startswith(("__index_level_", f"{UNNAMED}0.")):
-        return Verdict("identifier", "an unnamed index column")
+        return Judgement("identifier", "an unnamed index column")
     step = -(-len(text) // _SHAPE_SAMPLE)
     sample = _Sample(name_words(name), len(text), text.unique(), text[::step])
     numeric = _fitting_share(sample.spread, is_number(sample.spread))
     if _TIME_NAME.fullmatch(sample.words) and sample.share(COMPACT_DATE) > 0.9:
-        return Verdict("time", "dates")
+        return Judgement("time", "dates")
     if numeric < 0.5 and _fitting_share(sample.spread, is_date(sample.spread, file_format)) >= 0.5:
-        return Verdict("time", "dates")
+        return Judgement("time", "dates")
     if numeric >= 0.5 and sample.share(FRACTION) > 0:
-        return Verdict("number", "numbers")
+        return Judgement("number", "numbers")
     verdict = _by_name(sample) or (_whole_numbers(sample) if numeric >= 0.5 else _text(sample))
     # In a category, NA and None are values.
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
@@ -117,31 +117,33 @@ def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
     return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
 
 
-def could_name_subjects(name: str, cells: pa.Array, judged: Verdict) -> bool:
+def could_name_subjects(name: str, cells: pa.Array, judged: Judgement) -> bool:
     """Say whether an identifier's values repeat, and are no dates, measurements or row numbers."""
     if judged.kind == "time" or judged.reason in ("numbers", "free text", ROW_COUNTER):
         return False
     if name.startswith((UNNAMED, "__index_level_")) or _COUNTER_NAME.fullmatch(name_words(name)):
         return False
     filled = cells.drop_null()
-    return FEWEST_SUBJECTS <= len(filled.unique()) < 0.98 * len(filled)
+    return MIN_SUBJECTS <= len(filled.unique()) < 0.98 * len(filled)
 
 
-def _by_name(sample: _Sample) -> Verdict | None:
+def _by_name(sample: _Sample) -> Judgement | None:
     is_owner = bool(_OWNER_NAME.fullmatch(sample.words))
     if not is_owner and not _ID_NAME.fullmatch(sample.words):
         return None
     count = len(sample.distinct)
     if not sample.repeats:
-        return Verdict("identifier", UNIQUE_ID)
+        return Judgement("identifier", UNIQUE_ID)
     # A `subject` may be a school's and a `device` a phone; such words are ordinary categories.
     is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
     if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
-        return Verdict("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows", True)
+        return Judgement(
+            "identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows", True
+        )
     return _category(count)
 
 
-def _whole_numbers(sample: _Sample) -> Verdict:
+def _whole_numbers(sample: _Sample) -> Judgement:
     if sample.share(r"^\d+$") == 1:
         lengths = pc.min_max(pc.binary_length(sample.distinct)).as_py()
         is_padded = sample.share(r"^0\d") > 0 and lengths["min"] == lengths["max"] > 2
@@ -150,10 +152,10 @@ def _whole_numbers(sample: _Sample) -> Verdict:
             return _text(sample)
         if (is_long or lengths["min"] > 15) and not _TIME_NAME.fullmatch(sample.words):
             is_group = sample.repeats and len(sample.distinct) > FEW_VALUES
-            return Verdict("identifier", "long codes of digits", is_group)
+            return Judgement("identifier", "long codes of digits", is_group)
     if not sample.repeats and _counts_rows(sample):
-        return Verdict("identifier", ROW_COUNTER)
-    return Verdict("number", WHOLE_NUMBERS)
+        return Judgement("identifier", ROW_COUNTER)
+    return Judgement("number", WHOLE_NUMBERS)
 
 
 def _counts_rows(sample: _Sample) -> bool:
@@ -169,19 +171,21 @@ def _counts_rows(sample: _Sample) -> bool:
     return bool(len(values) >= 5 and span == len(values) and values.min() <= 1)
 
 
-def _text(sample: _Sample) -> Verdict:
+def _text(sample: _Sample) -> Judgement:
     count = len(sample.distinct)
     if count > FEW_VALUES and sample.share(r"(\S+\s+){5}") > 0.5:
-        return Verdict("identifier", "free text")
+        return Judgement("identifier", "free text")
     if not sample.repeats and sample.rows >= 10:
-        return Verdict("identifier", "text that is different in each row")
+        return Judgement("identifier", "text that is different in each row")
     is_serial = sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9
     if count > FEW_VALUES and is_serial and (count > 100 or 10 * count >= sample.rows):
-        return Verdict("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows", True)
+        return Judgement(
+            "identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows", True
+        )
     if count > MAX_CATEGORIES or (count > FEW_VALUES and 2 * count > sample.rows):
-        return Verdict("identifier", f"too varied for categories: {count:,} values")
+        return Judgement("identifier", f"too varied for categories: {count:,} values")
     return _category(count)
 
 
-def _category(count: int) -> Verdict:
-    return Verdict("category", f"{count:,} different value{'s' * (count > 1)}")
+def _category(count: int) -> Judgement:
+    return Judgement("category", f"{count:,} different value{'s' * (count > 1)}")

@@ -16,7 +16,7 @@ from knnlab.data.infer.kinds import (
     FEW_VALUES,
     ROW_COUNTER,
     WHOLE_NUMBERS,
-    Verdict,
+    Judgement,
     could_name_subjects,
     counts_time,
     judge_column,
@@ -88,7 +88,7 @@ def profile_table(
     distinct = distinct_rows(cells)
     judged = {name: _judge(name, cells, distinct, file_format) for name in cells}
     verdicts = judged | {
-        name: Verdict(kind, GIVEN, judged[name].is_group and kind == "identifier")
+        name: Judgement(kind, GIVEN, judged[name].is_group and kind == "identifier")
         for name, kind in asked.items()
     }
     kinds = {name: verdict.kind for name, verdict in verdicts.items()}
@@ -104,7 +104,7 @@ def profile_table(
         group = _group_of_near_copies(compared, verdicts, conventions, file_format)
         if group:
             kinds[group] = "identifier"
-            verdicts[group] = Verdict("identifier", "rows that share a value are near-copies")
+            verdicts[group] = Judgement("identifier", "rows that share a value are near-copies")
     group = group or _repeating_identifier(kinds, cells, judged)
     numbers = {name: cells[name] for name in kinds if kinds[name] == "number"}
     times = {name: cells[name] for name in kinds if kinds[name] == "time"}
@@ -136,7 +136,7 @@ def _as_in_header(
 
 def _judge(
     name: str, cells: dict[str, pa.Array], distinct: np.ndarray, file_format: FileFormat
-) -> Verdict:
+) -> Judgement:
     """A row counter stays one when whole rows are entered twice."""
     verdict = judge_column(name, cells[name], file_format)
     if verdict.reason == WHOLE_NUMBERS and FEW_VALUES < len(distinct) < len(cells[name]):
@@ -148,7 +148,7 @@ def _judge(
     return verdict
 
 
-def _named_group(verdicts: dict[str, Verdict], cells: dict[str, pa.Array]) -> str | None:
+def _named_group(verdicts: dict[str, Judgement], cells: dict[str, pa.Array]) -> str | None:
     """The coarsest owner, a patient before a visit, keeps the finer ones together too."""
     groups = [name for name, verdict in verdicts.items() if verdict.is_group]
     return min(groups, key=lambda n: (not names_an_owner(n), len(cells[n].unique())), default=None)
@@ -156,7 +156,7 @@ def _named_group(verdicts: dict[str, Verdict], cells: dict[str, pa.Array]) -> st
 
 def _group_of_near_copies(
     cells: dict[str, pa.Array],
-    verdicts: dict[str, Verdict],
+    verdicts: dict[str, Judgement],
     conventions: dict[str, str | None],
     file_format: FileFormat,
 ) -> str | None:
@@ -176,7 +176,7 @@ def _group_of_near_copies(
 
 
 def _repeating_identifier(
-    kinds: dict[str, ColumnKind], cells: dict[str, pa.Array], judged: dict[str, Verdict]
+    kinds: dict[str, ColumnKind], cells: dict[str, pa.Array], judged: dict[str, Judgement]
 ) -> str | None:
     names = (name for name, kind in kinds.items() if kind == "identifier")
     return next((n for n in names if could_name_subjects(n, cells[n], judged[n])), None)

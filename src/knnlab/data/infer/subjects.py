@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-FEWEST_SUBJECTS = 10
-_FEWEST_MEASUREMENTS, _MOST_MEASUREMENTS = 3, 20
-_FEWEST_LATER_ROWS = 20
+MIN_SUBJECTS = 10
+_MIN_MEASUREMENTS, _MAX_MEASUREMENTS = 3, 20
+_MIN_LATER_ROWS = 20
 _NEAR_COPY = 0.15  # the share of a measurement's variance that lies within subjects
 _UNORDERED = 0.5  # the same between consecutive numbers: 1 for ids, near 0 for a quantity
 
@@ -27,7 +27,7 @@ def find_subjects(
 ) -> str | None:
     """Return the first of `texts`, or else of the `whole` numbers, that names subjects."""
     varied = numbers.loc[:, numbers.max() > numbers.min()]
-    step = max(1, -(-varied.shape[1] // _MOST_MEASUREMENTS))
+    step = max(1, -(-varied.shape[1] // _MAX_MEASUREMENTS))
     ranks = varied.iloc[:, ::step].rank(pct=True).fillna(0.5)  # Ranks tame outliers.
     measurements = ranks.to_numpy()
     for name in (*texts, *whole):
@@ -42,11 +42,11 @@ def _are_near_copies(codes: np.ndarray, measurements: np.ndarray, is_number: boo
     repeated = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1)
     _, codes, sizes = np.unique(codes[repeated], return_inverse=True, return_counts=True)
     later_rows = len(codes) - len(sizes)
-    if len(sizes) < FEWEST_SUBJECTS or later_rows < _FEWEST_LATER_ROWS:
+    if len(sizes) < MIN_SUBJECTS or later_rows < _MIN_LATER_ROWS:
         return False
     measurements = measurements[repeated]
     measurements = measurements[:, np.ptp(measurements, axis=0) > 0]
-    if measurements.shape[1] < _FEWEST_MEASUREMENTS:
+    if measurements.shape[1] < _MIN_MEASUREMENTS:
         return False
     means = np.column_stack([np.bincount(codes, column) / sizes for column in measurements.T])
     variance = measurements.var(axis=0)

@@ -13,10 +13,10 @@ import pyarrow.csv as arrow_csv
 
 from knnlab.data import limits
 from knnlab.data.format import FileFormat
-from knnlab.data.read.header import HEAD_ROWS, Layout, Row, Wanted, find_layout, fit_row
+from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_layout, fit_row
 from knnlab.data.read.raw import Chunk, RawTable
 from knnlab.data.read.sniff import sniff_separator
-from knnlab.data.read.source import Source
+from knnlab.data.read.source import InputFile
 from knnlab.data.read.text import TextFile, encoding_of
 from knnlab.errors import UserError
 from knnlab.progress import progress
@@ -28,7 +28,7 @@ BLOCK_CHARACTERS = 8_000_000
 _NO_SEPARATOR = "\x1f"
 
 
-def open_delimited(source: Source, wanted: Wanted, file_format: FileFormat) -> RawTable:
+def open_delimited(source: InputFile, wanted: Wanted, file_format: FileFormat) -> RawTable:
     text = TextFile(source, file_format.encoding or encoding_of(source))
     lines = text.head()
     separator = file_format.separator or _separator_of(source, lines, wanted, file_format)
@@ -39,7 +39,9 @@ def open_delimited(source: Source, wanted: Wanted, file_format: FileFormat) -> R
     return RawTable(source.name, layout.header, _Body(text, separator, layout).chunks, separator)
 
 
-def _separator_of(source: Source, lines: list[str], wanted: Wanted, file_format: FileFormat) -> str:
+def _separator_of(
+    source: InputFile, lines: list[str], wanted: Wanted, file_format: FileFormat
+) -> str:
     filled = list(islice(filter(str.strip, lines), HEAD_ROWS))
     features = [name for name in wanted.names if name != wanted.target]
     is_one_column = len(features) == 1 and Wanted(features, None).count_in(filled[:1])
@@ -54,7 +56,7 @@ def _split(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _head_rows(source: Source, lines: list[str], separator: str, skip: int) -> Iterator[Row]:
+def _head_rows(source: InputFile, lines: list[str], separator: str, skip: int) -> Iterator[Row]:
     reader = _split(lines[skip:], separator, strict=False)
     line = skip + 1
     try:
@@ -72,7 +74,7 @@ class _Body:
 
     text: TextFile
     separator: str
-    layout: Layout
+    layout: HeaderLayout
 
     def chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
         line, unfinished = self.layout.first_line, ""

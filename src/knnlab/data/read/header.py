@@ -41,7 +41,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Layout:
+class HeaderLayout:
     header: list[str]
     first_line: int
 
@@ -55,7 +55,9 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def find_layout(source: str, rows: list[Row], wanted: Wanted, file_format: FileFormat) -> Layout:
+def find_layout(
+    source: str, rows: list[Row], wanted: Wanted, file_format: FileFormat
+) -> HeaderLayout:
     """Name the columns and find the first line of data, given the first rows that are not blank."""
     if not rows:
         raise UserError(f"{source} is empty. Export the table again, or check data.path.")
@@ -138,19 +140,19 @@ def _header_by_shape(rows: list[Row], start: int | None) -> Row | None:
     return next((r for r in above if width / 2 < len(r.filled) and width <= len(r.cells)), None)
 
 
-def _with_header(header: Row, rows: list[Row]) -> Layout:
+def _with_header(header: Row, rows: list[Row]) -> HeaderLayout:
     names = [
         " ".join(unicodedata.normalize("NFC", cell).split()) or f"{UNNAMED}{position}"
         for position, cell in enumerate(header.cells)
     ]
     below = [row for row in rows if row.line > header.line]
     breaks = sum(cell.count("\n") for cell in header.cells)
-    return Layout(names, below[0].line if below else header.line + breaks + 1)
+    return HeaderLayout(names, below[0].line if below else header.line + breaks + 1)
 
 
 def _without_header(
     source: str, rows: list[Row], wanted: Wanted, file_format: FileFormat
-) -> Layout:
+) -> HeaderLayout:
     if file_format.names is None:
         raise UserError(
             f"{source} has no header row with {_listed(wanted.names)}: line {rows[0].line} holds "
@@ -162,9 +164,11 @@ def _without_header(
     target = name_key(wanted.target or "")
     unlabelled = [name for name in names if name_key(name) != target]
     if used <= len(names) <= width:
-        return Layout(names + [f"{UNNAMED}{i}" for i in range(len(names), width)], rows[0].line)
+        return HeaderLayout(
+            names + [f"{UNNAMED}{i}" for i in range(len(names), width)], rows[0].line
+        )
     if width == len(unlabelled):
-        return Layout(unlabelled, rows[0].line)
+        return HeaderLayout(unlabelled, rows[0].line)
     raise UserError(
         f"{source} has no header and {used} columns, but data.format.names lists {len(names)}: "
         f"{_listed(names)}. Correct data.format.names, or set data.format.separator."

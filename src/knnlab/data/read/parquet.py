@@ -9,14 +9,14 @@ import pyarrow.parquet as pq
 
 from knnlab.data.limits import check_unpacked, check_width
 from knnlab.data.read.raw import Chunk, RawTable
-from knnlab.data.read.source import Source
+from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError
 from knnlab.progress import progress
 
 _CHUNK_CELLS = 2_000_000
 
 
-def open_parquet(source: Source) -> RawTable:
+def open_parquet(source: InputFile) -> RawTable:
     with _load(source) as file:
         names = file.schema_arrow.names
         groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -41,7 +41,7 @@ def open_parquet(source: Source) -> RawTable:
 
 
 @contextmanager
-def _load(source: Source) -> Iterator[pq.ParquetFile]:
+def _load(source: InputFile) -> Iterator[pq.ParquetFile]:
     with source.open() as (stream, _):
         try:
             yield pq.ParquetFile(stream, pre_buffer=False)

@@ -14,12 +14,12 @@ from knnlab.errors import UserError, suggest
 
 ZIP_START = b"PK\x03\x04"
 _GZIP_START = b"\x1f\x8b"
-_MOST_LAYERS = 2  # Kaggle packs each zipped table into another zip.
+_MAX_LAYERS = 2  # Kaggle packs each zipped table into another zip.
 _NOTES = ("readme", "license", "licence")
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     path: Path
     member: str | None = None
     usual_member: str | None = None
@@ -55,7 +55,7 @@ class Source:
             raise UserError(f"{self.name} may not be read. Check its permissions.") from error
 
     def _unpack(self, stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-        for _ in range(_MOST_LAYERS + 1):
+        for _ in range(_MAX_LAYERS + 1):
             start = stream.read(len(ZIP_START))
             stream.seek(0)
             if start.startswith(_GZIP_START):
@@ -72,7 +72,7 @@ class Source:
                 stream = stack.enter_context(self._open_member(archive))
             else:
                 return stream
-        raise UserError(f"{self.name} is packed more than {_MOST_LAYERS} times. Unpack it first.")
+        raise UserError(f"{self.name} is packed more than {_MAX_LAYERS} times. Unpack it first.")
 
     def _open_member(self, archive: zipfile.ZipFile) -> IO[bytes]:
         name = self._choose([name for name in archive.namelist() if _may_be_table(name)])

@@ -8,14 +8,14 @@ from typing import TextIO
 
 from knnlab.data import limits
 from knnlab.data.read.sniff import sniff_encoding
-from knnlab.data.read.source import Source
+from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError
 
 _ENCODING_SAMPLE_BYTES = 4_000_000
 _HEAD_CHARACTERS = 1_000_000
 
 
-def encoding_of(source: Source) -> str:
+def encoding_of(source: InputFile) -> str:
     with source.open() as (stream, _):
         head = stream.read(_ENCODING_SAMPLE_BYTES)
         return sniff_encoding(source.name, head + stream.readline(_ENCODING_SAMPLE_BYTES))
@@ -25,7 +25,7 @@ def encoding_of(source: Source) -> str:
 class TextFile:
     """A file's characters, with every kind of line end read as a newline."""
 
-    source: Source
+    source: InputFile
     encoding: str
 
     @contextmanager

@@ -13,7 +13,7 @@ from openpyxl.utils import column_index_from_string
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, Row, Wanted, find_layout, fit_row, name_key
 from knnlab.data.read.raw import Chunk, RawTable, spell
-from knnlab.data.read.source import Source
+from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError, suggest
 from knnlab.progress import progress
 
@@ -21,7 +21,7 @@ _CHUNK_CELLS = 500_000
 _MERGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 
-def open_workbook(source: Source, wanted: Wanted, file_format: FileFormat) -> RawTable:
+def open_workbook(source: InputFile, wanted: Wanted, file_format: FileFormat) -> RawTable:
     with _load(source) as book:
         above = (file_format.header_row or 1) - 1
         heads = {
@@ -51,7 +51,7 @@ def open_workbook(source: Source, wanted: Wanted, file_format: FileFormat) -> Ra
 
 
 @contextmanager
-def _load(source: Source) -> Iterator[openpyxl.Workbook]:
+def _load(source: InputFile) -> Iterator[openpyxl.Workbook]:
     with source.open() as (stream, _):
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter
@@ -104,7 +104,7 @@ def _padded(cells: list[str], width: int) -> list[str]:
 
 
 def _choose_sheet(
-    source: Source, heads: dict[str, list[Row]], wanted: Wanted, chosen: str | None
+    source: InputFile, heads: dict[str, list[Row]], wanted: Wanted, chosen: str | None
 ) -> str:
     """Return the sheet that was asked for, or else the only one that has the wanted columns."""
     filled = [title for title, rows in heads.items() if rows] or list(heads)[:1]

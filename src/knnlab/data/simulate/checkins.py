@@ -34,7 +34,7 @@ ID_STRIDE = 5_562_305_899  # shares no factor with ID_COUNT, so ids never repeat
 
 
 @dataclass(frozen=True)
-class Window:
+class Area:
     """The rectangle, in km, that gets `rows` check-ins."""
 
     rows: int
@@ -59,28 +59,28 @@ def write_checkins(path: Path, rows: int, seed: int = 0) -> None:
                 add(count)
 
 
-def plan_windows(rows: int) -> Iterator[Window]:
+def plan_windows(rows: int) -> Iterator[Area]:
     """Yield the rectangles that hold `rows` check-ins at the real density."""
     yield _first_window(min(rows, TOWN_ROWS))
     for start in range(TOWN_ROWS, rows, TOWN_ROWS):
         count = min(TOWN_ROWS, rows - start)
         height = max(TOWN_KM * count / TOWN_ROWS, SMALLEST_SIDE_KM)
-        yield Window(count, 0, TOWN_KM * start / TOWN_ROWS, TOWN_KM, height)
+        yield Area(count, 0, TOWN_KM * start / TOWN_ROWS, TOWN_KM, height)
 
 
-def _first_window(rows: int) -> Window:
+def _first_window(rows: int) -> Area:
     """Stay inside the tutorial's window while the rows fit; then grow as a square around it."""
     area = max(TOWN_KM**2 * rows / TOWN_ROWS, SMALLEST_SIDE_KM**2)
     side = math.sqrt(area)
     if area <= TUTORIAL_WIDTH * TUTORIAL_HEIGHT:
         height = min(side, TUTORIAL_HEIGHT)
-        return Window(rows, TUTORIAL_WEST, TUTORIAL_SOUTH, area / height, height)
+        return Area(rows, TUTORIAL_WEST, TUTORIAL_SOUTH, area / height, height)
     room = TOWN_KM - side
-    return Window(rows, min(TUTORIAL_WEST, room), min(TUTORIAL_SOUTH, room), side, side)
+    return Area(rows, min(TUTORIAL_WEST, room), min(TUTORIAL_SOUTH, room), side, side)
 
 
 def _draw_chunks(
-    rng: np.random.Generator, window: Window, first_place: int
+    rng: np.random.Generator, window: Area, first_place: int
 ) -> Iterator[list[np.ndarray]]:
     """Yield x, y, accuracy, time and place_id for the window's rows, in random order."""
     world_height = min(window.height + MARGIN_KM, TOWN_KM)

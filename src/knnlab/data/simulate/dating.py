@@ -8,10 +8,10 @@ import numpy as np
 from knnlab.progress import progress
 
 CHUNK_ROWS = 100_000
-MOST_ICE_CREAM = 1.7  # litres a week; uniform, and unrelated to the label
+MAX_ICE_CREAM = 1.7  # litres a week; uniform, and unrelated to the label
 
 
-class Cluster(NamedTuple):
+class Blob(NamedTuple):
     """A normal cloud of people. `miles` and `gaming` are (mean, standard deviation)."""
 
     label: str
@@ -22,10 +22,10 @@ class Cluster(NamedTuple):
 
 
 CLUSTERS = (
-    Cluster("smallDoses", 0.331, miles=(10_350, 5_400), gaming=(3.0, 3.0)),
-    Cluster("largeDoses", 0.327, miles=(34_100, 9_800), gaming=(10.1, 2.05)),
-    Cluster("didntLike", 0.157, miles=(40_000, 11_000), gaming=(2.9, 1.8)),
-    Cluster("didntLike", 0.185, miles=(69_200, 6_000), gaming=(9.5, 3.6), correlation=0.6),
+    Blob("smallDoses", 0.331, miles=(10_350, 5_400), gaming=(3.0, 3.0)),
+    Blob("largeDoses", 0.327, miles=(34_100, 9_800), gaming=(10.1, 2.05)),
+    Blob("didntLike", 0.157, miles=(40_000, 11_000), gaming=(2.9, 1.8)),
+    Blob("didntLike", 0.185, miles=(69_200, 6_000), gaming=(9.5, 3.6), correlation=0.6),
 )
 
 
@@ -51,6 +51,6 @@ def _draw_lines(rng: np.random.Generator, count: int) -> list[str]:
     # The real file, too, piles negative draws up at zero.
     flown = np.maximum(miles[cluster, 0] + miles[cluster, 1] * first, 0)
     played = np.maximum(gaming[cluster, 0] + gaming[cluster, 1] * second, 0)
-    eaten = rng.uniform(0, MOST_ICE_CREAM, count)
+    eaten = rng.uniform(0, MAX_ICE_CREAM, count)
     people = zip(flown, played, eaten, labels[cluster], strict=True)
     return ["{:.0f}\t{:.6f}\t{:.6f}\t{}\n".format(*person) for person in people]

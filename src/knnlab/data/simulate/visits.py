@@ -4,7 +4,7 @@ import numpy as np
 
 from knnlab.data.simulate.places import ANY_WEEKDAY, DAY_MINUTES, Places, Spells
 
-MOST_ACCURACY = 1033
+MAX_ACCURACY = 1033
 # Positions scatter least around the middle peak of `accuracy`, and most at its largest values.
 SCATTER_ACCURACIES = (44, 45, 84, 85, 200, 1000)
 SCATTER_FACTORS = (1.55, 0.85, 0.85, 1.3, 1.35, 3.2)
@@ -22,7 +22,7 @@ def draw_accuracy(rng: np.random.Generator, places: Places, place: np.ndarray) -
     tail = 80 + rng.exponential(200, count)
     high = np.where(rng.random(count) < 0.5, 165 + 7 * noise, tail)
     accuracy = np.choose(peak, [low, 65 + 6.5 * noise, high])
-    return np.rint(accuracy).clip(1, MOST_ACCURACY).astype(np.int64)
+    return np.rint(accuracy).clip(1, MAX_ACCURACY).astype(np.int64)
 
 
 def draw_positions(

@@ -23,8 +23,8 @@ from knnlab.neighbors.kernels.lanes import (
 from knnlab.neighbors.kernels.layout import LEAF
 
 _STEP = 16  # candidates handled at once
-_MOST_RANKED = 1024  # beyond this, heapsort beats comparing all pairs
-_MOST_BISECTIONS = 16
+_MAX_RANKED = 1024  # beyond this, heapsort beats comparing all pairs
+_MAX_BISECTIONS = 16
 # Squares this close can have the same root, and then the training row decides.
 _SAME_ROOT = 1 + 2.0**-49
 
@@ -37,7 +37,7 @@ class Shortlist(NamedTuple):
     spare: np.ndarray  # scratch space
 
 
-class Cut(NamedTuple):
+class Cutoff(NamedTuple):
     """What can no longer be among the k nearest."""
 
     limit: float  # anything that costs more,
@@ -46,7 +46,7 @@ class Cut(NamedTuple):
 
 
 # The limit is finite, so that it shuts out the tree's unused places.
-OPEN_CUT = Cut(float(np.finfo(np.float64).max), np.inf, 0)
+OPEN_CUT = Cutoff(float(np.finfo(np.float64).max), np.inf, 0)
 
 
 def new_shortlist(k: int) -> Shortlist:
@@ -68,14 +68,14 @@ def is_crowded(size: int, k: int) -> bool:
 
 
 @subroutine
-def make_room(shortlist: Shortlist, size: int, k: int, p: float, cut: Cut) -> tuple[int, Cut]:
+def make_room(shortlist: Shortlist, size: int, k: int, p: float, cut: Cutoff) -> tuple[int, Cutoff]:
     """Drop candidates that cannot be among the k nearest. Return the new size and cut."""
     size, limit = _thin(shortlist, size, k, cut.limit)
     if not is_crowded(size, k):
-        return size, Cut(limit, cut.tie_cost, cut.tie_row)
+        return size, Cutoff(limit, cut.tie_cost, cut.tie_row)
     _sort(shortlist, size, p)
     cost, row = _keep_nearest(shortlist, size, k)
-    return k, Cut(min(limit, cost * _SAME_ROOT), cost, row)
+    return k, Cutoff(min(limit, cost * _SAME_ROOT), cost, row)
 
 
 @subroutine
@@ -101,7 +101,7 @@ def _thin(shortlist: Shortlist, size: int, k: int, limit: float) -> tuple[int, f
         some = load(costs, i, _STEP)
         least, most = smaller(least, some), where(some < np.inf, larger(most, some), most)
     low, high = lowest(least), -lowest(most * -1.0)
-    for _ in range(_MOST_BISECTIONS):
+    for _ in range(_MAX_BISECTIONS):
         middle, within = (low + high) / 2, 0
         for i in range(0, size, _STEP):
             within += count(load(costs, i, _STEP) <= middle)
@@ -121,7 +121,7 @@ def _sort(shortlist: Shortlist, size: int, p: float) -> None:
     for i in range(0, size, _STEP):
         costs = load(shortlist.costs, i, _STEP)
         store(shortlist.distances, i, root(costs) if p == 2 else costs)
-    if size > _MOST_RANKED:
+    if size > _MAX_RANKED:
         _heapsort(shortlist, size)
     else:
         _rank_sort(shortlist, size)
