@@ -65,7 +65,10 @@ def test_every_experiment_composes_with_every_option(loader, group):
         (["modle.k=3"], "Did you mean 'model'"),
         (["scaler=minmx"], "Did you mean 'minmax'"),
         (["experiment=datin"], "Did you mean 'dating'"),
-        (["model.metric=cosine"], "'euclidean', 'manhattan', 'chebyshev' or 'minkowski'"),
+        (
+            ["model.metric=manhatan"],
+            "model.metric: .* Did you mean 'manhattan'",
+        ),
         (["model.k=0"], "model.k cannot be 0"),
         (["model.k=2.5"], "model.k cannot be 2.5"),
         (["model.k=true"], "model.k cannot be True"),

@@ -3,13 +3,14 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
-from knnlab.config.schema import FeaturesConfig, PlainScaler, WeightedScaler
+from knnlab.config.schema import FeaturesConfig
 from knnlab.errors import UserError
+from knnlab.features.scalers import SCALERS, Weighted
 from knnlab.features.scaling import fit_encoder
 
 
 def encode(frame, fitted, scaler="none", **policy):
-    scaler = PlainScaler(name=scaler) if isinstance(scaler, str) else scaler
+    scaler = SCALERS[scaler](name=scaler) if isinstance(scaler, str) else scaler
     encoder = fit_encoder(frame, np.arange(fitted), FeaturesConfig(name="plain", **policy), scaler)
     return encoder.transform(frame, np.arange(len(frame)))
 
@@ -78,7 +79,7 @@ def test_a_category_spreads_rows_no_more_than_a_number(scaler, levels):
 
 def test_a_sine_and_its_cosine_share_a_weight():
     frame = pd.DataFrame({"x": [1.0], "t_sin": [1.0], "t_cos": [2.0]})
-    weighted = WeightedScaler(name="weighted", weights={"x": 3, "t": 5})
+    weighted = Weighted(name="weighted", weights={"x": 3, "t": 5})
     assert encode(frame, 1, weighted).tolist() == [[3, 5, 10]]
     with pytest.raises(UserError, match="has none for t"):
-        encode(frame, 1, WeightedScaler(name="weighted", weights={"x": 3}))
+        encode(frame, 1, Weighted(name="weighted", weights={"x": 3}))

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import RerankedModel
 from knnlab.features.dataset import Features
 from knnlab.features.encoding import Encoder, Number
-from knnlab.model.backends import Rows, _context
+from knnlab.model.backends.reranked import RerankedModel, _context
+from knnlab.model.rows import Rows
 
 
 def test_the_reranker_gets_gaps_filled_as_in_training_and_in_their_own_units():
@@ -13,5 +13,5 @@ def test_the_reranker_gets_gaps_filled_as_in_training_and_in_their_own_units():
     config = RerankedModel(
         name="reranked", k=1, weights="uniform", metric="euclidean", position=("x",)
     )
-    context = _context(Rows.encoded(encoder, features, np.arange(2)), config)
+    context = _context(Rows(encoder, features, np.arange(2)), config)
     assert context.position.tolist() == [[1.0], [7.0]]

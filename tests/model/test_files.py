@@ -5,7 +5,7 @@ import pytest
 
 from knnlab.errors import UserError
 from knnlab.model.files import load_model, save_model
-from knnlab.stages.train import guess, train
+from knnlab.stages.train import predict, train
 
 SKLEARN = "model=sklearn model._target_=sklearn."
 
@@ -29,7 +29,7 @@ def test_a_saved_model_answers_as_before(make_trial, tmp_path, overrides):
     model = train(trial.data, trial.split, trial.config)
     save_model(model, tmp_path / "model")
     before, after = (
-        guess(each, trial.data, trial.split.test)
+        predict(each, trial.data, trial.split.test)
         for each in (model, load_model(tmp_path / "model"))
     )
     assert np.array_equal(before.codes, after.codes)

@@ -1,27 +1,29 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.svm import SVC
 
 from knnlab.errors import UserError
-from knnlab.model.backends import Rows
+from knnlab.model.backends.sklearn import SklearnBackend
 from knnlab.model.fitting import fit_model
-from knnlab.model.sklearn_backend import SklearnBackend
-from knnlab.stages.train import guess
+from knnlab.model.rows import Targets
+from knnlab.stages.train import predict
 
 
 @pytest.fixture
 def answers(make_trial):
     """The labels predicted for rows whose one feature says nothing of their label."""
 
-    def predict(labels, *overrides, fitted=slice(None)):
+    def labels_given(labels, *overrides, fitted=slice(None)):
         table = pd.DataFrame({"x": np.random.default_rng(0).random(90), "label": labels * 30})
         trial = make_trial(*overrides, table=table)
         data, rows = trial.data, np.arange(90)
         model = fit_model(data, rows[fitted], trial.config)
-        return set(data.classes[guess(model, data, rows).codes[:, 0]])
+        return set(data.classes[predict(model, data, rows).codes[:, 0]])
 
-    return predict
+    return labels_given
 
 
 @pytest.mark.parametrize("labels", [[1, 2, 3], ["a", "b", "c"]])
@@ -63,13 +65,13 @@ def test_refusals(answers, overrides, message):
 
 
 def test_an_svm_is_refused_for_its_pairs_of_classes(make_trial):
-    rows, config = Rows(np.zeros((7440, 1)), None, None), make_trial("model=svm").config.model
+    rows, config = None, make_trial("model=svm").config.model
     with pytest.raises(UserError, match=r"pairs of classes, here 7,440 x 276,396.*16\.5 GB"):
-        SklearnBackend.fit(rows, np.arange(7440) % 744, config, 1)
+        SklearnBackend.fit(rows, Targets(np.arange(7440) % 744, (), ()), config, 1)
 
 
 def test_an_svm_predicts_fewer_rows_at_once_the_more_pairs_there_are():
     matrix, chunks = np.arange(1000.0)[:, None], []
     backend = SklearnBackend(SVC().fit(matrix[:300], np.arange(300) % 100))
-    backend.rank(Rows(matrix, None, None), 1, chunks.append)
+    backend.predict(SimpleNamespace(matrix=matrix), 1, chunks.append)
     assert chunks == [808, 192]  # 4 million scores over 4,950 pairs

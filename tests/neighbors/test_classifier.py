@@ -12,8 +12,8 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knnlab import KNNClassifier
-from knnlab.neighbors.index import METRICS
 from knnlab.neighbors.kernels.walk import walk
+from knnlab.neighbors.metrics import METRICS
 from knnlab.neighbors.votes import WEIGHTS, balanced_class_weights, rank_votes
 
 X, y = make_classification(700, 6, n_informative=4, n_classes=4, random_state=0)

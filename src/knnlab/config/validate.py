@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from knnlab.config.schema import Config
+from knnlab.config.section import Option
 from knnlab.errors import UserError, suggest
 
 _GROUPS_WITH_KINDS = ("scaler", "model")
@@ -21,8 +22,6 @@ def validate(values: Mapping[str, Any]) -> Config:
 
 def _explain(mistake: ErrorDetails, values: Mapping[str, Any]) -> str:
     path = [str(part) for part in mistake["loc"]]
-    if path[0] in _GROUPS_WITH_KINDS:
-        del path[1:2]  # pydantic puts the union's tag here
     key = ".".join(path)
     if mistake["type"] == "extra_forbidden":
         owner = f" of {path[0]}={values[path[0]]['name']}" if path[0] in _GROUPS_WITH_KINDS else ""
@@ -30,25 +29,14 @@ def _explain(mistake: ErrorDetails, values: Mapping[str, Any]) -> str:
     if mistake["type"] == "missing":
         return f"{key} is not set. Set it in params.yaml or on the command line."
     if mistake["type"] == "value_error":
-        return f"{key}: {mistake['ctx']['error']}."
+        return f"{key}: {str(mistake['ctx']['error']).rstrip('.')}."
     return f"{key} cannot be {mistake['input']!r}. {mistake['msg']}."
 
 
 def _known_keys(path: list[str], values: Mapping[str, Any]) -> list[str]:
-    """The keys that the section holding `path` accepts, found in the JSON schema."""
-    schema = Config.model_json_schema()
-
-    def resolve(node: dict[str, Any]) -> dict[str, Any]:
-        return schema["$defs"][node["$ref"].rsplit("/")[-1]] if "$ref" in node else node
-
-    section, given = schema, values
+    """The keys that the section holding `path` accepts."""
+    section: Any = Config
     for part in path[:-1]:
-        node, given = section["properties"][part], given[part]
-        options = [resolve(option) for option in node.get("oneOf", [node])]
-        section = next((o for o in options if _is_named(o, given.get("name"))), options[-1])
-    return list(section["properties"])
-
-
-def _is_named(section: dict[str, Any], name: object) -> bool:
-    names = section["properties"].get("name", {})
-    return name in names.get("enum", [names.get("const")])
+        section, values = section.model_fields[part].annotation, values[part]
+        section = section.class_for(values) if issubclass(section, Option) else section
+    return [field.alias or name for name, field in section.model_fields.items()]

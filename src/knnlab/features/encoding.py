@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from knnlab.config.schema import Section
+from knnlab.config.section import Section
 from knnlab.errors import UserError
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache

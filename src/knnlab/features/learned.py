@@ -14,7 +14,7 @@ from scipy.special import expit
 from sklearn.base import clone
 
 from knnlab.neighbors.classifier import KNNClassifier
-from knnlab.neighbors.index import minkowski_order
+from knnlab.neighbors.metrics import minkowski_order
 from knnlab.neighbors.scoring import PER_CLASS, row_scores
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import FeaturesConfig, LearnedScaler, ScalerConfig, WeightedScaler
+from knnlab.config.schema import FeaturesConfig
 from knnlab.errors import UserError, suggest
 from knnlab.features.encoding import Category, Encoder, Number, weight_names
+from knnlab.features.scalers import ScalerConfig
 
-_UNSCALED = ("none", "weighted")
 _FILL_ROWS = 1_000_000
 
 
@@ -17,21 +17,21 @@ def fit_encoder(
     """Learn fills, levels and scales from the rows at the given positions, and no others."""
     categories = list(frame.select_dtypes("category").columns)
     columns: dict[str, Number | Category] = {}
-    deviations, scaled = [], scaler.name not in _UNSCALED
+    deviations, weights = [], scaler.fixed_weights
     for name in frame.columns.drop(categories):
-        values = frame[name].to_numpy()[rows if scaled else _spread_over(rows)]
-        columns[name] = number = _fit_number(name, values, features, scaler.name)
+        values = frame[name].to_numpy()[rows if scaler.scales else _spread_over(rows)]
+        columns[name] = number = _fit_number(name, values, features, scaler)
         if categories and np.ptp(values) > 0:
             deviations.append(values.std() / number.spread)
     typical = float(np.median(deviations)) if deviations else 1.0
     for name in categories:
-        deviation = None if isinstance(scaler, WeightedScaler) else typical
+        deviation = typical if weights is None else None
         columns[name] = _fit_category(frame[name].iloc[rows], features, deviation)
     encoder = Encoder(columns=tuple(columns[name] for name in frame.columns))
-    if isinstance(scaler, WeightedScaler):
-        _check_weights(scaler, encoder.owners)
-        return encoder.weighted(scaler.weights)
-    return _with_round_cycles(encoder) if isinstance(scaler, LearnedScaler) else encoder
+    if weights is not None:
+        _check_weights(weights, encoder.owners)
+        return encoder.weighted(weights)
+    return _with_round_cycles(encoder) if scaler.weight_search else encoder
 
 
 def _spread_over(values: np.ndarray) -> np.ndarray:
@@ -39,13 +39,16 @@ def _spread_over(values: np.ndarray) -> np.ndarray:
     return values[:: max(1, len(values) // _FILL_ROWS)]
 
 
-def _fit_number(name: str, values: np.ndarray, features: FeaturesConfig, scaler: str) -> Number:
+def _fit_number(
+    name: str, values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
+) -> Number:
     """Fit one column, filling the gaps of `values` in place."""
     gaps = np.isnan(values)
     present = _spread_over(values[~gaps] if gaps.any() else values)
     average = np.mean if features.missing_numbers == "mean" else np.median
     values[gaps] = fill = float(average(present)) if len(present) else 0.0
-    centre, spread = _centre_and_spread(values, scaler)
+    constant = scaler.scales and np.ptp(values) == 0
+    centre, spread = (values[0], 0.0) if constant else scaler.centre_and_spread(values)
     if not np.isfinite([fill, centre, spread]).all():
         raise UserError(f"{name!r} holds numbers too large to scale. Put it in features.log10.")
     refuse = features.missing_numbers == "refuse"
@@ -57,19 +60,6 @@ def _fit_number(name: str, values: np.ndarray, features: FeaturesConfig, scaler:
         spread=spread or 1.0,
         weight=1.0 if spread else 0.0,
     )
-
-
-def _centre_and_spread(values: np.ndarray, scaler: str) -> tuple[float, float]:
-    if scaler in _UNSCALED:
-        return 0.0, 1.0
-    low, high = values.min(), values.max()
-    if scaler == "minmax" or low == high:
-        return low, high - low
-    if scaler == "robust":
-        lower, median, upper = np.percentile(values, [25, 50, 75])
-        # A column that is mostly one value has no interquartile range, yet must not stay unscaled.
-        return median, (upper - lower) or values.std()
-    return values.mean(), values.std()
 
 
 def _fit_category(values: pd.Series, features: FeaturesConfig, deviation: float | None) -> Category:
@@ -104,18 +94,18 @@ def _with_round_cycles(encoder: Encoder) -> Encoder:
     return Encoder(columns=tuple(changed.get(column.name, column) for column in encoder.columns))
 
 
-def _check_weights(scaler: WeightedScaler, owners: list[str]) -> None:
-    if missing := [name for name in dict.fromkeys(owners) if name not in scaler.weights]:
+def _check_weights(weights: dict[str, float], owners: list[str]) -> None:
+    if missing := [name for name in dict.fromkeys(owners) if name not in weights]:
         example = ",".join(f"{name}:1" for name in missing[:12])
         raise UserError(
             f"scaler=weighted needs a weight for every feature, and has none for "
             f"{', '.join(missing[:12])}. Add 'scaler.weights={{{example}}}', or use scaler=learned."
         )
-    for name, weight in scaler.weights.items():
+    for name, weight in weights.items():
         if weight and name not in owners:
             raise UserError(
                 f"scaler.weights: there is no feature {name!r}. Set its weight to 0, or correct "
                 f"the name. {suggest(name, set(owners))}"
             )
-    if not any(scaler.weights.values()):
+    if not any(weights.values()):
         raise UserError("scaler.weights are all 0. Give at least one feature a weight.")

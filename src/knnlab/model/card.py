@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from knnlab.config.schema import FeaturesConfig, ModelConfig, Objective, Section
+from knnlab.config.schema import AnyModel, FeaturesConfig, Objective, Section
 from knnlab.errors import UserError
 from knnlab.features.dataset import Source
 from knnlab.features.encoding import Encoder
@@ -27,7 +27,7 @@ class Card(Section):
     features: FeaturesConfig
     encoder: Encoder
     learned_weights: dict[str, float] | None
-    model: ModelConfig
+    model: AnyModel
     classes: tuple[str, ...]
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from knnlab.config.schema import KnnModel, RerankedModel
-from knnlab.model.backends import Backend, KnnBackend, RerankedBackend
+from knnlab.errors import UserError
 from knnlab.model.card import CARD_FILE, Card, damaged, load_card
 from knnlab.model.model import Model
 
@@ -32,23 +31,24 @@ def load_fitted_rows(folder: Path) -> np.ndarray:
 
 
 def load_model(
-    folder: Path, *, trusted_types: Collection[str] = (), threads: int | None = None
+    folder: Path,
+    *,
+    trusted_types: Collection[str] = (),
+    threads: int | None = None,
+    batch_rounds: int | None = None,
 ) -> Model:
+    """`batch_rounds` replaces the number that the model was scored with."""
     card = load_card(folder)
+    config = card.model
+    if batch_rounds is not None and config.has_batch_mode:
+        config = config.model_copy(update={"batch_rounds": batch_rounds})
+    elif batch_rounds:
+        raise UserError(
+            f"model.batch_rounds needs model=reranked, and this is model={config.name}. "
+            "Leave the setting out."
+        )
     try:
-        backend = _load_backend(folder, card, trusted_types, threads)
+        backend = config.backend.load(folder, config, threads, set(trusted_types))
         return Model(card, backend, load_fitted_rows(folder))
     except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, error) from None
-
-
-def _load_backend(
-    folder: Path, card: Card, trusted_types: Collection[str], threads: int | None
-) -> Backend:
-    if isinstance(card.model, KnnModel):
-        return KnnBackend.load(folder, card.model, threads)
-    if isinstance(card.model, RerankedModel):
-        return RerankedBackend.load(folder, card.model, threads)
-    from knnlab.model.sklearn_backend import SklearnBackend
-
-    return SklearnBackend.load(folder, trusted_types)

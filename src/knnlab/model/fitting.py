@@ -2,23 +2,14 @@
 
 import numpy as np
 
-from knnlab.config.schema import (
-    Config,
-    KnnModel,
-    LearnedScaler,
-    ModelConfig,
-    NeighborModel,
-    RerankedModel,
-    SklearnModel,
-)
+from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
 from knnlab.features.scaling import fit_encoder
-from knnlab.model.backends import Backend, KnnBackend, RerankedBackend, Rows, knn_params
 from knnlab.model.card import Card, FittedOn
-from knnlab.model.label_params import coded_params
 from knnlab.model.model import Model
+from knnlab.model.rows import Rows, Targets
 from knnlab.neighbors.classifier import KNNClassifier
 
 
@@ -45,17 +36,14 @@ def fit_card(
     """Learn the scaling and which rows to keep. If those are fewer than k, all vote."""
     positions = without_rare_classes(data, positions, config)
     config = _with_k_at_most(len(positions), config)
-    classes = np.flatnonzero(np.bincount(data.codes[positions]))
+    targets = _targets(np.flatnonzero(np.bincount(data.codes[positions])), data, positions)
     encoder = fit_encoder(data.features.frame, positions, config.features, config.scaler)
     learned = None
-    if isinstance(config.scaler, LearnedScaler):
-        codes = _codes_among(classes, data, positions)
-        learned = _learn_weights(data, positions, codes, encoder, config, config.scaler)
+    if search := config.scaler.weight_search:
+        learned = _learn_weights(data, positions, targets.values, encoder, config, search)
         encoder = encoder.weighted(learned)
-    if isinstance(config.model, KnnModel) and config.model.reduce != "none":
-        matrix = encoder.transform(data.features.frame, positions)
-        positions = positions[_reduce(matrix, _codes_among(classes, data, positions), config.model)]
-        config = _with_k_at_most(len(positions), config)
+    positions = config.model.rows_to_keep(Rows(encoder, data.features, positions), targets)
+    config = _with_k_at_most(len(positions), config)
     card = Card(
         experiment=config.experiment,
         key=key,
@@ -67,24 +55,23 @@ def fit_card(
         encoder=encoder,
         learned_weights=learned,
         model=config.model,
-        classes=tuple(data.classes[classes].tolist()),
+        classes=targets.classes,
     )
     return card, positions
 
 
 def complete_model(card: Card, positions: np.ndarray, data: Dataset, threads: int | None) -> Model:
     """Fit the card's classifier to the rows that `fit_card` kept."""
-    codes = _codes_among(data.classes.get_indexer(card.classes), data, positions)
-    rows, model = Rows.encoded(card.encoder, data.features, positions), card.model
-    if isinstance(model, SklearnModel):
-        model = model.model_copy(update={"params": coded_params(model, card.classes, data.classes)})
-    return Model(card, _fit_backend(rows, codes, model, threads), positions)
+    targets = _targets(data.classes.get_indexer(card.classes), data, positions)
+    rows = Rows(card.encoder, data.features, positions)
+    return Model(card, card.model.backend.fit(rows, targets, card.model, threads), positions)
 
 
-def _codes_among(classes: np.ndarray, data: Dataset, positions: np.ndarray) -> np.ndarray:
+def _targets(classes: np.ndarray, data: Dataset, positions: np.ndarray) -> Targets:
     recode = np.zeros(len(data.classes), np.int32)
     recode[classes] = np.arange(len(classes))
-    return recode[data.codes[positions]]
+    labels = tuple(data.classes[classes].tolist())
+    return Targets(recode[data.codes[positions]], labels, data.classes)
 
 
 def without_rare_classes(data: Dataset, positions: np.ndarray, config: Config) -> np.ndarray:
@@ -102,16 +89,16 @@ def without_rare_classes(data: Dataset, positions: np.ndarray, config: Config) -
 
 
 def check_k(config: Config, rows: int) -> None:
-    if isinstance(config.model, NeighborModel) and config.model.k > rows:
+    if (vote := config.model.vote) and vote.k > rows:
         raise UserError(
-            f"model.k={config.model.k} is more than the {rows:,} training rows. Set model.k to "
+            f"model.k={vote.k} is more than the {rows:,} training rows. Set model.k to "
             f"{rows:,} or less."
         )
 
 
 def _with_k_at_most(rows: int, config: Config) -> Config:
-    too_many = isinstance(config.model, NeighborModel) and config.model.k > rows
-    return config.with_model(k=rows) if too_many else config
+    vote = config.model.vote
+    return config.with_model(k=rows) if vote and vote.k > rows else config
 
 
 def _learn_weights(
@@ -120,40 +107,20 @@ def _learn_weights(
     codes: np.ndarray,
     encoder: Encoder,
     config: Config,
-    scaler: LearnedScaler,
+    search: dict[str, int],
 ) -> dict[str, float]:
     from knnlab.features.learned import learn_weights
 
     names = list(dict.fromkeys(encoder.owners))
-    model, days = config.model, data.features.days
-    params = knn_params(model, config.threads) if isinstance(model, NeighborModel) else {}
+    days = data.features.days
     weights = learn_weights(
         encoder.transform(data.features.frame, positions),
         codes,
         owners=np.repeat([names.index(owner) for owner in encoder.owners], encoder.widths),
-        classifier=KNNClassifier(**params),
+        classifier=KNNClassifier(**config.model.knn_params(config.threads)),
         objective=config.objective,
         time=days[positions] if config.split.name == "time" and days is not None else None,
         groups=None if data.groups is None else data.groups[positions],
-        budget=scaler.budget,
-        seed=scaler.seed,
+        **search,
     )
     return dict(zip(names, weights.tolist(), strict=True))
-
-
-def _reduce(matrix: np.ndarray, codes: np.ndarray, model: KnnModel) -> np.ndarray:
-    from knnlab.neighbors.reduction import reduce_rows
-
-    return reduce_rows(
-        matrix, codes, model.reduce, k=model.k, metric=model.metric, p=model.p, seed=0
-    )
-
-
-def _fit_backend(rows: Rows, codes: np.ndarray, model: ModelConfig, threads: int | None) -> Backend:
-    if isinstance(model, KnnModel):
-        return KnnBackend(KNNClassifier(**knn_params(model, threads)).fit(rows.matrix, codes))
-    if isinstance(model, RerankedModel):
-        return RerankedBackend.fit(rows, codes, model, threads)
-    from knnlab.model.sklearn_backend import SklearnBackend
-
-    return SklearnBackend.fit(rows, codes, model, threads)

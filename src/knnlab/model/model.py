@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnlab.features.dataset import Features
-from knnlab.model.backends import Backend, Rows
+from knnlab.model.backends import Backend
 from knnlab.model.card import Card
+from knnlab.model.rows import Rows
 from knnlab.neighbors.votes import Ranking
 from knnlab.progress import progress
 
@@ -20,9 +21,9 @@ class Model:
     def encode(self, features: Features, positions: np.ndarray | None = None) -> Rows:
         if positions is None:
             positions = np.arange(len(features.frame))
-        return Rows.encoded(self.card.encoder, features, positions)
+        return Rows(self.card.encoder, features, positions)
 
     def rank(self, rows: Rows, top: int) -> Ranking:
         """Each row's best classes, as positions in `card.classes`."""
-        with progress("Predicting", len(rows.matrix)) as advance:
-            return self.backend.rank(rows, top, advance)
+        with progress("Predicting", len(rows.positions)) as advance:
+            return self.backend.predict(rows, top, advance)

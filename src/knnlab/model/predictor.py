@@ -1,6 +1,6 @@
 """A saved model at work on raw rows. Loading it runs no code from its files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -15,11 +15,11 @@ from knnlab.errors import UserError
 from knnlab.features.custom import same_values
 from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
-from knnlab.model.backends import RerankedBackend, Rows
 from knnlab.model.card import CARD_FILE, Card, load_card
 from knnlab.model.examples import read_probe
 from knnlab.model.files import load_model
 from knnlab.model.model import Model
+from knnlab.model.rows import Rows
 from knnlab.neighbors.votes import Ranking
 
 
@@ -44,9 +44,12 @@ class Predictor:
         if project:
             project.make_importable()
         model = load_model(
-            folder, trusted_types=settings.trusted_types, threads=threads or settings.threads
+            folder,
+            trusted_types=settings.trusted_types,
+            threads=threads or settings.threads,
+            batch_rounds=batch_rounds,
         )
-        predictor = cls(_with_batch_rounds(model, batch_rounds), folder, project)
+        predictor = cls(model, folder, project)
         if model.card.features.custom:
             predictor._check_custom_steps()
         return predictor
@@ -94,17 +97,3 @@ class Predictor:
                 "other values than when this model was built. Restore that version of src/, or "
                 "build the model again."
             )
-
-
-def _with_batch_rounds(model: Model, rounds: int) -> Model:
-    """Batch mode is the caller's choice, whatever the model was scored with."""
-    backend = model.backend
-    if isinstance(backend, RerankedBackend):
-        config = backend.config.model_copy(update={"batch_rounds": rounds})
-        return replace(model, backend=replace(backend, config=config))
-    if rounds:
-        raise UserError(
-            f"model.batch_rounds needs model=reranked, and this is model={model.card.model.name}. "
-            "Leave the setting out."
-        )
-    return model

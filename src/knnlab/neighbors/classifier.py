@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
-from knnlab.neighbors.index import METRICS, Index, minkowski_order
+from knnlab.neighbors.index import Index
 from knnlab.neighbors.labels import encode_labels, given_class_weights
+from knnlab.neighbors.metrics import METRICS, minkowski_order
 from knnlab.neighbors.threads import thread_count
 from knnlab.neighbors.votes import (
     WEIGHTS,

@@ -16,8 +16,6 @@ from knnlab.neighbors.kernels.walk import locate, walk
 from knnlab.neighbors.threads import in_threads
 from knnlab.neighbors.tree import OUT_OF_RANGE, aligned_empty, build_tree, restore_tree
 
-METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski")
-
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
 _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
 _ROWS_LOCATED_AT_ONCE = 2**16
@@ -25,11 +23,6 @@ _ROWS_LOCATED_AT_ONCE = 2**16
 _LEAVES_SCANNED_PER_WALKED = 12
 
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
-
-
-def minkowski_order(metric: str, p: float) -> float:
-    """Return the p of the Minkowski distance that equals `metric`."""
-    return float({"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}.get(metric, p))
 
 
 class Index:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, KnnModel, NeighborModel
+from knnlab.config.schema import Config
 from knnlab.evaluation.result import Result
 from knnlab.evaluation.uncertainty import LEVEL
 
@@ -11,8 +11,8 @@ from knnlab.evaluation.uncertainty import LEVEL
 def run_name(config: Config) -> str:
     """Such as `k=4 minmax head`, or `svm minmax head`."""
     model = config.model
-    kind = [] if isinstance(model, KnnModel) else [model.name]
-    k = [f"k={model.k}"] if isinstance(model, NeighborModel) else []
+    kind = [] if model.vote_only else [model.name]
+    k = [f"k={model.vote.k}"] if model.vote else []
     return " ".join([*kind, *k, config.scaler.name, config.split.name])
 
 

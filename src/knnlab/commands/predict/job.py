@@ -19,7 +19,6 @@ from knnlab.config.experiments import Experiments
 from knnlab.config.identity import file_hash
 from knnlab.config.overrides import parse
 from knnlab.config.project import Project
-from knnlab.config.schema import RerankedModel
 from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import check_destination, write_tables
 from knnlab.errors import UserError
@@ -143,11 +142,11 @@ def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
     ]
     if request.usage.batch_rounds:
         lines.append("Batch mode: each row's answer also depends on the other rows.")
-    elif isinstance(card.model, RerankedModel) and card.model.batch_rounds:
-        rounds = f"model.batch_rounds={card.model.batch_rounds}"
+    elif card.model.rounds:
+        rounds = f"model.batch_rounds={card.model.rounds}"
         lines.append(f"Each row is answered alone. For batch mode, add {rounds}.")
-    if request.explain and isinstance(card.model, RerankedModel):
-        lines.append("The neighbours propose the classes; the re-ranker sets order and shares.")
+    if request.explain and card.model.explain_note:
+        lines.append(card.model.explain_note)
     return "\n".join(lines)
 
 

@@ -67,7 +67,7 @@ def explained(
 ) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Yield predictions, and their k neighbours each, in pieces of bounded size."""
     predictor = explainer.predictor
-    cells = explainer.config.k * (len(predictor.layout.columns) + 2 * (top or 1) + 5)
+    cells = explainer.vote.k * (len(predictor.layout.columns) + 2 * (top or 1) + 5)
     for chunk in chunks:
         for piece in chunk.pieces(max(1, MAX_CELLS // cells)):
             yield predictions(predictor, piece, top or 1), explainer.neighbors(piece.frame)

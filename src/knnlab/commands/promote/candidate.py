@@ -10,7 +10,7 @@ from knnlab.commands.records import CONFIG_FILE
 from knnlab.config.experiments import read_mapping
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, Objective, RerankedModel
+from knnlab.config.schema import Config, Objective
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
@@ -46,7 +46,7 @@ class Candidate:
 
     @property
     def in_batch_mode(self) -> bool:
-        return isinstance(self.config.model, RerankedModel) and self.config.model.batch_rounds > 0
+        return self.config.model.rounds > 0
 
     @cached_property
     def trial(self) -> Trial:

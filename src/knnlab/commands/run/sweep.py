@@ -21,7 +21,7 @@ from knnlab.commands.run.plan import SweepPlan, plan_sweep
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, NeighborModel
+from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
@@ -57,7 +57,7 @@ def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
     folder.mkdir(parents=True, exist_ok=True)
     OmegaConf.save(master, folder / "multirun.yaml")
     location = Location.of(project.root)
-    ks = frozenset(c.model.k for c in plan.configs if isinstance(c.model, NeighborModel))
+    ks = frozenset(c.model.vote.k for c in plan.configs if c.model.vote)
     job = SweepJob(project, location, "", plan.trials, ks)
     context = HydraContext(config_loader=loader, callbacks=Callbacks(master))
     launcher = Plugins.instance().instantiate_launcher(context, job, master)
@@ -118,9 +118,9 @@ def _log_curves(store: Store, parent: Run, plan: SweepPlan, report: SweepReport)
 
     objective, points = plan.configs[0].objective, []
     for config, planned, trial in zip(plan.configs, plan.trials, report.trials, strict=True):
-        if isinstance(config.model, NeighborModel) and not trial.error:
-            series = planned.name.replace(f"k={config.model.k} ", "", 1)
-            points.append((series, config.model.k, trial.metrics[f"val_{objective}"]))
+        if (vote := config.model.vote) and not trial.error:
+            series = planned.name.replace(f"k={vote.k} ", "", 1)
+            points.append((series, vote.k, trial.metrics[f"val_{objective}"]))
     if not points:
         return
     curves = pd.DataFrame(points, columns=["series", "k", "score"])

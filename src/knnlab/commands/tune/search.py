@@ -12,7 +12,7 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import flatten
 from knnlab.config.overrides import parse
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, KnnModel, PlainScaler
+from knnlab.config.schema import Config, KnnModel
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.splits import Fold
@@ -99,7 +99,7 @@ def _given_grid(loader: ProjectLoader, overrides: Sequence[str]) -> dict[str, li
 
 def _default_grid(trial: Trial) -> dict[str, list[str]]:
     config = _knn_only(trial.config)
-    scalers = ["minmax", "standard", "robust"] if isinstance(config.scaler, PlainScaler) else []
+    scalers = ["minmax", "standard", "robust"] if config.scaler.plain else []
     own = flatten(config)
     values = {
         "scaler": dict.fromkeys([own["scaler"], *scalers]),

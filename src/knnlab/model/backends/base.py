@@ -1,0 +1,103 @@
+"""What every backend provides, and what the rest of knnlab may ask of a model's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeFloat
+
+from knnlab.config.section import Count, Option, known
+from knnlab.neighbors.metrics import METRICS
+
+if TYPE_CHECKING:
+    from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.votes import Ranking
+
+OnProgress = Callable[[float], object]
+# Distances and fitted rows, each of shape (rows, n), and the target of every fitted row.
+Neighbors = tuple[np.ndarray, np.ndarray, np.ndarray]
+BACKENDS: dict[str, type[ModelConfig]] = {}
+
+
+class Backend(Protocol):
+    """A fitted model. `config` is the row of `BACKENDS` that names it."""
+
+    @classmethod
+    def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self: ...
+
+    def predict(self, rows: Rows, top: int, on_progress: OnProgress) -> Ranking: ...
+
+    def neighbors(self, rows: Rows, n: int) -> Neighbors:
+        """The n nearest fitted rows, or all if fewer. Asked only if the config has a `vote`."""
+
+    def save(self, folder: Path) -> None: ...
+
+    @classmethod
+    def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self: ...
+
+
+class Vote(NamedTuple):
+    k: int
+    weights: str
+    power: float
+    balanced: bool
+
+
+class ModelConfig(Option):
+    table = BACKENDS
+    backend: ClassVar[type[Backend]]
+    vote_only: ClassVar[bool] = False  # nothing is learned: the answer is the neighbours' vote
+    has_batch_mode: ClassVar[bool] = False
+    explain_note: ClassVar[str] = ""
+
+    @property
+    def vote(self) -> Vote | None:
+        """How its neighbours vote, if it has any."""
+        return None
+
+    @property
+    def shares_searches(self) -> bool:
+        """Whether one search serves every `vote`."""
+        return False
+
+    @property
+    def rounds(self) -> int:
+        """Above 0, a row's answer also depends on the rows predicted with it."""
+        return getattr(self, "batch_rounds", 0)
+
+    def knn_params(self, threads: int | None) -> dict[str, Any]:
+        """The parameters of the `KNNClassifier` that is most like it."""
+        return {}
+
+    def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray:
+        return rows.positions
+
+
+class NeighborModel(ModelConfig):
+    k: Count
+    weights: Literal["uniform", "distance", "triangular", "epanechnikov", "gaussian"]
+    power: NonNegativeFloat = 1.0
+    metric: Annotated[str, AfterValidator(lambda name: known(name, METRICS))]
+    p: float = Field(default=2.0, ge=1)
+
+    @property
+    def vote(self) -> Vote:
+        return Vote(self.k, self.weights, self.power, bool(getattr(self, "class_weight", None)))
+
+    def knn_params(self, threads: int | None) -> dict[str, Any]:
+        shared = self.model_dump(include={"weights", "power", "metric", "p", "class_weight"})
+        return {"n_neighbors": self.k, "n_jobs": threads, **shared}
+
+
+def save_arrays(arrays: dict[str, np.ndarray], folder: Path) -> None:
+    (folder / "arrays").mkdir()
+    for name, array in arrays.items():
+        np.save(folder / "arrays" / f"{name}.npy", array, allow_pickle=False)
+
+
+def load_arrays(folder: Path) -> dict[str, np.ndarray]:
+    files = (folder / "arrays").glob("*.npy")
+    return {file.stem: np.load(file, mmap_mode="r", allow_pickle=False) for file in files}

@@ -1,0 +1,63 @@
+"""knnlab's exact kNN."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+
+import knnlab
+from knnlab.model.backends import base
+
+if TYPE_CHECKING:
+    from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.votes import Ranking
+
+
+@dataclass(frozen=True)
+class KnnBackend:
+    knn: knnlab.KNNClassifier
+
+    @classmethod
+    def fit(cls, rows: Rows, targets: Targets, config: KnnModel, threads: int | None) -> Self:
+        knn = knnlab.KNNClassifier(**config.knn_params(threads))
+        return cls(knn.fit(rows.matrix, targets.values))
+
+    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
+        return self.knn.rank(rows.matrix, top, on_progress)
+
+    def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
+        distances, found = self.knn.kneighbors(rows.matrix, min(n, self.knn.n_samples_fit_))
+        return distances, found, self.knn.codes_
+
+    def save(self, folder: Path) -> None:
+        base.save_arrays(self.knn.to_arrays(), folder)
+
+    @classmethod
+    def load(cls, folder: Path, config: KnnModel, threads: int | None, trusted: set[str]) -> Self:
+        arrays = base.load_arrays(folder)
+        return cls(knnlab.KNNClassifier.from_arrays(arrays, **config.knn_params(threads)))
+
+
+class KnnModel(base.NeighborModel):
+    backend = KnnBackend
+    vote_only = True
+    class_weight: Literal["balanced"] | None = None
+    reduce: Literal["none", "edit", "condense", "edit_condense"] = "none"
+
+    @property
+    def shares_searches(self) -> bool:
+        return self.reduce == "none"
+
+    def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray:
+        from knnlab.neighbors.reduction import reduce_rows
+
+        if self.reduce == "none":
+            return rows.positions
+        vote = self.model_dump(include={"k", "metric", "p"})
+        return rows.positions[reduce_rows(rows.matrix, targets.values, self.reduce, **vote, seed=0)]
+
+
+base.BACKENDS["knn"] = KnnModel

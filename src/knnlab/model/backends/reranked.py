@@ -1,0 +1,97 @@
+"""A kNN that proposes classes, and small neural networks that order them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+import knnlab
+from knnlab.config.section import Names, Natural
+from knnlab.errors import UserError, suggest
+from knnlab.model.backends import base
+from knnlab.model.backends.knn import KnnBackend
+from knnlab.rerank.settings import RerankSettings
+
+if TYPE_CHECKING:
+    from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.votes import Ranking
+    from knnlab.rerank.context import Context
+    from knnlab.rerank.reranker import Reranker
+
+
+@dataclass(frozen=True)
+class RerankedBackend:
+    reranker: Reranker
+    config: RerankedModel
+
+    @classmethod
+    def fit(cls, rows: Rows, targets: Targets, config: RerankedModel, threads: int | None) -> Self:
+        from knnlab.rerank.reranker import Reranker
+
+        reranker = Reranker(knnlab.KNNClassifier(**config.knn_params(threads)), config.rerank)
+        return cls(reranker.fit(rows.matrix, targets.values, _context(rows, config)), config)
+
+    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
+        context, rounds = _context(rows, self.config), self.config.batch_rounds
+        return self.reranker.rank(
+            rows.matrix, context, top, batch_rounds=rounds, on_progress=on_progress
+        )
+
+    def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
+        return KnnBackend(self.reranker.classifier).neighbors(rows, n)
+
+    def save(self, folder: Path) -> None:
+        base.save_arrays(self.reranker.to_arrays(), folder)
+
+    @classmethod
+    def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
+        from knnlab.rerank.reranker import Reranker
+
+        params = config.knn_params(threads)
+        return cls(Reranker.from_arrays(base.load_arrays(folder), params, config.rerank), config)
+
+
+class RerankedModel(base.NeighborModel):
+    backend = RerankedBackend
+    has_batch_mode = True
+    explain_note = "The neighbours propose the classes; the re-ranker sets order and shares."
+    position: Names = ()
+    attributes: Names = ()
+    batch_rounds: Natural = 0
+    rerank: RerankSettings = RerankSettings()
+
+
+base.BACKENDS["reranked"] = RerankedModel
+
+
+def _context(rows: Rows, config: RerankedModel) -> Context:
+    from knnlab.rerank.context import Context
+
+    frame, days = rows.features.frame, rows.features.days
+    if days is None:
+        raise UserError(
+            "model=reranked learns from earlier-to-later cuts, and this table has no time column. "
+            "Set data.time, or use model=knn."
+        )
+    numbers = list(frame.select_dtypes("number").columns)
+    fills = {column.name: column.fill for column in rows.encoder.columns if column.fill is not None}
+
+    def gather(setting: str, names: tuple[str, ...]) -> np.ndarray:
+        values = np.empty((len(rows.positions), len(names)))
+        for place, name in enumerate(names):
+            if name not in numbers:
+                raise UserError(
+                    f"{setting}: {name!r} is no number feature. {suggest(name, numbers)}"
+                )
+            values[:, place] = frame[name].to_numpy()[rows.positions]
+            values[np.isnan(values[:, place]), place] = fills.get(name, np.nan)
+        return values
+
+    return Context(
+        days[rows.positions],
+        gather("model.position", config.position),
+        gather("model.attributes", config.attributes),
+    )

@@ -1,0 +1,251 @@
+"""Any scikit-learn classifier, saved with skops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from importlib import import_module
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from knnlab.errors import UserError, suggest
+from knnlab.model.backends import base
+
+if TYPE_CHECKING:
+    from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.votes import Ranking
+
+_FILE = "classifier.skops"
+_CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
+# What scikit-learn raises for parameters that do not suit the data.
+_REFUSALS = (ValueError, TypeError, IndexError)
+
+# What scikit-learn's own classifiers hold beyond the types that skops trusts.
+TRUSTED_TYPES = frozenset(
+    {
+        "knnlab.model.sklearn_backend.InverseDistance",
+        "sklearn.calibration._CalibratedClassifier",
+        "sklearn.calibration._SigmoidCalibration",
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
+        "sklearn.gaussian_process.kernels.ConstantKernel",
+        "sklearn.gaussian_process.kernels.Product",
+        "sklearn.gaussian_process.kernels.RBF",
+        "sklearn.metrics._dist_metrics.ChebyshevDistance64",
+        "sklearn.metrics._dist_metrics.EuclideanDistance64",
+        "sklearn.metrics._dist_metrics.ManhattanDistance64",
+        "sklearn.metrics._dist_metrics.MinkowskiDistance64",
+        "sklearn.neighbors._ball_tree.BallTree",
+        "sklearn.neighbors._kd_tree.KDTree",
+        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+        "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+        "sklearn.tree._tree.Tree",
+    }
+)
+
+
+@dataclass(frozen=True)
+class SklearnBackend:
+    estimator: Any
+
+    @classmethod
+    def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self:
+        estimator, codes = config.estimator(targets, threads), targets.values
+        _check_memory(estimator, len(codes), int(codes.max()) + 1, config)
+        try:
+            return cls(estimator.fit(rows.matrix, codes))
+        except _REFUSALS as error:
+            raise UserError(f"model={config.name} cannot be fitted: {error}") from None
+
+    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
+        from knnlab.neighbors.votes import Ranking
+
+        count, classes = len(rows.matrix), len(self.estimator.classes_)
+        ranking = Ranking(np.full((count, top), -1, np.int32), np.zeros((count, top)))
+        step = max(1, _CHUNK_CELLS // max(classes, _class_pairs(self.estimator, classes)))
+        for start in range(0, count, step):
+            chunk = rows.matrix[start : start + step]
+            try:
+                winners, shares = self._winners_and_shares(chunk)
+            except _REFUSALS as error:
+                raise UserError(
+                    f"{type(self.estimator).__name__} cannot predict these rows. Change "
+                    f"model.params, the scaler or the model. It says: {_brief(error)}"
+                ) from None
+            each = np.arange(len(chunk))
+            for place in range(min(top, classes)):
+                share = shares[each, winners]
+                candidate = (share > 0) | (place == 0)
+                ranking.codes[start + each, place] = np.where(candidate, winners, -1)
+                ranking.shares[start + each, place] = share
+                shares[each, winners] = 0
+                winners = shares.argmax(axis=1)
+            on_progress(len(chunk))
+        return ranking
+
+    def _winners_and_shares(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.special import softmax
+        from sklearn.neighbors import KNeighborsClassifier
+
+        estimator = self.estimator
+        if isinstance(estimator, KNeighborsClassifier):
+            shares = estimator.predict_proba(matrix)
+            return shares.argmax(axis=1), shares  # as `predict` would, without a second search
+        winners = estimator.predict(matrix)
+        if hasattr(estimator, "predict_proba"):
+            return winners, np.array(estimator.predict_proba(matrix), np.float64)
+        if hasattr(estimator, "decision_function"):
+            margins = estimator.decision_function(matrix)
+            both = margins if margins.ndim == 2 else np.column_stack([-margins, margins]) / 2
+            return winners, softmax(both, axis=1)
+        return winners, (winners[:, None] == estimator.classes_).astype(np.float64)
+
+    def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
+        codes = self.estimator._y  # scikit-learn has no public name for them
+        return *self.estimator.kneighbors(rows.matrix, min(n, len(codes))), codes
+
+    def save(self, folder: Path) -> None:
+        import skops.io
+
+        skops.io.dump(self.estimator, folder / _FILE)
+
+    @classmethod
+    def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
+        import skops.io
+
+        needed = skops.io.get_untrusted_types(file=folder / _FILE)
+        if unknown := sorted(set(needed) - TRUSTED_TYPES - trusted):
+            raise UserError(
+                f"The model holds types that knnlab does not trust: {', '.join(unknown)}. If you "
+                "trust them, list them under trusted_types in conf/config.yaml."
+            )
+        return cls(skops.io.load(folder / _FILE, trusted=needed))
+
+
+class SklearnModel(base.ModelConfig):
+    backend = SklearnBackend
+    target: str = Field(alias="_target_")
+    params: dict[str, Any] = Field({})
+    memory_gb: PositiveFloat = 4.0
+
+    def estimator(self, targets: Targets, threads: int | None) -> Any:
+        return _named(self.target, _coded_params(self, targets))
+
+
+class SklearnKnnModel(base.NeighborModel):
+    backend = SklearnBackend
+    weights: Literal["uniform", "distance"]
+    algorithm: Literal["auto", "ball_tree", "kd_tree", "brute"] = "auto"
+    memory_gb: PositiveFloat = 4.0
+
+    def estimator(self, targets: Targets, threads: int | None) -> Any:
+        from sklearn.neighbors import KNeighborsClassifier
+
+        from knnlab.model.sklearn_backend import InverseDistance
+
+        params = self.knn_params(threads or -1)
+        if params.pop("power") != 1 and self.weights == "distance":
+            params["weights"] = InverseDistance(self.power)
+        return KNeighborsClassifier(**params, algorithm=self.algorithm)
+
+
+base.BACKENDS.update(sklearn=SklearnModel, sklearn_knn=SklearnKnnModel)
+
+
+def _brief(error: Exception) -> str:
+    """The message on one line; some list every row that they concern."""
+    text = " ".join(str(error).split())
+    return text if len(text) <= 400 else f"{text[:150]} ... {text[-250:]}"
+
+
+def _named(target: str, params: dict[str, Any]) -> Any:
+    from sklearn.base import ClassifierMixin
+
+    module, _, name = target.rpartition(".")
+    try:
+        kind = getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"model._target_: cannot import {target} ({error}).") from None
+    if not (isinstance(kind, type) and issubclass(kind, ClassifierMixin)):
+        raise UserError(
+            f"model._target_: {target} is not a scikit-learn classifier. Name a class "
+            "such as sklearn.svm.SVC."
+        )
+    known = list(signature(kind).parameters)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature(kind).parameters.values())
+    for key in () if takes_any else params.keys() - set(known):
+        raise UserError(f"model.params.{key} is not a parameter of {name}. {suggest(key, known)}")
+    seeded = {"random_state": 0} if "random_state" in known else {}
+    try:
+        return kind(**seeded | params)
+    except TypeError as error:
+        raise UserError(f"model.params do not fit {name}: {error}.") from None
+
+
+def _coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:
+    """The parameters, with each label replaced by the code that the classifier is fitted on."""
+    codes = {label: code for code, label in enumerate(targets.classes)}
+    # As the pipeline stores them, so that both ways of running read the same labels.
+    stored, params = model.model_dump(mode="json")["params"], dict(model.params)
+
+    def checked(name: str, label: str) -> str:
+        if label not in targets.known:
+            raise UserError(
+                f"model.params.{name} names the label {label!r}, which the data lacks. "
+                f"{suggest(label, targets.known)}"
+            )
+        return label
+
+    if isinstance(weights := stored.get("class_weight"), dict):
+        params["class_weight"] = {
+            codes[label]: weight
+            for label, weight in weights.items()
+            if checked("class_weight", label) in codes
+        }
+    for name in _single_labels(model):
+        if (label := checked(name, str(stored[name]))) not in codes:
+            raise UserError(
+                f"model.params.{name} names the label {label!r}, which is too rare to be among the "
+                "training rows of every fold. Name a commoner one."
+            )
+        params[name] = codes[label]
+    return params
+
+
+def _single_labels(model: SklearnModel) -> list[str]:
+    given = {
+        "constant": model.params.get("strategy") == "constant",  # DummyClassifier
+        "outlier_label": model.params.get("outlier_label") != "most_frequent",
+    }
+    return [name for name, used in given.items() if used and model.params.get(name) is not None]
+
+
+def _class_pairs(estimator: Any, classes: int) -> int:
+    """A support vector machine scores each row once for every pair of classes."""
+    from sklearn.svm import SVC, NuSVC
+
+    return classes * (classes - 1) // 2 if isinstance(estimator, SVC | NuSVC) else 0
+
+
+def _check_memory(estimator: Any, rows: int, classes: int, config: Any) -> None:
+    """A tree keeps a share per class in each of its up to 2 x rows nodes; others a few copies."""
+    from sklearn.dummy import DummyClassifier
+    from sklearn.neighbors import KNeighborsClassifier
+
+    if isinstance(estimator, KNeighborsClassifier | DummyClassifier):
+        copies = 1
+    else:
+        trees = getattr(estimator, "n_estimators", None)  # `fit` refuses what is no number
+        copies = max(4, 2 * trees) if isinstance(trees, int) else 4
+    pairs = _class_pairs(estimator, classes)
+    needed = rows * max(classes * copies, pairs) * 8 / 1e9
+    what, width = ("pairs of classes", pairs) if pairs > classes * copies else ("classes", classes)
+    if needed > config.memory_gb:
+        raise UserError(
+            f"model={config.name} works on rows x {what}, here {rows:,} x {width:,}, and could "
+            f"need {needed:,.1f} GB of memory. Use model=knn, set a smaller data.window, or raise "
+            f"model.memory_gb (now {config.memory_gb:g})."
+        )
