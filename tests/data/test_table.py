@@ -14,6 +14,7 @@ from pandas.testing import assert_frame_equal
 
 from knnlab.data.format import FileFormat
 from knnlab.data.read import delimited
+from knnlab.data.read import text as text_files
 from knnlab.data.table import iter_table, parse_frame, read_table
 from knnlab.errors import UserError
 
@@ -64,6 +65,30 @@ def quoted(line, separator):
 
 
 ROWS = [list(EXPECTED), *EXPECTED.astype(object).where(EXPECTED.notna(), None).to_numpy().tolist()]
+JSON_LINES = """\
+{"id": "01", "net pay": 1234.5, "day": "2020-03-04", "label": "007", "city": "Z\\u00fcrich"}
+{"label": "NA", "id": "02", "net pay": null, "day": "2020-03-25", "city": "New York"}
+
+{"id": "03", "net pay": "0.125", "label": 12345678901234567890}
+{"id": "04", "net pay": 7, "day": "2021-01-02", "city": "None", "tags": [1, {"a": 2}]}
+"""
+ARFF = (
+    "% a note, with commas\n" * 100
+    + """\
+@RELATION\tpay by city
+@attribute id string
+@attribute\t'net pay'\tinteger [0, 9999]
+@ATTRIBUTE day DATE "yyyy-MM-dd"
+@attribute "city" {Zürich, 'New York', None} % where
+@attribute label string
+@data
+01,1234.5,"2020-03-04",Zürich,007
+% a note
+02, ?, 2020-03-25, 'New York', NA
+03,0.125,?,?,12345678901234567890
+{0 04, 1 7, 2 2021-01-02, 3 None, 4 ?}
+"""
+)
 SAME = {
     "clean": CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -90,8 +115,15 @@ SAME = {
     "bom": CLEAN.encode("utf-8-sig"),
     "joined files with boms": CLEAN.replace("\n03", "\n\ufeff03").encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without bom": CLEAN.encode("utf-16-le"),
-    "cp1252": CLEAN.encode("cp1252"),
+    "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "header repeated": CLEAN.replace("\n03", f"\n\ufeff{LINES[0]}\n03") + LINES[0],
+    "r row names": "".join(
+        (f'"{i}" ' if i else "") + quoted(line, " ") + "\n" for i, line in enumerate(LINES)
+    ),
+    "json lines": JSON_LINES,
+    "json lines in gzip": gzip.compress(JSON_LINES.encode()),
+    "arff": ARFF,
+    "xlsx with its header repeated": workbook(a=[*ROWS[:3], ROWS[0], *ROWS[3:]]),
     "gzip": gzip.compress(CLEAN.encode()),
     "macos zip": zipped({"t/": "", "t/a.csv": CLEAN, "__MACOSX/t/._a.csv": "x", ".DS_Store": "x"}),
     "kaggle zip": zipped({"train.csv.zip": zipped({"train.csv": CLEAN}), "test.csv.zip": "x"}),
@@ -122,6 +154,15 @@ REFUSED = {
     "two files": (zipped({"a.csv": CLEAN, "b.csv": CLEAN}), "data.format.member"),
     "two sheets": (workbook(a=ROWS, b=ROWS), "data.format.sheet"),
     "formula error": (workbook(a=[*ROWS, ["05", "#DIV/0!"]]), "row 6.*#DIV/0!"),
+    "utf-16 without bom": (CLEAN.encode("utf-16-le"), "line 1 .*data.format.encoding.*utf-16-le"),
+    "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 5 is not utf-16"),
+    "heading missing": (f"{LINES[0]}\n1.5,1,2,,a,b\n2.5,2,3,,a,b\n", "line 2 has 6 cell"),
+    "cut json": (JSON_LINES[:-9], "line 5 is not one whole JSON object"),
+    "json array": ('[\n{"id": 1}\n]', "line 1 .*lines=True"),
+    "json half character": (JSON_LINES.replace("New", "\\ud83d"), "line 2 is not"),
+    "json bad cell": (JSON_LINES.replace('"0.125"', "true"), "line 4, column 'net pay'"),
+    "arff short row": (ARFF + "05,1\n", "line 113 is not valid ARFF"),
+    "arff bad cell": (ARFF.replace("0.125", "x"), "line 111, column 'net pay'"),
     "xls": (b"\xd0\xcf\x11\xe0\xa1\xb1", "Save it as xlsx"),
     "picture": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not .* text"),
     "wide": (",".join(f"c{i}" for i in range(25_001)), "25,001 columns"),
@@ -198,27 +239,31 @@ def test_archive_that_unpacks_far_beyond_its_size_is_refused(save):
         read(save(zipped({"a.csv": b"\n" * 100_000_001})))
 
 
-@pytest.mark.parametrize("rows", [2, 2000])
 @pytest.mark.parametrize(
-    ("encoding", "labels"),
-    [
-        ("gbk", ["男", "女"]),
-        ("gbk", ["不喜欢", "极具魅力"]),
-        ("cp1252", ["café", "thé"]),
-        ("cp1252", ["5 €", "20 °C"]),
-        ("cp1251", ["да", "нет"]),
-        ("cp932", ["はい", "いいえ"]),
-    ],
+    ("encoding", "label"),
+    [("gbk", "男"), ("cp1252", "café"), ("cp1254", "sağlıklı"), ("euc-kr", "양성")],
 )
-def test_legacy_encodings_with_few_words(encoding, labels, rows, save):
-    text = "x,label\n" + "".join(f"{i / 7},{labels[i % 2]}\n" for i in range(rows))
-    table = read_table(save(text.encode(encoding)), {}, FileFormat(), target="label")
-    assert list(table["label"][:2]) == labels
+def test_other_encodings_need_the_setting(encoding, label, save, any_block_size, monkeypatch):
+    monkeypatch.setattr(text_files, "_HEAD_CHARACTERS", 12)
+    text, named = f"x,label\n1,a\n2,b\n3,a\n4,{label}\n", FileFormat(encoding=encoding)
+    with pytest.raises(UserError, match=r"line 5 is not utf-8.*data.format.encoding.*cp1252"):
+        read_table(save(text.encode(encoding)), {}, FileFormat(), target="label")
+    for written in (encoding, "utf-8-sig", "utf-16"):  # A BOM wins over the setting.
+        assert (
+            read_table(save(text.encode(written)), {}, named, target="label")["label"][3] == label
+        )
 
 
-def test_wrong_encoding_names_the_line(save):
-    with pytest.raises(UserError, match=r"line 2 .*data.format.encoding"):
-        read(save(SAME["cp1252"]), encoding="utf-8")
+def test_a_value_that_equals_its_heading_is_data(save):
+    assert len(read_table(save("spam\nham\nspam\n"), {"spam": "category"}, FileFormat())) == 2
+    path = save("0,1\n0,1\n1,0\n")
+    assert len(read_table(path, {"0": "number"}, FileFormat(header_row=1), target="1")) == 2
+
+
+def test_sparse_arff_omits_zeros_and_first_levels(save):
+    path = save("@relation r\n@attribute x real\n@attribute y {no,yes}\n@data\n{0 2}\n{1 yes}\n")
+    table = read_table(path, {"x": "number"}, FileFormat(), target="y")
+    assert table.to_dict("list") == {"x": [2, 0], "y": ["no", "yes"]}
 
 
 def test_line_numbers_count_breaks_inside_cells(save, any_block_size):
@@ -355,5 +400,5 @@ def test_real_files(reference_data):
 
 def test_a_file_in_two_encodings_is_refused(save):
     content = ("x,label\n" + "1,良性\n2,恶性\n" * 20).encode() + "3,良性\n".encode("gbk")
-    with pytest.raises(UserError, match=r"data\.format\.encoding"):
+    with pytest.raises(UserError, match=r"line 42 .*data\.format\.encoding"):
         read_table(save(content), {}, FileFormat(), target="label")

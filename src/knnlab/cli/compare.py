@@ -71,7 +71,7 @@ def run(arguments: Namespace) -> None:
 def _check(arguments: Namespace) -> None:
     if arguments.top < 1:
         raise UserError("--top must be 1 or more.")
-    if arguments.data and not arguments.data.is_file():
+    if arguments.data and not arguments.data.exists():
         raise UserError(f"--data: there is no file {arguments.data}. Correct it, or pass --all.")
     page = arguments.html
     if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
@@ -103,7 +103,7 @@ def _on_file(project: Project, results: "Results", path: str) -> tuple["Results"
     """The runs on the file's present content, and a message that names the other data."""
     from knnlab.comparison.terminal import printable
 
-    sha256 = file_hash(project.root / path) if (project.root / path).is_file() else None
+    sha256 = file_hash(project.root / path) if (project.root / path).exists() else None
     others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
     listed = "".join(f"\n  {printable(file)}" for file in others)
     elsewhere = f"There are runs on other data (see them with --data FILE or --all):{listed}"

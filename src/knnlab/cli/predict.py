@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> None:
 def _check(arguments: Namespace, files: list[Path]) -> None:
     if len(files) + bool(arguments.row) != 1:
         raise UserError("Give one FILE, or else --row name=value,name=value.")
-    if files and not files[0].is_file():
+    if files and not (files[0].is_file() or files[0].is_dir()):
         raise UserError(f"{files[0]} is not a file. Check the path.")
     if arguments.top is not None and not 1 <= arguments.top <= _MAX_TOP:
         raise UserError(f"--top must lie between 1 and {_MAX_TOP:,}.")

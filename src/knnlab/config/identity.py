@@ -10,6 +10,7 @@ from typing import Any
 
 from knnlab.config.project import Project
 from knnlab.config.schema import Config, LearnedScaler, NeighborModel, SklearnModel
+from knnlab.data.read.source import table_files
 from knnlab.errors import UserError
 
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
@@ -87,7 +88,7 @@ def next_key(previous: str, inputs: dict[str, Any]) -> str:
 
 def data_file(project: Project, config: Config) -> Path:
     path = project.root / config.data.path
-    if not path.is_file():
+    if not path.exists():
         pull = path.with_name(f"{path.name}.dvc").exists()
         fix = "Fetch it with `dvc pull`." if pull else "Put it there, or correct data.path."
         raise UserError(f"The data file {config.data.path} does not exist. {fix}")
@@ -99,6 +100,10 @@ def data_hash(project: Project, config: Config) -> str:
 
 
 def file_hash(path: Path) -> str:
+    """The SHA-256 of a file, or of the names and contents of a folder's files."""
+    if path.is_dir():
+        parts = [(file.relative_to(path).as_posix(), file_hash(file)) for file in table_files(path)]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
     status = path.stat()
     return _file_hash(path, status.st_size, status.st_ctime_ns)
 

@@ -20,6 +20,7 @@ class FileFormat(BaseModel):
     separator: str | None = None
     """One character, `tab` or `whitespace`."""
     encoding: str | None = None
+    """For text without a byte order mark. None means UTF-8."""
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
     """A `strptime` pattern such as `%d/%m/%Y`. ISO dates are read as well."""

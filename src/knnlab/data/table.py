@@ -15,11 +15,16 @@ from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Converter
 from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
+from knnlab.data.read.jsonl import open_jsonl
+from knnlab.data.read.parquet import open_parquet
 from knnlab.data.read.raw import Chunk, RawTable, as_text, spell
 from knnlab.data.read.source import ZIP_START, InputFile
+from knnlab.data.read.text import TextFile, encoding_of
 from knnlab.data.window import Window
 from knnlab.errors import UserError
 
+_ARFF_START = re.compile(r"@relation\s", re.IGNORECASE)
+_JSON_START = re.compile(r'\[$|\[?\s*\{\s*("|$)')
 _TOTALS = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
 
 
@@ -77,11 +82,11 @@ def open_table(
 ) -> RawTable:
     """Open a table by what its bytes are, whatever its name says."""
     source = InputFile(Path(path), file_format.member, usual_member="train" if labelled else None)
+    if source.path.is_dir():
+        return open_parquet(source)
     with source.open() as (stream, _):
         start = stream.read(6)
     if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():
-        from knnlab.data.read.parquet import open_parquet
-
         return open_parquet(source)
     if start.startswith(ZIP_START):
         from knnlab.data.read.workbook import open_workbook
@@ -92,7 +97,16 @@ def open_table(
             f"{source.name} is an old (xls) or password-protected workbook. "
             "Save it as xlsx without a password, or as CSV."
         )
-    return open_delimited(source, wanted, file_format)
+    text = TextFile(source, encoding_of(start, file_format.encoding))
+    head = text.head()
+    first = next((line for line in map(str.strip, head) if line and line[0] != "%"), "")
+    if _ARFF_START.match(first):
+        from knnlab.data.read.arff import open_arff
+
+        return open_arff(text)
+    if _JSON_START.match(first):
+        return open_jsonl(text)
+    return open_delimited(text, head, wanted, file_format)
 
 
 def no_rows(table: RawTable) -> UserError:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from knnlab.config.experiments import read_mapping
 from knnlab.config.project import Project
+from knnlab.data.read.source import table_files
 from knnlab.errors import UserError
 
 _ENTRIES = "files/md5"
@@ -47,10 +48,10 @@ def check_tracked_data(project: Project, data: Path) -> None:
     """Refuse a `dvc add`ed file that is a damaged entry's copy. An edited one passes."""
     if not any(Path(f"{place}.dvc").is_file() for place in (data, *data.parents)):
         return
-    (intact,) = _entries(project, [md5(data)])
-    if intact.exists():
-        return
-    for entry in corrupt_sources(project, [data]):
+    files = [
+        f for f in table_files(data) if not any(e.exists() for e in _entries(project, [md5(f)]))
+    ]
+    for entry in corrupt_sources(project, files) if files else ():
         raise UserError(
             f"{data} is not the file that DVC recorded: it came from a damaged entry of DVC's "
             f"cache, {entry}. Delete both the file and that entry. Then put the original back, or "

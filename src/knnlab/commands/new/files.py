@@ -37,7 +37,8 @@ def stored_path(file: Path) -> str:
     >>> stored_path(Path("/tmp/données (1).csv")), stored_path(Path("${x}.csv"))
     ('data/raw/données (1).csv', 'data/raw/_{x}.csv')
     """
-    name = "".join(letter if letter.isprintable() else "_" for letter in file.name)
+    name = file.resolve().name if file.name in ("", "..") else file.name
+    name = "".join(letter if letter.isprintable() else "_" for letter in name)
     return "data/raw/" + re.sub(r"[$\\]|^\.|\.(?=dvc$)| $", "_", name)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from knnlab.commands.new.section import EXPERIMENT
+from knnlab.data.read.source import table_files
 from knnlab.errors import UserError
 
 _WRITTEN_BY_DVC = ("dvc.lock", f"data/stages/{EXPERIMENT}", f"results/{EXPERIMENT}")
@@ -45,8 +46,10 @@ def create(root: Path, files: Mapping[str, bytes], data: Path, data_path: str) -
             with (root / path).open("xb") as file:
                 file.write(content)
         if not _is_same_file(data, root / data_path):
-            (root / data_path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(data, root / data_path)
+            for part in table_files(data):
+                copy = root / data_path / part.relative_to(data)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(part, copy)
         if not (root / ".git").exists():
             _run(root, "git", "init", "--quiet")
         _run(root, sys.executable, "-P", "-m", "dvc", "add", "--no-relink", data_path)

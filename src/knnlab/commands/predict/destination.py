@@ -15,6 +15,8 @@ _OWN = (
 
 
 def protect_project(output: Path, project: Project) -> None:
+    if any(path.resolve() in output.resolve().parents for path in _data_files(project)):
+        raise UserError(f"{output} lies in a folder of training data. Give -o another place.")
     if not output.exists():
         return
     if any(path.exists() and output.samefile(path) for path in _data_files(project)):

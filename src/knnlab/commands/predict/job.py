@@ -79,6 +79,8 @@ def _check(request: PredictRequest, project: Project | None) -> None:
         check_destination(output)
         if isinstance(request.rows, Path) and output.exists() and output.samefile(request.rows):
             raise UserError(f"{output} is the file being read. Give -o another name.")
+        if isinstance(request.rows, Path) and request.rows.resolve() in output.resolve().parents:
+            raise UserError(f"{output} lies in the folder being read. Give -o another place.")
         for owner in {project, Project.around(output.resolve().parent)}:
             if owner:
                 protect_project(output, owner)

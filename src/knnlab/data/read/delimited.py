@@ -17,9 +17,8 @@ from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_l
 from knnlab.data.read.raw import Chunk, RawTable
 from knnlab.data.read.sniff import sniff_separator
 from knnlab.data.read.source import InputFile
-from knnlab.data.read.text import TextFile, encoding_of
+from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
-from knnlab.progress import progress
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -28,15 +27,18 @@ BLOCK_CHARACTERS = 8_000_000
 _NO_SEPARATOR = "\x1f"
 
 
-def open_delimited(source: InputFile, wanted: Wanted, file_format: FileFormat) -> RawTable:
-    text = TextFile(source, file_format.encoding or encoding_of(source))
-    lines = text.head()
+def open_delimited(
+    text: TextFile, lines: list[str], wanted: Wanted, file_format: FileFormat
+) -> RawTable:
+    """Open separated text, given its first lines."""
+    source = text.source
     separator = file_format.separator or _separator_of(source, lines, wanted, file_format)
     above = max(0, (file_format.header_row or 0) - 1)
     rows = list(islice(_head_rows(source, lines, separator, above), HEAD_ROWS))
     layout = find_layout(source.name, rows, wanted, file_format)
     limits.check_width(source.name, len(layout.header))
-    return RawTable(source.name, layout.header, _Body(text, separator, layout).chunks, separator)
+    chunks = _Body(text, separator, layout).chunks
+    return RawTable(source.name, layout.header, chunks, separator, unit="line")
 
 
 def _separator_of(
@@ -78,38 +80,22 @@ class _Body:
 
     def chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
         line, unfinished = self.layout.first_line, ""
-        for block in self._blocks():
+        for block in self.text.blocks(BLOCK_CHARACTERS, line):
             block = unfinished + block
-            chunk = self._parse_regular(self.text.encode(block, line), line)
+            chunk = self._parse_regular(block.encode(), line)
             if chunk is None:
                 chunk, unfinished = self._parse_by_row(block, line)
                 line += block.count("\n") - unfinished.count("\n")
             else:
                 line, unfinished = line + len(chunk.lines), ""
-            yield chunk.without_blank_rows().select(positions)
+            yield (
+                chunk.without_blank_rows().without_rows_like(self.layout.headings).select(positions)
+            )
         if unfinished:
             raise UserError(
                 f"{self._place(line)} opens a quotation mark that is never closed. "
                 "Close it, or export the file again if it was cut short."
             )
-
-    def _blocks(self) -> Iterator[str]:
-        source = self.text.source
-        with (
-            self.text.open() as (text, position),
-            progress(f"Reading {source.path.name}", source.size) as advance,
-        ):
-            for _ in range(self.layout.first_line - 1):
-                text.readline()
-            done = unpacked = 0
-            while block := self.text.read(text, BLOCK_CHARACTERS):
-                unpacked += len(block)
-                limits.check_unpacked(source.name, unpacked, source.size)
-                # Files joined end to end have a BOM at the start of each.
-                block = block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-                yield block if block.endswith("\n") else block + "\n"
-                advance(position() - done)
-                done = position()
 
     def _parse_regular(self, block: bytes, line: int) -> Chunk | None:
         """Parse a block in which each line is one whole row; return None for any other."""

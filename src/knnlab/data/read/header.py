@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from knnlab.data.format import FileFormat
@@ -44,6 +44,8 @@ class Wanted:
 class HeaderLayout:
     header: list[str]
     first_line: int
+    headings: dict[int, str] = field(default_factory=dict)
+    """The header's cells by position, if a row that repeats them cannot be data."""
 
 
 def name_key(name: str) -> str:
@@ -141,13 +143,29 @@ def _header_by_shape(rows: list[Row], start: int | None) -> Row | None:
 
 
 def _with_header(header: Row, rows: list[Row]) -> HeaderLayout:
+    below = [row for row in rows if row.line > header.line]
+    cells = ["", *header.cells] if _has_row_names(header, below) else header.cells
     names = [
         " ".join(unicodedata.normalize("NFC", cell).split()) or f"{UNNAMED}{position}"
-        for position, cell in enumerate(header.cells)
+        for position, cell in enumerate(cells)
     ]
-    below = [row for row in rows if row.line > header.line]
-    breaks = sum(cell.count("\n") for cell in header.cells)
-    return HeaderLayout(names, below[0].line if below else header.line + breaks + 1)
+    breaks = sum(cell.count("\n") for cell in cells)
+    headings = {i: cell.strip() for i, cell in enumerate(cells) if cell.strip()}
+    is_distinctive = len(headings) > 1 and len(_value_positions(header)) < len(headings)
+    first_line = below[0].line if below else header.line + breaks + 1
+    return HeaderLayout(names, first_line, headings if is_distinctive else {})
+
+
+def _has_row_names(header: Row, below: list[Row]) -> bool:
+    """R's write.table starts each row with a unique name, and gives that column no heading."""
+    width, names = len(header.cells) + 1, [row.cells[0].strip() for row in below]
+    return (
+        all(len(row.cells) == width for row in below)
+        and any(row.used_width == width for row in below)
+        and len(set(names)) == len(names)
+        # Measurements there mean that some other heading is missing.
+        and 2 * sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names) <= len(names)
+    )
 
 
 def _without_header(

@@ -1,13 +1,17 @@
 """A table's cells as stored, before any column is given a kind."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.limits import MAX_CELL_CHARACTERS, cell_too_long
+
+_BATCH_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,27 @@ class Chunk:
                 return self
         return Chunk([cells.filter(filled) for cells in self.columns], self.lines[filled])
 
+    def without_rows_like(self, cells: Mapping[int, str]) -> "Chunk":
+        """Drop the rows that have all these cells, given by position."""
+        rows = np.arange(len(self.lines) if cells else 0)
+        for position, cell in cells.items():
+            same = pc.equal(pc.utf8_trim_whitespace(self.columns[position].take(rows)), cell)
+            rows = rows[same.fill_null(False).to_numpy(zero_copy_only=False)]
+            if not len(rows):
+                break
+        if not len(rows):
+            return self
+        kept = np.delete(np.arange(len(self.lines)), rows)
+        return Chunk([column.take(kept) for column in self.columns], self.lines[kept])
+
+
+def batches(rows: Iterable[tuple[int, list[str]]], width: int) -> Iterator[Chunk]:
+    """Gather rows, each a line number and its cells, into chunks of bounded size."""
+    rows = iter(rows)
+    while batch := list(islice(rows, max(1, _BATCH_CELLS // max(1, width)))):
+        lines, cells = zip(*batch, strict=True)
+        yield Chunk.from_rows(cells, lines, width)
+
 
 @dataclass(frozen=True)
 class RawTable:
@@ -41,10 +66,12 @@ class RawTable:
     chunks: Callable[[Sequence[int]], Iterator[Chunk]]
     """Starts a new pass over the columns at the given positions."""
     separator: str | None = None
-    """None unless the table is a text file."""
+    """None unless the table is separated text."""
+    unit: str = "row"
+    """What a chunk's line numbers count."""
 
     def place(self, line: int) -> str:
-        return f"{self.name}, {'line' if self.separator else 'row'} {line}"
+        return f"{self.name}, {self.unit} {line}"
 
     def check_cell_sizes(self, chunk: Chunk) -> None:
         for cells in chunk.columns:
@@ -96,13 +123,15 @@ def without_gaps(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
 
 
 def spell(value: object) -> str:
-    """Return a spreadsheet's or a request's value as a CSV file would spell it.
+    """Return a Python value as a CSV file would spell it; durations in seconds.
 
     >>> [spell(value) for value in (1.0, 0.1, None, float("nan"), "007")]
     ['1', '0.1', '', '', '007']
     """
     if isinstance(value, str):
         return value
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
     if isinstance(value, float | np.floating):
         if value.is_integer():
             return str(int(value))

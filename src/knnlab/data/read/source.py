@@ -1,6 +1,7 @@
 """Open a file's bytes, looking through zip and gzip."""
 
 import gzip
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,6 +17,15 @@ ZIP_START = b"PK\x03\x04"
 _GZIP_START = b"\x1f\x8b"
 _MAX_LAYERS = 2  # Kaggle packs each zipped table into another zip.
 _NOTES = ("readme", "license", "licence")
+
+
+def table_files(path: Path) -> list[Path]:
+    """Return the file itself, or a folder's files without notes and markers such as _SUCCESS."""
+    if not path.is_dir():
+        return [path]
+    names = sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
+    hidden = re.compile(r"(^|/)(\.|_[^/=]*(/|$))")
+    return [path / name for name in names if _may_be_table(name) and not hidden.search(name)]
 
 
 @dataclass(frozen=True)
@@ -37,9 +47,8 @@ class InputFile:
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
         """Yield the unpacked bytes, and a function giving the position in the file on disk."""
         if not self.path.is_file():
-            problem = "is a folder, not a file" if self.path.is_dir() else "does not exist"
             raise UserError(
-                f"{self.name} {problem}. Check the path (data.path), "
+                f"{self.name} does not exist or is not a file. Check the path (data.path), "
                 "or run `dvc pull` if DVC tracks the file."
             )
         try:

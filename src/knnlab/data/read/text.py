@@ -1,24 +1,30 @@
 """Read a file as lines of text."""
 
+import codecs
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TextIO
+from typing import TextIO, cast
 
 from knnlab.data import limits
-from knnlab.data.read.sniff import sniff_encoding
 from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError
+from knnlab.progress import progress
 
-_ENCODING_SAMPLE_BYTES = 4_000_000
 _HEAD_CHARACTERS = 1_000_000
+# Bytes that do not decode become NUL, which no table has, so that their line can be named.
+_MARK_AS_NUL = "knnlab.nul"
+codecs.register_error(_MARK_AS_NUL, lambda error: ("\0", cast(UnicodeDecodeError, error).end))
 
 
-def encoding_of(source: InputFile) -> str:
-    with source.open() as (stream, _):
-        head = stream.read(_ENCODING_SAMPLE_BYTES)
-        return sniff_encoding(source.name, head + stream.readline(_ENCODING_SAMPLE_BYTES))
+def encoding_of(start: bytes, setting: str | None) -> str:
+    """Return the encoding of a file that starts with these bytes. Nothing is guessed."""
+    if start.startswith(codecs.BOM_UTF8):
+        return "utf-8"
+    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and start[:4] != codecs.BOM_UTF32_LE:
+        return "utf-16"
+    return setting or "utf-8"
 
 
 @dataclass(frozen=True)
@@ -28,46 +34,58 @@ class TextFile:
     source: InputFile
     encoding: str
 
-    @contextmanager
-    def open(self) -> Iterator[tuple[TextIO, Callable[[], int]]]:
-        with self.source.open() as (stream, position):
-            try:
-                # Bytes that do not decode are kept, so that `encode` can name their line.
-                yield io.TextIOWrapper(stream, self.encoding, "surrogateescape"), position
-            except UnicodeError as error:
-                raise self._not_text(self.source.name) from error
-
     def head(self) -> list[str]:
-        with self.open() as (text, _):
-            head = self.read(text, _HEAD_CHARACTERS).removeprefix("\ufeff")
-        self.encode(head, first_line=1)
-        return list(io.StringIO(head))
+        """Return the first lines."""
+        with self._open() as (text, _):
+            return list(io.StringIO(self._read(text, _HEAD_CHARACTERS, line=1)))
 
-    def read(self, text: TextIO, characters: int) -> str:
-        """Return about that many characters, up to the end of a line."""
-        block = text.read(characters)
-        rest = text.readline(limits.MAX_LINE_CHARACTERS)
+    def blocks(self, characters: int, first_line: int = 1) -> Iterator[str]:
+        """Yield the text from that line on, in blocks of whole lines and about that size."""
+        source, line, done, unpacked = self.source, first_line, 0, 0
+        with (
+            self._open() as (text, position),
+            progress(f"Reading {source.path.name}", source.size) as advance,
+        ):
+            for _ in range(first_line - 1):
+                text.readline()
+            while block := self._read(text, characters, line):
+                unpacked += len(block)
+                limits.check_unpacked(source.name, unpacked, source.size)
+                yield block if block.endswith("\n") else block + "\n"
+                advance(position() - done)
+                line, done = line + block.count("\n"), position()
+
+    def lines(self) -> Iterator[str]:
+        for block in self.blocks(_HEAD_CHARACTERS):
+            yield from io.StringIO(block)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[TextIO, Callable[[], int]]]:
+        with self.source.open() as (stream, position):
+            yield io.TextIOWrapper(stream, self.encoding, _MARK_AS_NUL), position
+
+    def _read(self, text: TextIO, characters: int, line: int) -> str:
+        """Return about that many characters, up to the end of a line. `line` is their first."""
+        try:
+            block, rest = text.read(characters), text.readline(limits.MAX_LINE_CHARACTERS)
+        except UnicodeError as error:  # utf-16 without its BOM
+            raise self._not_text(line) from error
+        block += rest
+        if (position := block.find("\0")) >= 0:
+            raise self._not_text(line + block.count("\n", 0, position))
         if len(rest) == limits.MAX_LINE_CHARACTERS:
             raise UserError(
                 f"{self.source.name} has a line longer than the limit of "
                 f"{limits.MAX_LINE_CHARACTERS:,} characters. A table needs a line for each row."
             )
-        return block + rest
+        # Files joined end to end have a BOM at the start of each.
+        return block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
-    def encode(self, block: str, first_line: int) -> bytes:
-        """Return the block as UTF-8, or name the line that was not text."""
-        position = block.find("\0")
-        if position < 0:
-            try:
-                return block.encode()
-            except UnicodeEncodeError as error:
-                position = error.start
-        line = first_line + block.count("\n", 0, position)
-        raise self._not_text(f"{self.source.name}, line {line}")
-
-    def _not_text(self, place: str) -> UserError:
+    def _not_text(self, line: int) -> UserError:
         return UserError(
-            f"{place} has a NUL or other bytes that are not {self.encoding} text. If it is a text "
-            "file, set data.format.encoding (such as gbk, cp1252 or utf-16) or save it as UTF-8. "
-            "Otherwise save the table as CSV, xlsx or Parquet."
+            f"{self.source.name}, line {line} is not {self.encoding} text. Save the table as "
+            "UTF-8 CSV, xlsx or Parquet, or set data.format.encoding to the whole file's encoding: "
+            "usually cp1252 (Western Europe), cp1250 (Central Europe), cp1251 (Cyrillic), cp1254 "
+            "(Turkish), gbk or big5 (Chinese), cp932 (Japanese), cp949 (Korean) or utf-16-le. "
+            "If other lines are in another encoding, correct this one instead."
         )

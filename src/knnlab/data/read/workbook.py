@@ -1,123 +1,152 @@
 """Read one sheet of an xlsx workbook."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from io import BytesIO
 from itertools import islice
-from xml.etree.ElementTree import ParseError
+from typing import Any
+from xml.etree import ElementTree
+from zipfile import ZipFile
 
-import openpyxl
-from openpyxl.utils import column_index_from_string
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
 
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, Row, Wanted, find_layout, fit_row, name_key
-from knnlab.data.read.raw import Chunk, RawTable, spell
+from knnlab.data.read.raw import Chunk, RawTable, batches, spell
 from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError, suggest
 from knnlab.progress import progress
 
-_CHUNK_CELLS = 500_000
-_MERGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+# A cell with a formula: its attributes, and its stored result.
+_FORMULA = re.compile(
+    rb"<(?:\w+:)?c ([^>]*)>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?"
+)
+_UNCALCULATED = object()
 
 
 def open_workbook(source: InputFile, wanted: Wanted, file_format: FileFormat) -> RawTable:
-    with _load(source) as book:
-        above = (file_format.header_row or 1) - 1
-        heads = {
-            sheet.title: list(islice(_rows(book, sheet.title, above + 1), HEAD_ROWS))
-            for sheet in book.worksheets
-        }
-    title = _choose_sheet(source, heads, wanted, file_format.sheet)
-    width = max((row.used_width for row in heads[title]), default=0)
-    head = [Row(row.line, _padded(row.cells, width)[:width]) for row in heads[title]]
+    try:
+        with source.open() as (stream, _):
+            content = BytesIO(stream.read())
+            sheet = _choose_sheet(source, content, wanted, file_format)
+            uncalculated = _uncalculated(ZipFile(content), sheet.name)
+    except (CalamineError, KeyError, ElementTree.ParseError) as error:
+        raise UserError(
+            f"{source.name} is a damaged or oversized workbook ({error}). Delete any cells far "
+            "from the table and save it again, or as CSV."
+        ) from error
+    head = _head(sheet, file_format)
+    width = max((row.used_width for row in head), default=0)
+    head = [Row(line, cells[:width]) for line, cells in head]
     layout = find_layout(source.name, head, wanted, file_format)
-    width = len(layout.header)
+    header, missing = layout.header, {spelling.upper() for spelling in file_format.missing}
+
+    def rows(positions: Sequence[int]) -> Iterator[Row]:
+        for line, values in _values(sheet, layout.first_line, uncalculated):
+            cells, place = list(map(_spell, values)), f"{source.name}, row {line}"
+            for i in positions:
+                if values[i] is _UNCALCULATED:
+                    raise UserError(
+                        f"{place}, column {header[i]!r} is a formula that was never calculated. "
+                        "Open the workbook in a spreadsheet program, recalculate and save it."
+                    )
+                if isinstance(values[i], CellError):
+                    if cells[i] not in missing:
+                        raise UserError(
+                            f"{place}, column {header[i]!r} holds the error {cells[i]}. Correct "
+                            "the cell, or add the error to data.format.missing."
+                        )
+                    cells[i] = ""
+            yield Row(line, fit_row(place, cells, header))
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-        with _load(source) as book:
-            total = book[title].max_row or 0
-            rows = _filled_down(_rows(book, title, layout.first_line), _merges(book, title))
-            with progress(f"Reading {source.path.name}", total) as advance:
-                while batch := list(islice(rows, max(1, _CHUNK_CELLS // width))):
-                    cells = [
-                        fit_row(f"{source.name}, row {line}", _padded(row, width), layout.header)
-                        for line, row in batch
-                    ]
-                    yield Chunk.from_rows(cells, [r.line for r in batch], width).select(positions)
-                    advance(len(batch))
+        with progress(f"Reading {source.path.name}", sheet.height) as advance:
+            for chunk in batches(rows(positions), len(header)):
+                yield (
+                    chunk.without_blank_rows().without_rows_like(layout.headings).select(positions)
+                )
+                advance(len(chunk.lines))
 
-    return RawTable(source.name, layout.header, chunks)
+    return RawTable(source.name, header, chunks)
 
 
-@contextmanager
-def _load(source: InputFile) -> Iterator[openpyxl.Workbook]:
-    with source.open() as (stream, _):
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter
-                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            with closing(book):
-                yield book
-        except (KeyError, ValueError, ParseError) as error:
-            raise UserError(
-                f"{source.name} is a damaged workbook ({error}). Save it again, or as CSV."
-            ) from error
+def _spell(value: object) -> str:
+    """Return a cell as the sheet's CSV export would spell it."""
+    return str(value).upper() if isinstance(value, bool) else spell(value)
 
 
-def _rows(book: openpyxl.Workbook, title: str, first_line: int) -> Iterator[Row]:
-    sheet = book[title]
-    sheet.reset_dimensions()  # Some programs record a size that would cut the table short.
-    values = sheet.iter_rows(min_row=first_line, values_only=True)
-    rows = (Row(line, list(map(spell, cells))) for line, cells in enumerate(values, first_line))
-    return (row for row in rows if row.filled)
+def _grid(sheet: CalamineSheet, first_line: int) -> Iterator[tuple[int, list[Any]]]:
+    """Yield each row's number and stored values, from column A on."""
+    if sheet.start:
+        margin: list[Any] = [""] * sheet.start[1]
+        rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+        yield from ((line, margin + row) for line, row in enumerate(rows, 1) if line >= first_line)
 
 
-def _merges(book: openpyxl.Workbook, title: str) -> dict[int, dict[int, int]]:
-    """The last line of each merged range, by its first line and column."""
-    merges: dict[int, dict[int, int]] = {}
-    block = b""
-    # In read-only mode, openpyxl does not report merged cells.
-    with book[title]._get_source() as xml:
-        while more := xml.read(2**20):
-            block = block[-100:] + more
-            for letters, first, last in _MERGE.findall(block) if b"mergeCell" in block else ():
-                column = column_index_from_string(letters.decode()) - 1
-                merges.setdefault(int(first), {})[column] = int(last)
-    return merges
+def _values(
+    sheet: CalamineSheet, first_line: int, uncalculated: dict[int, list[int]]
+) -> Iterator[tuple[int, list[Any]]]:
+    """Like `_grid`, but mark uncalculated formulas, and fill all the rows of a merged cell."""
+    merged: dict[int, list[tuple[int, int]]] = {}
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        merged.setdefault(top + 1, []).append((left, bottom + 1))
+    shown: list[tuple[int, int, object]] = []
+    for line, values in _grid(sheet, first_line):
+        for column in uncalculated.get(line, ()):
+            values += [""] * (column + 1 - len(values))
+            values[column] = _UNCALCULATED
+        shown = [merge for merge in shown if line <= merge[1]]
+        shown += [(i, last, values[i]) for i, last in merged.get(line, ()) if i < len(values)]
+        for column, _, value in shown:
+            values[column] = value
+        yield line, values
 
 
-def _filled_down(rows: Iterator[Row], merges: dict[int, dict[int, int]]) -> Iterator[Row]:
-    """Give every row of a merged cell the value that it shows."""
-    shown: dict[int, tuple[str, int]] = {}
-    for line, cells in rows:
-        for column, last in merges.get(line, {}).items():
-            shown[column] = (_padded(cells, column + 1)[column], last)
-        shown = {column: merge for column, merge in shown.items() if line <= merge[1]}
-        filled = _padded(cells, max(shown, default=-1) + 1)
-        for column, (value, _) in shown.items():
-            filled[column] = value
-        yield Row(line, filled)
+def _head(sheet: CalamineSheet, file_format: FileFormat) -> list[Row]:
+    """Return the first rows that are not blank."""
+    grid = _grid(sheet, file_format.header_row or 1)
+    rows = (Row(line, list(map(_spell, values))) for line, values in grid)
+    return list(islice((row for row in rows if row.filled), HEAD_ROWS))
 
 
-def _padded(cells: list[str], width: int) -> list[str]:
-    return cells + [""] * (width - len(cells))
+def _uncalculated(archive: ZipFile, title: str) -> dict[int, list[int]]:
+    """Return the columns of the formulas that have no result, by row. calamine does not tell."""
+    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    sheet = {entry.get("name"): entry for entry in book.iterfind(".//{*}sheet")}[title]
+    link = {key.rpartition("}")[2]: value for key, value in sheet.items()}["id"]
+    target = {entry.get("Id"): entry.attrib["Target"] for entry in links}[link]
+    xml = archive.read("xl/" + target.lstrip("/").removeprefix("xl/"))
+    formulas = _FORMULA.findall(xml) if b"f>" in xml else []
+    # XlsxWriter stores 0 for every formula, and asks for a calculation on loading.
+    are_placeholders = book.find("{*}calcPr[@fullCalcOnLoad]") is not None and all(
+        result == b"0" for _, result in formulas
+    )
+    found: dict[int, list[int]] = {}
+    for attributes, result in formulas:
+        is_empty = not result and not re.search(rb't="(str|inlineStr)"', attributes)
+        if (is_empty or are_placeholders) and (cell := re.search(rb'r="(\D+)(\d+)"', attributes)):
+            column = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(cell[1])))
+            found.setdefault(int(cell[2]), []).append(column - 1)
+    return found
 
 
 def _choose_sheet(
-    source: InputFile, heads: dict[str, list[Row]], wanted: Wanted, chosen: str | None
-) -> str:
+    source: InputFile, content: BytesIO, wanted: Wanted, file_format: FileFormat
+) -> CalamineSheet:
     """Return the sheet that was asked for, or else the only one that has the wanted columns."""
-    filled = [title for title, rows in heads.items() if rows] or list(heads)[:1]
-    if len(filled) == 1:
-        return filled[0]
-    if chosen is None:
-        matches = {t: max(wanted.count_in(row.cells) for row in heads[t]) for t in filled}
-        found = [title for title in filled if matches[title] == max(matches.values())]
-    else:
-        found = [title for title in filled if name_key(title) == name_key(chosen)]
-    if len(found) != 1:
+    book, chosen = CalamineWorkbook.from_filelike(content), file_format.sheet
+    titles = [tab.name for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
+    asked = [title for title in titles if chosen and name_key(title) == name_key(chosen)]
+    sheets = {t: book.get_sheet_by_name(t, load_merged_cells=True) for t in asked or titles}
+    heads = {title: head for title in sheets if (head := _head(sheets[title], file_format))}
+    if not heads:
+        raise UserError(f"{source.name} is empty. Check data.path and data.format.sheet.")
+    matches = {title: max(wanted.count_in(row.cells) for row in heads[title]) for title in heads}
+    found = [title for title in heads if matches[title] == max(matches.values())]
+    if len(heads) > 1 and (chosen or len(found) > 1):
         raise UserError(
             f"{source.name} has several sheets. Set data.format.sheet to the one with the table. "
-            f"{suggest(chosen or '', filled)}"
+            f"{suggest(chosen or '', list(heads))}"
         )
-    return found[0]
+    return sheets[found[0]]
