@@ -58,7 +58,7 @@ stages:
         - data/stages/${key}/features.parquet
         - data/stages/${key}/split.parquet
       outs:
-        - data/stages/${key}/trained  # learned from the training rows: the source of every score
+        - data/stages/${key}/trained  # predictions of held-out rows: the source of every score
         - data/stages/${key}/model  # refitted on all labelled rows: the one to use
         - data/stages/${key}/seconds/train.json
 

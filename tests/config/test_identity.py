@@ -71,7 +71,7 @@ def test_every_computing_module_belongs_to_a_stage(package_copy):
 
     assert edited("data/table.py")[0] == "prepare"
     assert edited("features/times.py")[0] == "featurize"
-    assert edited("evaluation/drawing.py")[0] == "split"
+    assert edited("evaluation/sampling.py")[0] == "split"
     assert edited("evaluation/uncertainty.py") == ["evaluate"]
     assert edited("cli/ui.py") == []
     lazy = ["features/learned.py", "model/sklearn_backend.py", "model/files.py", "rerank/cuts.py"]

@@ -280,8 +280,9 @@ def computed(monkeypatch):
     """The k of each trial that this process computes."""
     from knnlab.runner.trial import Trial
 
-    ks, compute = [], Trial._outcome
-    monkeypatch.setattr(Trial, "_outcome", lambda t: ks.append(t.config.model.k) or compute(t))
+    ks, compute = [], Trial.trained.func
+    counted = property(lambda trial: ks.append(trial.config.model.k) or compute(trial))
+    monkeypatch.setattr(Trial, "trained", counted)
     return ks
 
 

@@ -29,7 +29,10 @@ def step(rows):
 @pytest.mark.parametrize("victim", ["server", "database", "database without a server"])
 def test_a_store_killed_mid_sweep(team_workspace, server, computed, count, monkeypatch, victim):
     service = server.service if victim == "server" else server.database.service
-    kill, compute = service.close if victim == "server" else server.database.stop, Trial._outcome
+    kill, compute = (
+        service.close if victim == "server" else server.database.stop,
+        Trial.trained.func,
+    )
 
     def kill_during_the_second_trial(trial):
         if trial.config.model.k == 3:
@@ -37,7 +40,7 @@ def test_a_store_killed_mid_sweep(team_workspace, server, computed, count, monke
         return compute(trial)
 
     count(f"killed, {victim}")
-    monkeypatch.setattr(Trial, "_outcome", kill_during_the_second_trial)
+    monkeypatch.setattr(Trial, "trained", property(kill_during_the_second_trial))
     if victim == "database without a server":
         monkeypatch.setenv("MLFLOW_TRACKING_URI", server.database.uri())
     try:

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.stages.train import predict, train
+from knnlab.model.fitting import fit_model
+from knnlab.stages.train import predict
 
 DATING_COLUMNS = ["miles", "gaming", "ice_cream", "label"]
 
@@ -72,14 +73,14 @@ def map_at_3(model, trial):
 
 def test_learned_weights_match_the_hand_tuned_ones(make_trial, window):
     trial = make_trial("experiment=checkins", window, "scaler=learned")
-    model = train(trial.data, trial.split, trial.config)
+    model = fit_model(trial.data, trial.split.train, trial.config)
     assert map_at_3(model, trial) >= 0.525
     assert len(model.card.learned_weights) == 7
 
 
 def test_re_ranking_beats_them(make_trial, window):
     trial = make_trial("experiment=checkins_reranked", window)
-    model = train(trial.data, trial.split, trial.config)
+    model = fit_model(trial.data, trial.split.train, trial.config)
     assert map_at_3(model, trial) >= 0.540
     in_batch = replace(model.backend, config=trial.config.with_model(batch_rounds=2).model)
     assert map_at_3(replace(model, backend=in_batch), trial) >= 0.555

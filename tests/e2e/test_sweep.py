@@ -29,7 +29,7 @@ def test_a_sweep_is_a_parent_with_a_child_per_trial(workspace, tmp_path):
 
 
 def test_an_interrupted_sweep_does_only_the_missing_trials(workspace, monkeypatch):
-    evaluated, evaluate = [], trial.evaluate
+    evaluated, evaluate = [], trial.write_evaluation
 
     def interrupt_third(*arguments):
         evaluated.append(arguments)
@@ -37,7 +37,7 @@ def test_an_interrupted_sweep_does_only_the_missing_trials(workspace, monkeypatc
             raise KeyboardInterrupt
         return evaluate(*arguments)
 
-    monkeypatch.setattr(trial, "evaluate", interrupt_third)
+    monkeypatch.setattr(trial, "write_evaluation", interrupt_third)
     sweep = ["run", "-m", "model.k=1,3,5,7", "cache.max_gb=0"]
     workspace.knnlab(*sweep, ok=False)
     assert sorted(run.info.status for run in workspace.runs()) == ["FINISHED", "FINISHED", "KILLED"]

@@ -17,11 +17,14 @@ from knnlab.config.project import Project
 from knnlab.runner import cache
 from knnlab.runner.dvc_cache import md5
 from knnlab.runner.outputs import OUTPUTS, Outputs
-from knnlab.runner.pipeline import READS, Pipeline
+from knnlab.runner.pipeline import Pipeline
+from knnlab.runner.steps import STEPS
 
 REPOSITORY = Path(__file__).parents[2]
 DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
 ENTRIES = 33  # at least as many as DVC caches for one experiment
+READS = {name: [s.file for s in STEPS.values() if s.writes in STEPS[name].reads] for name in STEPS}
+READS["train"].append("prepared.parquet")  # for the examples kept beside the model
 PREDICT = ("predict", "dating", DATING["data"]["path"], "--top", 2)
 
 

@@ -5,7 +5,8 @@ import pytest
 
 from knnlab.errors import UserError
 from knnlab.model.files import load_model, save_model
-from knnlab.stages.train import predict, train
+from knnlab.model.fitting import fit_model
+from knnlab.stages.train import predict
 
 SKLEARN = "model=sklearn model._target_=sklearn."
 
@@ -26,7 +27,7 @@ SKLEARN = "model=sklearn model._target_=sklearn."
 )
 def test_a_saved_model_answers_as_before(make_trial, tmp_path, overrides):
     trial = make_trial(*overrides.split())
-    model = train(trial.data, trial.split, trial.config)
+    model = fit_model(trial.data, trial.split.train, trial.config)
     save_model(model, tmp_path / "model")
     before, after = (
         predict(each, trial.data, trial.split.test)

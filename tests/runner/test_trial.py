@@ -14,7 +14,7 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.errors import UserError
 from knnlab.runner import cache
 from knnlab.runner.searches import Search
-from knnlab.stages import train
+from knnlab.stages import run_stages
 
 
 @pytest.mark.parametrize(
@@ -30,12 +30,11 @@ from knnlab.stages import train
 )
 def test_a_vote_on_a_wider_search_equals_a_model_fitted_alone(make_trial, overrides):
     trial = make_trial(*overrides.split(), ks=[30])
-    shared, data, split, config = trial._outcome(), trial.data, trial.split, trial.config
-    alone = train.predict(train.train(data, split, config), data, split.test)
-    for left, right in [
-        (shared.test, alone),
-        (shared.validation, train.validate(data, split, config)),
-    ]:
+    assert trial.shortcut
+    shared = trial.trained
+    alone = run_stages(trial.path, trial.sha256, trial.config, trial.project).trained
+    assert shared.fit == alone.fit
+    for left, right in [(shared.test, alone.test), (shared.validation, alone.validation)]:
         assert np.array_equal(left.codes, right.codes)
         assert np.array_equal(left.shares, right.shares)
 

@@ -13,7 +13,7 @@ from knnlab.config.usage import Usage
 from knnlab.errors import UserError, suggest
 from knnlab.model.card import load_card
 from knnlab.progress import remark
-from knnlab.runner.outputs import OUTPUTS, Outputs
+from knnlab.runner.outputs import Outputs
 from knnlab.tracking.location import SIMULATED
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def find_model(name: str, usage: Usage, project: Project | None, scratch: Path) 
 
 
 def _refuse_damaged_output(folder: Path) -> None:
-    if (owner := Project.around(folder)) and folder.name in OUTPUTS["train"]:
+    if (owner := Project.around(folder)) and folder.name == "model":
         outputs = Outputs(owner, folder.parent.name)
         if outputs.path(folder.name) == folder and outputs.is_damaged(folder.name):
             raise UserError(f"The model in {folder} is damaged. Run `dvc repro`.")

@@ -22,9 +22,16 @@ _LIBRARIES = {
     "train": ("numba", "scikit-learn", "scipy"),
 }
 # Runners import every stage, so their imports are not followed; _HELPERS lists the rest of them.
-_RUNNERS = ("runner/pipeline.py", "runner/trial.py", "report/describe.py")
+_RUNNERS = (
+    "runner/pipeline.py",
+    "runner/trial.py",
+    "runner/steps.py",
+    "runner/artifacts.py",
+    "report/describe.py",
+)
 _HELPERS = {
-    "train": ("runner/searches.py", "model/examples.py"),
+    "featurize": ("report/plots.py",),
+    "train": ("runner/searches.py", "model/examples.py", "model/files.py"),
 }
 
 

@@ -38,3 +38,15 @@ def refuse_sorted_labels(codes: np.ndarray) -> None:
             f"The file is sorted by label (it changes only {changes:,} times in {len(codes):,} "
             "rows), so its first rows are no fair test. Use split=stratified."
         )
+
+
+def renames_label(
+    frame: pd.DataFrame, name: str, target: str, rows: np.ndarray | None = None
+) -> bool:
+    try:
+        refuse_renamed_label(
+            frame[[name]], frame[target], np.arange(len(frame)) if rows is None else rows
+        )
+    except UserError:
+        return True
+    return False

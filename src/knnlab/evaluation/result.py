@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from knnlab.config.schema import Objective, Section
-from knnlab.features.dataset import Source
+from knnlab.evaluation.predictions import Trained
+from knnlab.features.dataset import Dataset, Source
 
 METRICS_FILE = "metrics.json"
 FACTS_FILE = "result.json"
@@ -19,7 +20,7 @@ RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, FACTS_FILE, M
 class ResultInfo(Section):
     """What there is to know of a result besides its scores."""
 
-    fingerprint: str
+    fingerprint: str = ""  # set when the result is written
     source: Source
     rows_hash: str  # the file, its label column and the rows kept of it
     split_hash: str
@@ -27,6 +28,16 @@ class ResultInfo(Section):
     positive_class: str | None
     learned_weights: dict[str, float] | None
     confusion: dict[str, Any]  # a ConfusionTable's fields
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A result in memory."""
+
+    metrics: dict[str, float]
+    info: ResultInfo
+    data: Dataset
+    trained: Trained
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,6 @@ class Split:
     fold: np.ndarray  # of each training row
     validates: np.ndarray  # whether a training row is a validation query
     forward: bool  # whether a fold is fitted on earlier folds only
-    key: str
 
     def folds(self, groups: np.ndarray | None) -> Iterator[Fold]:
         for number in np.unique(self.fold[self.validates]):
@@ -49,7 +48,7 @@ class Split:
         return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
-def make_split(data: Dataset, config: SplitConfig, key: str) -> Split:
+def make_split(data: Dataset, config: SplitConfig) -> Split:
     in_test = _test_rows(data, config)
     test = np.flatnonzero(in_test)
     train = _apart_from(np.flatnonzero(~in_test), test, data.groups)
@@ -66,7 +65,7 @@ def make_split(data: Dataset, config: SplitConfig, key: str) -> Split:
         candidates = random.choice(candidates, MAX_VALIDATION_ROWS, replace=False)
     validates = np.zeros(len(train), bool)
     validates[candidates] = True
-    return Split(train, test, fold.astype(np.int16), validates, forward, key)
+    return Split(train, test, fold.astype(np.int16), validates, forward)
 
 
 def _test_rows(data: Dataset, config: SplitConfig) -> np.ndarray:

@@ -37,7 +37,6 @@ class Table:
 
     frame: pd.DataFrame
     source: Source
-    key: str
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,6 @@ class Dataset:
     labels: pd.Series  # categorical, with sorted categories
     groups: np.ndarray | None  # rows that belong together share the position of the first of them
     source: Source
-    key: str
 
     @property
     def codes(self) -> np.ndarray:
@@ -63,3 +61,6 @@ class Dataset:
     @property
     def classes(self) -> pd.Index:
         return self.labels.cat.categories
+
+    def groups_at(self, positions: np.ndarray) -> np.ndarray | None:
+        return None if self.groups is None else self.groups[positions]

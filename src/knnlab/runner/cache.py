@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
@@ -21,35 +21,29 @@ _recent: dict[str, tuple[str, Any]] = {}
 
 
 @dataclass(frozen=True)
-class Codec(Generic[T]):
-    """Writes a value into a folder, and reads it from one."""
-
-    write: Callable[[T, Path], object]
-    read: Callable[[Path], T]
-
-    @staticmethod
-    def of_file(write: Callable[[T, Path], object], read: Callable[[Path], T]) -> "Codec[T]":
-        name = "value.parquet"
-        return Codec(lambda value, to: write(value, to / name), lambda at: read(at / name))
-
-
-@dataclass(frozen=True)
 class Cache:
     """One zip file per entry: it appears whole or not at all, and carries its own checksums."""
 
     folder: Path
     max_bytes: float
 
-    def reuse(self, slot: str, key: str, codec: Codec[T], compute: Callable[[], T]) -> T:
+    def reuse(
+        self,
+        slot: str,
+        key: str,
+        compute: Callable[[], T],
+        write: Callable[[T, Path], object],
+        read: Callable[[Path], T],
+    ) -> T:
         """Return the value under `key`, computing it only if no process has."""
         if slot in _recent and _recent[slot][0] == key:
             return _recent[slot][1]
         _recent.pop(slot, None)
         with self._lock(slot, key):
-            value = self.load(key, codec.read)
+            value = self.load(key, read)
             if value is None:
                 value = compute()
-                self.save(key, lambda folder: codec.write(value, folder))
+                self.save(key, lambda folder: write(value, folder))
         _recent[slot] = (key, value)
         return value
 

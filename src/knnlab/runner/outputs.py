@@ -12,16 +12,16 @@ from pydantic import BaseModel
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.runner.dvc_cache import corrupt_sources
+from knnlab.runner.steps import STEPS
 
-# As in dvc.yaml. _PUBLISHED lie in results/NAME, and the rest in data/stages/NAME.
-OUTPUTS = {
-    "prepare": ("prepared.parquet",),
-    "featurize": ("features.parquet", "plots/data"),
-    "split": ("split.parquet",),
-    "train": ("trained", "model"),
-    "evaluate": ("result", "metrics.json", "plots/model"),
+# As in dvc.yaml: each step's value, and what only the DVC runner writes beside it.
+_EXTRAS = {
+    "featurize": ("plots/data",),
+    "train": ("model",),
+    "evaluate": ("metrics.json", "plots/model"),
 }
-_PUBLISHED = ("metrics.json", "plots/data", "plots/model")
+OUTPUTS = {name: (step.file, *_EXTRAS.get(name, ())) for name, step in STEPS.items()}
+_PUBLISHED = ("metrics.json", "plots/data", "plots/model")  # these lie in results/NAME
 _STAGE_OF = {name: stage for stage, names in OUTPUTS.items() for name in names}
 _BLOCK_BYTES = 2**20
 
@@ -74,9 +74,7 @@ class Outputs:
 
     def check(self, *names: str) -> None:
         """Raise unless the outputs are whole. Damage that DVC would restore again is deleted."""
-        with ThreadPoolExecutor() as pool:
-            found = dict(zip(names, pool.map(self.is_intact, names), strict=True))
-        for name in (name for name in names if not found[name]):
+        for name in (name for name in names if not self.is_intact(name)):
             stage, shown = _STAGE_OF[name], self.path(name).relative_to(self.project.root)
             entries = corrupt_sources(self.project, list(_files_in(self.of(stage))))
             if not entries:

@@ -1,6 +1,6 @@
-"""The jobs behind dvc.yaml: each reads its inputs from disk, calls a stage and writes its outputs.
+"""The DVC runner: each process runs one step, between files in data/stages/.
 
-Imports are local, because each job is a process of its own and should load only what it uses.
+Imports are local, so that each process loads only what it uses.
 """
 
 import io
@@ -8,31 +8,24 @@ import shutil
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock
 from ruamel.yaml import YAML
 
-from knnlab.config.identity import StageInputs, data_file, data_hash, next_key, stage_inputs
+from knnlab.config.identity import StageInputs, data_file, next_key, stage_inputs, stage_keys
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
-from knnlab.runner.dvc_cache import check_tracked_data, drop_corrupt_entries, folder_listings, md5
+from knnlab.runner.dvc_cache import drop_corrupt_entries, folder_listings, md5
 from knnlab.runner.outputs import Outputs
+from knnlab.runner.steps import STEPS, Runner, Step
 
 if TYPE_CHECKING:
     from knnlab.evaluation.result import Result
-
-READS = {
-    "prepare": (),
-    "featurize": ("prepared.parquet",),
-    "split": ("features.parquet",),
-    "train": ("prepared.parquet", "features.parquet", "split.parquet"),
-    "evaluate": ("features.parquet", "split.parquet", "trained"),
-}
+    from knnlab.features.dataset import Dataset
 
 
 def configure(project: Project, experiment: str) -> None:
@@ -57,13 +50,13 @@ def _out_of_date(experiment: str) -> UserError:
     return UserError(f"Experiment {experiment} is out of date or damaged. Run `dvc repro`.")
 
 
-@dataclass(frozen=True)
-class Pipeline:
+class Pipeline(Runner):
     """One experiment's outputs in the workspace."""
 
-    project: Project
-    config: Config
-    inputs: StageInputs
+    def __init__(self, project: Project, config: Config, inputs: StageInputs) -> None:
+        super().__init__(project, config)
+        self.inputs, self.outputs = inputs, Outputs(project, config.experiment)
+        self.folder = project.stage_outputs(config.experiment)
 
     @classmethod
     def open(cls, project: Project, experiment: str) -> Self:
@@ -76,27 +69,30 @@ class Pipeline:
         content = YAML(typ="safe").load(text)
         return cls(project, validate(content.pop("config")), content)
 
-    @property
-    def folder(self) -> Path:
-        return self.project.stage_outputs(self.config.experiment)
-
-    @property
-    def outputs(self) -> Outputs:
-        return Outputs(self.project, self.config.experiment)
+    def value_of(self, step: Step) -> Any:
+        self.outputs.check(step.file)
+        return step.load(self.folder)
 
     def run(self, stage: str) -> None:
-        self.project.make_importable()
         # A stage outlives a DVC that is killed alone, and may still be writing.
         with FileLock(self.project.scratch / f"stage-{self.config.experiment}.lock"):
-            started = time.perf_counter()
-            self.outputs.check(*READS[stage])
+            started, step = time.perf_counter(), STEPS[stage]
             self.outputs.clear(stage)
-            getattr(self, f"_{stage}")()
+            value, key = self.compute(step), self._key(stage)
+            with ThreadPoolExecutor(1) as pool:  # saving keeps only one core busy
+                saving = pool.submit(step.save, value, self.folder, key)
+                if stage == "featurize":
+                    self._plot_data(value)
+                del value  # so that the refitted model has the memory
+                saving.result()
+            if stage == "train":
+                self.write_model(self.outputs.path("model"), key)
+            if stage == "evaluate":
+                self._publish()
             self.outputs.write_checksums(stage, round(time.perf_counter() - started, 3))
 
     def result(self) -> "Result":
         """The result, if it is whole and was computed from the configured settings and code."""
-        from knnlab.config.identity import stage_keys
         from knnlab.evaluation.result import Result
 
         if self.outputs.is_intact("result"):
@@ -106,81 +102,29 @@ class Pipeline:
                 return result
         raise _out_of_date(self.config.experiment)
 
-    def _prepare(self) -> None:
-        from knnlab.stages.prepare import prepare, write_prepared
+    def _key(self, stage: str) -> str:
+        """Follows the key in the previous step's file, which may be older than the config."""
+        from knnlab.runner.artifacts import read_key
 
-        path, sha256 = data_file(self.project, self.config), data_hash(self.project, self.config)
-        check_tracked_data(self.project, path)
-        table = prepare(path, self.config.data, sha256, next_key(sha256, self.inputs["prepare"]))
-        write_prepared(table, self.folder / "prepared.parquet")
+        previous = dict(pairwise(reversed(STEPS))).get(stage)
+        start = read_key(self.outputs.path(STEPS[previous].file)) if previous else self.sha256
+        return next_key(start, self.inputs[stage])
 
-    def _featurize(self) -> None:
+    def _plot_data(self, data: "Dataset") -> None:
         from knnlab.report.describe import data_name
-        from knnlab.stages.featurize import featurize, plot_data, write_dataset
-        from knnlab.stages.prepare import read_prepared
+        from knnlab.report.plots import plot_data
 
-        table = read_prepared(self.folder / "prepared.parquet")
-        key = next_key(table.key, self.inputs["featurize"])
-        data = featurize(table, self.config, self.project, key)
         title = data_name(self.project, self.config, data.source.rows)
-        with ThreadPoolExecutor(1) as pool:  # writing keeps only one core busy
-            writing = pool.submit(write_dataset, data, self.folder / "features.parquet")
-            plot_data(table, data, self.config, title, self.outputs.path("plots/data"))
-            writing.result()
+        plot_data(self.table, data, self.config, title, self.outputs.path("plots/data"))
 
-    def _split(self) -> None:
-        from knnlab.stages.featurize import read_dataset
-        from knnlab.stages.split import split, write_split
-
-        data = read_dataset(self.folder / "features.parquet")
-        made = split(data, self.config.split, next_key(data.key, self.inputs["split"]))
-        write_split(made, self.folder / "split.parquet")
-
-    def _train(self) -> None:
-        from knnlab.model.examples import save_examples
-        from knnlab.model.files import save_model
-        from knnlab.stages import train
-        from knnlab.stages.featurize import read_dataset
-        from knnlab.stages.prepare import read_prepared
-        from knnlab.stages.split import read_split
-
-        data = read_dataset(self.folder / "features.parquet")
-        split = read_split(self.folder / "split.parquet")
-        key = next_key(split.key, self.inputs["train"])
-        train.check_trainable(data, split, self.config)
-        trained, final = self.folder / "trained", self.folder / "model"
-        prepared = self.folder / "prepared.parquet"
-        # One model at a time is in memory. Saving the examples uses a core that would be idle.
-        with ThreadPoolExecutor(1) as pool:
-            saving = pool.submit(
-                lambda: save_examples(read_prepared(prepared), data.features, final)
-            )
-            train.write_validation(train.validate(data, split, self.config), trained)
-            saving.result()
-        train.write_trained(data, split, self.config, key, trained)
-        del split
-        save_model(train.refit(data, self.config, key), final)
-
-    def _evaluate(self) -> None:
-        from knnlab.evaluation.result import METRICS_FILE
+    def _publish(self) -> None:
+        """Put the metrics and plots in results/, and print the scores."""
+        from knnlab.evaluation.result import METRICS_FILE, Result
         from knnlab.report.describe import data_name, run_name, score_report
-        from knnlab.stages.evaluate import Outcome, evaluate, plot_result
-        from knnlab.stages.featurize import read_dataset
-        from knnlab.stages.split import read_split
-        from knnlab.stages.train import predict, read_trained, read_validation
+        from knnlab.report.plots import plot_result
 
-        config, trained = self.config, self.folder / "trained"
-        data = read_dataset(self.folder / "features.parquet")
-        split = read_split(self.folder / "split.parquet")
-        model = read_trained(data, config, trained)
-        test = predict(model, data, split.test)
-        outcome = Outcome(
-            read_validation(trained), test, model.card.rows, model.card.learned_weights
-        )
-        key = next_key(model.card.key, self.inputs["evaluate"])
-        del model
-        result = evaluate(data, split, outcome, config.objective, key, self.folder / "result")
-        title = f"{run_name(config)} on {data_name(self.project, config, data.source.rows)}"
-        plot_result(result.facts, title, self.outputs.path("plots/model"))
+        config, result = self.config, Result.read(self.outputs.path("result"))
+        rows = data_name(self.project, config, result.facts.source.rows)
+        plot_result(result.facts, f"{run_name(config)} on {rows}", self.outputs.path("plots/model"))
         shutil.copyfile(result.folder / METRICS_FILE, self.outputs.path(METRICS_FILE))
         print(score_report(self.project, config, result))

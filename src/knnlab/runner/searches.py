@@ -7,15 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from knnlab.config.schema import Config, KnnModel, LearnedScaler
+from knnlab.config.schema import Config
 from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.predictions import FitInfo, HeldOut, Predictions
 from knnlab.evaluation.splits import Fold
 from knnlab.features.dataset import Dataset
 from knnlab.model.backends import KnnBackend
+from knnlab.model.backends.base import Vote
 from knnlab.model.fitting import fit_model
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
-from knnlab.stages.train import Predictions, model_classes
+from knnlab.stages.train import fit_info
 
 VOTE_SETTINGS = ("k", "weights", "power", "class_weight")
 _CHUNK_CELLS = 4_000_000
@@ -29,8 +31,7 @@ class Search:
     codes: np.ndarray  # of the neighbours' classes, as positions in `classes`
     classes: np.ndarray
     balanced: np.ndarray
-    rows_kept: int
-    learned_weights: dict[str, float] | None
+    fit: FitInfo
 
     @classmethod
     def run(
@@ -43,7 +44,7 @@ class Search:
         matrix = model.encode(data.features, fold.queries).matrix
         if leave_out:
             groups = np.arange(len(data.labels)) if data.groups is None else data.groups
-            distances, neighbors = _outside_own_unit(
+            distances, neighbors = _outside_own_group(
                 knn, matrix, groups[model.fitted_rows], groups[fold.queries], width
             )
         else:
@@ -52,37 +53,36 @@ class Search:
             fold.queries,
             distances,
             knn.codes_[neighbors],
-            model_classes(model, data),
+            data.classes.get_indexer(model.card.classes),
             balanced_class_weights(knn.codes_, len(knn.classes_)),
-            kept,
-            model.card.learned_weights,
+            fit_info(model),
         )
 
-    def vote(self, model: KnnModel) -> Predictions:
+    def vote(self, vote: Vote) -> HeldOut:
         ranking = rank_votes(
             self.distances,
             self.codes,
-            k=min(model.k, self.distances.shape[1]),
-            weights=model.weights,
-            power=model.power,
-            class_weights=self.balanced if model.class_weight else None,
+            k=min(vote.k, self.distances.shape[1]),
+            weights=vote.weights,
+            power=vote.power,
+            class_weights=self.balanced if vote.balanced else None,
             n_classes=len(self.classes),
             top=TOP,
         )
-        return Predictions.of(self.queries, ranking, self.classes)
+        return HeldOut(Predictions.of(self.queries, ranking, self.classes), self.fit)
 
     def write(self, folder: Path) -> None:
         np.savez(folder / "arrays.npz", **{name: getattr(self, name) for name in _ARRAYS})
-        (folder / "fit.json").write_text(json.dumps([self.rows_kept, self.learned_weights]))
+        (folder / "fit.json").write_text(json.dumps(self.fit))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        kept, weights = json.loads((folder / "fit.json").read_bytes())
+        fit = FitInfo(*json.loads((folder / "fit.json").read_bytes()))
         with np.load(folder / "arrays.npz") as arrays:
-            return cls(**arrays, rows_kept=kept, learned_weights=weights)
+            return cls(**arrays, fit=fit)
 
 
-def _outside_own_unit(
+def _outside_own_group(
     knn: KNNClassifier, matrix: np.ndarray, fitted: np.ndarray, queried: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     largest = int(np.bincount(fitted).max())
@@ -100,8 +100,7 @@ def _outside_own_unit(
 
 def shares_searches(config: Config) -> bool:
     """Whether the neighbours are the same for every k and weighting."""
-    plain = isinstance(config.model, KnnModel) and config.model.reduce == "none"
-    return plain and not isinstance(config.scaler, LearnedScaler)
+    return config.model.shares_searches and not config.scaler.weight_search
 
 
 def search_inputs(config: Config, train_inputs: dict[str, Any]) -> dict[str, Any]:

@@ -1,48 +1,40 @@
-"""All five stages in one process, reusing whatever an earlier trial computed."""
+"""The in-process runner: all five steps for one config, reusing cached outputs."""
 
 import json
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from knnlab.config.identity import data_file, data_hash, digest, stage_inputs, stage_keys
+from knnlab.config.identity import digest, stage_inputs, stage_keys
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, KnnModel
+from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
-from knnlab.evaluation.splits import Fold, Split
-from knnlab.features.dataset import Dataset, Table
-from knnlab.model.examples import save_examples
-from knnlab.model.files import save_model
-from knnlab.runner.cache import Cache, Codec
-from knnlab.runner.dvc_cache import check_tracked_data
+from knnlab.evaluation.splits import Fold
+from knnlab.runner.artifacts import write_evaluation
+from knnlab.runner.cache import Cache
 from knnlab.runner.searches import Search, search_inputs, shares_searches
-from knnlab.stages import train
-from knnlab.stages.evaluate import Outcome, evaluate
-from knnlab.stages.featurize import featurize, read_dataset, write_dataset
-from knnlab.stages.prepare import prepare, read_prepared, write_prepared
-from knnlab.stages.split import read_split, split, write_split
+from knnlab.runner.steps import STEPS, Runner, Step
+from knnlab.stages.train import Shortcut
 
-T = TypeVar("T")
 MAX_SEARCH_CELLS = 50_000_000  # queries x neighbours kept for reuse: 600 MB
+_SHARED_STEPS = ("prepare", "featurize", "split")  # whose values serve many trials
 _SECONDS_FILE = "seconds.json"
 
 
-class Trial:
-    """One config's way to its result. Each step runs only if a later one needs it."""
+class Trial(Runner):
+    """A step runs only when a later one needs its value and the cache lacks it."""
 
     def __init__(self, project: Project, config: Config, sweep_ks: Collection[int] = ()) -> None:
-        project.make_importable()
-        self.project, self.config = project, config
+        super().__init__(project, config)
         self._sweep_ks = sweep_ks
         self._inputs = stage_inputs(project, config)
-        self._sha256 = data_hash(project, config)
-        self.keys = stage_keys(self._inputs, self._sha256)
+        self.keys = stage_keys(self._inputs, self.sha256)
         self._cache = Cache(project.scratch / "cache", config.cache.max_gb * 1e9)
         self.seconds: dict[str, float] = defaultdict(float)
 
@@ -55,26 +47,24 @@ class Trial:
         """Equal for trials that vote on the same neighbours."""
         return digest([self.keys["split"], search_inputs(self.config, self._inputs["train"])])
 
-    @cached_property
-    def table(self) -> Table:
-        def read() -> Table:
-            path = data_file(self.project, self.config)
-            check_tracked_data(self.project, path)
-            return prepare(path, self.config.data, self._sha256, self.keys["prepare"])
+    def value_of(self, step: Step) -> Any:
+        key = self.keys[step.name]
+        with self._timed(step.name):
+            if step.name not in _SHARED_STEPS:
+                return self.compute(step)
+            compute, save = partial(self.compute, step), partial(step.save, key=key)
+            return self._cache.reuse(step.name, key, compute, save, step.load)
 
-        return self._reuse("prepare", Codec.of_file(write_prepared, read_prepared), read)
-
-    @cached_property
-    def data(self) -> Dataset:
-        key, codec = self.keys["featurize"], Codec.of_file(write_dataset, read_dataset)
-        return self._reuse(
-            "featurize", codec, lambda: featurize(self.table, self.config, self.project, key)
-        )
-
-    @cached_property
-    def split(self) -> Split:
-        data, key, codec = self.data, self.keys["split"], Codec.of_file(write_split, read_split)
-        return self._reuse("split", codec, lambda: split(data, self.config.split, key))
+    @property
+    def shortcut(self) -> Shortcut | None:
+        """Vote on searches for the sweep's largest k that is small enough to keep, if any."""
+        if not (shares_searches(self.config) and (vote := self.config.model.vote)):
+            return None
+        split = self.split
+        queries = len(split.test) + int(split.validates.sum())
+        most = min(MAX_SEARCH_CELLS // queries, len(split.train))
+        ks = [k for k in (vote.k, *self._sweep_ks) if vote.k <= k <= most]
+        return (lambda name, fold: self.search(name, fold, max(ks)).vote(vote)) if ks else None
 
     def search(self, name: str, fold: Fold, k: int) -> Search:
         """The neighbours of a fold's queries, enough of them for any vote among k."""
@@ -82,22 +72,20 @@ class Trial:
         return self._cache.reuse(
             f"search-{name}",
             digest([self.search_key, name, width]),
-            Codec(Search.write, Search.read),
             lambda: Search.run(data, fold, self.config, width),
+            Search.write,
+            Search.read,
         )
 
     def result(self, folder: Path) -> Result:
         """Write the result into `folder`."""
         if result := self.kept_result(folder):
             return result
-        data, made = self.data, self.split
-        train.check_trainable(data, made, self.config)
-        outcome = self._outcome()
         with self._timed("evaluate"):
-            result = evaluate(data, made, outcome, self.config.objective, self.fingerprint, folder)
+            write_evaluation(self.compute(STEPS["evaluate"]), folder, self.fingerprint)
         (folder / _SECONDS_FILE).write_text(json.dumps(self.seconds))
         self._cache.save(self.fingerprint, lambda kept: _copy_result(folder, kept))
-        return result
+        return Result.read(folder)
 
     def kept_result(self, folder: Path) -> Result | None:
         """Copy the result into `folder`, if the cache has it."""
@@ -108,42 +96,7 @@ class Trial:
 
     def save_final_model(self, folder: Path) -> None:
         """Write the model refitted on all labelled rows, as the pipeline's train stage does."""
-        self.split  # noqa: B018 (making it refuses a leaking feature)
-        model = train.refit(self.data, self.config, self.keys["train"])
-        save_examples(self.table, self.data.features, folder)
-        save_model(model, folder)
-
-    def _outcome(self) -> Outcome:
-        data, made, model = self.data, self.split, self.config.model
-        if isinstance(model, KnnModel) and (k := self._shared_k(model)):
-            with self._timed("train"):
-                validation = train.validate(
-                    data,
-                    made,
-                    self.config,
-                    lambda n, fold: self.search(str(n), fold, k).vote(model),
-                )
-            with self._timed("evaluate"):
-                search = self.search("test", Fold(made.train, made.test), k)
-                return Outcome(validation, search.vote(model), search.rows_kept, None)
-        with self._timed("train"):
-            validation = train.validate(data, made, self.config)
-            fitted = train.train(data, made, self.config)
-        with self._timed("evaluate"):
-            test = train.predict(fitted, data, made.test)
-        return Outcome(validation, test, fitted.card.rows, fitted.card.learned_weights)
-
-    def _shared_k(self, model: KnnModel) -> int | None:
-        """The sweep's largest k whose search is small enough to keep, if it covers this trial."""
-        if not shares_searches(self.config):
-            return None
-        queries = len(self.split.test) + int(self.split.validates.sum())
-        most = min(MAX_SEARCH_CELLS // queries, len(self.split.train))
-        return max((k for k in (model.k, *self._sweep_ks) if model.k <= k <= most), default=None)
-
-    def _reuse(self, stage: str, codec: Codec[T], compute: Callable[[], T]) -> T:
-        with self._timed(stage):
-            return self._cache.reuse(stage, self.keys[stage], codec, compute)
+        self.write_model(folder, self.keys["train"])
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -1,1 +1,29 @@
-"""The pipeline's steps as plain functions, and the runners that do their I/O."""
+"""The pipeline: five plain functions, a module each.
+
+`knnlab.runner` makes the same five calls, with files or a cache between them.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+
+if TYPE_CHECKING:
+    from knnlab.evaluation.result import Evaluation
+
+
+def run_stages(path: Path, sha256: str, config: Config, project: Project) -> "Evaluation":
+    """Score a config on the data file at `path`, in memory and without a cache."""
+    # Imported here, so that a process that runs one stage loads only that one.
+    from knnlab.stages.evaluate import evaluate
+    from knnlab.stages.featurize import featurize
+    from knnlab.stages.prepare import prepare
+    from knnlab.stages.split import split
+    from knnlab.stages.train import train
+
+    table = prepare(path, config.data, sha256)  # the labelled rows
+    data = featurize(table, config.features, project)  # X and y; nothing is fitted yet
+    rows = split(data, config.split)  # training rows, their folds, and test rows
+    trained = train(data, rows, config)  # fit, and predict the rows that were held out
+    return evaluate(data, rows, trained, config)  # compare with their labels

@@ -6,10 +6,7 @@ import pytest
 
 from knnlab.commands.new.plan import make_plan
 from knnlab.config.project import Project
-from knnlab.stages import train
-from knnlab.stages.featurize import featurize
-from knnlab.stages.prepare import prepare
-from knnlab.stages.split import split
+from knnlab.stages import run_stages
 
 RECORDS, REPEATS = 800, 3
 OPTIONS = [
@@ -48,11 +45,8 @@ def accuracies(tmp_path_factory, project_of):
     def score(repeat, options):
         file, root, compose = projects[repeat]
         config = compose("features.custom=[]", *options.split())
-        data = featurize(prepare(file, config.data, "", ""), config, Project(root), "")
-        rows = split(data, config.split, "")
-        tested = train.predict(train.train(data, rows, config), data, rows.test)
-        guesses = (train.validate(data, rows, config), tested)
-        return [np.mean(made.codes[:, 0] == data.codes[made.positions]) for made in guesses]
+        metrics = run_stages(file, "", config, Project(root)).metrics
+        return [metrics["val_accuracy"], metrics["accuracy"]]
 
     return score
 

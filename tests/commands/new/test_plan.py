@@ -131,4 +131,4 @@ def test_subjects_who_come_back_in_later_rows_are_grouped(plan, table, tmp_path,
     table[name] = [f"P{row:03}" for row in ROWS]
     _, config = plan(table)
     pd.concat([table, table.assign(x=table["x"] + 0.1)]).to_csv(tmp_path / "t.csv", index=False)
-    assert prepare(tmp_path / "t.csv", config.data, "", "").source.layout.group == name
+    assert prepare(tmp_path / "t.csv", config.data, "").source.layout.group == name

@@ -26,9 +26,8 @@ from knnlab.evaluation.result import FACTS_FILE, PER_CLASS_FILE, ResultInfo
 from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.html import BoardPart, DataPart, Picture, render
+from knnlab.report.plots import plot_data, plot_result
 from knnlab.runner.trial import Trial
-from knnlab.stages.evaluate import plot_result
-from knnlab.stages.featurize import plot_data
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import read_artifact
 from knnlab.tracking.store import Store

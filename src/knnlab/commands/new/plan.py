@@ -17,12 +17,13 @@ from knnlab.config.schema import Config
 from knnlab.data.infer.kinds import UNIQUE_ID, names_an_owner
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
 from knnlab.errors import UserError
-from knnlab.evaluation.leaks import refuse_renamed_label
+from knnlab.evaluation.leaks import refuse_renamed_label, renames_label
 from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.scaling import fit_encoder
 from knnlab.stages.featurize import featurize
-from knnlab.stages.prepare import prepare, renames_label
+from knnlab.stages.folds import for_each_fold
+from knnlab.stages.prepare import prepare
 from knnlab.stages.train import check_trainable
 
 _FEATURES = {
@@ -78,7 +79,7 @@ class _Planner:
 
     def _read(self, section: ExperimentSection) -> tuple[ExperimentSection, Table]:
         """Read the whole file, and give up a guessed time or group that cannot split it."""
-        table = prepare(self.file, self._compose(section).data, "", "")
+        table = prepare(self.file, self._compose(section).data, "")
         unusable = {k: c for k, c in _unusable(table) if k not in self.request.settings}
         if unusable:
             return self._read(_with(section, unusable))
@@ -91,8 +92,8 @@ class _Planner:
     ) -> tuple[ExperimentSection, Dataset, Split]:
         """Split the rows, leaving out the columns that give the label away."""
         config = self._compose(section)
-        data = featurize(table, config, self.project, "")
-        split = make_split(data, config.split, "")
+        data = featurize(table, config.features, self.project)
+        split = make_split(data, config.split)
         leaks = [
             name
             for name in table.source.layout.columns
@@ -123,8 +124,8 @@ class _Planner:
     def _try_training(self, config: Config, data: Dataset, split: Split) -> None:
         features = data.features.frame
         refuse_renamed_label(features, data.labels, split.train)
-        check_trainable(data, split, config)
-        list(split.folds(data.groups))
+        check_trainable(data, split.train, config)
+        for_each_fold(data, split, lambda _name, _fold: None)  # refuses a fold with nothing to fit
         encoder = fit_encoder(features, split.train, config.features, config.scaler)
         encoder.transform(features, np.arange(len(features)))
 

@@ -14,9 +14,12 @@ from knnlab.config.schema import Config, Objective
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import OBJECTIVES, LabelledPredictions
+from knnlab.evaluation.metrics import OBJECTIVES
+from knnlab.evaluation.predictions import Predictions
 from knnlab.runner.trial import Trial
-from knnlab.stages import train
+from knnlab.stages import run_stages
+from knnlab.stages.folds import for_each_fold
+from knnlab.stages.train import fit_and_predict
 from knnlab.tracking.models import fetch
 from knnlab.tracking.store import Run, Store
 
@@ -61,7 +64,9 @@ class Candidate:
 
     def check_repeats(self, scratch: Path) -> None:
         """Refuse a run whose logged scores today's code does not give."""
-        metrics, logged = self.trial.result(scratch).metrics, self.run.data.metrics
+        trial, logged = self.trial, self.run.data.metrics
+        kept = trial.kept_result(scratch)
+        metrics = (kept or run_stages(trial.path, trial.sha256, self.config, self.project)).metrics
         for name in (f"{prefix}{goal}" for prefix in ("val_", "") for goal in OBJECTIVES):
             if not isclose(metrics[name], logged[name], abs_tol=1e-9):
                 raise UserError(
@@ -86,10 +91,9 @@ class Candidate:
             raise UserError(f"The config of {self} reads other rows from that file.")
         # The host's folds were dealt by its own groups; other groups would cut across them.
         data = replace(data, groups=host.trial.data.groups)
-        predictions = train.validate(data, split, config)
-        return LabelledPredictions(data.codes[predictions.positions], predictions.codes).score(
-            objective
-        )
+        folds = for_each_fold(data, split, lambda _, fold: fit_and_predict(data, fold, config))
+        predictions = Predictions.joined([fold.predictions for fold in folds])
+        return predictions.labelled(data).score(objective)
 
     def _moved_to(self, host: Config) -> Config:
         names = (*_ROW_SETTINGS, *(["min_class_rows"] if host.data.drop_rare_before_split else []))

@@ -23,6 +23,7 @@ from knnlab.neighbors.votes import WEIGHTS
 from knnlab.progress import progress
 from knnlab.runner.searches import VOTE_SETTINGS, Search, shares_searches
 from knnlab.runner.trial import MAX_SEARCH_CELLS, Trial
+from knnlab.stages.folds import for_each_fold
 
 _TUNABLE_GROUPS = ("model", "scaler", "features")
 _VOTE_KEYS = tuple(f"model.{name}" for name in VOTE_SETTINGS)
@@ -135,8 +136,8 @@ def _scores(
 ) -> Iterator[tuple[float, float]]:
     """Each config's validation score and its standard error."""
     data, split = trial.data, trial.split
-    models = [config.model for config in configs if isinstance(config.model, KnnModel)]
-    widest = max(model.k for model in models)
+    votes = [vote for config in configs if (vote := config.model.vote)]
+    widest = max(vote.k for vote in votes)
     most = min(len(split.train), MAX_SEARCH_CELLS // int(split.validates.sum()))
     check_k(trial.config.with_model(k=widest), len(split.train))
     if widest > most:
@@ -147,16 +148,13 @@ def _scores(
         fold = Fold(split.train, split.train[split.validates])
         searches = [Search.run(data, fold, trial.config, widest + 1, leave_out=True)]
     else:
-        folds = enumerate(split.folds(data.groups))
-        searches = [trial.search(str(number), fold, widest) for number, fold in folds]
+        searches = for_each_fold(data, split, lambda name, fold: trial.search(name, fold, widest))
     queries = np.concatenate([search.queries for search in searches])
-    true, groups = data.codes[queries], None if data.groups is None else data.groups[queries]
-    for model in models:
-        answers = LabelledPredictions(
-            true, np.concatenate([search.vote(model).codes for search in searches])
-        )
-        objective = trial.config.objective
-        yield answers.score(objective), standard_error(answers.contributions(objective), groups)
+    true, groups = data.codes[queries], data.groups_at(queries)
+    for vote in votes:
+        codes = np.concatenate([search.vote(vote).predictions.codes for search in searches])
+        labelled, objective = LabelledPredictions(true, codes), trial.config.objective
+        yield labelled.score(objective), standard_error(labelled.contributions(objective), groups)
 
 
 def _check_leave_one_out(config: Config) -> None:
@@ -166,7 +164,7 @@ def _check_leave_one_out(config: Config) -> None:
             "--leave-one-out; split.folds=3 gives more forward-in-time folds."
         )
     filtered = config.data.min_class_rows > 1 and not config.data.drop_rare_before_split
-    balanced = isinstance(config.model, KnnModel) and config.model.class_weight
+    balanced = config.model.vote and config.model.vote.balanced
     if filtered or balanced or not shares_searches(config):
         raise UserError(
             "With scaler=learned, model.class_weight, model.reduce or data.min_class_rows, a "

@@ -1,0 +1,30 @@
+"""The folders of plots for a dataset and for a result."""
+
+from pathlib import Path
+
+from knnlab.config.schema import Config
+from knnlab.errors import UserError, suggest
+from knnlab.evaluation.result import ResultInfo
+from knnlab.features.dataset import Dataset, Table
+from knnlab.report.confusion import draw_confusion
+from knnlab.report.confusion_table import ConfusionTable
+from knnlab.report.curves import plot_weights
+from knnlab.report.data_plots import plot_map, plot_pairs
+
+
+def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    plot_pairs(data.features.frame, data.labels, folder / "pairs.png", title=title)
+    if config.data.map:
+        numbers = list(table.frame.select_dtypes("number").columns)
+        for name in set(config.data.map) - set(numbers):
+            raise UserError(f"data.map: {name!r} is no number column. {suggest(name, numbers)}")
+        x, y = (table.frame[name] for name in config.data.map)
+        plot_map(x, y, data.labels, folder / "map.png", title=title)
+
+
+def plot_result(facts: ResultInfo, title: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    draw_confusion(ConfusionTable(**facts.confusion), folder / "confusion.png", title=title)
+    if facts.learned_weights:
+        plot_weights(facts.learned_weights, folder / "weights.png", title=title)

@@ -1,0 +1,125 @@
+"""How each stage's value is written and read. `key` says what it was computed from."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from knnlab.data.columnar import as_columns, as_frame, read_columns, read_metadata, write_columns
+from knnlab.evaluation import result as files
+from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.predictions import FitInfo, Predictions, Trained
+from knnlab.evaluation.result import Evaluation
+from knnlab.evaluation.splits import Split
+from knnlab.features.dataset import Dataset, Features, Source, Table
+
+_LABEL, _DAYS, _GROUP = "__label__", "__days__", "__unit__"
+_FIT_FILE = "fit.json"
+_SIDES = ("validation", "test")
+
+
+def read_key(path: Path) -> str:
+    stored = json.loads((path / _FIT_FILE).read_bytes()) if path.is_dir() else read_metadata(path)
+    return stored["key"]
+
+
+def write_table(table: Table, path: Path, key: str) -> None:
+    metadata = {"key": key, "source": table.source.model_dump(mode="json")}
+    write_columns(as_columns(table.frame), metadata, path)
+
+
+def read_table(path: Path) -> Table:
+    return Table(as_frame(read_columns(path)), Source(**read_metadata(path)["source"]))
+
+
+def write_data(data: Dataset, path: Path, key: str) -> None:
+    beside = {_LABEL: data.labels, _DAYS: data.features.days, _GROUP: data.groups}
+    columns = as_columns(data.features.frame) | {n: c for n, c in beside.items() if c is not None}
+    write_columns(columns, {"key": key, "source": data.source.model_dump(mode="json")}, path)
+
+
+def read_data(path: Path) -> Dataset:
+    source, columns = Source(**read_metadata(path)["source"]), read_columns(path)
+    labels, days, groups = (columns.pop(name, None) for name in (_LABEL, _DAYS, _GROUP))
+    frame = as_frame(columns)
+    series = pd.Series(labels, index=frame.index, name=source.layout.target, copy=False)
+    return Dataset(Features(frame, days), series, groups, source)
+
+
+def write_split(split: Split, path: Path, key: str) -> None:
+    """One line per row in use: the training rows, then the test rows."""
+    padding = (0, len(split.test))
+    columns = {
+        "position": np.concatenate([split.train, split.test]),
+        "test": np.pad(np.zeros(len(split.train), bool), padding, constant_values=True),
+        "fold": np.pad(split.fold, padding, constant_values=-1),
+        "validates": np.pad(split.validates, padding),
+    }
+    write_columns(columns, {"key": key, "forward": split.forward}, path)
+
+
+def read_split(path: Path) -> Split:
+    columns = read_columns(path)
+    size = np.count_nonzero(~columns["test"])
+    train, test = np.split(columns["position"], [size])
+    fold, validates = columns["fold"][:size], columns["validates"][:size]
+    return Split(train, test, fold, validates, read_metadata(path)["forward"])
+
+
+def write_trained(trained: Trained, folder: Path, key: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for side in _SIDES:
+        np.savez(folder / f"{side}.npz", **vars(getattr(trained, side)))
+    (folder / _FIT_FILE).write_text(json.dumps({"key": key, "fit": trained.fit}))
+
+
+def read_trained(folder: Path) -> Trained:
+    validation, test = (Predictions(**np.load(folder / f"{side}.npz")) for side in _SIDES)
+    return Trained(validation, test, FitInfo(*json.loads((folder / _FIT_FILE).read_bytes())["fit"]))
+
+
+def write_evaluation(evaluation: Evaluation, folder: Path, key: str) -> None:
+    data, trained = evaluation.data, evaluation.trained
+    folder.mkdir(parents=True, exist_ok=True)
+    _write_predictions(data, trained.test, folder / files.PREDICTIONS_FILE)
+    _write_validation(data, trained.validation, folder / files.VALIDATION_FILE)
+    trained.test.labelled(data).per_class(data.classes).to_json(
+        folder / files.PER_CLASS_FILE, orient="split", index=False, double_precision=15
+    )
+    info = evaluation.info.model_copy(update={"fingerprint": key})
+    (folder / files.FACTS_FILE).write_text(info.model_dump_json(), encoding="utf-8")
+    (folder / files.METRICS_FILE).write_text(json.dumps(evaluation.metrics, indent=2) + "\n")
+
+
+def _write_predictions(data: Dataset, predictions: Predictions, path: Path) -> None:
+    positions, test = predictions.positions, predictions.labelled(data)
+    names = pa.array(data.classes, pa.string())
+    codes = {"label": test.true} | {f"top_{r + 1}": test.top[:, r] for r in range(TOP)}
+    labels = {
+        name: pa.DictionaryArray.from_arrays(column, names, mask=column < 0)
+        for name, column in codes.items()
+    }
+    table = pa.table({"row": data.labels.index.to_numpy()[positions]} | labels)
+    # Without Arrow's schema, the dictionaries read back as plain text.
+    pq.write_table(
+        table,
+        path,
+        use_dictionary=list(labels),
+        dictionary_pagesize_limit=2**26,
+        write_statistics=["row"],
+        store_schema=False,
+    )
+
+
+def _write_validation(data: Dataset, predictions: Predictions, path: Path) -> None:
+    """What a paired comparison of two runs needs."""
+    groups, narrow = data.groups_at(predictions.positions), np.min_scalar_type(-len(data.classes))
+    np.savez(
+        path,
+        true=data.codes[predictions.positions].astype(narrow),
+        top=predictions.codes.astype(narrow),
+        units=(predictions.positions if groups is None else groups).astype(np.int32),
+    )

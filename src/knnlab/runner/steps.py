@@ -1,0 +1,102 @@
+"""The table of steps, and the base of the two runners that walk it.
+
+Functions go by name, because each DVC stage is a process that should import only what it uses.
+"""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from knnlab.config.identity import data_file, data_hash
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.runner.dvc_cache import check_tracked_data
+
+if TYPE_CHECKING:
+    from knnlab.evaluation.predictions import Trained
+    from knnlab.evaluation.splits import Split
+    from knnlab.features.dataset import Dataset, Table
+    from knnlab.stages.train import Shortcut
+
+
+class Step(NamedTuple):
+    name: str  # of the function, and of its module in stages/
+    reads: tuple[str, ...]  # its arguments, as attributes of a Runner
+    writes: str  # the attribute that it gives; artifacts.py has write_* and read_* for it
+    file: str
+
+    def function(self, *arguments: Any) -> Any:
+        return resolve_name(f"knnlab.stages.{self.name}:{self.name}")(*arguments)
+
+    def save(self, value: Any, folder: Path, key: str) -> None:
+        resolve_name(f"knnlab.runner.artifacts:write_{self.writes}")(value, folder / self.file, key)
+
+    def load(self, folder: Path) -> Any:
+        return resolve_name(f"knnlab.runner.artifacts:read_{self.writes}")(folder / self.file)
+
+
+_STEPS = (
+    Step("prepare", ("path", "config.data", "sha256"), "table", "prepared.parquet"),
+    Step("featurize", ("table", "config.features", "project"), "data", "features.parquet"),
+    Step("split", ("data", "config.split"), "split", "split.parquet"),
+    Step("train", ("data", "split", "config", "shortcut"), "trained", "trained"),
+    Step("evaluate", ("data", "split", "trained", "config"), "evaluation", "result"),
+)
+STEPS = {step.name: step for step in _STEPS}
+
+
+def _value_of(step: str) -> cached_property[Any]:
+    return cached_property(lambda runner: runner.value_of(STEPS[step]))
+
+
+class Runner(ABC):
+    """Gives each step its arguments. A subclass says where earlier steps' values come from."""
+
+    table: "cached_property[Table]" = _value_of("prepare")
+    data: "cached_property[Dataset]" = _value_of("featurize")
+    split: "cached_property[Split]" = _value_of("split")
+    trained: "cached_property[Trained]" = _value_of("train")
+
+    def __init__(self, project: Project, config: Config) -> None:
+        project.make_importable()
+        self.project, self.config = project, config
+
+    @abstractmethod
+    def value_of(self, step: Step) -> Any: ...
+
+    def compute(self, step: Step) -> Any:
+        return step.function(*(attrgetter(name)(self) for name in step.reads))
+
+    @property
+    def path(self) -> Path:
+        path = data_file(self.project, self.config)
+        check_tracked_data(self.project, path)
+        return path
+
+    @cached_property
+    def sha256(self) -> str:
+        return data_hash(self.project, self.config)
+
+    @property
+    def shortcut(self) -> "Shortcut | None":
+        return None
+
+    def write_model(self, folder: Path, key: str) -> None:
+        """Refit on all labelled rows. That model has seen the test rows, so it is never scored."""
+        import numpy as np
+
+        from knnlab.model.examples import save_examples
+        from knnlab.model.files import save_model
+        from knnlab.model.fitting import fit_model
+        from knnlab.stages.train import check_trainable
+
+        data, rows = self.data, np.arange(len(self.data.labels))
+        self.split  # noqa: B018 (making it refuses a leaking feature)
+        check_trainable(data, rows, self.config)
+        save_examples(self.table, data.features, folder)
+        del self.table, self.split  # to leave their memory to the model
+        model = fit_model(data, rows, self.config, key=key, fitted_on="all labelled rows")
+        save_model(model, folder)
