@@ -45,3 +45,11 @@ def test_raising_the_limit_adds_the_model_to_the_finished_run(workspace):
     second, model = tracked(1, ())
     assert model.source_run_id == first.info.run_id
     assert "model.left_in" not in second.data.tags
+
+
+def test_an_interpolation_takes_its_value_in_each_trial(workspace):
+    seeds = ["split.seed=1,2", "model.params.random_state=${split.seed}"]
+    workspace.knnlab("run", "-m", "experiment=heights", "model=majority", *seeds)
+    logged = [run.data.params for run in workspace.runs(kind="trial")]
+    pairs = sorted((params["split.seed"], params["model.params.random_state"]) for params in logged)
+    assert pairs == [("1", "1"), ("2", "2")]

@@ -117,3 +117,10 @@ def test_a_path_on_the_command_line_is_relative_to_the_shell(loader, shared_work
     monkeypatch.chdir(shared_workspace.root / "data")
     overrides = from_shell(["data.path=examples/iris.csv"], Project.find())
     assert loader.config(overrides).data.path == "data/examples/iris.csv"
+
+
+def test_names_in_any_script_need_no_quotes(loader):
+    lines = ["data.format.names=[Höhe,身長,Art]", "data.window={Höhe:[1,2]}"]
+    data = loader.config([*lines, "data.columns.身長=category"]).data
+    assert data.format.names == ("Höhe", "身長", "Art")
+    assert (data.window, data.columns["身長"]) == ({"Höhe": (1, 2)}, "category")

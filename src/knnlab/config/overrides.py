@@ -7,9 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from antlr4 import CommonTokenStream, InputStream
+from hydra.core.override_parser.overrides_parser import create_functions
+from hydra.core.override_parser.overrides_visitor import HydraErrorListener, HydraOverrideVisitor
+from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
 from hydra.errors import HydraException
+from hydra.grammar.gen.OverrideLexer import OverrideLexer
+from hydra.grammar.gen.OverrideParser import OverrideParser
 
 from knnlab.config.experiments import merge
 from knnlab.config.project import Project
@@ -19,6 +23,8 @@ _SWEEPABLE_TEXT = {"data.path", "data.target", "data.time", "data.group"}
 _SINGLE_TEXT = {"note", "hydra.run.dir", "hydra.sweep.dir"} | {
     f"data.format.{key}" for key in ("separator", "decimal", "date_format", "sheet")
 }
+_SWEEP_FUNCTION = re.compile(r"(choice|range|sort|shuffle|tag|glob)\(.*\)")
+_COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*})")
 
 
 def quote(text: str) -> str:
@@ -40,12 +46,15 @@ def _quote_argument(argument: str, project: Project, sweep: bool) -> str:
     name = key.lstrip("+")
     if name not in _SWEEPABLE_TEXT | _SINGLE_TEXT or value in ("", "null"):
         return argument
-    if value[0] in "'\"":
+    several = sweep and name in _SWEEPABLE_TEXT and not Path(value).exists()
+    if value[0] in "'\"" or (several and _SWEEP_FUNCTION.fullmatch(value)):
         parsed = parse(argument)
+        if parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
+            raise UserError(f"glob() picks among conf/'s options. List the values: {name}=a,b.")
         texts = list(parsed.sweep_iterator()) if parsed.is_sweep_override() else [parsed.value()]
-        parts = [text.text if isinstance(text, QuotedString) else str(text) for text in texts]
-    elif sweep and name in _SWEEPABLE_TEXT and not Path(value).exists():
-        parts = value.split(",")
+        parts = [_as_text(text) for text in texts]
+    elif several:
+        parts = _COMMA_OUTSIDE_BRACES.split(value)
     else:
         parts = [value]
     if name == "data.path":
@@ -53,7 +62,15 @@ def _quote_argument(argument: str, project: Project, sweep: bool) -> str:
     return f"{key}={','.join(part if part == 'null' else quote(part) for part in parts)}"
 
 
+def _as_text(value: Any) -> str:
+    if isinstance(value, QuotedString):
+        return value.text
+    return "null" if value is None else str(value)
+
+
 def _from_root(path: str, project: Project) -> str:
+    if path == "null" or path.startswith("${"):
+        return path
     expanded = Path(path).expanduser()
     if expanded.is_absolute() or Path.cwd() == project.root:
         return str(expanded)
@@ -62,10 +79,22 @@ def _from_root(path: str, project: Project) -> str:
 
 @cache
 def parse(line: str) -> Override:
+    """Parse one override by Hydra's grammar, in which any non-ASCII character is a letter here."""
+    text = InputStream(line)
+    # The lexer reads `data`, but takes each token's text from the line itself.
+    text.data = [code if code < 128 else ord("x") for code in text.data]
+    lexer = OverrideLexer(text)
+    parser = OverrideParser(CommonTokenStream(lexer))
+    for step in (lexer, parser):
+        step.removeErrorListeners()
+        step.addErrorListener(HydraErrorListener())
     try:
-        return OverridesParser.create().parse_overrides([line])[0]
+        override = HydraOverrideVisitor(create_functions()).visit(parser.override())
+        override.input_line = line
+        override.validate()
+        return override
     except HydraException as error:
-        reason = str(error).splitlines()[0]
+        reason = str(error).partition("\n")[0] or "bad syntax"
         raise UserError(
             f"Cannot read the override {line!r} ({reason}). Write it as key=value, with quotes "
             "around text that holds spaces or brackets: \"key='some text'\"."

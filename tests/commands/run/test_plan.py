@@ -2,6 +2,7 @@ import pytest
 
 from knnlab.commands.run.plan import plan_sweep
 from knnlab.config.compose import ProjectLoader
+from knnlab.config.overrides import from_shell
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 
@@ -30,3 +31,15 @@ def test_both_ways_of_picking_an_option_give_the_same_names(names):
 def test_a_range_without_a_step_is_refused(names, values):
     with pytest.raises(UserError, match="Change its range"):
         names(f"model.k={values}")
+
+
+@pytest.mark.parametrize(
+    "values",
+    ["a.csv,é.csv", "choice(a.csv,é.csv)", "sort('é.csv', a.csv)", "${oc.env:UNSET,a}.csv,é.csv"],
+)
+def test_every_way_of_listing_files_gives_a_trial_each(shared_workspace, monkeypatch, values):
+    monkeypatch.chdir(shared_workspace.root)
+    project = Project.find()
+    lines = from_shell([f"data.path={values}"], project, sweep=True)
+    configs = plan_sweep(project, ProjectLoader(project), lines).configs
+    assert [config.data.path for config in configs] == ["a.csv", "é.csv"]

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import pandas as pd
 from filelock import FileLock
@@ -80,9 +80,10 @@ def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
 def _sweep_arguments(master: DictConfig) -> list[str]:
     if master.hydra.runtime.choices["hydra/sweeper"] != "basic":
         raise UserError("Only Hydra's basic sweeper is supported. To search, use `knnlab tune`.")
-    given = list(master.hydra.overrides.task)
+    # Unresolved: an interpolation takes its value in each trial.
+    given = cast(list[str], OmegaConf.to_container(master.hydra.overrides.task))
     keys = {line.partition("=")[0] for line in given}
-    preset = master.hydra.sweeper.params or {}
+    preset = cast(dict, OmegaConf.to_container(master.hydra.sweeper))["params"] or {}
     return [f"{key}={values}" for key, values in preset.items() if key not in keys] + given
 
 
