@@ -1,8 +1,9 @@
 """A project's own feature steps: functions from a table of rows to a table of new columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 from traceback import walk_tb
 
@@ -13,7 +14,8 @@ from knnlab.config.project import Project
 from knnlab.errors import UserError
 
 Step = Callable[[pd.DataFrame], pd.DataFrame]
-_PROBED_ROWS = 5
+_MAX_SINGLE_ROWS = 60
+_MAX_SAMPLE = 10_000
 
 
 def run_step(name: str, inputs: pd.DataFrame, project: Project | None) -> pd.DataFrame:
@@ -21,31 +23,65 @@ def run_step(name: str, inputs: pd.DataFrame, project: Project | None) -> pd.Dat
 
 
 def check_row_by_row(name: str, inputs: pd.DataFrame, project: Project) -> None:
-    """Refuse a step that gives a row alone another answer than among all."""
+    """Refuse a step whose values for a row depend on which other rows it is given."""
     step = _load(name, project)
     made = _call(name, step, inputs)
-    for row in np.unique(np.linspace(0, len(inputs) - 1, _PROBED_ROWS).astype(int)):
-        alone = _call(name, step, _alone(inputs.iloc[[row]]))
-        if not same_values(alone, made.iloc[[row]]):
+    for rows in _probes(inputs, made):
+        which = f"data row {inputs.index[rows[0]] + 1}" if len(rows) == 1 else "some of the rows"
+        try:
+            apart = _call(name, step, _without_other_levels(inputs.iloc[rows]))
+        except UserError as error:
+            raise UserError(f"Given {which} alone, as a prediction may be: {error}") from None
+        if not same_values(apart, made.iloc[rows]):
             raise UserError(
-                f"The feature step {name} gives data row {inputs.index[row] + 1} other values "
-                "alone than among the rest, so it would learn from test rows. Compute each row "
-                "from its own cells; scalers and imputation are fitted for you."
+                f"The feature step {name} gives {which} other values alone than among the rest, "
+                "so it would learn from test rows. Compute each row from its own cells; scalers "
+                "and imputation are fitted for you."
             )
 
 
-def _alone(row: pd.DataFrame) -> pd.DataFrame:
-    categories = row.select_dtypes("category")
-    return row.assign(**{name: c.cat.remove_unused_categories() for name, c in categories.items()})
+def _probes(inputs: pd.DataFrame, made: pd.DataFrame) -> Iterator[np.ndarray]:
+    """Yield positions of rows: unusual rows one at a time, then subsets in shuffled order."""
+    random = np.random.default_rng(0)
+    sample = random.choice(len(inputs), min(len(inputs), _MAX_SAMPLE), replace=False)
+    by_column = [_unusual_rows(c, sample) for frame in (made, inputs) for _, c in frame.items()]
+    # Each column's first pick, then each one's second, so that the limit leaves few columns out.
+    picks = (row for rows in zip_longest(*by_column) for row in rows if row is not None)
+    unusual = pd.unique(np.array([0, len(inputs) - 1, *picks]))
+    yield from unusual[:_MAX_SINGLE_ROWS, None]
+    yield unusual
+    for parts in (2, 7):
+        yield from filter(len, np.array_split(sample, parts))
+
+
+def _unusual_rows(column: pd.Series, sample: np.ndarray) -> list[int]:
+    """Positions of missing and extreme values, and of the sample's rarest and commonest."""
+    missing = np.flatnonzero(column.isna())
+    rows = [*missing[-1:], *missing[:1]]
+    if column.dtype.kind in "iufMm" and len(missing) < len(column):
+        rows += [column.argmax(), column.argmin()]
+    codes, _ = pd.factorize(column.iloc[sample], use_na_sentinel=False)
+    counts = np.bincount(codes)[codes]
+    return [*rows, sample[counts.argmin()], sample[counts.argmax()]]
+
+
+def _without_other_levels(rows: pd.DataFrame) -> pd.DataFrame:
+    categories = rows.select_dtypes("category")
+    return rows.assign(**{name: c.cat.remove_unused_categories() for name, c in categories.items()})
 
 
 def same_values(left: pd.DataFrame, right: pd.DataFrame) -> bool:
+    """Whether two tables of features are equal, but for rounding."""
     return list(left.columns) == list(right.columns) and all(
-        np.allclose(left[name], right[name], rtol=1e-9, atol=1e-12, equal_nan=True)
-        if left[name].dtype.kind == right[name].dtype.kind == "f"
-        else left[name].astype("str").equals(right[name].astype("str"))
-        for name in left.columns
+        _same_column(left[name], right[name]) for name in left.columns
     )
+
+
+def _same_column(left: pd.Series, right: pd.Series) -> bool:
+    if left.dtype.kind == right.dtype.kind == "f":
+        rounding = 1e-12 * np.nanmax(np.abs(right.to_numpy()), initial=1)
+        return np.allclose(left, right, rtol=1e-9, atol=rounding, equal_nan=True)
+    return left.astype("str").equals(right.astype("str"))
 
 
 def _load(name: str, project: Project | None) -> Step:
@@ -113,6 +149,6 @@ def _as_feature(step: str, column: pd.Series) -> pd.Series:
     if np.isinf(numbers).any():
         raise UserError(
             f"The feature step {step} makes an infinite {column.name!r} in data row "
-            f"{np.isinf(numbers).idxmax() + 1}. Return a gap (NaN) there instead."
+            f"{np.isinf(numbers).idxmax() + 1}. Return NaN there instead."
         )
     return numbers
