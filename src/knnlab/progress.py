@@ -1,16 +1,31 @@
-"""News of long steps, on standard error. Bars show on a terminal only, once a step proves slow."""
+"""Messages of work under way. Bars show on a terminal only, once a step proves slow."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from tqdm import tqdm
 
 QUIET_SECONDS = 1.5
 
 
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print at once. If the reader, such as `head`, has gone, the work goes on without it."""
+    stream = stream or sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        discard_output(stream)
+
+
 def remark(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    say(text, sys.stderr)
+
+
+def discard_output(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager

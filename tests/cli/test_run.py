@@ -1,5 +1,10 @@
+import os
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
 
+import pytest
+
+from knnlab.cli.main import main
 from knnlab.config.identity import STAGES
 from knnlab.tracking.location import Location
 from knnlab.tracking.models import model_of
@@ -53,3 +58,27 @@ def test_an_interpolation_takes_its_value_in_each_trial(workspace):
     logged = [run.data.params for run in workspace.runs(kind="trial")]
     pairs = sorted((params["split.seed"], params["model.params.random_state"]) for params in logged)
     assert pairs == [("1", "1"), ("2", "2")]
+
+
+def test_nothing_is_lost_when_the_reader_of_the_output_has_gone(workspace):
+    def unread(*arguments):
+        reader, writer = os.pipe()
+        os.close(reader)
+        with (
+            open(writer, "w", buffering=1) as pipe,
+            chdir(workspace.root),
+            redirect_stdout(pipe),
+            redirect_stderr(pipe),
+            pytest.raises(SystemExit),
+        ):
+            main(arguments)
+
+    workspace.set_params(heights={"data": {"path": "data/examples/heights.csv"}})
+    unread("run")
+    unread("run", "-m", "model.k=1,3")
+    unread("tune", "model.k=2", "scaler=none", "model.metric=chebyshev", "--save")
+    assert "chebyshev" in (workspace.root / "params.yaml").read_text()
+    logged = sorted((run.data.tags["kind"], run.info.status) for run in workspace.runs())
+    assert logged == [(kind, "FINISHED") for kind in ("run", "sweep", "trial", "trial", "tune")]
+    unread("promote", workspace.runs(kind="run")[0].info.run_id)
+    assert workspace.knnlab("predict", "champion", "--row", "height=1.6").endswith("short\n")

@@ -3,7 +3,6 @@
 import argparse
 import atexit
 import gc
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from knnlab.errors import UserError, hide_secrets
+from knnlab.progress import discard_output
 
 # Each module in knnlab.cli has add_arguments(parser) and run(arguments).
 COMMANDS = {
@@ -35,13 +35,14 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     atexit.register(gc.freeze)
     try:
         _dispatch(sys.argv[1:] if argv is None else list(argv))
+        sys.stdout.flush()
     except KeyboardInterrupt:
         print("Interrupted. Run the command again to go on.", file=sys.stderr)
         sys.exit(130)
     except UserError as error:
         sys.exit(f"Error: {hide_secrets(str(error))}")
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout)
         sys.exit(141)
     except (OSError, MemoryError) as error:
         reason = hide_secrets(str(error)) or "Out of memory"

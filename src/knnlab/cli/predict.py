@@ -1,6 +1,5 @@
 """Label new rows. MODEL is an experiment, `champion`, an MLflow model URI or a model folder."""
 
-import os
 import re
 import sys
 from argparse import ArgumentParser, Namespace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.progress import discard_output
 
 _OVERRIDE = re.compile(r"[+~]*[\w.]+=|~[\w.]+$")
 _MAX_TOP = 1_000
@@ -56,7 +56,7 @@ def run(arguments: Namespace) -> None:
         predict(request, project)
         sys.stdout.flush()
     except BrokenPipeError:  # `| head` has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout)
 
 
 def _check(arguments: Namespace, files: list[Path]) -> None:

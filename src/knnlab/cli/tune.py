@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from knnlab.config.project import Project
+from knnlab.progress import say
 
 if TYPE_CHECKING:
     from knnlab.commands.tune.search import Tuning
@@ -38,21 +39,23 @@ def run(arguments: Namespace) -> None:
     project = Project.find()
     overrides = from_shell(arguments.overrides, project)
     tuning = tune(project, overrides, rule=arguments.rule, leave_one_out=arguments.leave_one_out)
-    _print(project, tuning, arguments.leave_one_out)
     folder = project.root / "outputs" / f"{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"
     write_curves(project, tuning, folder)
     settings = {
         "tune.rule": arguments.rule,
         "tune.leave_one_out": str(arguments.leave_one_out).lower(),
     }
-    log_tuning(project, tuning, settings, folder)
-    print(f"Curves: in MLflow, and in {folder}")
+    try:
+        log_tuning(project, tuning, settings, folder)
+    finally:  # the choice is shown even if the store fails
+        _print(project, tuning, arguments.leave_one_out)
+    say(f"Curves: in MLflow, and in {folder}")
     if arguments.save:
         saved = save_config(project, tuning.winner, _ALWAYS_SAVED)
         values = " ".join(f"{key}={value}" for key, value in saved.items())
-        print(f"Saved in params.yaml: {values}\n`dvc repro` builds it and scores the test rows.")
+        say(f"Saved in params.yaml: {values}\n`dvc repro` builds it and scores the test rows.")
     else:
-        print("Add --save to write the choice into params.yaml.")
+        say("Add --save to write the choice into params.yaml.")
 
 
 def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
@@ -61,15 +64,15 @@ def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
     winner, split, table = tuning.winner, tuning.trial.split, tuning.table
     kind = "forward-in-time" if split.forward else "stratified"
     folds = "leave-one-out" if leave_one_out else f"{kind} folds: {winner.split.folds}"
-    print(
+    say(
         f"{winner.experiment} on {data_name(project, winner, tuning.trial.data.source.rows)}\n"
         f"{len(table):,} settings by validation {winner.objective} on "
         f"{split.validates.sum():,} of {len(split.train):,} training rows ({folds})"
     )
     best = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("series")
     for row in best.head(_SHOWN).itertuples():
-        print(f"  {row.score:.4f} ± {row.error:.4f}  k={row.k} {row.series}")
+        say(f"  {row.score:.4f} ± {row.error:.4f}  k={row.k} {row.series}")
     chosen = table.iloc[tuning.chosen]
-    print(f"Chosen: k={chosen['k']} {chosen['series']} ({chosen['score']:.4f})")
+    say(f"Chosen: k={chosen['k']} {chosen['series']} ({chosen['score']:.4f})")
     for note in tuning.notes:
-        print(f"Note: {note}")
+        say(f"Note: {note}")

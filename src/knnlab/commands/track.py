@@ -7,6 +7,7 @@ from knnlab.commands.records import base_record, log_result_files, mlflow_experi
 from knnlab.config.experiments import pipeline_sections
 from knnlab.config.project import Project
 from knnlab.evaluation.result import Result
+from knnlab.progress import say
 from knnlab.runner.outputs import OUTPUTS
 from knnlab.runner.pipeline import Pipeline
 from knnlab.tracking.location import Location
@@ -55,7 +56,7 @@ def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
 
     if model_of(store, run.info.run_id) is None:
         log_model(store, run, pipeline.folder / "model")
-        print(f"Copied the model of {pipeline.config.experiment} into MLflow.")
+        say(f"Copied the model of {pipeline.config.experiment} into MLflow.")
     store.client.delete_tag(run.info.run_id, _LEFT_IN)
 
 
@@ -66,7 +67,7 @@ def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
     too_large = megabytes > config.tracking.max_model_mb
     if too_large:
         tags[_LEFT_IN] = model.relative_to(pipeline.project.root).as_posix()
-        print(
+        say(
             f"The {megabytes:,.0f} MB model stays in {tags[_LEFT_IN]}. To copy such models "
             "into MLflow, raise tracking.max_model_mb."
         )
@@ -79,5 +80,5 @@ def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
             from knnlab.tracking.models import log_model
 
             log_model(store, run, model)
-    print(f"Logged {base.name} to the MLflow experiment {base.experiment}.")
+    say(f"Logged {base.name} to the MLflow experiment {base.experiment}.")
     return run

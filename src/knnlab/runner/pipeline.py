@@ -19,6 +19,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.errors import UserError
+from knnlab.progress import say
 from knnlab.runner.dvc_cache import drop_corrupt_entries, folder_listings, md5
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.steps import STEPS, Runner, Step
@@ -127,4 +128,4 @@ class Pipeline(Runner):
         rows = data_name(self.project, config, result.facts.source.rows)
         plot_result(result.facts, f"{run_name(config)} on {rows}", self.outputs.path("plots/model"))
         shutil.copyfile(result.folder / METRICS_FILE, self.outputs.path(METRICS_FILE))
-        print(score_report(self.project, config, result))
+        say(score_report(self.project, config, result))

@@ -15,6 +15,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
 from knnlab.evaluation.result import METRICS_FILE, Result
+from knnlab.progress import say
 from knnlab.report.describe import data_name, score_report
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
@@ -57,10 +58,12 @@ class SingleJob:
             except Exception as error:
                 _log_failure(store, base, config, _reason(error, folder))
                 raise
-            print(f"{score_report(self.project, config, result)}\n  Files: {folder}", flush=True)
             same = {"kind": "run", "fingerprint": trial.fingerprint}
-            discard_unfinished(store, base.experiment, same)
-            _log_result(store, base, trial, result)
+            try:
+                discard_unfinished(store, base.experiment, same)
+                _log_result(store, base, trial, result)
+            finally:  # the score is shown even if the store fails
+                say(f"{score_report(self.project, config, result)}\n  Files: {folder}")
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,7 @@ class SweepJob:
         return report
 
     def announce(self, number: int, summary: str) -> None:
-        print(f"[{number + 1}/{len(self.plan)}] {self.plan[number].name}: {summary}", flush=True)
+        say(f"[{number + 1}/{len(self.plan)}] {self.plan[number].name}: {summary}")
 
     def _run(
         self, store: Store, config: Config, planned: PlannedTrial, folder: Path
