@@ -340,3 +340,51 @@ def test_a_labelled_file_is_scored_by_the_projects_objective_of_today(project, t
     model = build(project, tmp_path / "model", "experiment=shop", "objective=f1_macro")
     printed = project.knnlab("predict", model, "shop.csv")
     assert "labelled rows: accuracy" in printed and "f1_macro" not in printed
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (["short.", "tall."], "'short.' looks like 'short'"),
+        (["short", "'Tall'"], "looks like 'tall'"),
+        (["0", "1"], "knows none of the labels"),
+    ],
+)
+def test_labels_spelt_another_way_get_predictions_but_no_score(predict, tmp_path, labels, cause):
+    rows = write(tmp_path, "height,class\n1.6,{}\n2.2,{}\n".format(*labels))
+    assert len(predict("heights", rows)) == 2
+    assert cause in predict.remarks
+    assert "accuracy" not in predict.remarks
+
+
+@pytest.mark.parametrize(
+    ("arguments", "labels"),
+    [((), "-1"), (("objective=map_at_3",), "-1 1"), (("--top", 3), "-1 1")],
+)
+def test_a_submission_has_the_labels_that_the_objective_scores_as_written(
+    project, predict, tmp_path, arguments, labels
+):
+    lines = [f"{x}.5,{-1 if x < 20 else 1}" for x in range(40)]
+    (signs := project.root / "signs.csv").write_text("\n".join(["height,class", *lines]))
+    rows = write(tmp_path, "id,height\n-a7,3\n=f(),3\n")
+    table = predict("heights", rows, "--kaggle", f"data.path={signs}", *arguments)
+    assert table.to_numpy().tolist() == [["-a7", labels], ["'=f()", labels]]
+
+
+@pytest.mark.parametrize("link", ["symlink_to", "hardlink_to"])
+@pytest.mark.parametrize("cache", [".dvc/cache", "../shared-cache"])
+def test_a_link_into_a_cache_is_replaced_and_the_entry_kept(project, link, cache):
+    entry, out = project.root / cache / "entry", project.root / "linked.csv"
+    entry.parent.mkdir(exist_ok=True)
+    entry.write_text("cached")
+    out.unlink(missing_ok=True)
+    getattr(out, link)(entry)
+    project.knnlab("predict", "heights", "--row", "height=1.6", "-o", out)
+    assert (entry.read_text(), out.read_text()) == ("cached", "row,top_1\n0,short\n")
+
+
+def test_an_open_stream_is_written_to_even_if_it_leads_to_a_file(project, tmp_path):
+    with (tmp_path / "out.csv").open("w") as file:
+        out = f"/dev/fd/{file.fileno()}"
+        project.knnlab("predict", "heights", "--row", "height=1.6", "-o", out)
+    assert (tmp_path / "out.csv").read_text() == "row,top_1\n0,short\n"

@@ -66,8 +66,8 @@ def _check(arguments: Namespace, files: list[Path]) -> None:
         raise UserError(f"{files[0]} is not a file. Check the path.")
     if arguments.top is not None and not 1 <= arguments.top <= _MAX_TOP:
         raise UserError(f"--top must lie between 1 and {_MAX_TOP:,}.")
-    if arguments.kaggle and (arguments.explain or arguments.top not in (None, 3)):
-        raise UserError("--kaggle writes three labels a row. Leave out --top and --explain.")
+    if arguments.kaggle and arguments.explain:
+        raise UserError("A Kaggle submission has no room for neighbours. Leave out --explain.")
 
 
 def _cells(row: str) -> dict[str, str]:

@@ -52,10 +52,17 @@ def _is_continuous(classes: pd.Series, rows: int) -> bool:
     return len(classes) > FEW_CLASSES and rows < 3 * len(classes) and not are_codes
 
 
+def spelling_keys(labels: pd.Series) -> pd.Series:
+    """Labels without their case, spaces, quotes and final punctuation: equal for look-alikes."""
+    folded = labels.str.normalize("NFKC").str.casefold()
+    return folded.str.replace(r"""[\s'"]""", "", regex=True).str.replace(
+        r"\.0*$|[,;]$", "", regex=True
+    )
+
+
 def _spelling_notes(classes: pd.Series) -> list[str]:
     """Point out labels such as `Yes` and `yes`, `no` and `no.`, or `1` and `1.0`."""
-    folded = classes.str.normalize("NFKC").str.casefold()
-    keys = folded.str.replace(r"\.0*$|\s", "", regex=True)
+    keys = spelling_keys(classes)
     alike = classes[keys.duplicated(keep=False)].groupby(keys)
     return [
         f"The labels {' and '.join(map(repr, sorted(spellings)))} differ only by "

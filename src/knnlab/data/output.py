@@ -20,6 +20,7 @@ from knnlab.errors import UserError
 _OTHER_FORMATS = (".xlsx", ".xls", ".tsv", ".json", ".gz", ".zip")
 _FORMULA = r"^[=+\-@\t\r＝＋－＠]"
 _NUMBER_OR_SIGN = r"^[+-]((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?)?$"
+_SIGNED_WORDS = r"^[+-][\pL\pN_ .+-]*$"  # which can call nothing
 _NEEDS_QUOTES = r'[",;\t\r\n]'
 
 
@@ -30,17 +31,35 @@ def check_destination(path: Path) -> None:
         raise UserError(f"knnlab does not write {path.suffix} files. Use .csv or .parquet.")
 
 
-def write_tables(tables: Iterable[pa.Table], path: Path | None) -> None:
-    """Write to `path`, or as CSV to standard output."""
-    is_parquet = path is not None and path.suffix.lower() == ".parquet"
+def location(path: Path) -> Path:
+    """The absolute path that writing to `path` replaces: a link itself, never its target."""
+    return path.parent.resolve() / path.name
+
+
+def write_tables(tables: Iterable[pa.Table], path: Path | None, *, upload: bool = False) -> None:
+    """Write to `path`, or as CSV to standard output.
+
+    A CSV file for `upload` must match another's ids and labels, so signed words stay as they are.
+    """
     with _draft(path) as draft:
-        (_write_parquet if is_parquet else _write_csv)(tables, draft)
+        if path and path.suffix.lower() == ".parquet":
+            _write_parquet(tables, draft)
+        else:
+            _write_csv(tables, draft, _SIGNED_WORDS if upload else _NUMBER_OR_SIGN)
+
+
+def _is_device(path: Path) -> bool:
+    """Whether `path` is a device or a pipe. /dev/stdout is one even when it leads to a file."""
+    is_stream = path.is_symlink() and location(path).parent in (
+        Path("/dev"),
+        Path("/dev/fd").resolve(),
+    )
+    return is_stream or (path.exists() and not path.is_file())
 
 
 @contextmanager
 def _draft(path: Path | None) -> Iterator[Path]:
-    # A device or a pipe is written to, not replaced.
-    target = path.resolve() if path and (path.is_file() or not path.exists()) else None
+    target = location(path) if path and not _is_device(path) else None
     if target:
         target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=target and target.parent, prefix=".knnlab-") as scratch:
@@ -64,7 +83,7 @@ def _write_parquet(tables: Iterable[pa.Table], path: Path) -> None:
             writer.write_table(table)
 
 
-def _write_csv(tables: Iterable[pa.Table], path: Path) -> None:
+def _write_csv(tables: Iterable[pa.Table], path: Path, harmless: str) -> None:
     with path.open("wb") as file:
         for number, table in enumerate(tables):
             if number == 0:
@@ -72,7 +91,7 @@ def _write_csv(tables: Iterable[pa.Table], path: Path) -> None:
                 names = as_plain_text(pa.array(table.column_names)).to_pylist()
                 csv.writer(header, lineterminator="\n").writerow(names)
                 file.write(header.getvalue().encode())
-            columns = [_for_csv(column.combine_chunks()) for column in table.columns]
+            columns = [_for_csv(column.combine_chunks(), harmless) for column in table.columns]
             texts = (column for column in columns if column.type == pa.string())
             # Arrow quotes all text or none, and a Kaggle submission should have no quotes.
             quoted = any(pc.match_substring_regex(t, _NEEDS_QUOTES).true_count for t in texts)
@@ -81,13 +100,13 @@ def _write_csv(tables: Iterable[pa.Table], path: Path) -> None:
             pyarrow.csv.write_csv(pa.table(columns, names=table.column_names), file, options)
 
 
-def _for_csv(column: pa.Array) -> pa.Array:
+def _for_csv(column: pa.Array, harmless: str) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         return as_text(column)
-    return as_plain_text(column) if column.type == pa.string() else column
+    return as_plain_text(column, harmless) if column.type == pa.string() else column
 
 
-def as_plain_text(cells: pa.Array) -> pa.Array:
+def as_plain_text(cells: pa.Array, harmless: str = _NUMBER_OR_SIGN) -> pa.Array:
     """Put an apostrophe before the text that a spreadsheet would run as a formula.
 
     >>> as_plain_text(pa.array(["=1+1", "-2+3", "-2.5", "-", "a=b"])).to_pylist()
@@ -96,5 +115,5 @@ def as_plain_text(cells: pa.Array) -> pa.Array:
     risky = pc.match_substring_regex(cells, _FORMULA)
     if not risky.true_count:
         return cells
-    risky = pc.and_not(risky, pc.match_substring_regex(cells, _NUMBER_OR_SIGN))
+    risky = pc.and_not(risky, pc.match_substring_regex(cells, harmless))
     return pc.if_else(risky, pc.binary_join_element_wise("'", cells, ""), cells)

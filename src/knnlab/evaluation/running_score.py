@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from knnlab.data.labels import spelling_keys
 from knnlab.evaluation.metrics import TOP, LabelledPredictions
 
 
@@ -28,6 +29,21 @@ class RunningScore:
             return None
         true, top = zip(*((part.true, part.top) for part in self._parts), strict=True)
         return LabelledPredictions(np.concatenate(true), np.concatenate(top))
+
+    def label_mismatch(self) -> str | None:
+        """Say how the file's labels fail to match the model's, if that would falsify the score."""
+        if not self.unknown_rows:
+            return None
+        known, new = self._classes[: self._known], self._classes[self._known :]
+        by_key = dict(zip(spelling_keys(pd.Series(known)), known, strict=True))
+        pairs = zip(new, spelling_keys(pd.Series(new)), strict=True)
+        if alike := [
+            f"{label!r} looks like {by_key[key]!r}" for label, key in pairs if key in by_key
+        ]:
+            return f"the label {', '.join(alike[:3])}"
+        if self.unknown_rows == sum(len(part.true) for part in self._parts):
+            return f"the model knows none of the labels, such as {new[0]!r}; it has {known[0]!r}"
+        return None
 
     @property
     def unknown_rows(self) -> int:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from knnlab.config.experiments import Experiments, read_mapping
 from knnlab.config.project import Project
+from knnlab.data.output import location
 from knnlab.errors import UserError
 
 _OWN = (
@@ -21,8 +22,9 @@ def protect_project(output: Path, project: Project) -> None:
         return
     if any(path.exists() and output.samefile(path) for path in _data_files(project)):
         raise UserError(f"{output} holds an experiment's training data. Give -o another name.")
-    own = (path.resolve() for pattern in _OWN for path in project.root.glob(pattern))
-    if output.suffix == ".dvc" or any(map(output.resolve().is_relative_to, own)):
+    own = [path for pattern in _OWN for path in project.root.glob(pattern)]
+    places = [*map(location, own), *map(Path.resolve, own)]
+    if output.suffix == ".dvc" or any(map(location(output).is_relative_to, places)):
         raise UserError(f"{output} is one of the project's own files. Give -o another name.")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,7 +20,7 @@ from knnlab.config.identity import file_hash
 from knnlab.config.overrides import parse
 from knnlab.config.project import Project
 from knnlab.config.usage import LocalSettings, Usage
-from knnlab.data.output import check_destination, write_tables
+from knnlab.data.output import check_destination, location, write_tables
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import OBJECTIVES, TOP
 from knnlab.evaluation.running_score import RunningScore
@@ -58,6 +58,9 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         )
         _protect_model(request.output, found, predictor.card)
         remark(_introduction(found, predictor.card, request))
+        objective = _objective(predictor.card, usage, project)
+        if request.kaggle and request.top is None:
+            request = replace(request, top=TOP if objective == "map_at_3" else 1)
         frames, top = _frames(request, predictor), max(request.top or 1, TOP)
         chunks = (
             spread(client, predictor, frames, top)
@@ -66,7 +69,7 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         )
         report = PredictionSummary(predictor.card)
         _write(request, predictor, report.watch(chunks))
-    _conclude(report, predictor.card, request, _objective(predictor.card, usage, project))
+    _conclude(report, predictor.card, request, objective)
 
 
 def _check(request: PredictRequest, project: Project | None) -> None:
@@ -79,15 +82,15 @@ def _check(request: PredictRequest, project: Project | None) -> None:
         check_destination(output)
         if isinstance(request.rows, Path) and output.exists() and output.samefile(request.rows):
             raise UserError(f"{output} is the file being read. Give -o another name.")
-        if isinstance(request.rows, Path) and request.rows.resolve() in output.resolve().parents:
+        if isinstance(request.rows, Path) and request.rows.resolve() in location(output).parents:
             raise UserError(f"{output} lies in the folder being read. Give -o another place.")
-        for owner in {project, Project.around(output.resolve().parent)}:
+        for owner in {project, Project.around(output.parent.resolve())}:
             if owner:
                 protect_project(output, owner)
 
 
 def _protect_model(output: Path | None, found: Found, card: Card) -> None:
-    if output and output.resolve().is_relative_to(found.folder.resolve()):
+    if output and location(output).is_relative_to(found.folder.resolve()):
         raise UserError(f"{output} lies inside the model's folder. Give -o another place.")
     if output and _is_training_file(output, card):
         raise UserError(f"{output} holds the model's training data. Give -o another name.")
@@ -121,8 +124,8 @@ def _ranked_here(
 def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Ranked]) -> None:
     top, output = request.top, request.output
     if request.kaggle:
-        tables.check_submittable(predictor)
-        write_tables((tables.submission(predictor, chunk) for chunk in chunks), output)
+        pieces = (tables.submission(predictor, chunk, top or 1) for chunk in chunks)
+        write_tables(pieces, output, upload=True)
     elif not request.explain:
         write_tables((tables.predictions(predictor, chunk, top) for chunk in chunks), output)
     elif output:
@@ -181,6 +184,8 @@ def _conclude(
 def _score(tally: RunningScore, card: Card, request: PredictRequest, objective: str) -> str | None:
     if (answers := tally.answers()) is None:
         return None
+    if mismatch := tally.label_mismatch():
+        return f"No score: {mismatch}. Spell the file's labels as in the training data."
     objectives = [name for name in OBJECTIVES if name in (objective, "accuracy")]
     scores = ", ".join(f"{name} {answers.score(name):.4f}" for name in objectives)
     wrong = int((~answers.right).sum())

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.encoding import Category
 from knnlab.model.card import Card
@@ -78,24 +77,21 @@ def line_per_neighbor(answers: pa.Table, neighbors: pa.Table) -> pa.Table:
     return _side_by_side(answers.take(rows), pa.table({"neighbor": places + 1}), neighbors)
 
 
-def submission(predictor: Predictor, chunk: Ranked) -> pa.Table:
-    """Kaggle's format: the row's id, and three labels separated by spaces."""
-    ids, layout = _ids(predictor, chunk.frame), predictor.layout
+def submission(predictor: Predictor, chunk: Ranked, top: int) -> pa.Table:
+    """Kaggle's format: the row's id, and its `top` labels separated by spaces."""
+    ids, layout, classes = _ids(predictor, chunk.frame), predictor.layout, predictor.card.classes
     name = next(iter(layout.identifiers or ids), "row_id")
     if name not in ids:
         raise UserError(f"A Kaggle submission needs each row's id. Add the column {name!r}.")
-    codes = _filled(chunk.ranking.codes[:, :TOP], len(predictor.card.classes))
+    if top > 1 and (spaced := next((label for label in classes if " " in label), None)):
+        raise UserError(
+            f"A Kaggle submission separates labels by spaces, and {spaced!r} holds one. Add "
+            "--top 1, or leave out --kaggle."
+        )
+    codes = _filled(chunk.ranking.codes[:, :top], len(classes))
     labels = [predictor.labels(column) for column in codes.T]
     joined = pc.binary_join_element_wise(*labels, " ", null_handling="skip")
     return pa.table({name: ids[name], layout.target: joined})
-
-
-def check_submittable(predictor: Predictor) -> None:
-    if spaced := next((label for label in predictor.card.classes if " " in label), None):
-        raise UserError(
-            f"A Kaggle submission separates labels by spaces, and {spaced!r} holds one. Use "
-            "--top 3 instead."
-        )
 
 
 def _filled(codes: np.ndarray, classes: int) -> np.ndarray:
@@ -105,7 +101,7 @@ def _filled(codes: np.ndarray, classes: int) -> np.ndarray:
     [[1, 0, 2], [7, 0, 1]]
     """
     codes = codes.copy()
-    for filler in range(min(TOP, classes)):
+    for filler in range(min(codes.shape[1], classes)):
         rows = np.flatnonzero((codes[:, -1] < 0) & (codes != filler).all(axis=1))
         codes[rows, (codes[rows] < 0).argmax(axis=1)] = filler
     return codes
