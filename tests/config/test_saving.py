@@ -55,3 +55,14 @@ def test_another_data_file_is_listed_among_the_changes(workspace):
     other = compose(project, ["data.path=other.txt"])
     assert save_config(project, other, []) == {"data.path": "other.txt"}
     assert save_config(project, other, []) == {}
+
+
+def test_text_is_saved_so_that_no_reader_takes_it_for_something_else(workspace):
+    text = saved(workspace, PARAMS, r"features.log10=[08,no,'\${x}']")
+    assert all(f'"{name}"' in text for name in ("08", "no"))
+
+
+def test_an_interpolation_that_gives_the_chosen_value_is_kept(workspace, monkeypatch):
+    monkeypatch.setenv("FOLDER", "data/samples")
+    text = PARAMS.replace("data/samples", "${oc.env:FOLDER}")
+    assert saved(workspace, text, "model.k=31") == text.replace("k: 44", "k: 31")

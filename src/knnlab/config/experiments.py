@@ -5,9 +5,10 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAMLError
 
 from knnlab.config.project import Project
+from knnlab.config.yaml_files import from_yaml
 from knnlab.errors import UserError, suggest
 
 GROUPS = ("data", "features", "split", "scaler", "model")
@@ -19,7 +20,7 @@ _TIED_TO_OPTION = {"_target_", "params"}
 
 def read_mapping(path: Path) -> dict[str, Any]:
     try:
-        content = YAML(typ="safe").load(path)
+        content = from_yaml(path)
     except YAMLError as error:
         raise UserError(f"{path.name} is not valid YAML: {error}") from None
     return _as_mapping(content, path.name)

@@ -36,6 +36,15 @@ def uninterpolated(text: str) -> str:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
+def escaped(value: Any) -> Any:
+    """A config's value with all its text `uninterpolated`."""
+    if isinstance(value, list):
+        return [escaped(item) for item in value]
+    if isinstance(value, dict):
+        return {key: escaped(item) for key, item in value.items()}
+    return uninterpolated(value) if isinstance(value, str) else value
+
+
 def from_shell(arguments: Sequence[str], project: Project, *, sweep: bool = False) -> list[str]:
     """Quote paths and column names, and make data paths relative to the project's root."""
     return [_quote_argument(argument, project, sweep) for argument in arguments]

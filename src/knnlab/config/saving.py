@@ -1,19 +1,17 @@
 """Writes a chosen config into params.yaml, keeping the file's comments and layout."""
 
-import io
 import os
 import shutil
 from collections.abc import Collection
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS, Experiments, pipeline_sections
 from knnlab.config.flat import flatten
-from knnlab.config.overrides import quote
+from knnlab.config.overrides import escaped, quote
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
+from knnlab.config.yaml_files import from_yaml, read_document, to_yaml
 from knnlab.errors import UserError
 
 
@@ -22,18 +20,15 @@ def save_config(project: Project, config: Config, always: Collection[str]) -> di
 
     The keys in `always` are written even where conf/ already gives them that value.
     """
-    editor = YAML()
-    editor.preserve_quotes, editor.width = True, 4096
-    document = editor.load(project.params)
+    document = read_document(project.params)
     if not document.get("experiments"):
         document["experiments"] = {}
     section = _mapping(document["experiments"], config.experiment)
     wanted, written = flatten(config), {}
 
     def current() -> tuple[str, dict[str, Any]]:
-        text = io.StringIO()
-        editor.dump(document, text)
-        return text.getvalue(), YAML(typ="safe").load(text.getvalue())["experiments"]
+        text = to_yaml(document)
+        return text, from_yaml(text)["experiments"]
 
     def composed() -> dict[str, Any]:
         loader = ProjectLoader(project)
@@ -41,8 +36,8 @@ def save_config(project: Project, config: Config, always: Collection[str]) -> di
         return flatten(loader.config([f"experiment={quote(config.experiment)}"]))
 
     # DVC reads the data file's name from the section itself.
-    moved = _mapping(section, "data").get("path") != config.data.path
-    section["data"]["path"] = config.data.path
+    if "path" not in _mapping(section, "data"):
+        section["data"]["path"] = written["data.path"] = config.data.path
     before = composed()
     for group in GROUPS:
         if before[group] != wanted[group] or group in always:
@@ -55,9 +50,7 @@ def save_config(project: Project, config: Config, always: Collection[str]) -> di
             holder = section
             for parent in parents:
                 holder = _mapping(holder, parent)
-            holder[last] = written[key] = value
-    if moved:
-        written["data.path"] = config.data.path
+            holder[last], written[key] = escaped(value), value
 
     text, sections = current()
     others = {n: s for n, s in pipeline_sections(project).items() if n != config.experiment}

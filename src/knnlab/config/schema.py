@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import BeforeValidator, Field, NonNegativeFloat, SerializeAsAny, model_validator
 
 from knnlab.config.section import Count, Distinct, Names, Natural, Section
+from knnlab.config.yaml_files import to_yaml
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.features.scalers import Learned as LearnedScaler  # noqa: F401
 from knnlab.features.scalers import ScalerConfig
@@ -88,7 +88,7 @@ class Config(Section):
         return self.model_dump(mode="json")
 
     def as_yaml(self) -> str:
-        return yaml.safe_dump(self.as_dict(), sort_keys=False, allow_unicode=True)
+        return to_yaml(self.as_dict())
 
     def with_model(self, **changes: Any) -> "Config":
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})

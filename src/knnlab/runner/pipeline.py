@@ -3,7 +3,6 @@
 Imports are local, so that each process loads only what it uses.
 """
 
-import io
 import shutil
 import time
 import zlib
@@ -12,12 +11,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock
-from ruamel.yaml import YAML
 
 from knnlab.config.identity import StageInputs, data_file, next_key, stage_inputs, stage_keys
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
+from knnlab.config.yaml_files import from_yaml, to_yaml
 from knnlab.errors import UserError
 from knnlab.progress import say
 from knnlab.runner.dvc_cache import drop_corrupt_entries, folder_listings, md5
@@ -35,10 +34,10 @@ def configure(project: Project, experiment: str) -> None:
 
     config = compose(project, [f"experiment={quote(experiment)}"])
     data_file(project, config)
-    path, content = project.stage_outputs(experiment) / "config.yaml", io.BytesIO()
-    YAML().dump(stage_inputs(project, config) | {"config": config.as_dict()}, content)
+    path = project.stage_outputs(experiment) / "config.yaml"
+    content = to_yaml(stage_inputs(project, config) | {"config": config.as_dict()})
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(_with_checksum(content.getvalue()))
+    path.write_bytes(_with_checksum(content.encode()))
     # DVC itself reads these, before any stage could notice damage.
     drop_corrupt_entries(project, [md5(path), *folder_listings(project, experiment)])
 
@@ -67,7 +66,7 @@ class Pipeline(Runner):
         text = path.read_bytes()
         if text != _with_checksum(text.partition(b"\n")[2]):
             raise _out_of_date(experiment)
-        content = YAML(typ="safe").load(text)
+        content = from_yaml(text)
         return cls(project, validate(content.pop("config")), content)
 
     def value_of(self, step: Step) -> Any:

@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from knnlab.commands.records import CONFIG_FILE
 from knnlab.comparison.curves import k_curves
@@ -21,6 +20,7 @@ from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
 from knnlab.config.schema import Objective
 from knnlab.config.validate import validate
+from knnlab.config.yaml_files import from_logged_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.result import FACTS_FILE, PER_CLASS_FILE, ResultInfo
 from knnlab.report.confusion_table import MAX_CLASSES
@@ -119,7 +119,7 @@ class ComparisonReport:
         content = read_artifact(self.store, run, CONFIG_FILE)
         if content is None:
             raise UserError(f"The run's {CONFIG_FILE} is missing from the store.")
-        config = yaml.load(content, yaml.CSafeLoader)
+        config = from_logged_yaml(content)
         config["data"]["path"] = self.data_path or config["data"]["path"]
         return config
 

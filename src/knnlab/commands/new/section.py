@@ -1,18 +1,14 @@
 """The new project's one experiment: its settings, the reason for each, and its YAML."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from io import StringIO
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from knnlab.config.experiments import GROUPS
-from knnlab.config.overrides import uninterpolated
+from knnlab.config.overrides import escaped
+from knnlab.config.yaml_files import to_yaml
 
 EXPERIMENT = "main"
 _ORDER = ("objective", *GROUPS)
@@ -22,7 +18,6 @@ _HEADING = """\
 """
 _COLUMNS_HELP = "number, category, time, or identifier to leave a column out"
 _COMMENT_COLUMN = 40
-_PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null)$)[^\W\d]([\w ./-]*\w)?")
 
 
 class Choice(NamedTuple):
@@ -49,13 +44,13 @@ class ExperimentSection:
         if apart:
             path = f"conf/data/{EXPERIMENT}.yaml"
             kept["data.name"] = Choice(EXPERIMENT, f"{path} sets {', '.join(apart)}")
-            files[path] = "defaults:\n  - table\n  - _self_\n\n" + _dump(_nested(apart)["data"])
+            files[path] = "defaults:\n  - table\n  - _self_\n\n" + to_yaml(_nested(apart)["data"])
         section = _nested(kept)
         if self.columns:
             _put(section["data"], "columns", Choice(CommentedMap(), _COLUMNS_HELP))
             for name, choice in self.columns.items():
                 _put(section["data"]["columns"], name, choice)
-        files["params.yaml"] = _HEADING + _dump({"experiments": {EXPERIMENT: section}})
+        files["params.yaml"] = _HEADING + to_yaml({"experiments": {EXPERIMENT: section}})
         return {path: text.encode() for path, text in files.items()}
 
 
@@ -75,36 +70,6 @@ def _nested(settings: Mapping[str, Choice]) -> CommentedMap:
 
 def _put(node: CommentedMap, key: str, choice: Choice) -> None:
     value = choice.value
-    node[_quoted(key)] = value if isinstance(value, CommentedMap) else _literal(value)
+    node[key] = value if isinstance(value, CommentedMap) else escaped(value)
     if choice.reason:
         node.yaml_add_eol_comment(choice.reason, key, column=_COMMENT_COLUMN)
-
-
-def _literal(value: Any) -> Any:
-    """Keep OmegaConf from reading text as an interpolation."""
-    if isinstance(value, str):
-        return _quoted(uninterpolated(value))
-    if isinstance(value, list):
-        return [_literal(item) for item in value]
-    return value
-
-
-def _quoted(text: str) -> str:
-    """Quote what any version of YAML could take for something other than text."""
-    return text if _PLAIN.fullmatch(text) else DoubleQuotedScalarString(text)
-
-
-class _Representer(RoundTripRepresenter):
-    """Writes None as `null`, not as a blank."""
-
-
-_Representer.add_representer(type(None), SafeRepresenter.represent_none)
-
-
-def _dump(content: Any) -> str:
-    yaml, stream = YAML(), StringIO()
-    yaml.Representer = _Representer
-    yaml.width = 2**20
-    yaml.indent(sequence=4, offset=2)
-    yaml.dump(content, stream)
-    return stream.getvalue()

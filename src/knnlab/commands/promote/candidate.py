@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Self
 
 from knnlab.commands.records import CONFIG_FILE
-from knnlab.config.experiments import read_mapping
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
 from knnlab.config.schema import Config, Objective
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
+from knnlab.config.yaml_files import from_logged_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import OBJECTIVES
 from knnlab.evaluation.predictions import Predictions
@@ -35,7 +35,8 @@ class Candidate:
 
     @classmethod
     def of(cls, project: Project, store: Store, run: Run, scratch: Path) -> Self:
-        values = read_mapping(fetch(store, f"{run.info.artifact_uri}/{CONFIG_FILE}", scratch))
+        logged = fetch(store, f"{run.info.artifact_uri}/{CONFIG_FILE}", scratch)
+        values = from_logged_yaml(logged.read_bytes())
         local = LocalSettings.of(project, values["experiment"])
         return cls(project, run, validate(values | local.model_dump(exclude={"objective"})))
 
