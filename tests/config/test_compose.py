@@ -124,3 +124,17 @@ def test_names_in_any_script_need_no_quotes(loader):
     data = loader.config([*lines, "data.columns.身長=category"]).data
     assert data.format.names == ("Höhe", "身長", "Art")
     assert (data.window, data.columns["身長"]) == ({"Höhe": (1, 2)}, "category")
+
+
+def test_dvc_watches_the_file_that_an_interpolated_path_names(workspace, monkeypatch):
+    from dvc.repo import Repo
+
+    workspace.set_params(heights={"data": {"path": "${oc.env:TABLE,data/examples/heights}.csv"}})
+    for name in ("heights", "iris"):
+        workspace.knnlab("stage", "configure", "heights")
+        with Repo(str(workspace.root)) as repo:
+            stage = repo.stage.get_target(f"{workspace.root / 'dvc.yaml'}:prepare@heights")
+        (watched,) = (dep.fs_path for dep in stage.deps if dep.fs_path.endswith(".csv"))
+        assert (workspace.root / f"data/examples/{name}.csv").samefile(watched)
+        monkeypatch.setenv("TABLE", "data/examples/iris")
+    assert workspace.shell("git", "status", "--short").split() == ["M", "params.yaml"]

@@ -123,3 +123,23 @@ def merge(target: dict[str, Any], source: dict[str, Any]) -> None:
             merge(target[key], value)
         else:
             target[key] = deepcopy(value)
+
+
+def link_data_path(project: Project, experiment: str, data_file: Path) -> None:
+    """Make an interpolated data.path, as it is written, a link to the file that it resolves to.
+
+    DVC takes the text in params.yaml for the name of the file that `prepare` depends on.
+    """
+    data = pipeline_sections(project).get(experiment, {}).get("data")
+    written = str(data.get("path")) if isinstance(data, dict) else ""
+    link = project.root / written
+    if "${" not in written or (link.exists() and not link.is_symlink()):
+        return
+    if not link.parent.resolve().is_relative_to(project.root.resolve()):
+        raise UserError(
+            f"DVC cannot watch data.path {written}. Let the interpolation give the whole folder, "
+            "as in ${oc.env:FOLDER}/train.csv."
+        )
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(data_file)

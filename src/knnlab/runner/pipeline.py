@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock
 
+from knnlab.config.experiments import link_data_path
 from knnlab.config.identity import StageInputs, data_file, next_key, stage_inputs, stage_keys
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
@@ -33,7 +34,7 @@ def configure(project: Project, experiment: str) -> None:
     from knnlab.config.overrides import quote
 
     config = compose(project, [f"experiment={quote(experiment)}"])
-    data_file(project, config)
+    link_data_path(project, experiment, data_file(project, config))
     path = project.stage_outputs(experiment) / "config.yaml"
     content = to_yaml(stage_inputs(project, config) | {"config": config.as_dict()})
     path.parent.mkdir(parents=True, exist_ok=True)
