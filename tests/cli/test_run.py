@@ -65,7 +65,7 @@ def test_nothing_is_lost_when_the_reader_of_the_output_has_gone(workspace):
         reader, writer = os.pipe()
         os.close(reader)
         with (
-            open(writer, "w", buffering=1) as pipe,
+            os.fdopen(writer, "w", buffering=1) as pipe,
             chdir(workspace.root),
             redirect_stdout(pipe),
             redirect_stderr(pipe),

@@ -45,7 +45,7 @@ def test_an_experiment_outside_the_pipeline_gets_a_section_that_dvc_can_run(work
 
 def test_values_shared_with_another_experiment_are_left_alone(workspace):
     text = "experiments:\n  dating: {model: &same {k: 4}}\n  iris: {model: *same}\n"
-    with pytest.raises(UserError, match=r"by hand: model\.k=9"):
+    with pytest.raises(UserError, match=r"by hand: .*model\.k=9"):
         saved(workspace, text, "model.k=9")
     assert (workspace.root / "params.yaml").read_text() == text
 

@@ -143,6 +143,8 @@ def _failure(name: str, error: Exception) -> UserError:
 
 
 def _as_feature(step: str, column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):  # or a missing value turns "1" into "1.0"
+        column = column.cat.rename_categories(column.cat.categories.astype("str"))
     if not pd.api.types.is_numeric_dtype(column):
         return column.astype("str").astype("category")
     numbers = column.astype(np.float64)
