@@ -95,6 +95,17 @@ def test_ids_and_labels_come_back_as_written_but_never_as_formulas(predict, tmp_
     assert "such as 'green'" in predict.remarks
 
 
+def test_truth_values_match_across_formats_and_folders_are_tables(project, predict, tmp_path):
+    truth = np.arange(40) % 2 == 0
+    rows = pd.DataFrame({"id": range(40), "size": 1, "colour": truth, "label": ~truth})
+    rows.to_parquet(tmp_path / "parts", partition_cols=["colour"])
+    rows.to_excel(tmp_path / "new.xlsx", index=False)
+    model = build(project, tmp_path / "model", "experiment=shop", f"data.path={tmp_path}/parts")
+    for new in ("new.xlsx", "parts"):
+        predict(model, tmp_path / new)
+        assert "accuracy 1.0000" in predict.remarks
+
+
 def test_parquet_keeps_text_unchanged_and_shares_as_numbers(project, tmp_path):
     rows, out = write(tmp_path, "size,colour\n20,red\n,red\n"), tmp_path / "out.parquet"
     project.knnlab("predict", "shop", rows, "--top", 2, "-o", out)

@@ -158,6 +158,7 @@ REFUSED = {
     "cut utf-16": (CLEAN.encode("utf-16")[:-1], "line 5 is not utf-16"),
     "heading missing": (f"{LINES[0]}\n1.5,1,2,,a,b\n2.5,2,3,,a,b\n", "line 2 has 6 cell"),
     "cut json": (JSON_LINES[:-9], "line 5 is not one whole JSON object"),
+    "json comment": ("// exported\n" + JSON_LINES, "line 1 is not one whole JSON"),
     "json array": ('[\n{"id": 1}\n]', "line 1 .*lines=True"),
     "json half character": (JSON_LINES.replace("New", "\\ud83d"), "line 2 is not"),
     "json bad cell": (JSON_LINES.replace('"0.125"', "true"), "line 4, column 'net pay'"),
@@ -318,6 +319,13 @@ def test_typed_files_spell_whole_labels_like_a_csv(save):
     ):
         table = read_table(save(content), {"x": "number"}, FileFormat(), target="label")
         assert table[:2].to_numpy().tolist() == [[0.1, "1"], [2, "8523065625"]]
+
+
+def test_numbers_stored_as_text_in_typed_files_follow_their_decimal_mark(save):
+    rows = [["pay", "count", "share"], ["1.234,5", "2.016", 2.016], ["7,5", "950", 1.125]]
+    for content in (workbook(a=rows), pd.DataFrame(rows[1:], columns=rows[0]).to_parquet()):
+        table = read_table(save(content), dict.fromkeys(rows[0], "number"), FileFormat())
+        assert table.to_numpy().tolist() == [[1234.5, 2016, 2.016], [7.5, 950, 1.125]]
 
 
 def test_too_many_categories_are_refused_but_not_too_many_labels(save):

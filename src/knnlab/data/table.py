@@ -99,7 +99,7 @@ def open_table(
         )
     text = TextFile(source, encoding_of(start, file_format.encoding))
     head = text.head()
-    first = next((line for line in map(str.strip, head) if line and line[0] != "%"), "")
+    first = next((line for line in map(str.strip, head) if line and line[0] not in "%#/`"), "")
     if _ARFF_START.match(first):
         from knnlab.data.read.arff import open_arff
 

@@ -13,7 +13,7 @@ from knnlab.commands.final_model import Found, find_model
 from knnlab.commands.predict import tables
 from knnlab.commands.predict.destination import protect_project
 from knnlab.commands.predict.distributed import spread
-from knnlab.commands.predict.new_rows import file_rows, typed_rows
+from knnlab.commands.predict.new_rows import file_rows, typed_rows, with_trained_spelling
 from knnlab.commands.predict.tables import MAX_CELLS, PredictionSummary, Ranked
 from knnlab.config.experiments import Experiments
 from knnlab.config.identity import file_hash
@@ -104,8 +104,10 @@ def _frames(request: PredictRequest, predictor: Predictor) -> Iterable[pd.DataFr
     layout, usage = predictor.layout, request.usage
     file_format = usage.format_over(layout.format)
     if isinstance(request.rows, Path):
-        return file_rows(request.rows, layout, file_format, whole=usage.batch_rounds > 0)
-    return [typed_rows(request.rows, layout, file_format)]
+        frames = file_rows(request.rows, layout, file_format, whole=usage.batch_rounds > 0)
+    else:
+        frames = iter([typed_rows(request.rows, layout, file_format)])
+    return (with_trained_spelling(frame, predictor.card) for frame in frames)
 
 
 def _ranked_here(

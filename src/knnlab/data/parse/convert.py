@@ -65,7 +65,7 @@ class Converter:
             case "number":
                 if pa.types.is_boolean(cells.type):
                     cells = as_text(cells)
-                decimal, is_typed = self._convention(name, cells), self._table.separator is None
+                decimal, is_typed = self._convention(name, cells), self._is_typed(name)
                 return numbers.parse_numbers(
                     cells, decimal, self._format, self._units[name], accept_plain=is_typed
                 )
@@ -84,7 +84,7 @@ class Converter:
             self._refuse_year_first(name, cells)
         if known := self._assumed.get(name) or self._evident.get(name):
             return known
-        text = self._open_to_doubt(kind, cells)
+        text = self._open_to_doubt(name, cells)
         if self._weigh(name, text):
             return self._evident[name]
         is_number = kind == "number"
@@ -99,11 +99,11 @@ class Converter:
 
     def _refuse_year_first(self, name: str, cells: pa.Array) -> None:
         """Judge by the whole column: one chunk of a sorted file may hold a single day."""
-        row = dates.first_short_date(self._open_to_doubt("time", cells))
+        row = dates.first_short_date(self._open_to_doubt(name, cells))
         if row is None:
             return
         chunks = self._table.chunks([self._positions[name]])
-        if dates.fit_year_first(self._open_to_doubt("time", as_text(c.columns[0])) for c in chunks):
+        if dates.fit_year_first(self._open_to_doubt(name, as_text(c.columns[0])) for c in chunks):
             raise BadCellError(
                 row,
                 "could have the year first or last. Set data.format.date_format, such as "
@@ -111,11 +111,14 @@ class Converter:
             )
         self._year_last.add(name)
 
-    def _open_to_doubt(self, kind: ColumnKind, text: pa.Array) -> pa.Array:
+    def _is_typed(self, name: str) -> bool:
+        return self._table.is_typed(self._positions[name])
+
+    def _open_to_doubt(self, name: str, text: pa.Array) -> pa.Array:
         """Blank the cells that read the same under any convention."""
-        if kind == "time":
+        if self._kinds[name] == "time":
             return dates.without_matches(text, self._format.date_format)
-        return text if self._table.separator else numbers.without_plain_numbers(text)
+        return numbers.without_plain_numbers(text) if self._is_typed(name) else text
 
     def _weigh(self, name: str, text: pa.Array) -> bool:
         is_number = self._kinds[name] == "number"
@@ -135,7 +138,7 @@ class Converter:
         for chunk in self._table.chunks([self._positions[other] for other in alike]):
             for other, cells in zip(alike, chunk.columns, strict=True):
                 if other not in self._evident and cells.type == pa.string():
-                    self._weigh(other, self._open_to_doubt(kind, cells))
+                    self._weigh(other, self._open_to_doubt(other, cells))
             if name in self._evident:
                 return
         self._surveyed.add(kind)

@@ -67,7 +67,9 @@ def open_parquet(source: InputFile) -> RawTable:
                         line += len(batch)
                         advance(len(batch))
 
-    return RawTable(source.name, [name.strip() for name in names], chunks)
+    texts = {name for name, kind in fields if kind in (pa.string(), pa.large_string())} - mixed
+    positions = {position for position, name in enumerate(names) if name in texts}
+    return RawTable(source.name, [name.strip() for name in names], chunks, text_columns=positions)
 
 
 def _describe_folder(folder: InputFile) -> list[_File]:

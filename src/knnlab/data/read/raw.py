@@ -1,6 +1,6 @@
 """A table's cells as stored, before any column is given a kind."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import islice
@@ -69,6 +69,12 @@ class RawTable:
     """None unless the table is separated text."""
     unit: str = "row"
     """What a chunk's line numbers count."""
+    text_columns: Container[int] = ()
+    """In a typed file, the columns whose fractions are stored as text, with any decimal mark."""
+
+    def is_typed(self, position: int) -> bool:
+        """Whether `1.234` in this column is surely a fraction."""
+        return self.separator is None and position not in self.text_columns
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

@@ -83,9 +83,9 @@ class TextFile:
 
     def _not_text(self, line: int) -> UserError:
         return UserError(
-            f"{self.source.name}, line {line} is not {self.encoding} text. Save the table as "
-            "UTF-8 CSV, xlsx or Parquet, or set data.format.encoding to the whole file's encoding: "
-            "usually cp1252 (Western Europe), cp1250 (Central Europe), cp1251 (Cyrillic), cp1254 "
-            "(Turkish), gbk or big5 (Chinese), cp932 (Japanese), cp949 (Korean) or utf-16-le. "
-            "If other lines are in another encoding, correct this one instead."
+            f"{self.source.name}, line {line} is not {self.encoding} text, or has a NUL. Save the "
+            "table as UTF-8 CSV, xlsx or Parquet, or set data.format.encoding to the whole file's "
+            "encoding: usually cp1252 (Western Europe), cp1250 (Central Europe), cp1251 "
+            "(Cyrillic), cp1254 (Turkish), gbk or big5 (Chinese), cp932 (Japanese), cp949 (Korean) "
+            "or utf-16-le. If other lines are in another encoding, correct this one instead."
         )

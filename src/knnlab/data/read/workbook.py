@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from io import BytesIO
 from itertools import islice
 from typing import Any
@@ -67,7 +68,14 @@ def open_workbook(source: InputFile, wanted: Wanted, file_format: FileFormat) ->
                 )
                 advance(len(chunk.lines))
 
-    return RawTable(source.name, header, chunks)
+    as_text = set(range(len(header)))
+    for _, values in _grid(sheet, layout.first_line):
+        as_text -= {i for i in as_text if _is_fraction(values[i])}
+    return RawTable(source.name, header, chunks, text_columns=as_text)
+
+
+def _is_fraction(value: object) -> bool:
+    return not value.is_integer() if isinstance(value, float) else isinstance(value, timedelta)
 
 
 def _spell(value: object) -> str:
