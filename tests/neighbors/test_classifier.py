@@ -34,7 +34,7 @@ def test_agrees_with_scikit_learn_without_ties(metric, weights):
     )
     np.testing.assert_allclose(ours.kneighbors(QUERIES), theirs.kneighbors(QUERIES))
     np.testing.assert_allclose(ours.kneighbors()[0], theirs.kneighbors()[0])
-    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-11)
 
 
 def test_heights():

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import ParameterGrid, check_cv
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.labels import encode_labels, given_class_weights
+from knnlab.neighbors.params import check_choice
 from knnlab.neighbors.scoring import SCORINGS, row_scores
 from knnlab.neighbors.selection import SELECTIONS, choose_trial, default_ks, standard_errors
 from knnlab.neighbors.threads import in_threads, thread_count
@@ -50,15 +50,6 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
     {'n_neighbors': 3, 'weights': 'uniform'}
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KNNClassifier._parameter_constraints,
-        "n_neighbors": ["array-like", Integral, None],
-        "weights": ["array-like", str],
-        "cv": ["cv_object", StrOptions({"loo"})],
-        "scoring": [StrOptions(set(SCORINGS))],
-        "selection": [StrOptions(set(SELECTIONS))],
-    }
-
     def __init__(
         self,
         n_neighbors: Sequence[int] | int | None = None,
@@ -86,7 +77,11 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Score every trial, then fit the chosen one on all rows. `groups` go to the splitter."""
-        self._validate_params()
+        self._model(1).check_params()
+        check_choice("scoring", self.scoring, SCORINGS)
+        check_choice("selection", self.selection, SELECTIONS)
+        if isinstance(self.cv, str) and self.cv != "loo":
+            raise ValueError(f"cv cannot be {self.cv!r}. Give a number, a splitter or 'loo'.")
         rows, labels = validate_data(self, X, y, dtype=np.float64, order="C", ensure_min_samples=2)
         self.classes_, codes = encode_labels(labels)
         if groups is not None and isinstance(self.cv, str | Integral | None):
@@ -145,7 +140,7 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         grid = {"n_neighbors": np.ravel(ks).tolist(), "weights": np.ravel(self.weights).tolist()}
         trials = list(ParameterGrid(grid))
         for trial in trials:
-            self._model(**trial)._validate_params()
+            self._model(**trial).check_params()
         if (largest := max(grid["n_neighbors"])) > n_train:
             raise ValueError(
                 f"n_neighbors = {largest} is more than the {n_train} training rows of the "

@@ -23,6 +23,7 @@ _ROWS_LOCATED_AT_ONCE = 2**16
 _LEAVES_SCANNED_PER_WALKED = 12
 
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
+Consumer = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
 
 
 class Index:
@@ -57,7 +58,7 @@ class Index:
         k: int,
         p: float,
         threads: int,
-        consume: Callable[[np.ndarray, np.ndarray, np.ndarray], None],
+        consume: Consumer,
         on_progress: Callable[[int], object] | None = None,
     ) -> None:
         """Call `consume(rows of X, distances, training rows)` on chunks of X, from any thread."""

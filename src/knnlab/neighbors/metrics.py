@@ -1,10 +1,43 @@
 """The table of distances. The schema reads it, so it imports neither scikit-learn nor numba."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
-# Each is a Minkowski distance of this order; None takes the order from `p`.
-METRICS = {"euclidean": 2, "manhattan": 1, "chebyshev": math.inf, "minkowski": None}
+import numpy as np
+
+
+class Embedding(NamedTuple):
+    """Maps rows to points at most 1 from the origin, whose distances are in the metric's order."""
+
+    points: Callable[[np.ndarray, bool], np.ndarray]  # of rows, and whether they are queries
+    distances: Callable[[np.ndarray], np.ndarray]  # the metric's, from those between the points
+    added_columns: int
+
+
+class Metric(NamedTuple):
+    order: float | None  # of the Minkowski distance that is searched; None takes it from `p`
+    embedding: Embedding | None = None
+
+
+def _directions(X: np.ndarray, queries: bool) -> np.ndarray:
+    """Scale rows to length 1. A row of zeros gets an axis of its own, at right angles to all."""
+    largest = np.abs(X).max(axis=1, keepdims=True)  # dividing by it first, no square overflows
+    points = np.zeros((len(X), X.shape[1] + 2))
+    np.divide(X, largest, out=points[:, :-2], where=largest > 0)
+    points[:, -1 if queries else -2] = largest[:, 0] == 0
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    return points
+
+
+METRICS = {
+    "euclidean": Metric(2),
+    "manhattan": Metric(1),
+    "chebyshev": Metric(math.inf),
+    "minkowski": Metric(None),
+    "cosine": Metric(2, Embedding(_directions, lambda chords: np.minimum(chords**2 / 2, 2), 2)),
+}
 
 
 def minkowski_order(metric: str, p: float) -> float:
-    return float(METRICS[metric] or p)
+    return float(METRICS[metric].order or p)
