@@ -96,8 +96,8 @@ def test_ids_and_labels_come_back_as_written_but_never_as_formulas(predict, tmp_
 
 
 def test_truth_values_match_across_formats_and_folders_are_tables(project, predict, tmp_path):
-    truth = np.arange(40) % 2 == 0
-    rows = pd.DataFrame({"id": range(40), "size": 1, "colour": truth, "label": ~truth})
+    size, colour = np.arange(80) // 40, np.arange(80) % 2 == 0
+    rows = pd.DataFrame({"id": range(80), "size": size, "colour": colour, "label": size == colour})
     rows.to_parquet(tmp_path / "parts", partition_cols=["colour"])
     rows.to_excel(tmp_path / "new.xlsx", index=False)
     model = build(project, tmp_path / "model", "experiment=shop", f"data.path={tmp_path}/parts")
