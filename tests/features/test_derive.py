@@ -39,6 +39,18 @@ def test_a_cycle_puts_midnight_between_its_neighbours(make_trial, table):
     assert made["when_hour_cos"][0] == pytest.approx(made["when_hour_cos"][1])
 
 
+def test_a_time_of_day_joins_the_date_beside_it_or_else_is_a_cycle(make_trial, table):
+    cycles = "features.cyclic=[hour]"
+    whole = make_trial(cycles, table=table).data.features.frame
+    clock = table["when"].dt.strftime("%H:%M:%S")
+    apart = table.assign(when=table["when"].dt.date)
+    apart.insert(1, "Uhr", clock)
+    pd.testing.assert_frame_equal(make_trial(cycles, table=apart).data.features.frame, whole)
+    alone = make_trial(table=table.assign(when=clock)).data.features.frame
+    assert list(alone) == ["when_hour_sin", "when_hour_cos", "size"]
+    pd.testing.assert_frame_equal(alone, whole[list(alone)])
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

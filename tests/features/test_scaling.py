@@ -5,6 +5,7 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from knnlab.config.schema import FeaturesConfig
 from knnlab.errors import UserError
+from knnlab.features.encoding import Category
 from knnlab.features.scalers import SCALERS, Weighted
 from knnlab.features.scaling import fit_encoder
 
@@ -83,3 +84,8 @@ def test_a_sine_and_its_cosine_share_a_weight():
     assert encode(frame, 1, weighted).tolist() == [[3, 5, 10]]
     with pytest.raises(UserError, match="has none for t"):
         encode(frame, 1, Weighted(name="weighted", weights={"x": 3}))
+
+
+def test_a_whole_number_finds_its_level_with_or_without_a_decimal_point():
+    store = Category(name="store", levels=("007", "1", "2.0", None), fill=None, refuse_gaps=False)
+    assert store.places(["1.0", "2", "1", "7", "1.5"]).tolist() == [1, 2, 1, -1, -1]

@@ -60,7 +60,8 @@ class Usage(Section):
         return _checked(cls, values | layout["data"] | {"training": training})
 
     def format_over(self, trained: FileFormat) -> FileFormat:
-        return trained.model_copy(update=self.format.model_dump(exclude_unset=True))
+        given = self.format.model_dump(exclude_unset=True)
+        return trained.model_copy(update=given | {"columns": trained.columns | self.format.columns})
 
 
 def _checked(kind: Any, values: dict[str, Any]) -> Any:

@@ -8,6 +8,19 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 ColumnKind = Literal["number", "category", "time", "identifier"]
 
 
+class ColumnFormat(BaseModel):
+    """How one column is written. Stored with a model, so that new rows are read alike."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    unit: str | None = Field(default=None, pattern=r"^[^\\]+$")
+    """The text beside each number, or `duration`, `time of day` or `spreadsheet date`."""
+    date: str | None = None
+    """For a time of day, the column that holds its date."""
+    first_year: int | None = Field(default=None, ge=1869, le=2069)
+    """The first of the hundred years that two-digit years stand for; by default 1969."""
+
+
 class FileFormat(BaseModel):
     """The settings under `data.format`. None means that the reader works it out."""
 
@@ -29,6 +42,7 @@ class FileFormat(BaseModel):
     """The file to read from a zip archive that holds several."""
     missing: tuple[str, ...] = ("NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "?")
     """Spellings of a gap in number and time columns, in any case. An empty cell is always one."""
+    columns: dict[str, ColumnFormat] = {}
 
     @field_validator("separator")
     @classmethod

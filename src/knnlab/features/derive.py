@@ -9,10 +9,13 @@ import pandas as pd
 
 from knnlab.config.project import Project
 from knnlab.config.schema import FeaturesConfig
+from knnlab.data.parse.convert import column_formats
+from knnlab.data.parse.units import TIME_OF_DAY
+from knnlab.data.read.header import name_key
 from knnlab.errors import UserError, suggest
 from knnlab.features.custom import run_step
 from knnlab.features.dataset import Features, Layout
-from knnlab.features.times import Moments
+from knnlab.features.times import Moments, at_time_of_day, on_circle
 
 
 def derive(
@@ -20,13 +23,14 @@ def derive(
 ) -> Features:
     """Make the features of the rows in `frame`, which holds at least the layout's columns."""
     inputs = frame[list(layout.columns)]
+    joined, clocks = _join_times_of_day(inputs, layout)
     moments = {
-        name: Moments(inputs[name], layout.time_unit)
+        name: Moments(joined[name], layout.time_unit)
         for name, kind in layout.columns.items()
         if kind == "time" or name == layout.time
     }
     _check(config, layout, has_time=bool(moments))
-    made = list(_built_in(inputs, moments, config))
+    made = list(_built_in(joined, moments, clocks, config))
     for step in config.custom:
         made += run_step(step, inputs, project).items()
     for name, count in Counter(name for name, _ in made).items():
@@ -35,6 +39,21 @@ def derive(
     kept = _select(dict(made), config)
     days = moments[layout.time].days if layout.time else None
     return Features(pd.DataFrame(kept, index=frame.index, copy=False), days)
+
+
+def _join_times_of_day(inputs: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
+    """Return the inputs with each time of day moved into its date, and those that have no date."""
+    dates = {name_key(name): name for name, kind in layout.columns.items() if kind == "time"}
+    alone = []
+    for name, column in column_formats(layout.format, layout.columns).items():
+        if column.unit != TIME_OF_DAY or layout.columns[name] != "number":
+            continue
+        if column.date and (date := dates.get(name_key(column.date))) and name != layout.time:
+            hours, inputs = inputs[name], inputs.drop(columns=name)
+            inputs[date] = at_time_of_day(inputs[date], hours)
+        else:
+            alone.append(name)
+    return inputs, alone
 
 
 def _check(config: FeaturesConfig, layout: Layout, *, has_time: bool) -> None:
@@ -57,11 +76,13 @@ def _check(config: FeaturesConfig, layout: Layout, *, has_time: bool) -> None:
 
 
 def _built_in(
-    inputs: pd.DataFrame, moments: dict[str, Moments], config: FeaturesConfig
+    inputs: pd.DataFrame, moments: dict[str, Moments], clocks: list[str], config: FeaturesConfig
 ) -> Iterator[tuple[str, Any]]:
     for name, column in inputs.items():
         if name in moments:
             yield from moments[name].features(config)
+        elif name in clocks:
+            yield from on_circle(name, "hour", column.to_numpy())
         elif name in config.log10:
             yield f"log10_{name}", _log10(column)
         else:

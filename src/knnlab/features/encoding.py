@@ -1,6 +1,6 @@
 """From features to the matrix that distances are measured in: gaps, categories and scale."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -34,6 +34,13 @@ class Category(Section):
     fill: str | None
     refuse_gaps: bool
     weight: float = 1.0
+
+    def places(self, values: Iterable[str]) -> np.ndarray:
+        """Return each value's position among the levels, or -1. `1.0` and `1` match."""
+        exact = {level: place for place, level in enumerate(self.levels)}
+        whole = {level.removesuffix(".0"): place for level, place in exact.items() if level}
+        found = [exact.get(v, whole.get(v.removesuffix(".0"), _UNSEEN)) for v in values]
+        return np.array(found, dtype=np.int32)
 
 
 class Encoder(Section):
@@ -101,7 +108,7 @@ def _array(column: Number | Category, values: pd.Series) -> np.ndarray:
         return values.to_numpy(np.float64)
     place = {level: position for position, level in enumerate(column.levels)}
     gap = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
-    places = [place.get(level, _UNSEEN) for level in values.cat.categories]
+    places = column.places(values.cat.categories.astype(str))
     return np.array([*places, gap], dtype=np.int32)[values.array.codes]
 
 

@@ -21,6 +21,19 @@ _PERIODS = {"hour": 24, "weekday": 7, "day_of_year": 365}
 _MAX_DAYS = 2_900_000  # up to the year 9999
 
 
+def on_circle(name: str, cycle: str, values: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the named sine and cosine of a cycle's values, which put 23:59 next to 00:00."""
+    angle = values * (2 * np.pi / _PERIODS[cycle])
+    yield f"{name}_{cycle}_sin", np.sin(angle)
+    yield f"{name}_{cycle}_cos", np.cos(angle)
+
+
+def at_time_of_day(dates: pd.Series, hours: pd.Series) -> pd.Series:
+    """Return the dates at these hours. A row without an hour keeps its date as it is."""
+    microseconds = (hours.fillna(0).to_numpy() * 3_600e6).round().astype("timedelta64[us]")
+    return dates.where(hours.isna(), dates.dt.normalize() + microseconds)
+
+
 class Moments:
     """Dates, or numbers that count a unit from the start of 1970."""
 
@@ -46,9 +59,8 @@ class Moments:
                 yield f"{self.name}_{part}", np.floor(values)[of_row]
         for cycle in config.cyclic:
             values, of_row = by_part[cycle]
-            angle = values * (2 * np.pi / _PERIODS[cycle])
-            yield f"{self.name}_{cycle}_sin", np.sin(angle)[of_row]
-            yield f"{self.name}_{cycle}_cos", np.cos(angle)[of_row]
+            for name, wave in on_circle(self.name, cycle, values):
+                yield name, wave[of_row]
 
     def _parts(self, parts: set[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each part's distinct values, and each row's place among them."""

@@ -28,7 +28,7 @@ def profile(tmp_path):
     ("name", "cells", "kind", "is_group"),
     [
         ("miles", SHUFFLED * 613 + 7, "number", False),
-        ("miles", ROWS * 613 + 7, "number", False),
+        ("miles", ROWS * 613 + 7, "identifier", False),
         ("age", 20 + ROWS % 40, "number", False),
         ("weight", ["heavy", *(ROWS[1:] / 7)], "number", False),
         ("price", [f"${row * 31:,}.50" for row in ROWS], "number", False),
@@ -70,7 +70,6 @@ def test_kind_of_column(profile, name, cells, kind, is_group):
 def test_unnamed_index_is_left_out(profile):
     found = profile({"x": ROWS / 3}, index=True)
     assert found.columns == {"Unnamed: 0": "identifier", "x": "number"}
-    assert "index" in found.reasons["Unnamed: 0"]
 
 
 def test_patients_group_rows_before_visits(profile):

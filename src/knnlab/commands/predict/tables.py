@@ -37,7 +37,7 @@ class PredictionSummary:
         self.rows, self.tally = 0, RunningScore(card.classes)
         self._target = card.source.layout.target
         categories = (column for column in card.encoder.columns if isinstance(column, Category))
-        self._levels = {column.name: column.levels for column in categories}
+        self._categories = {column.name: column for column in categories}
         self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
 
     def watch(self, chunks: Iterable[Ranked]) -> Iterator[Ranked]:
@@ -45,9 +45,10 @@ class PredictionSummary:
             self.rows += len(chunk.frame)
             if self._target in chunk.frame:
                 self.tally.add(chunk.frame[self._target], chunk.ranking.codes)
-            for name in chunk.frame.columns.intersection(list(self._levels)):
+            for name in chunk.frame.columns.intersection(list(self._categories)):
                 counts = chunk.frame[name].value_counts()
-                if len(new := counts[(counts > 0) & ~counts.index.isin(self._levels[name])]):
+                is_new = self._categories[name].places(counts.index) < 0
+                if len(new := counts[(counts > 0) & is_new]):
                     self.unseen[name].update(new.to_dict())
             yield chunk
 

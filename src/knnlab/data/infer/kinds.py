@@ -1,24 +1,31 @@
-"""Judge from a column's name and a sample of its cells what it holds."""
+"""Judge from a sample of a column's cells what it holds. Its name is only a hint."""
 
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.data.infer.counters import fills_range, numbers_rows
+from knnlab.data.infer.notation import clock_unit, shared_unit
 from knnlab.data.infer.subjects import MIN_SUBJECTS
 from knnlab.data.limits import MAX_CATEGORIES
-from knnlab.data.parse.dates import COMPACT_DATE, is_date
+from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date
 from knnlab.data.parse.numbers import FRACTION, is_number
+from knnlab.data.parse.units import DURATION
 from knnlab.data.read.header import UNNAMED
 from knnlab.data.read.raw import without_gaps
 
 FEW_VALUES = 20
 WHOLE_NUMBERS, ROW_COUNTER = "whole numbers", "a row counter"
 UNIQUE_ID = "an id, different in each row"
+TOO_MANY_LEVELS = f"more than {MAX_CATEGORIES:,} values, the limit for a category"
 _SHAPE_SAMPLE = 2_000
+_MAX_NUMBERED_LEVELS = 120  # ages up to "90+" fit
+_EXACT_DIGITS = 15  # of a float64
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
     "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal|"
@@ -33,7 +40,10 @@ _OWNER_NAME = re.compile(
 )
 _ID_NAME = re.compile(rf"(.* )?({_ID_WORDS})|id .*|.*(编号|序号)")
 _COUNTER_NAME = re.compile(r"(row ?)?(index|idx|no|nr|num|number|id)|row|serial( .*)?|")
-_CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|plz|code)")
+_CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|plz|code|phone)( no| number)?")
+_DATE_NAME = re.compile(
+    r"(?<!to )\bdate\b|\b(dob|dt|fecha|tarihi?|tanggal|дата)\b|datum\b|^data\b|日期|日付|날짜"
+)
 _TIME_NAME = re.compile(
     r"(.* )?(date|day|time|timestamp|datetime|ts|epoch|created|updated|dob)( .*)?|.*日期"
 )
@@ -43,6 +53,8 @@ class Judgement(NamedTuple):
     kind: ColumnKind
     reason: str
     is_group: bool = False
+    unit: str | None = None
+    """For `data.format.columns`."""
 
 
 def name_words(name: str) -> str:
@@ -61,7 +73,7 @@ def names_an_owner(name: str) -> bool:
 
 
 def counts_time(name: str, cells: pa.Array) -> bool:
-    """Tell a clock's whole numbers, such as Unix time, from a duration's."""
+    """Say whether a column's name and whole numbers suggest a clock, such as Unix time."""
     words = name_words(name)
     if not _TIME_NAME.fullmatch(words):
         return False
@@ -73,14 +85,33 @@ def counts_time(name: str, cells: pa.Array) -> bool:
     return low < high and (is_unix_time or (words in ("time", "timestamp") and high - low > 1e5))
 
 
+def holds_serial_dates(text: pa.Array) -> bool:
+    """Say whether the cells could be a spreadsheet's day numbers, from 1913 to 2064."""
+    days = text.filter(pc.match_substring_regex(text, SERIAL_DAYS))
+    values = pc.replace_substring(days, ",", ".").cast(pa.float64()).to_numpy()
+    return int(((values > 5_000) & (values < 60_000)).sum()) > 0.95 * len(text)
+
+
 @dataclass(frozen=True)
 class _Sample:
-    words: str
-    rows: int
-    """The number of filled cells."""
+    name: str
+    text: pa.Array
+    """The filled cells, in the file's order."""
     distinct: pa.Array
     spread: pa.Array
     """Filled cells from all over the sample, few enough to match against many patterns."""
+
+    @property
+    def words(self) -> str:
+        return name_words(self.name)
+
+    @property
+    def rows(self) -> int:
+        return len(self.text)
+
+    @property
+    def is_unnamed(self) -> bool:
+        return self.name.startswith((UNNAMED, "__index_level_"))
 
     def share(self, pattern: str) -> float:
         return pc.match_substring_regex(self.spread, pattern).true_count / len(self.spread)
@@ -92,23 +123,87 @@ class _Sample:
 
 
 def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Judgement:
+    """Return the kind of a column, given its cells as text in the file's order."""
     text = without_gaps(cells, file_format.missing).drop_null()
     if not len(text):
-        return Judgement("identifier", f"no values in the first {len(cells):,} rows")
-    if name == f"{UNNAMED}0" or name.startswith(("__index_level_", f"{UNNAMED}0.")):
-        return Judgement("identifier", "an unnamed index column")
+        return Judgement("identifier", "no values")
     step = -(-len(text) // _SHAPE_SAMPLE)
-    sample = _Sample(name_words(name), len(text), text.unique(), text[::step])
-    numeric = _fitting_share(sample.spread, is_number(sample.spread))
-    if _TIME_NAME.fullmatch(sample.words) and sample.share(COMPACT_DATE) > 0.9:
-        return Judgement("time", "dates")
-    if numeric < 0.5 and _fitting_share(sample.spread, is_date(sample.spread, file_format)) >= 0.5:
-        return Judgement("time", "dates")
-    if numeric >= 0.5 and sample.share(FRACTION) > 0:
-        return Judgement("number", "numbers")
-    verdict = _by_name(sample) or (_whole_numbers(sample) if numeric >= 0.5 else _text(sample))
+    sample = _Sample(name, text, text.unique(), text[::step])
+    fits = is_number(sample.spread)
+    is_numeric = _fitting_share(sample.spread, fits) >= 0.5
+    verdict = _dates(sample, file_format, is_numeric=is_numeric) or _with_unit(sample)
+    if verdict is None and is_numeric:
+        verdict = _numbers(sample, fits)
+    verdict = verdict or _by_name(sample) or _text(sample)
     # In a category, NA and None are values.
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
+
+
+def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Judgement | None:
+    if not is_numeric:
+        share = _fitting_share(sample.spread, is_date(sample.spread, file_format))
+        return Judgement("time", "dates") if share >= 0.5 else None
+    # Other numbers of eight digits soon show a thirteenth month or a fortieth day.
+    is_evident = len(sample.distinct) > FEW_VALUES and not _ID_NAME.fullmatch(sample.words)
+    if (is_evident or _TIME_NAME.fullmatch(sample.words)) and sample.share(COMPACT_DATE) > 0.9:
+        return Judgement("time", "dates")
+    if _DATE_NAME.search(sample.words) and holds_serial_dates(sample.spread):
+        return Judgement("time", "dates, as a spreadsheet numbers them", unit=SERIAL)
+    return None
+
+
+def _with_unit(sample: _Sample) -> Judgement | None:
+    if unit := clock_unit(sample.spread):
+        reason = "durations, in seconds" if unit == DURATION else "times of day"
+        return Judgement("number", reason, unit=unit)
+    # Among few values, one that does not fit ("over 5 kg") is a level and no slip.
+    is_few = len(sample.distinct) <= FEW_VALUES
+    unit = shared_unit(sample.distinct, 1.0) if is_few else shared_unit(sample.spread, 0.9)
+    if unit and not _by_name(sample):
+        return Judgement("number", f"numbers in {unit}", unit=unit)
+    return None
+
+
+def _numbers(sample: _Sample, fits: pa.Array) -> Judgement | None:
+    """Judge a column of mostly numbers. None says that they are codes, to be judged as text."""
+    if _has_open_level(sample):
+        return _category(len(sample.distinct))
+    numbers, others = sample.spread.filter(fits), sample.spread.filter(pc.invert(fits))
+    if pc.match_substring_regex(numbers, FRACTION).true_count:
+        return Judgement("number", "numbers")
+    if _are_codes(numbers, others) or _by_name(sample):
+        return None
+    is_clock = counts_time(sample.name, sample.spread)
+    if sample.share(r"^\+?\d+$") == 1 and not is_clock:
+        shortest, longest = pc.min_max(pc.binary_length(sample.distinct)).as_py().values()
+        is_padded = sample.share(r"^0\d|^\+\d{8}") > 0 and shortest == longest > 2
+        could_be_codes = shortest >= min(longest, 4) or len(sample.distinct) <= FEW_VALUES
+        if is_padded or (could_be_codes and _CODE_NAME.fullmatch(sample.words)):
+            return None
+        if shortest > _EXACT_DIGITS:
+            is_group = sample.repeats and len(sample.distinct) > FEW_VALUES
+            return Judgement("identifier", "long codes of digits", is_group)
+    if not is_clock and _counts_rows(sample):
+        return Judgement("identifier", ROW_COUNTER)
+    return Judgement("number", WHOLE_NUMBERS)
+
+
+def _has_open_level(sample: _Sample) -> bool:
+    """Say whether the column has levels such as 0, 1, 2 and 3+. A stray cell does not repeat."""
+    if len(sample.distinct) > min(_MAX_NUMBERED_LEVELS, sample.rows / 2):
+        return False
+    others = sample.distinct.filter(pc.invert(is_number(sample.distinct)))
+    bounds = others.filter(pc.match_substring_regex(others, r"\d"))
+    return 0 < len(bounds) < pc.is_in(sample.text, bounds).true_count
+
+
+def _are_codes(numbers: pa.Array, others: pa.Array) -> bool:
+    """Say whether the cells with letters and digits are too many and varied to be slips."""
+    codes = others.filter(pc.match_substring_regex(others, r"\pL.*\d|\d.*\pL")).unique()
+    if len(codes) < 3:
+        return False
+    is_long = pc.mean(pc.binary_length(numbers)).as_py() >= 4
+    return len(codes) >= (0.01 if is_long else 0.1) * len(numbers.unique())
 
 
 def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
@@ -143,46 +238,36 @@ def _by_name(sample: _Sample) -> Judgement | None:
     return _category(count)
 
 
-def _whole_numbers(sample: _Sample) -> Judgement:
-    if sample.share(r"^\d+$") == 1:
-        lengths = pc.min_max(pc.binary_length(sample.distinct)).as_py()
-        is_padded = sample.share(r"^0\d") > 0 and lengths["min"] == lengths["max"] > 2
-        is_long = lengths["min"] == lengths["max"] >= 10 and sample.rows >= FEW_VALUES
-        if is_padded or _CODE_NAME.fullmatch(sample.words):
-            return _text(sample)
-        if (is_long or lengths["min"] > 15) and not _TIME_NAME.fullmatch(sample.words):
-            is_group = sample.repeats and len(sample.distinct) > FEW_VALUES
-            return Judgement("identifier", "long codes of digits", is_group)
-    if not sample.repeats and _counts_rows(sample):
-        return Judgement("identifier", ROW_COUNTER)
-    return Judgement("number", WHOLE_NUMBERS)
-
-
 def _counts_rows(sample: _Sample) -> bool:
-    """Measurements that all differ are spread thinly; a counter fills its range."""
-    if _COUNTER_NAME.fullmatch(sample.words):
+    if not sample.repeats and not sample.is_unnamed and _COUNTER_NAME.fullmatch(sample.words):
         return True
-    if not pc.all(pc.match_substring_regex(sample.distinct, r"^\d{1,15}(\.0)?$")).as_py():
+    if not sample.is_unnamed and len(sample.distinct) < 0.8 * sample.rows:
         return False
-    values = sample.distinct.cast(pa.float64()).to_numpy()
-    span = values.max() - values.min() + 1
-    if len(values) >= 50:
-        return bool(span <= 1.5 * len(values))
-    return bool(len(values) >= 5 and span == len(values) and values.min() <= 1)
+    if pc.match_substring_regex(sample.distinct, r"^\d{1,15}(\.0)?$").false_count:
+        return False
+    values = sample.text.cast(pa.float64()).to_numpy()
+    if not sample.is_unnamed:
+        return numbers_rows(values)
+    # A data frame's index is thinned by sampling, and starts again where frames were joined.
+    if sample.repeats:
+        return len(sample.distinct) > max(FEW_VALUES, sample.rows / 10) and fills_range(values)
+    return values.min() < 0.1 * values.max() < 10 * sample.rows or numbers_rows(values)
 
 
 def _text(sample: _Sample) -> Judgement:
     count = len(sample.distinct)
     if count > FEW_VALUES and sample.share(r"(\S+\s+){5}") > 0.5:
         return Judgement("identifier", "free text")
-    if not sample.repeats and sample.rows >= 10:
+    if not sample.repeats and (sample.rows >= 10 or sample.is_unnamed):
         return Judgement("identifier", "text that is different in each row")
     is_serial = sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9
     if count > FEW_VALUES and is_serial and (count > 100 or 10 * count >= sample.rows):
         return Judgement(
             "identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows", True
         )
-    if count > MAX_CATEGORIES or (count > FEW_VALUES and 2 * count > sample.rows):
+    if count > MAX_CATEGORIES:
+        return Judgement("identifier", TOO_MANY_LEVELS)
+    if count > FEW_VALUES and 2 * count > sample.rows:
         return Judgement("identifier", f"too varied for categories: {count:,} values")
     return _category(count)
 

@@ -4,31 +4,38 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.data.format import ColumnFormat, ColumnKind, FileFormat
 from knnlab.data.infer.kinds import (
     FEW_VALUES,
     ROW_COUNTER,
+    TOO_MANY_LEVELS,
     WHOLE_NUMBERS,
     Judgement,
     could_name_subjects,
     counts_time,
+    holds_serial_dates,
     judge_column,
     name_words,
     names_an_owner,
 )
-from knnlab.data.infer.subjects import distinct_rows, find_subjects
-from knnlab.data.parse.convert import Converter
-from knnlab.data.parse.dates import parse_dates
+from knnlab.data.infer.notation import first_year
+from knnlab.data.infer.subjects import find_subjects
+from knnlab.data.limits import MAX_CATEGORIES
+from knnlab.data.parse.convert import Converter, column_formats
+from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
 from knnlab.data.parse.numbers import Units, parse_numbers
-from knnlab.data.read.header import UNNAMED, Wanted, locate_columns
-from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text
+from knnlab.data.parse.units import TIME_OF_DAY
+from knnlab.data.read.header import UNNAMED, Wanted, locate_columns, name_key
+from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, without_gaps
 from knnlab.data.table import no_rows, open_table
 from knnlab.errors import UserError
 
@@ -56,6 +63,13 @@ class TableProfile:
     """A date that orders events."""
 
 
+class _Cells(NamedTuple):
+    """Some cells of one column, and the line of the file that each is on."""
+
+    text: pa.Array
+    lines: np.ndarray
+
+
 def profile_table(
     path: Path | str,
     target: str,
@@ -76,28 +90,44 @@ def profile_table(
     )
     positions = locate_columns(table.name, table.header, names, ())
     sample = _sample(table, list(positions.values()))
-    cells = {
-        name: column
-        for name, column in zip(positions, sample.columns, strict=True)
-        if name in asked or column.null_count < len(column) or not name.startswith(UNNAMED)
-    }
+    cells = dict(zip(positions, sample.columns, strict=True))
+    is_cut = len(sample.lines) == _sample_rows(len(positions))
+    late = _late_cells(table, positions, cells, file_format) if is_cut else {}
+    for name in positions:
+        is_empty = cells[name].null_count == len(sample.lines) and name not in late
+        if is_empty and name.startswith(UNNAMED) and name not in asked:
+            del cells[name]
     if not cells:
         raise UserError(
             f"{table.name} has no column besides the label {target!r}. Add columns to predict from."
         )
-    distinct = distinct_rows(cells)
+    shown = {name: late.get(name, _Cells(cells[name], sample.lines)) for name in cells}
+    distinct = _distinct_rows(cells)
     judged = {name: _judge(name, cells, distinct, file_format) for name in cells}
+    judged |= {name: judge_column(name, late[name].text, file_format) for name in late}
+    for name, column in column_formats(file_format, cells).items():
+        if column.unit:
+            judged[name] = Judgement("time" if column.unit == SERIAL else "number", GIVEN)
+    if is_cut:
+        judged |= _past_the_limit(table, positions, shown, judged)
     verdicts = judged | {
-        name: Judgement(kind, GIVEN, judged[name].is_group and kind == "identifier")
-        for name, kind in asked.items()
+        name: _as_asked(kind, judged[name], shown[name].text) for name, kind in asked.items()
     }
     kinds = {name: verdict.kind for name, verdict in verdicts.items()}
-    converter = Converter(table, {name: positions[name] for name in cells}, kinds, file_format)
+    units = {name: ColumnFormat(unit=v.unit) for name, v in verdicts.items() if v.unit}
+    converter = Converter(
+        table, {name: positions[name] for name in cells}, kinds, _adding(file_format, units)
+    )
     conventions = {
-        name: converter.settle(name, cells[name], sample.lines)
+        name: converter.settle(name, *shown[name])
         for name, kind in kinds.items()
         if kind in ("number", "time")
     }
+    notations = units | _times_with_dates(verdicts, shown)
+    for name, column in column_formats(file_format, cells).items():
+        if kinds[name] == "time" and not column.first_year:
+            notations |= _century(table, name, shown[name], conventions[name], file_format)
+    file_format = _adding(file_format, notations)
     group = _named_group(verdicts, cells)
     if group is None:
         compared = {name: cells[name].take(distinct[:_COMPARED_ROWS]) for name in cells}
@@ -134,6 +164,109 @@ def _as_in_header(
     return kinds
 
 
+def _as_asked(kind: ColumnKind, judged: Judgement, text: pa.Array) -> Judgement:
+    unit = judged.unit if kind == judged.kind else None
+    if kind == "time" and holds_serial_dates(text.drop_null()):
+        unit = SERIAL
+    return Judgement(kind, GIVEN, judged.is_group and kind == "identifier", unit)
+
+
+def _adding(file_format: FileFormat, found: Mapping[str, ColumnFormat]) -> FileFormat:
+    """Add to `data.format.columns` the columns that it does not list."""
+    listed = set(map(name_key, file_format.columns))
+    added = {name: column for name, column in found.items() if name_key(name) not in listed}
+    return file_format.model_copy(update={"columns": added | file_format.columns})
+
+
+def _times_with_dates(
+    verdicts: dict[str, Judgement], shown: dict[str, _Cells]
+) -> dict[str, ColumnFormat]:
+    """Pair each time of day with a neighbouring column of dates that have no time of their own."""
+    free = {
+        name
+        for name, verdict in verdicts.items()
+        if verdict.kind == "time"
+        and not pc.match_substring_regex(shown[name].text, r":0*[1-9]|[1-9]0?:").true_count
+    }
+    neighbors = list(pairwise(verdicts))
+    pairs: dict[str, ColumnFormat] = {}
+    for date, clock in (*neighbors, *(pair[::-1] for pair in neighbors)):
+        if date in free and verdicts[clock].unit == TIME_OF_DAY and clock not in pairs:
+            pairs[clock] = ColumnFormat(unit=TIME_OF_DAY, date=date)
+            free.remove(date)
+    return pairs
+
+
+def _century(
+    table: RawTable, name: str, cells: _Cells, order: str | None, file_format: FileFormat
+) -> dict[str, ColumnFormat]:
+    """Return the column's `first_year`, if its two-digit years need one."""
+    text = without_gaps(cells.text, file_format.missing)
+    rows = pc.indices_nonzero(has_short_year(text)).to_numpy()
+    try:
+        dates = parse_dates(text.take(rows), order, file_format, ColumnFormat())
+    except BadCellError:
+        return {}  # Reading the table names the cell.
+    try:
+        year = first_year(pc.year(dates).to_numpy())
+    except BadCellError as error:
+        row = rows[error.row]
+        raise UserError(
+            f"{table.place(cells.lines[row])}, column {name!r}: {text[row].as_py()!r} {error}"
+        ) from None
+    return {name: ColumnFormat(first_year=year)} if year else {}
+
+
+def _late_cells(
+    table: RawTable, positions: dict[str, int], cells: dict[str, pa.Array], file_format: FileFormat
+) -> dict[str, _Cells]:
+    """Return the first filled cells of the columns that are empty throughout the sample."""
+    empty = [
+        name
+        for name, text in cells.items()
+        if without_gaps(text, file_format.missing).null_count == len(text)
+    ]
+    found = dict.fromkeys(empty, _Cells(pa.array([], pa.string()), np.empty(0, np.int64)))
+    for chunk in table.chunks([positions[name] for name in empty]) if empty else ():
+        for name, column in zip(empty, chunk.columns, strict=True):
+            if len(found[name].text) < _sample_rows(len(empty)):
+                text = without_gaps(column, file_format.missing)
+                lines = chunk.lines[text.is_valid().to_numpy(zero_copy_only=False)]
+                found[name] = _Cells(
+                    pa.concat_arrays([found[name].text, text.drop_null()]),
+                    np.concatenate([found[name].lines, lines]),
+                )
+    return {name: late for name, late in found.items() if len(late.text)}
+
+
+def _past_the_limit(
+    table: RawTable,
+    positions: dict[str, int],
+    shown: dict[str, _Cells],
+    judged: dict[str, Judgement],
+) -> dict[str, Judgement]:
+    """Leave out the categories of many levels that pass the limit only after the sample."""
+    levels = {n: shown[n].text.unique() for n in judged if judged[n].kind == "category"}
+    names = [name for name, seen in levels.items() if len(seen) > MAX_CATEGORIES / 20]
+    for chunk in table.chunks([positions[name] for name in names]) if names else ():
+        for name, column in zip(names, chunk.columns, strict=True):
+            if len(levels[name]) <= MAX_CATEGORIES:
+                levels[name] = (
+                    pa.concat_arrays([levels[name], as_text(column)]).drop_null().unique()
+                )
+    left_out = Judgement("identifier", TOO_MANY_LEVELS)
+    return {name: left_out for name in names if len(levels[name]) > MAX_CATEGORIES}
+
+
+def _distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
+    """Return the position of the first of each set of equal rows."""
+    hashes = np.zeros(len(next(iter(cells.values()))), np.uint64)
+    for column in cells.values():
+        codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
+        hashes = pd.util.hash_array(hashes + codes.astype(np.uint64))
+    return np.sort(np.unique(hashes, return_index=True)[1])
+
+
 def _judge(
     name: str, cells: dict[str, pa.Array], distinct: np.ndarray, file_format: FileFormat
 ) -> Judgement:
@@ -143,7 +276,8 @@ def _judge(
         once = judge_column(name, cells[name].take(distinct), file_format)
         # A measurement is different in each distinct row if it alone tells rows apart.
         others = {other: column for other, column in cells.items() if other != name}
-        if once.reason == ROW_COUNTER and others and 2 * len(distinct_rows(others)) > len(distinct):
+        is_counter = once.reason == ROW_COUNTER and bool(others)
+        if is_counter and 2 * len(_distinct_rows(others)) > len(distinct):
             return once
     return verdict
 
@@ -161,7 +295,7 @@ def _group_of_near_copies(
     file_format: FileFormat,
 ) -> str | None:
     texts, numbers, whole = {}, {}, []
-    for name, (kind, reason, _) in verdicts.items():
+    for name, (kind, reason, *_) in verdicts.items():
         if kind == "identifier" or (kind == "category" and reason != GIVEN):
             texts[name] = cells[name]
         elif kind == "number":
@@ -182,8 +316,12 @@ def _repeating_identifier(
     return next((n for n in names if could_name_subjects(n, cells[n], judged[n])), None)
 
 
+def _sample_rows(columns: int) -> int:
+    return min(SAMPLE_ROWS, max(1_000, SAMPLE_CELLS // max(1, columns)))
+
+
 def _sample(table: RawTable, positions: list[int]) -> Chunk:
-    most = min(SAMPLE_ROWS, max(1_000, SAMPLE_CELLS // max(1, len(positions))))
+    most = _sample_rows(len(positions))
     chunks, rows = [], 0
     for chunk in table.chunks(positions):
         table.check_cell_sizes(chunk)
@@ -219,9 +357,11 @@ def _order(
 ) -> str | None:
     """Choose the date column that the file is sorted by, or else the first that dates events."""
     is_sorted = {}
-    for name, cells in times.items():
+    for name, column in column_formats(file_format, times).items():
+        cells = times[name]
         try:
-            values = parse_dates(cells, conventions[name], file_format).drop_null().to_numpy()
+            values = parse_dates(cells, conventions[name], file_format, column)
+            values = values.drop_null().to_numpy()
         except BadCellError:
             continue  # Reading the table names the cell.
         is_usable = len(values) >= 0.9 * len(cells) and len(np.unique(values)) >= 5

@@ -13,15 +13,6 @@ _NEAR_COPY = 0.15  # the share of a measurement's variance that lies within subj
 _UNORDERED = 0.5  # the same between consecutive numbers: 1 for ids, near 0 for a quantity
 
 
-def distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
-    """Return the position of the first of each set of equal rows."""
-    hashes = np.zeros(len(next(iter(cells.values()))), np.uint64)
-    for column in cells.values():
-        codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
-        hashes = pd.util.hash_array(hashes + codes.astype(np.uint64))
-    return np.sort(np.unique(hashes, return_index=True)[1])
-
-
 def find_subjects(
     texts: Mapping[str, pa.Array], numbers: pd.DataFrame, whole: list[str]
 ) -> str | None:

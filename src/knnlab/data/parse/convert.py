@@ -2,16 +2,31 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.data.parse import dates, numbers
-from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text
+from knnlab.data.format import ColumnFormat, ColumnKind, FileFormat
+from knnlab.data.parse import dates, numbers, units
+from knnlab.data.read.header import name_key
+from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, without_gaps
 from knnlab.errors import UserError
+
+_MAX_COLUMNS_NAMED = 20
+_AMBIGUOUS_MARK = (
+    "could have a decimal mark or a thousands mark, and no other number settles it. "
+    "Set data.format.decimal to the decimal mark, '.' or ','."
+)
+
+
+def column_formats(file_format: FileFormat, names: Iterable[str]) -> dict[str, ColumnFormat]:
+    """Return each name's entry in `data.format.columns`, however it is spelt there."""
+    given = {name_key(name): column for name, column in file_format.columns.items()}
+    plain = ColumnFormat()
+    return {name: given.get(name_key(name), plain) for name in names}
 
 
 class Converter:
@@ -33,6 +48,7 @@ class Converter:
         self._positions = positions
         self._kinds = {name: kinds[name] for name in positions}
         self._format = file_format
+        self._columns = column_formats(file_format, positions)
         self._given = {
             "number": file_format.decimal,
             "time": dates.order_of(file_format.date_format),
@@ -44,33 +60,64 @@ class Converter:
         self._units: dict[str, numbers.Units] = defaultdict(numbers.Units)
 
     def convert(self, chunk: Chunk) -> dict[str, pa.Array]:
+        """Return the chunk's typed columns, or name the first bad cell of each column."""
         self._table.check_cell_sizes(chunk)
+        problems: dict[str, str] = {}
+        converted = self._convert_chunk(chunk, problems)
+        if not problems:
+            return converted
+        with suppress(UserError):  # A broken line further down must not hide these cells.
+            for other in self._table.chunks(list(self._positions.values())):
+                self._convert_chunk(other, problems)
+        lines = list(problems.values())[:_MAX_COLUMNS_NAMED]
+        if more := len(problems) - len(lines):
+            lines.append(f"{more:,} more columns have such cells.")
+        raise UserError("\n".join(lines))
+
+    def settle(self, name: str, cells: pa.Array, lines: np.ndarray) -> str | None:
+        """Return a training column's convention, or None if these cells do not need one."""
+        try:
+            text = self._without_unit(name, cells)
+            convention = self._convention(name, text)
+            is_guess = name in self._assumed and "." not in self._evident.values()
+            if convention == "." and is_guess and numbers.looks_grouped(text):
+                raise BadCellError(numbers.first_ambiguous_number(text) or 0, _AMBIGUOUS_MARK)
+        except BadCellError as error:
+            raise UserError(self._explain(error, name, cells, lines)) from None
+        return convention
+
+    def _convert_chunk(self, chunk: Chunk, problems: dict[str, str]) -> dict[str, pa.Array]:
+        """Convert the columns that have no problem so far, adding new ones to `problems`."""
         converted = {}
         for name, cells in zip(self._positions, chunk.columns, strict=True):
             try:
-                converted[name] = self._convert(name, cells)
+                if name not in problems:
+                    converted[name] = self._convert(name, cells)
             except BadCellError as error:
-                raise self._explain(error, name, cells, chunk.lines) from None
+                problems[name] = self._explain(error, name, cells, chunk.lines)
         return converted
 
-    def settle(self, name: str, cells: pa.Array, lines: np.ndarray) -> str | None:
-        """Return the column's convention, or None if these cells do not need one."""
-        try:
-            return self._convention(name, cells)
-        except BadCellError as error:
-            raise self._explain(error, name, cells, lines) from None
+    def _without_unit(self, name: str, cells: pa.Array) -> pa.Array:
+        unit = self._columns[name].unit
+        if unit and self._kinds[name] == "number" and cells.type == pa.string():
+            return units.without_unit(as_text(cells), unit)
+        return cells
 
     def _convert(self, name: str, cells: pa.Array) -> pa.Array:
+        column = self._columns[name]
         match self._kinds[name]:
+            case "number" if column.unit in units.CLOCK_UNITS:
+                return units.parse_clocks(without_gaps(cells, self._format.missing), column.unit)
             case "number":
                 if pa.types.is_boolean(cells.type):
                     cells = as_text(cells)
+                cells = self._without_unit(name, cells)
                 decimal, is_typed = self._convention(name, cells), self._is_typed(name)
                 return numbers.parse_numbers(
                     cells, decimal, self._format, self._units[name], accept_plain=is_typed
                 )
             case "time":
-                return dates.parse_dates(cells, self._convention(name, cells), self._format)
+                return dates.parse_dates(cells, self._convention(name, cells), self._format, column)
             case "category":
                 return _composed(as_text(cells))
             case "identifier":
@@ -138,7 +185,7 @@ class Converter:
         for chunk in self._table.chunks([self._positions[other] for other in alike]):
             for other, cells in zip(alike, chunk.columns, strict=True):
                 if other not in self._evident and cells.type == pa.string():
-                    self._weigh(other, self._open_to_doubt(other, cells))
+                    self._weigh(other, self._open_to_doubt(other, self._without_unit(other, cells)))
             if name in self._evident:
                 return
         self._surveyed.add(kind)
@@ -157,20 +204,13 @@ class Converter:
         # 1.234 is a plain number, unless semicolons hint at a country that writes decimal commas.
         if not others and self._table.separator != ";" and "," not in text[row].as_py():
             return "."
-        raise BadCellError(
-            row,
-            "could have a decimal mark or a thousands mark, and no other number settles it. "
-            "Set data.format.decimal to the decimal mark, '.' or ','.",
-        )
+        raise BadCellError(row, _AMBIGUOUS_MARK)
 
-    def _explain(
-        self, error: BadCellError, name: str, cells: pa.Array, lines: np.ndarray
-    ) -> UserError:
+    def _explain(self, error: BadCellError, name: str, cells: pa.Array, lines: np.ndarray) -> str:
         value = str(cells[error.row].as_py()).strip()
         shown = value if len(value) <= 60 else value[:60] + "…"
-        return UserError(
-            f"{self._table.place(lines[error.row])}, column {name!r}: {shown!r} {error}"
-        )
+        unit = f" ({self._columns[name].unit})" if self._columns[name].unit else ""
+        return f"{self._table.place(lines[error.row])}, column {name!r}{unit}: {shown!r} {error}"
 
 
 def _composed(text: pa.Array) -> pa.Array:

@@ -8,11 +8,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.format import FileFormat
+from knnlab.data.format import ColumnFormat, FileFormat
 from knnlab.data.read.raw import BadCellError, blank_out, first_true, without_gaps
 from knnlab.errors import UserError
 
 DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
+SERIAL = "spreadsheet date"
+SERIAL_DAYS = r"^\d{4,5}([.,]\d+)?$"
+USUAL_FIRST_YEAR = 1969  # as in strptime
+_SERIAL_OF_1970 = 25_569
 _MICROSECONDS = pa.timestamp("us")
 
 # pandas completes a fragment such as "May" or "10:30" from today's date, so only these shapes,
@@ -84,7 +88,15 @@ def without_matches(text: pa.Array, pattern: str | None) -> pa.Array:
     return blank_out(text, _by_pattern(text, pattern).is_valid())
 
 
-def parse_dates(cells: pa.Array, order: str | None, file_format: FileFormat) -> pa.Array:
+def has_short_year(dates: pa.Array) -> pa.Array:
+    """Say which dates are written with a two-digit year."""
+    days = pc.replace_substring_regex(dates, r"\d\d?:[\d:.,]+ ?([+-]\d{4})?", "")
+    return pc.invert(pc.match_substring_regex(days, r"(^|\D)\d{4,5}(\D|$)|\d{8}"))
+
+
+def parse_dates(
+    cells: pa.Array, order: str | None, file_format: FileFormat, column: ColumnFormat
+) -> pa.Array:
     """Return times without a zone (UTC where the cell gave one), with null for gaps."""
     if pa.types.is_timestamp(cells.type):
         return cells.cast(_MICROSECONDS, safe=False)
@@ -92,7 +104,13 @@ def parse_dates(cells: pa.Array, order: str | None, file_format: FileFormat) -> 
     distinct = text.dictionary_encode()
     values = _by_pattern(distinct.dictionary, file_format.date_format)
     others = _by_shape(blank_out(distinct.dictionary, values.is_valid()), order)
-    values = pc.coalesce(values, others).take(distinct.indices)
+    values = pc.coalesce(values, others)
+    if column.first_year:
+        moved = _in_century(values, column.first_year)
+        values = pc.if_else(has_short_year(distinct.dictionary), moved, values)
+    if column.unit == SERIAL:
+        values = pc.coalesce(values, _from_serial(distinct.dictionary))
+    values = values.take(distinct.indices)
     if (row := first_true(pc.and_(text.is_valid(), values.is_null()))) is not None:
         read_as = file_format.date_format or order
         raise BadCellError(
@@ -102,6 +120,21 @@ def parse_dates(cells: pa.Array, order: str | None, file_format: FileFormat) -> 
             "data.format.missing if it marks a gap, or change the column's kind in data.columns.",
         )
     return values
+
+
+def _in_century(values: pa.Array, first_year: int) -> pa.Array:
+    """Move each date by a century, if that brings it into the hundred years from `first_year`."""
+    times, century = values.to_pandas(), pd.DateOffset(years=100)
+    times = times.mask(times.dt.year < first_year, times + century)
+    return pa.array(times.mask(times.dt.year >= first_year + 100, times - century), _MICROSECONDS)
+
+
+def _from_serial(text: pa.Array) -> pa.Array:
+    """Read a spreadsheet's count of days, to the second."""
+    text = blank_out(text, pc.invert(pc.match_substring_regex(text, SERIAL_DAYS)))
+    days = pc.subtract(pc.replace_substring(text, ",", ".").cast(pa.float64()), _SERIAL_OF_1970)
+    seconds = pc.round(pc.multiply(days, 86_400)).cast(pa.int64())
+    return seconds.cast(pa.timestamp("s")).cast(_MICROSECONDS)
 
 
 def _by_pattern(text: pa.Array, pattern: str | None) -> pa.Array:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import FileFormat
+from knnlab.data.parse.units import CLOCK, UNIT_AFTER
 from knnlab.data.read.raw import BadCellError, blank_out, first_true, without_gaps
 
 FRACTION = r"[.,]\d*[1-9]"
@@ -47,6 +48,15 @@ def first_ambiguous_number(text: pa.Array) -> int | None:
     if not _may_hold_mark(text):
         return None
     return first_true(pc.and_(pc.and_(*_fits(text)), pc.match_substring_regex(text, "[.,]")))
+
+
+def looks_grouped(text: pa.Array) -> bool:
+    """Say whether the marks begin at a thousand, as in 950 and 1.235: decimals would be 950.000."""
+    small, large = (
+        pc.match_substring_regex(_bare(text), rf"^[+-]?{digits}$").true_count
+        for digits in (r"\d{2,3}", r"\d{4,}")
+    )
+    return small > 0 and not large
 
 
 def without_plain_numbers(text: pa.Array) -> pa.Array:
@@ -160,6 +170,11 @@ def _may_hold_mark(text: pa.Array) -> bool:
 
 
 def _not_a_number(cell: pa.Array, decimal: str | None) -> str:
+    if pc.match_substring_regex(cell, f"{UNIT_AFTER}|{CLOCK}").true_count:
+        return (
+            "is not a finite number in the column's unit. Correct the cell, give the unit in "
+            "data.format.columns, or change the column's kind in data.columns."
+        )
     if is_number(cell).true_count:
         return (
             f"is not a number with the decimal mark {decimal!r}, which this column is read with. "
