@@ -114,6 +114,12 @@ def test_new_rows_are_held_to_the_unit_of_training(read):
         parse("72 kg", FileFormat())
 
 
+def test_a_request_may_give_a_duration_in_seconds(read):
+    found, _ = read({NAME: spelt("1:{:02}:00", AMOUNTS % 60)})
+    rows = pd.DataFrame({NAME: ["1:00:00", 3600, None]})
+    assert parse_frame(rows, found.columns, found.file_format)[NAME].sum() == 7200
+
+
 def test_one_message_names_a_stray_cell_of_each_column(read, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 500)
     columns = {
