@@ -1,11 +1,13 @@
 import shutil
 from pathlib import Path
 
+import grimp
 import pytest
 
-import knnlab
-from knnlab.config import identity
+from knnlab.config import code, identity
 from knnlab.config.identity import STAGES
+from knnlab.errors import UserError
+from knnlab.runner.steps import STEPS
 
 
 def changed_stages(before, after):
@@ -47,39 +49,62 @@ def test_the_projects_own_code_counts(make_trial, shared_workspace):
     (shared_workspace.root / "src/steps").mkdir(parents=True)
     (shared_workspace.root / "src/steps/ratio.py").write_text("FACTOR = 2\n")
     assert changed_stages(before, make_trial()) == list(STAGES[1:])
+    with pytest.raises(UserError, match="code changed after this run began"):
+        before.compute(STEPS["prepare"])
+    shutil.rmtree(shared_workspace.root / "src")
 
 
 @pytest.fixture
-def package_copy(tmp_path, monkeypatch):
+def edit_package(tmp_path, monkeypatch):
+    """Appends to a file of a copy of knnlab, as if before the process started."""
     ignore = shutil.ignore_patterns("__pycache__")
-    copy = shutil.copytree(Path(knnlab.__file__).parent, tmp_path / "knnlab", ignore=ignore)
-    monkeypatch.setattr(identity, "_PACKAGE", copy)
-    yield copy
-    identity._stage_code.cache_clear()
+    copy = shutil.copytree(code.PACKAGE, tmp_path / "knnlab", ignore=ignore)
+    monkeypatch.setattr(code, "PACKAGE", copy)
 
+    def forget():
+        code.loaded_files.cache_clear()
+        code.package_code.cache_clear()
 
-def test_every_computing_module_belongs_to_a_stage(package_copy):
-    def hashes():
-        identity._stage_code.cache_clear()
-        return {stage: identity._stage_code(stage) for stage in STAGES}
-
-    def edited(name):
-        before = hashes()
-        with (package_copy / name).open("a") as file:
+    def edit(name):
+        (copy / name).parent.mkdir(exist_ok=True)
+        with (copy / name).open("a") as file:
             file.write("# edited\n")
-        return [stage for stage, code in hashes().items() if code != before[stage]]
+        forget()
 
-    assert edited("data/table.py")[0] == "prepare"
-    assert edited("features/times.py")[0] == "featurize"
-    assert edited("evaluation/sampling.py")[0] == "split"
-    assert edited("evaluation/uncertainty.py") == ["evaluate"]
-    assert edited("cli/ui.py") == []
-    lazy = ["features/learned.py", "model/sklearn_backend.py", "model/files.py", "rerank/cuts.py"]
-    kernels = [
-        f.relative_to(package_copy) for f in package_copy.glob("neighbors/kernels/[a-z]*.py")
-    ]
-    for name in [*lazy, *kernels]:
-        assert edited(name)[0] == "train", name
+    forget()
+    yield edit
+    forget()
+
+
+def test_an_edit_reruns_from_the_stage_that_it_bears_on(make_trial, edit_package):
+    own = ["model=sklearn", "model._target_=knnlab.commands.mine.Classifier"]
+    for name, first, *overrides in [
+        ("data/table.py", "prepare"),
+        ("neighbors/kernels/walk.py", "prepare"),
+        ("my_classifier.py", "prepare"),
+        ("mine/weights.csv", "prepare"),
+        ("model/files.py", "train"),
+        ("report/confusion_table.py", "evaluate"),
+        ("commands/helper.py", "train", *own),
+        *((name, None) for name in ("cli/ui.py", "report/fonts.py", "tracking/runs.py")),
+    ]:
+        before = make_trial(*overrides)
+        edit_package(name)
+        assert next(iter(changed_stages(before, make_trial(*overrides))), None) == first, name
+
+
+def test_no_stage_imports_code_that_its_key_leaves_out():
+    """If this fails, list the named module under an earlier stage in FIRST_STAGE."""
+    graph = grimp.build_graph("knnlab", exclude_type_checking_imports=True, cache_dir=None)
+    for module in graph.find_modules_directly_imported_by("knnlab.config.schema"):
+        if module.startswith("knnlab.model"):  # for their settings, which are in the keys
+            graph.remove_import(importer="knnlab.config.schema", imported=module)
+    for place, stage in enumerate(STAGES):
+        used = graph.find_upstream_modules(f"knnlab.stages.{stage}")
+        for module in used - {"knnlab.errors", "knnlab.progress"}:
+            path = module.removeprefix("knnlab.").replace(".", "/")
+            path += "/" if (code.PACKAGE / path).is_dir() else ".py"
+            assert code.first_stage(path) in STAGES[: place + 1], (stage, module)
 
 
 def test_dvc_can_tell_a_whole_number_from_a_fraction_and_a_flag(make_trial):

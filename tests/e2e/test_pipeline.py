@@ -155,9 +155,15 @@ def test_conf_and_the_projects_own_copy_of_knnlab_are_watched(project):
         project.shell("knnlab", "stage", "configure", "dating")
         return yaml.safe_load((project.root / "data/stages/dating/config.yaml").read_text())
 
-    before = resolved()
     own = project.root / "src/knnlab"
     shutil.copytree(Path(knnlab.__file__).parent, own, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("report/fonts.py", "cli/ui.py", "tracking/runs.py"):
+        with (own / name).open("a") as file:
+            file.write("# edited\n")
+    sections = yaml.safe_load((project.root / "params.yaml").read_text())["experiments"]
+    project.set_params(dating=sections["dating"])
+    assert repro(project) == ["featurize@dating", "evaluate@dating"]  # which draw the plots
+    before = resolved()
     with (own / "evaluation/uncertainty.py").open("a") as file:
         file.write("LEVEL = 0.9\n")
     head = project.root / "conf/split/head.yaml"

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Self
 
 import knnlab
-from knnlab.config.identity import data_hash, digest, stage_inputs
+from knnlab.config.code import project_code
+from knnlab.config.identity import data_hash, digest
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
@@ -66,7 +67,7 @@ class Needs:
 
 def _contents(project: Project, configs: Sequence[Config]) -> dict[str, str]:
     contents = dict(_installed())
-    contents["the project's src/"] = stage_inputs(project, configs[0])["featurize"]["src"]
+    contents["the project's src/"] = str(project_code(project))
     for config in configs:
         with suppress(UserError):  # a file that the driver lacks too fails only its own trials
             contents[f"the data file {config.data.path}"] = data_hash(project, config)

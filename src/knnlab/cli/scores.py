@@ -1,4 +1,4 @@
-"""Print the scores of the last `dvc repro`."""
+"""Print the scores of the last `dvc repro`, if the workspace has not changed since."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -16,6 +16,6 @@ def run(arguments: Namespace) -> None:
 
     project = Project.find()
     for experiment in pipeline_sections(project):
-        pipeline = Pipeline.open(project, experiment)
+        pipeline = Pipeline.current(project, experiment)
         print(f"\n{score_report(project, pipeline.config, pipeline.result())}")
     print("\nTo open these runs in MLflow:\n  source .venv/bin/activate\n  knnlab ui")

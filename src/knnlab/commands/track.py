@@ -29,7 +29,7 @@ def track(project: Project) -> None:
     workspace = Path(os.environ.get("DVC_ROOT") or project.root).resolve()
     with logging_to(Location.of(workspace)) as store, store.writing():
         for experiment in pipeline_sections(project):
-            run = _run_of(store, Pipeline.open(project, experiment))
+            run = _run_of(store, Pipeline.current(project, experiment))
             if workspace == project.root.resolve():
                 make_current(store, run, {"experiment": experiment})
 

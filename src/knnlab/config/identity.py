@@ -1,38 +1,23 @@
 """What a result depends on: the data's content, the settings and the code, stage by stage."""
 
-import ast
 import hashlib
 import json
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from typing import Any
 
+from knnlab.config.code import folders_code, package_code, project_code
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, LearnedScaler, NeighborModel, SklearnModel
+from knnlab.config.schema import Config
 from knnlab.data.read.source import table_files
 from knnlab.errors import UserError
 
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
 StageInputs = dict[str, dict[str, Any]]
 
-_PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = {
-    "prepare": ("numpy", "pandas", "pyarrow"),
-    "train": ("numba", "scikit-learn", "scipy"),
-}
-# Runners import every stage, so their imports are not followed; _HELPERS lists the rest of them.
-_RUNNERS = (
-    "runner/pipeline.py",
-    "runner/trial.py",
-    "runner/steps.py",
-    "runner/artifacts.py",
-    "report/describe.py",
-)
-_HELPERS = {
-    "featurize": ("report/plots.py",),
-    "train": ("runner/searches.py", "model/examples.py", "model/files.py"),
-}
+_LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 
 
 def digest(value: Any) -> str:
@@ -49,30 +34,53 @@ def stage_inputs(project: Project, config: Config) -> StageInputs:
     fitting = {key: features.pop(key) for key in ("missing_numbers", "missing_categories")}
     if not config.data.drop_rare_before_split:
         fitting["min_class_rows"] = data.pop("min_class_rows")
-    if isinstance(config.scaler, LearnedScaler):
+    if config.scaler.weight_search:
         fitting["objective"] = config.objective
     settings: StageInputs = {
         "prepare": {"data": data},
-        "featurize": {"features": features, "map": data.pop("map"), "src": _own_code(project)},
+        "featurize": {"features": features, "map": data.pop("map")},
         "split": {"split": values["split"]},
         "train": {"scaler": values["scaler"], "model": values["model"], **fitting},
         "evaluate": {"objective": config.objective},
     }
-    if isinstance(config.model, SklearnModel) and not config.model.target.startswith("sklearn."):
-        settings["train"]["library"] = _versions_behind(config.model.target.split(".")[0])
+    code = _stage_code(project, config)
     return {
-        stage: {**own, "digest": _exact(own, config), "code": _stage_code(stage)}
+        stage: {**own, "digest": _exact(own, config), "code": code[stage]}
         for stage, own in settings.items()
     }
+
+
+def _stage_code(project: Project, config: Config) -> dict[str, str]:
+    code: dict[str, list[Any]] = {stage: [package_code(stage)] for stage in STAGES}
+    code["prepare"].append(_library_versions())
+    if own := project_code(project):  # which may import any part of knnlab
+        code["featurize"] += [own, package_code(*STAGES)]
+    named: dict[str, list[str]] = {
+        "train": list(_targets(config.as_dict())),
+        "evaluate": [config.objective],
+    }
+    for stage, names in named.items():
+        packages = {name.split(".")[0] for name in names if "." in name} - {"sklearn", "knnlab"}
+        code[stage] += [folders_code(names), *map(_versions_behind, sorted(packages))]
+    return {stage: digest(parts) for stage, parts in code.items()}
+
+
+def _targets(value: Any) -> Iterator[str]:
+    """Every `_target_` in a config's values, however deep."""
+    if isinstance(value, dict):
+        if "_target_" in value:
+            yield str(value["_target_"])
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _targets(item)
 
 
 def _exact(settings: dict[str, Any], config: Config) -> str:
     """DVC takes 1, 1.0 and true for the same value; their digests differ.
 
-    A neighbour model stays out: the schema fixes its types, and its trials share searches.
+    A model that shares searches stays out, or its trials could not; the schema fixes its types.
     """
-    typed = isinstance(config.model, NeighborModel)
-    return digest(settings | {"model": None} if typed else settings)
+    return digest(settings | {"model": None} if config.model.shares_searches else settings)
 
 
 def stage_keys(inputs: StageInputs, data_hash: str) -> dict[str, str]:
@@ -85,8 +93,7 @@ def stage_keys(inputs: StageInputs, data_hash: str) -> dict[str, str]:
 
 def code_hash(project: Project, config: Config) -> str:
     """The code's part of the fingerprint."""
-    stages = stage_inputs(project, config).values()
-    return digest([[stage.get(key) for key in ("code", "src", "library")] for stage in stages])[:16]
+    return digest(_stage_code(project, config))[:16]
 
 
 def next_key(previous: str, inputs: dict[str, Any]) -> str:
@@ -122,47 +129,8 @@ def _file_hash(path: Path, _size: int, _changed: int) -> str:
 
 
 @cache
-def _stage_code(stage: str) -> str:
-    files = {_PACKAGE / runner for runner in _RUNNERS}
-    pending = [_PACKAGE / name for name in (f"stages/{stage}.py", *_HELPERS.get(stage, ()))]
-    while pending:
-        if (file := pending.pop()) not in files:
-            files.add(file)
-            pending += _imported_files(file)
-    libraries = [version(name) for name in _LIBRARIES.get(stage, ())]
-    return digest([_content(sorted(files), _PACKAGE), libraries])
-
-
-@cache
-def _imported_files(file: Path) -> list[Path]:
-    """The knnlab modules that a module imports, inside functions too."""
-    names = []
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    inside = [name.split(".")[1:] for name in names if name.startswith("knnlab.")]
-    files = [_PACKAGE.joinpath(*parts).with_suffix(".py") for parts in inside]
-    return [file for file in files if file.is_file()]
-
-
-def _own_code(project: Project) -> str:
-    files = [
-        file
-        for entry in project.src.glob("[!.]*")
-        if entry.name not in ("knnlab", "hydra_plugins") and entry.suffix != ".egg-info"
-        for file in (entry, *entry.rglob("[!.]*"))
-        if file.is_file() and "__pycache__" not in file.parts
-    ]
-    return digest(_content(sorted(files), project.src))
-
-
-def _content(files: list[Path], base: Path) -> list[tuple[str, str]]:
-    return [
-        (file.relative_to(base).as_posix(), hashlib.sha256(file.read_bytes()).hexdigest())
-        for file in files
-    ]
+def _library_versions() -> list[str]:
+    return [version(name) for name in _LIBRARIES]
 
 
 @cache

@@ -49,11 +49,12 @@ def read_data(path: Path) -> Dataset:
     return Dataset(Features(frame, days), series, groups, source)
 
 
-def write_split(split: Split, path: Path, key: str) -> None:
+def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:
     """One line per row in use: the training rows, then the test rows."""
-    padding = (0, len(split.test))
+    positions, padding = np.concatenate([split.train, split.test]), (0, len(split.test))
     columns = {
-        "position": np.concatenate([split.train, split.test]),
+        "row": data.labels.index.to_numpy(np.int64)[positions],
+        "position": positions,
         "test": np.pad(np.zeros(len(split.train), bool), padding, constant_values=True),
         "fold": np.pad(split.fold, padding, constant_values=-1),
         "validates": np.pad(split.validates, padding),

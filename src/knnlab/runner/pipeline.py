@@ -8,14 +8,15 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from filelock import FileLock
 
+from knnlab.config.code import package_code
 from knnlab.config.experiments import link_data_path
-from knnlab.config.identity import StageInputs, data_file, next_key, stage_inputs, stage_keys
+from knnlab.config.identity import data_file, data_hash, next_key, stage_inputs
 from knnlab.config.project import Project
-from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_yaml, to_yaml
 from knnlab.errors import UserError
@@ -30,13 +31,15 @@ if TYPE_CHECKING:
 
 
 def configure(project: Project, experiment: str) -> None:
-    from knnlab.config.compose import compose
-    from knnlab.config.overrides import quote
-
-    config = compose(project, [f"experiment={quote(experiment)}"])
-    link_data_path(project, experiment, data_file(project, config))
-    path = project.stage_outputs(experiment) / "config.yaml"
-    content = to_yaml(stage_inputs(project, config) | {"config": config.as_dict()})
+    """Write the config, with a section per stage that changes whenever the stage must run."""
+    pipeline = Pipeline.current(project, experiment)
+    link_data_path(project, experiment, data_file(project, pipeline.config))
+    # DVC misses an edit that keeps the file's size and time. Plots belong to no key.
+    plots = package_code("plots")
+    watched = {"prepare": pipeline.sha256, "featurize": plots, "evaluate": plots}
+    sections = {name: own | {"watch": watched.get(name)} for name, own in pipeline.inputs.items()}
+    path = pipeline.folder / "config.yaml"
+    content = to_yaml(sections | {"config": pipeline.config.as_dict()})
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(_with_checksum(content.encode()))
     # DVC itself reads these, before any stage could notice damage.
@@ -48,27 +51,43 @@ def _with_checksum(content: bytes) -> bytes:
 
 
 def _out_of_date(experiment: str) -> UserError:
-    return UserError(f"Experiment {experiment} is out of date or damaged. Run `dvc repro`.")
+    return UserError(
+        f"The outputs of experiment {experiment} are missing, damaged or out of date with the "
+        "workspace's settings, code or data. Run `dvc repro`."
+    )
 
 
 class Pipeline(Runner):
     """One experiment's outputs in the workspace."""
 
-    def __init__(self, project: Project, config: Config, inputs: StageInputs) -> None:
-        super().__init__(project, config)
-        self.inputs, self.outputs = inputs, Outputs(project, config.experiment)
-        self.folder = project.stage_outputs(config.experiment)
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.project, self.config.experiment)
+
+    @property
+    def folder(self) -> Path:
+        return self.project.stage_outputs(self.config.experiment)
+
+    @classmethod
+    def current(cls, project: Project, experiment: str) -> Self:
+        """With the workspace's settings, code and data as they are now."""
+        from knnlab.config.compose import compose
+        from knnlab.config.overrides import quote
+
+        config = compose(project, [f"experiment={quote(experiment)}"])
+        return cls(project, config, stage_inputs(project, config), data_hash(project, config))
 
     @classmethod
     def open(cls, project: Project, experiment: str) -> Self:
+        """As `configure` last found them."""
         path = project.stage_outputs(experiment) / "config.yaml"
-        if not path.exists():
-            raise UserError(f"Experiment {experiment} has not been built yet. Run `dvc repro`.")
-        text = path.read_bytes()
+        text = path.read_bytes() if path.exists() else b""
         if text != _with_checksum(text.partition(b"\n")[2]):
             raise _out_of_date(experiment)
-        content = from_yaml(text)
-        return cls(project, validate(content.pop("config")), content)
+        sections = from_yaml(text)
+        config = validate(sections.pop("config"))
+        watched = {name: section.pop("watch", "") for name, section in sections.items()}
+        return cls(project, config, sections, watched["prepare"])
 
     def value_of(self, step: Step) -> Any:
         self.outputs.check(step.file)
@@ -81,7 +100,7 @@ class Pipeline(Runner):
             self.outputs.clear(stage)
             value, key = self.compute(step), self._key(stage)
             with ThreadPoolExecutor(1) as pool:  # saving keeps only one core busy
-                saving = pool.submit(step.save, value, self.folder, key)
+                saving = pool.submit(self.save, step, value, self.folder, key)
                 if stage == "featurize":
                     self._plot_data(value)
                 del value  # so that the refitted model has the memory
@@ -93,13 +112,12 @@ class Pipeline(Runner):
             self.outputs.write_checksums(stage, round(time.perf_counter() - started, 3))
 
     def result(self) -> "Result":
-        """The result, if it is whole and was computed from the configured settings and code."""
-        from knnlab.evaluation.result import Result
+        """The result, if it is whole, comes from these inputs, and is the one in results/."""
+        from knnlab.evaluation.result import METRICS_FILE, Result
 
-        if self.outputs.is_intact("result"):
+        if self.outputs.is_intact("result") and self.outputs.is_intact(METRICS_FILE):
             result = Result.read(self.folder / "result")
-            keys = stage_keys(self.inputs, result.facts.source.sha256)
-            if result.facts.fingerprint == keys["evaluate"]:
+            if result.facts.fingerprint == self.keys["evaluate"]:
                 return result
         raise _out_of_date(self.config.experiment)
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from knnlab.config.identity import data_file, data_hash
+from knnlab.config.identity import StageInputs, data_file, data_hash, stage_inputs, stage_keys
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
+from knnlab.errors import UserError
 from knnlab.runner.dvc_cache import check_tracked_data
 
 if TYPE_CHECKING:
@@ -27,12 +28,10 @@ class Step(NamedTuple):
     reads: tuple[str, ...]  # its arguments, as attributes of a Runner
     writes: str  # the attribute that it gives; artifacts.py has write_* and read_* for it
     file: str
+    saved_with: tuple[str, ...] = ()  # what else writing the file needs
 
     def function(self, *arguments: Any) -> Any:
         return resolve_name(f"knnlab.stages.{self.name}:{self.name}")(*arguments)
-
-    def save(self, value: Any, folder: Path, key: str) -> None:
-        resolve_name(f"knnlab.runner.artifacts:write_{self.writes}")(value, folder / self.file, key)
 
     def load(self, folder: Path) -> Any:
         return resolve_name(f"knnlab.runner.artifacts:read_{self.writes}")(folder / self.file)
@@ -41,7 +40,7 @@ class Step(NamedTuple):
 _STEPS = (
     Step("prepare", ("path", "config.data", "sha256"), "table", "prepared.parquet"),
     Step("featurize", ("table", "config.features", "project"), "data", "features.parquet"),
-    Step("split", ("data", "config.split"), "split", "split.parquet"),
+    Step("split", ("data", "config.split"), "split", "split.parquet", saved_with=("data",)),
     Step("train", ("data", "split", "config", "shortcut"), "trained", "trained"),
     Step("evaluate", ("data", "split", "trained", "config"), "evaluation", "result"),
 )
@@ -60,25 +59,33 @@ class Runner(ABC):
     split: "cached_property[Split]" = _value_of("split")
     trained: "cached_property[Trained]" = _value_of("train")
 
-    def __init__(self, project: Project, config: Config) -> None:
+    def __init__(self, project: Project, config: Config, inputs: StageInputs, sha256: str) -> None:
         project.make_importable()
-        self.project, self.config = project, config
+        self.project, self.config, self.inputs, self.sha256 = project, config, inputs, sha256
+        self.keys = stage_keys(inputs, sha256)
 
     @abstractmethod
     def value_of(self, step: Step) -> Any: ...
 
     def compute(self, step: Step) -> Any:
-        return step.function(*(attrgetter(name)(self) for name in step.reads))
+        """Run the step, unless its value would be stored under a key that it does not have."""
+        arguments = [attrgetter(name)(self) for name in step.reads]
+        if stage_inputs(self.project, self.config) != self.inputs:
+            raise UserError("The code changed after this run began. Run it again.")
+        value = step.function(*arguments)
+        if "path" in step.reads and data_hash(self.project, self.config) != self.sha256:
+            raise UserError(f"{self.config.data.path} changed after this run began. Run it again.")
+        return value
+
+    def save(self, step: Step, value: Any, folder: Path, key: str) -> None:
+        write = resolve_name(f"knnlab.runner.artifacts:write_{step.writes}")
+        write(value, folder / step.file, key, *(getattr(self, name) for name in step.saved_with))
 
     @property
     def path(self) -> Path:
         path = data_file(self.project, self.config)
         check_tracked_data(self.project, path)
         return path
-
-    @cached_property
-    def sha256(self) -> str:
-        return data_hash(self.project, self.config)
 
     @property
     def shortcut(self) -> "Shortcut | None":

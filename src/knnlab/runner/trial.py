@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from knnlab.config.identity import digest, stage_inputs, stage_keys
+from knnlab.config.identity import data_hash, digest, stage_inputs
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
@@ -31,10 +31,8 @@ class Trial(Runner):
     """A step runs only when a later one needs its value and the cache lacks it."""
 
     def __init__(self, project: Project, config: Config, sweep_ks: Collection[int] = ()) -> None:
-        super().__init__(project, config)
+        super().__init__(project, config, stage_inputs(project, config), data_hash(project, config))
         self._sweep_ks = sweep_ks
-        self._inputs = stage_inputs(project, config)
-        self.keys = stage_keys(self._inputs, self.sha256)
         self._cache = Cache(project.scratch / "cache", config.cache.max_gb * 1e9)
         self.seconds: dict[str, float] = defaultdict(float)
 
@@ -45,14 +43,14 @@ class Trial(Runner):
     @property
     def search_key(self) -> str:
         """Equal for trials that vote on the same neighbours."""
-        return digest([self.keys["split"], search_inputs(self.config, self._inputs["train"])])
+        return digest([self.keys["split"], search_inputs(self.config, self.inputs["train"])])
 
     def value_of(self, step: Step) -> Any:
         key = self.keys[step.name]
         with self._timed(step.name):
             if step.name not in _SHARED_STEPS:
                 return self.compute(step)
-            compute, save = partial(self.compute, step), partial(step.save, key=key)
+            compute, save = partial(self.compute, step), partial(self.save, step, key=key)
             return self._cache.reuse(step.name, key, compute, save, step.load)
 
     @property

@@ -79,7 +79,7 @@ def find_run(project: Project, store: Store, name: str) -> Run:
 
 
 def _pipeline_run(project: Project, store: Store, experiment: str) -> Run:
-    pipeline = Pipeline.open(project, experiment)
+    pipeline = Pipeline.current(project, experiment)
     same = {"kind": "pipeline", "experiment": experiment}
     same["fingerprint"] = pipeline.result().facts.fingerprint
     if not (runs := store.runs(same, status="FINISHED")):
