@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, RobustScaler, StandardScaler
 
 from knnlab.config.schema import FeaturesConfig
 from knnlab.errors import UserError
@@ -28,7 +28,16 @@ def test_scalers_equal_scikit_learns_fitted_on_the_training_rows(name, peer):
     assert np.allclose(encode(frame, 30_000, name), expected)
 
 
-@pytest.mark.parametrize("scaler", ["minmax", "standard", "robust"])
+@pytest.mark.parametrize("rows", [60, 3000])
+def test_quantile_equals_scikit_learns_on_ties_and_past_the_training_range(rows):
+    values = np.random.default_rng(0).lognormal(size=(rows + 500, 2))
+    values[:, 1], values[-1] = values[:, 1].round(), [-5, 1e9]
+    peer = QuantileTransformer(n_quantiles=min(rows, 1000)).fit(values[:rows])
+    ours = encode(pd.DataFrame(values, columns=list("ab")), rows, "quantile")
+    assert np.allclose(ours, peer.transform(values))
+
+
+@pytest.mark.parametrize("scaler", ["minmax", "standard", "robust", "quantile"])
 def test_a_column_that_is_constant_in_training_adds_no_distance(scaler):
     frame = pd.DataFrame({"year": [2020.0, 2020.0, 2025.0]})
     assert encode(frame, 2, scaler).tolist() == [[0], [0], [0]]
@@ -69,7 +78,7 @@ def test_levels_come_from_training_rows_and_an_unseen_one_is_near_none():
     assert commonest[5].tolist() == commonest[0].tolist()
 
 
-@pytest.mark.parametrize("scaler", ["none", "minmax", "standard", "robust"])
+@pytest.mark.parametrize("scaler", ["none", "minmax", "standard", "robust", "quantile"])
 @pytest.mark.parametrize("levels", [2, 5, 30])
 def test_a_category_spreads_rows_no_more_than_a_number(scaler, levels):
     random = np.random.default_rng(0)

@@ -10,6 +10,7 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS
 from knnlab.config.overrides import quote, uninterpolated
 from knnlab.config.project import Project
+from knnlab.config.validate import validate
 
 Values = dict[str, Any]
 
@@ -32,6 +33,7 @@ class Commands:
         return shlex.join(["knnlab", "run", *self.overrides(config)])
 
     def overrides(self, config: Values) -> list[str]:
+        config = validate(config).as_dict()  # an older run lacks the newer settings
         lines = [
             f"experiment={_literal(config['experiment'])}",
             f"data.path={_literal(config['data']['path'])}",

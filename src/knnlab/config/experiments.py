@@ -16,6 +16,8 @@ Layer = dict[str, Any]
 
 # Several options declare these keys, but a value only makes sense for the option it was set for.
 _TIED_TO_OPTION = {"_target_", "params"}
+# Every model takes this, whether or not its file in conf/ says so.
+_OF_EVERY_OPTION = {"class_weight"}
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
@@ -106,7 +108,7 @@ def apply_layers(
 
     Values written for another option of a group are dropped, unless the picked one declares them.
     """
-    declared = {group: set(values[group]) for group in GROUPS}
+    declared = {group: set(values[group]) | _OF_EVERY_OPTION for group in GROUPS}
     for depth, layer in enumerate(layers):
         written_for = defaults | picked_options(layers[: depth + 1])
         merge(values, {key: value for key, value in layer.items() if key not in GROUPS})

@@ -7,12 +7,8 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, SerializeAsAny, m
 from knnlab.config.section import Count, Distinct, Names, Natural, Section
 from knnlab.config.yaml_files import to_yaml
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.features.scalers import Learned as LearnedScaler  # noqa: F401
 from knnlab.features.scalers import ScalerConfig
 from knnlab.model.backends import ModelConfig
-from knnlab.model.backends.base import NeighborModel  # noqa: F401
-from knnlab.model.backends.knn import KnnModel  # noqa: F401
-from knnlab.model.backends.sklearn import SklearnModel  # noqa: F401
 
 Objective = Literal["accuracy", "balanced_accuracy", "f1_macro", "map_at_3"]
 TimeUnit = Literal["seconds", "minutes", "hours", "days"]

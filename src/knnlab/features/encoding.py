@@ -13,17 +13,18 @@ from knnlab.errors import UserError
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
 _THREADS = 2  # more would only wait for memory
-_LARGEST = 1e150  # past this, a squared distance overflows
+LARGEST = 1e150  # past this, a squared distance overflows
 
 
 class Number(Section):
-    """A column that becomes (value - centre) / spread * weight."""
+    """A column that becomes (value - centre) / spread * weight; with quantiles, its rank does."""
 
     name: str
     fill: float | None  # None refuses gaps
     centre: float = 0.0
     spread: float = 1.0
     weight: float = 1.0
+    quantiles: tuple[float, ...] = ()
 
 
 class Category(Section):
@@ -64,7 +65,7 @@ class Encoder(Section):
 
     def transform(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
         """Encode the rows at the given positions as a (rows, sum of widths) matrix."""
-        matrix = _allocate(len(rows), sum(self.widths))
+        matrix = allocate(len(rows), sum(self.widths))
         starts = np.cumsum([0, *self.widths])
         arrays = [_array(column, frame[column.name]) for column in self.columns]
 
@@ -99,6 +100,20 @@ def weight_names(features: list[str]) -> list[str]:
     ]
 
 
+def ranks(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Where values lie among evenly spaced quantiles, from 0 to 1, as in `QuantileTransformer`.
+
+    >>> ranks(np.array([-9, 1, 5, 99]), np.array([0, 1, 1, 4, 6]))
+    array([0.   , 0.375, 0.875, 1.   ])
+    """
+    levels = np.linspace(0, 1, len(quantiles))
+    # From both ends, which puts a value that several quantiles share in their middle.
+    middle = np.interp(values, quantiles, levels) + np.interp(
+        -values, -quantiles[::-1], levels[::-1]
+    )
+    return np.select([values <= quantiles[0], values >= quantiles[-1]], [0, 1], middle / 2)
+
+
 _UNSEEN, _REFUSED = -1, -2
 
 
@@ -118,9 +133,11 @@ def _scale(column: Number, values: np.ndarray, index: pd.Index, rows: np.ndarray
         _refuse_gaps(column.name, gaps, index, rows, "numbers")
     else:
         values[gaps] = column.fill
+    if column.quantiles:
+        values = ranks(values, np.array(column.quantiles))
     with np.errstate(over="ignore"):
         scaled = (values - column.centre) / column.spread * column.weight
-    if (too_large := ~(np.abs(scaled) <= _LARGEST)).any():
+    if (too_large := ~(np.abs(scaled) <= LARGEST)).any():
         raise UserError(
             f"{column.name!r} in data row {index[rows[too_large.argmax()]] + 1} is too large, once "
             "scaled, to measure a distance from. Correct the value or its weight."
@@ -136,7 +153,7 @@ def _refuse_gaps(name: str, gaps: np.ndarray, index: pd.Index, rows: np.ndarray,
         )
 
 
-def _allocate(rows: int, width: int) -> np.ndarray:
+def allocate(rows: int, width: int) -> np.ndarray:
     needed, memory = rows * width * 8, psutil.virtual_memory().total
     if needed > memory / 2:
         raise UserError(

@@ -1,11 +1,12 @@
 """The table of scalers. The schema reads it, so it imports neither pandas nor scikit-learn."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from knnlab.config.section import Count, Natural, Option
+from knnlab.features import estimators
 
 
 class ScalerConfig(Option):
@@ -13,6 +14,15 @@ class ScalerConfig(Option):
 
     scales: ClassVar[bool] = False  # overrides `centre_and_spread`
     plain: ClassVar[bool] = True  # has no settings, so `knnlab tune` may try others in its place
+    sees_labels: ClassVar[bool] = False
+    plain_levels: ClassVar[bool] = False  # categories stay 0s and 1s, whatever the numbers' scale
+
+    def quantiles(self, values: np.ndarray) -> tuple[float, ...]:
+        """If there are any, a value is first replaced by its rank among them."""
+        return ()
+
+    def transformer(self) -> Any:
+        """An unfitted scikit-learn transformer for the encoded matrix, if there is one."""
 
     def centre_and_spread(self, values: np.ndarray) -> tuple[float, float]:
         return 0.0, 1.0
@@ -46,8 +56,23 @@ class Robust(Standard):
         return median, (upper - lower) or values.std()
 
 
+class Quantile(MinMax):
+    def quantiles(self, values: np.ndarray) -> tuple[float, ...]:
+        levels = np.linspace(0, 1, min(len(values), 1000))
+        return tuple(np.percentile(values, levels * 100).tolist())
+
+
+class Transformer(ScalerConfig):
+    plain, sees_labels, plain_levels = False, True, True
+    target: str = Field(alias="_target_")
+    params: dict[str, Any] = Field({})
+
+    def transformer(self) -> Any:
+        return estimators.build("scaler", self.target, self.params)
+
+
 class Weighted(ScalerConfig):
-    plain = False
+    plain, plain_levels = False, True
     weights: dict[str, NonNegativeFloat]
 
     @property
@@ -56,7 +81,7 @@ class Weighted(ScalerConfig):
 
 
 class Learned(Standard):
-    plain = False
+    plain, sees_labels = False, True
     budget: Count
     seed: Natural = 0
 
@@ -70,6 +95,8 @@ SCALERS = ScalerConfig.table = {
     "minmax": MinMax,
     "standard": Standard,
     "robust": Robust,
+    "quantile": Quantile,
+    "sklearn": Transformer,
     "weighted": Weighted,
     "learned": Learned,
 }

@@ -5,7 +5,7 @@ import pandas as pd
 
 from knnlab.config.schema import FeaturesConfig
 from knnlab.errors import UserError, suggest
-from knnlab.features.encoding import Category, Encoder, Number, weight_names
+from knnlab.features.encoding import Category, Encoder, Number, ranks, weight_names
 from knnlab.features.scalers import ScalerConfig
 
 _FILL_ROWS = 1_000_000
@@ -25,7 +25,7 @@ def fit_encoder(
             deviations.append(values.std() / number.spread)
     typical = float(np.median(deviations)) if deviations else 1.0
     for name in categories:
-        deviation = typical if weights is None else None
+        deviation = None if scaler.plain_levels else typical
         columns[name] = _fit_category(frame[name].iloc[rows], features, deviation)
     encoder = Encoder(columns=tuple(columns[name] for name in frame.columns))
     if weights is not None:
@@ -42,11 +42,13 @@ def _spread_over(values: np.ndarray) -> np.ndarray:
 def _fit_number(
     name: str, values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
 ) -> Number:
-    """Fit one column, filling the gaps of `values` in place."""
+    """Fit one column, filling and, under quantiles, ranking `values` in place."""
     gaps = np.isnan(values)
     present = _spread_over(values[~gaps] if gaps.any() else values)
     average = np.mean if features.missing_numbers == "mean" else np.median
     values[gaps] = fill = float(average(present)) if len(present) else 0.0
+    if quantiles := scaler.quantiles(values):
+        values[:] = ranks(values, np.array(quantiles))
     constant = scaler.scales and np.ptp(values) == 0
     centre, spread = (values[0], 0.0) if constant else scaler.centre_and_spread(values)
     if not np.isfinite([fill, centre, spread]).all():
@@ -59,6 +61,7 @@ def _fit_number(
         centre=centre,
         spread=spread or 1.0,
         weight=1.0 if spread else 0.0,
+        quantiles=quantiles,
     )
 
 

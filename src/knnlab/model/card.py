@@ -26,6 +26,7 @@ class Card(Section):
     objective: Objective
     features: FeaturesConfig
     encoder: Encoder
+    transformed_width: int | None = None  # columns that the scaler's transformer gives, if any
     learned_weights: dict[str, float] | None
     model: AnyModel
     classes: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""A model's folder: model.json and plain arrays. Loading runs no code from it."""
+"""A model's folder: model.json, plain arrays and skops files. Loading runs no code from it."""
 
 import zipfile
 from collections.abc import Collection
@@ -7,27 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from knnlab.errors import UserError
-from knnlab.model.card import CARD_FILE, Card, damaged, load_card
+from knnlab.features.transformer import FittedTransformer
+from knnlab.model.card import CARD_FILE, damaged, load_card
 from knnlab.model.model import Model
 
-_ROWS_FILE = "fitted_rows.npy"
+_ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 
 
 def save_model(model: Model, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     model.backend.save(folder)
-    save_card(model.card, model.fitted_rows, folder)
-
-
-def save_card(card: Card, fitted_rows: np.ndarray, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    np.save(folder / _ROWS_FILE, fitted_rows.astype(np.int32))
+    if model.transformer is not None:
+        model.transformer.save(folder / _TRANSFORMER_FILE)
+    np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32))
     # Last, so that a folder with a card is whole.
-    (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
-
-
-def load_fitted_rows(folder: Path) -> np.ndarray:
-    return np.load(folder / _ROWS_FILE, mmap_mode="r")
+    (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
 
 
 def load_model(
@@ -39,7 +33,7 @@ def load_model(
 ) -> Model:
     """`batch_rounds` replaces the number that the model was scored with."""
     card = load_card(folder)
-    config = card.model
+    config, trusted = card.model, set(trusted_types)
     if batch_rounds is not None and config.has_batch_mode:
         config = config.model_copy(update={"batch_rounds": batch_rounds})
     elif batch_rounds:
@@ -48,7 +42,9 @@ def load_model(
             "Leave the setting out."
         )
     try:
-        backend = config.backend.load(folder, config, threads, set(trusted_types))
-        return Model(card, backend, load_fitted_rows(folder))
+        backend = config.backend.load(folder, config, threads, trusted)
+        file = folder / _TRANSFORMER_FILE
+        transformer = FittedTransformer.load(file, trusted) if card.transformed_width else None
+        return Model(card, backend, np.load(folder / _ROWS_FILE, mmap_mode="r"), transformer)
     except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, error) from None

@@ -7,6 +7,7 @@ from knnlab.errors import UserError
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
 from knnlab.features.scaling import fit_encoder
+from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
@@ -21,28 +22,23 @@ def fit_model(
     key: str = "",
     fitted_on: FittedOn = "training rows",
 ) -> Model:
-    card, kept = fit_card(data, positions, config, key=key, fitted_on=fitted_on)
-    return complete_model(card, kept, data, config.threads)
-
-
-def fit_card(
-    data: Dataset,
-    positions: np.ndarray,
-    config: Config,
-    *,
-    key: str = "",
-    fitted_on: FittedOn = "training rows",
-) -> tuple[Card, np.ndarray]:
-    """Learn the scaling and which rows to keep. If those are fewer than k, all vote."""
+    """Fit the scaler and the model to these rows. If fewer than k are kept, all vote."""
     positions = without_rare_classes(data, positions, config)
     config = _with_k_at_most(len(positions), config)
-    targets = _targets(np.flatnonzero(np.bincount(data.codes[positions])), data, positions)
+    targets = _targets(data, positions)
     encoder = fit_encoder(data.features.frame, positions, config.features, config.scaler)
     learned = None
     if search := config.scaler.weight_search:
         learned = _learn_weights(data, positions, targets.values, encoder, config, search)
         encoder = encoder.weighted(learned)
-    positions = config.model.rows_to_keep(Rows(encoder, data.features, positions), targets)
+    rows, transformer, width = Rows(encoder, data.features, positions), None, None
+    if (estimator := config.scaler.transformer()) is not None:
+        transformer, rows.encoded = FittedTransformer.fit(estimator, rows.matrix, targets.values)
+        width = rows.encoded.shape[1]
+    kept = config.model.rows_to_keep(rows, targets)
+    positions, targets = positions[kept], targets._replace(values=targets.values[kept])
+    encoded = None if rows.encoded is None else rows.encoded[kept]
+    rows = Rows(encoder, data.features, positions, transformer, encoded)
     config = _with_k_at_most(len(positions), config)
     card = Card(
         experiment=config.experiment,
@@ -53,21 +49,17 @@ def fit_card(
         objective=config.objective,
         features=config.features,
         encoder=encoder,
+        transformed_width=width,
         learned_weights=learned,
         model=config.model,
         classes=targets.classes,
     )
-    return card, positions
+    backend = config.model.backend.fit(rows, targets, config.model, config.threads)
+    return Model(card, backend, positions, transformer)
 
 
-def complete_model(card: Card, positions: np.ndarray, data: Dataset, threads: int | None) -> Model:
-    """Fit the card's classifier to the rows that `fit_card` kept."""
-    targets = _targets(data.classes.get_indexer(card.classes), data, positions)
-    rows = Rows(card.encoder, data.features, positions)
-    return Model(card, card.model.backend.fit(rows, targets, card.model, threads), positions)
-
-
-def _targets(classes: np.ndarray, data: Dataset, positions: np.ndarray) -> Targets:
+def _targets(data: Dataset, positions: np.ndarray) -> Targets:
+    classes = np.flatnonzero(np.bincount(data.codes[positions]))
     recode = np.zeros(len(data.classes), np.int32)
     recode[classes] = np.arange(len(classes))
     labels = tuple(data.classes[classes].tolist())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knnlab.features.dataset import Features
+from knnlab.features.transformer import FittedTransformer
 from knnlab.model.backends import Backend
 from knnlab.model.card import Card
 from knnlab.model.rows import Rows
@@ -17,11 +18,12 @@ class Model:
     card: Card
     backend: Backend
     fitted_rows: np.ndarray  # positions among the labelled rows
+    transformer: FittedTransformer | None = None
 
     def encode(self, features: Features, positions: np.ndarray | None = None) -> Rows:
         if positions is None:
             positions = np.arange(len(features.frame))
-        return Rows(self.card.encoder, features, positions)
+        return Rows(self.card.encoder, features, positions, self.transformer)
 
     def rank(self, rows: Rows, top: int) -> Ranking:
         """Each row's best classes, as positions in `card.classes`."""

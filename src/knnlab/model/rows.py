@@ -2,26 +2,31 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from knnlab.features.dataset import Features
 from knnlab.features.encoding import Encoder
+from knnlab.features.transformer import FittedTransformer
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rows:
     """The rows of `features` at `positions`. They are encoded only if `matrix` is read."""
 
     encoder: Encoder
     features: Features
     positions: np.ndarray
+    transformer: FittedTransformer | None = None
+    encoded: np.ndarray | None = None
 
-    @cached_property
+    @property
     def matrix(self) -> np.ndarray:
-        return self.encoder.transform(self.features.frame, self.positions)
+        if self.encoded is None:
+            plain = self.encoder.transform(self.features.frame, self.positions)
+            self.encoded = self.transformer.transform(plain) if self.transformer else plain
+        return self.encoded
 
 
 class Targets(NamedTuple):

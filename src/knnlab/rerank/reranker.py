@@ -155,6 +155,9 @@ class Reranker:
 
         def sort(chunk: slice) -> None:
             shares = softmax(np.where(codes[chunk] < 0, -np.inf, scores[chunk].astype(float)), 1)
+            if (weights := self.classifier.class_weight_) is not None:
+                shares *= weights[codes[chunk]]
+                shares /= shares.sum(axis=1, keepdims=True)
             best = np.argsort(-shares, axis=1, kind="stable")[:, :n]
             for target, values in zip(ranking, (codes[chunk], shares), strict=True):
                 target[order[chunk], : best.shape[1]] = np.take_along_axis(values, best, axis=1)

@@ -12,10 +12,9 @@ from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import FitInfo, HeldOut, Predictions
 from knnlab.evaluation.splits import Fold
 from knnlab.features.dataset import Dataset
-from knnlab.model.backends import KnnBackend
-from knnlab.model.backends.base import Vote
+from knnlab.model.backends.base import Neighbors, Vote
 from knnlab.model.fitting import fit_model
-from knnlab.neighbors.classifier import KNNClassifier
+from knnlab.model.model import Model
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.stages.train import fit_info
 
@@ -39,22 +38,17 @@ class Search:
     ) -> Self:
         """With `leave_out`, the queries are fitted rows, whose own groups are skipped."""
         model = fit_model(data, fold.fit, config)
-        assert isinstance(model.backend, KnnBackend)
-        knn, kept = model.backend.knn, model.card.rows
-        matrix = model.encode(data.features, fold.queries).matrix
         if leave_out:
-            groups = np.arange(len(data.labels)) if data.groups is None else data.groups
-            distances, neighbors = _outside_own_group(
-                knn, matrix, groups[model.fitted_rows], groups[fold.queries], width
-            )
+            distances, neighbors, codes = _outside_own_group(model, data, fold.queries, width)
         else:
-            distances, neighbors = knn.kneighbors(matrix, min(width, kept))
+            rows = model.encode(data.features, fold.queries)
+            distances, neighbors, codes = model.backend.neighbors(rows, width)
         return cls(
             fold.queries,
             distances,
-            knn.codes_[neighbors],
+            codes[neighbors],
             data.classes.get_indexer(model.card.classes),
-            balanced_class_weights(knn.codes_, len(knn.classes_)),
+            balanced_class_weights(codes, len(model.card.classes)),
             fit_info(model),
         )
 
@@ -82,20 +76,21 @@ class Search:
             return cls(**arrays, fit=fit)
 
 
-def _outside_own_group(
-    knn: KNNClassifier, matrix: np.ndarray, fitted: np.ndarray, queried: np.ndarray, width: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _outside_own_group(model: Model, data: Dataset, queries: np.ndarray, width: int) -> Neighbors:
+    groups = np.arange(len(data.labels)) if data.groups is None else data.groups
+    fitted = groups[model.fitted_rows]
     largest = int(np.bincount(fitted).max())
     width = min(width, len(fitted) - largest)
     step = max(1, _CHUNK_CELLS // (width + largest))
     distances, neighbors = [], []
-    for start in range(0, len(matrix), step):
-        near, found = knn.kneighbors(matrix[start : start + step], width + largest)
-        own = fitted[found] == queried[start : start + step, None]
+    for chunk in np.split(queries, range(step, len(queries), step)):
+        rows = model.encode(data.features, chunk)
+        near, found, codes = model.backend.neighbors(rows, width + largest)
+        own = fitted[found] == groups[chunk, None]
         others = np.argsort(own, axis=1, kind="stable")[:, :width]
         distances.append(np.take_along_axis(near, others, axis=1))
         neighbors.append(np.take_along_axis(found, others, axis=1))
-    return np.concatenate(distances), np.concatenate(neighbors)
+    return np.concatenate(distances), np.concatenate(neighbors), codes
 
 
 def shares_searches(config: Config) -> bool:

@@ -113,7 +113,8 @@ def _frames(request: PredictRequest, predictor: Predictor) -> Iterable[pd.DataFr
 def _ranked_here(
     predictor: Predictor, frames: Iterable[pd.DataFrame], top: int, *, whole: bool
 ) -> Iterator[Ranked]:
-    rows = max(1, MAX_CELLS // max(top, sum(predictor.card.encoder.widths)))
+    card = predictor.card
+    rows = max(1, MAX_CELLS // max(top, sum(card.encoder.widths), card.transformed_width or 0))
     for frame in frames:
         if whole:
             yield from Ranked(frame, predictor.rank(frame, top)).pieces(rows)

@@ -12,7 +12,7 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import flatten
 from knnlab.config.overrides import parse
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, KnnModel
+from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.splits import Fold
@@ -112,7 +112,7 @@ def _default_grid(trial: Trial) -> dict[str, list[str]]:
 
 
 def _knn_only(config: Config) -> Config:
-    if not isinstance(config.model, KnnModel):
+    if not config.model.vote_only:
         raise UserError(
             f"`knnlab tune` tunes model=knn, not model={config.model.name}. Add model=knn, or "
             "sweep this model with `knnlab run -m`."
@@ -164,9 +164,10 @@ def _check_leave_one_out(config: Config) -> None:
             "--leave-one-out; split.folds=3 gives more forward-in-time folds."
         )
     filtered = config.data.min_class_rows > 1 and not config.data.drop_rare_before_split
-    balanced = config.model.vote and config.model.vote.balanced
-    if filtered or balanced or not shares_searches(config):
+    labelled = config.model.class_weight or config.scaler.sees_labels
+    if filtered or labelled or not shares_searches(config):
         raise UserError(
-            "With scaler=learned, model.class_weight, model.reduce or data.min_class_rows, a "
-            "left-out row's label would still shape the model. Drop --leave-one-out."
+            "With scaler=learned, scaler._target_, model.class_weight, model.reduce or "
+            "data.min_class_rows, a left-out row's label would still shape the model. Drop "
+            "--leave-one-out."
         )

@@ -7,9 +7,8 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from knnlab.model.backends.base import BACKENDS, Backend, ModelConfig
-from knnlab.model.backends.knn import KnnBackend
 
-__all__ = ["BACKENDS", "Backend", "KnnBackend", "ModelConfig"]
+__all__ = ["BACKENDS", "Backend", "ModelConfig"]
 
 for _module in iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")

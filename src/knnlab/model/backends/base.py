@@ -52,6 +52,7 @@ class ModelConfig(Option):
     vote_only: ClassVar[bool] = False  # nothing is learned: the answer is the neighbours' vote
     has_batch_mode: ClassVar[bool] = False
     explain_note: ClassVar[str] = ""
+    class_weight: Literal["balanced"] | None = None  # of every model, so that they compare fairly
 
     @property
     def vote(self) -> Vote | None:
@@ -70,10 +71,11 @@ class ModelConfig(Option):
 
     def knn_params(self, threads: int | None) -> dict[str, Any]:
         """The parameters of the `KNNClassifier` that is most like it."""
-        return {}
+        return {"class_weight": self.class_weight}
 
-    def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray:
-        return rows.positions
+    def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray | slice:
+        """An index into `rows`."""
+        return slice(None)
 
 
 class NeighborModel(ModelConfig):
@@ -85,7 +87,7 @@ class NeighborModel(ModelConfig):
 
     @property
     def vote(self) -> Vote:
-        return Vote(self.k, self.weights, self.power, bool(getattr(self, "class_weight", None)))
+        return Vote(self.k, self.weights, self.power, bool(self.class_weight))
 
     def knn_params(self, threads: int | None) -> dict[str, Any]:
         shared = self.model_dump(include={"weights", "power", "metric", "p", "class_weight"})

@@ -44,20 +44,19 @@ class KnnBackend:
 class KnnModel(base.NeighborModel):
     backend = KnnBackend
     vote_only = True
-    class_weight: Literal["balanced"] | None = None
     reduce: Literal["none", "edit", "condense", "edit_condense"] = "none"
 
     @property
     def shares_searches(self) -> bool:
         return self.reduce == "none"
 
-    def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray:
+    def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray | slice:
         from knnlab.neighbors.reduction import reduce_rows
 
         if self.reduce == "none":
-            return rows.positions
+            return slice(None)
         vote = self.model_dump(include={"k", "metric", "p"})
-        return rows.positions[reduce_rows(rows.matrix, targets.values, self.reduce, **vote, seed=0)]
+        return reduce_rows(rows.matrix, targets.values, self.reduce, **vote, seed=0)
 
 
 base.BACKENDS["knn"] = KnnModel

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from importlib import import_module
-from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,52 +10,35 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from knnlab.errors import UserError, suggest
+from knnlab.features import estimators
 from knnlab.model.backends import base
 
 if TYPE_CHECKING:
     from knnlab.model.rows import Rows, Targets
     from knnlab.neighbors.votes import Ranking
 
-_FILE = "classifier.skops"
+_FILE, _WEIGHTS_FILE = "classifier.skops", "class_weights.npy"
 _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
-# What scikit-learn raises for parameters that do not suit the data.
-_REFUSALS = (ValueError, TypeError, IndexError)
-
-# What scikit-learn's own classifiers hold beyond the types that skops trusts.
-TRUSTED_TYPES = frozenset(
-    {
-        "knnlab.model.sklearn_backend.InverseDistance",
-        "sklearn.calibration._CalibratedClassifier",
-        "sklearn.calibration._SigmoidCalibration",
-        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-        "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
-        "sklearn.gaussian_process.kernels.ConstantKernel",
-        "sklearn.gaussian_process.kernels.Product",
-        "sklearn.gaussian_process.kernels.RBF",
-        "sklearn.metrics._dist_metrics.ChebyshevDistance64",
-        "sklearn.metrics._dist_metrics.EuclideanDistance64",
-        "sklearn.metrics._dist_metrics.ManhattanDistance64",
-        "sklearn.metrics._dist_metrics.MinkowskiDistance64",
-        "sklearn.neighbors._ball_tree.BallTree",
-        "sklearn.neighbors._kd_tree.KDTree",
-        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-        "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-        "sklearn.tree._tree.Tree",
-    }
-)
 
 
 @dataclass(frozen=True)
 class SklearnBackend:
     estimator: Any
+    class_weights: np.ndarray | None = None  # multiply its probabilities
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self:
-        estimator, codes = config.estimator(targets, threads), targets.values
+        from knnlab.neighbors.votes import balanced_class_weights
+
+        estimator, codes, weights = config.estimator(targets, threads), targets.values, None
+        if _weighs_probabilities(estimator, config):
+            weights = balanced_class_weights(codes, len(targets.classes))
+        elif config.class_weight:
+            _set_class_weight(estimator, config)
         _check_memory(estimator, len(codes), int(codes.max()) + 1, config)
         try:
-            return cls(estimator.fit(rows.matrix, codes))
-        except _REFUSALS as error:
+            return cls(estimator.fit(rows.matrix, codes), weights)
+        except estimators.REFUSALS as error:
             raise UserError(f"model={config.name} cannot be fitted: {error}") from None
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
@@ -70,10 +51,10 @@ class SklearnBackend:
             chunk = rows.matrix[start : start + step]
             try:
                 winners, shares = self._winners_and_shares(chunk)
-            except _REFUSALS as error:
+            except estimators.REFUSALS as error:
                 raise UserError(
                     f"{type(self.estimator).__name__} cannot predict these rows. Change "
-                    f"model.params, the scaler or the model. It says: {_brief(error)}"
+                    f"model.params, the scaler or the model. It says: {estimators.brief(error)}"
                 ) from None
             each = np.arange(len(chunk))
             for place in range(min(top, classes)):
@@ -91,6 +72,9 @@ class SklearnBackend:
         from sklearn.neighbors import KNeighborsClassifier
 
         estimator = self.estimator
+        if self.class_weights is not None:
+            shares = estimator.predict_proba(matrix) * self.class_weights
+            return shares.argmax(axis=1), shares / shares.sum(axis=1, keepdims=True)
         if isinstance(estimator, KNeighborsClassifier):
             shares = estimator.predict_proba(matrix)
             return shares.argmax(axis=1), shares  # as `predict` would, without a second search
@@ -108,21 +92,15 @@ class SklearnBackend:
         return *self.estimator.kneighbors(rows.matrix, min(n, len(codes))), codes
 
     def save(self, folder: Path) -> None:
-        import skops.io
-
-        skops.io.dump(self.estimator, folder / _FILE)
+        estimators.save(self.estimator, folder / _FILE)
+        if self.class_weights is not None:
+            np.save(folder / _WEIGHTS_FILE, self.class_weights)
 
     @classmethod
     def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
-        import skops.io
-
-        needed = skops.io.get_untrusted_types(file=folder / _FILE)
-        if unknown := sorted(set(needed) - TRUSTED_TYPES - trusted):
-            raise UserError(
-                f"The model holds types that knnlab does not trust: {', '.join(unknown)}. If you "
-                "trust them, list them under trusted_types in conf/config.yaml."
-            )
-        return cls(skops.io.load(folder / _FILE, trusted=needed))
+        estimator = estimators.load(folder / _FILE, trusted)
+        weighted = _weighs_probabilities(estimator, config)
+        return cls(estimator, np.load(folder / _WEIGHTS_FILE) if weighted else None)
 
 
 class SklearnModel(base.ModelConfig):
@@ -132,7 +110,15 @@ class SklearnModel(base.ModelConfig):
     memory_gb: PositiveFloat = 4.0
 
     def estimator(self, targets: Targets, threads: int | None) -> Any:
-        return _named(self.target, _coded_params(self, targets))
+        from sklearn.base import ClassifierMixin, is_classifier
+
+        estimator = estimators.build("model", self.target, _coded_params(self, targets))
+        if not (isinstance(estimator, ClassifierMixin) or is_classifier(estimator)):
+            raise UserError(
+                f"model._target_: {self.target} is not a scikit-learn classifier. Name a class "
+                "such as sklearn.svm.SVC."
+            )
+        return estimator
 
 
 class SklearnKnnModel(base.NeighborModel):
@@ -147,6 +133,7 @@ class SklearnKnnModel(base.NeighborModel):
         from knnlab.model.sklearn_backend import InverseDistance
 
         params = self.knn_params(threads or -1)
+        del params["class_weight"]
         if params.pop("power") != 1 and self.weights == "distance":
             params["weights"] = InverseDistance(self.power)
         return KNeighborsClassifier(**params, algorithm=self.algorithm)
@@ -155,34 +142,26 @@ class SklearnKnnModel(base.NeighborModel):
 base.BACKENDS.update(sklearn=SklearnModel, sklearn_knn=SklearnKnnModel)
 
 
-def _brief(error: Exception) -> str:
-    """The message on one line; some list every row that they concern."""
-    text = " ".join(str(error).split())
-    return text if len(text) <= 400 else f"{text[:150]} ... {text[-250:]}"
+def _weighs_probabilities(estimator: Any, config: Any) -> bool:
+    """A classifier with no class_weight of its own is balanced as the kNN's votes are."""
+    from sklearn.dummy import DummyClassifier
+
+    other_way = hasattr(estimator, "class_weight") or isinstance(estimator, DummyClassifier)
+    return bool(config.class_weight) and hasattr(estimator, "predict_proba") and not other_way
 
 
-def _named(target: str, params: dict[str, Any]) -> Any:
-    from sklearn.base import ClassifierMixin
+def _set_class_weight(estimator: Any, config: Any) -> None:
+    """Set the class_weight of the classifier, or of those in it, where `params` leave it unset."""
+    from sklearn.dummy import DummyClassifier
 
-    module, _, name = target.rpartition(".")
-    try:
-        kind = getattr(import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"model._target_: cannot import {target} ({error}).") from None
-    if not (isinstance(kind, type) and issubclass(kind, ClassifierMixin)):
+    params = estimator.get_params()
+    keys = [key for key in params if key.rpartition("__")[2] == "class_weight"]
+    if not keys and not isinstance(estimator, DummyClassifier):
         raise UserError(
-            f"model._target_: {target} is not a scikit-learn classifier. Name a class "
-            "such as sklearn.svm.SVC."
+            f"model={config.name} has neither a class_weight nor probabilities, so it cannot "
+            "balance the classes. Add model.class_weight=null."
         )
-    known = list(signature(kind).parameters)
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature(kind).parameters.values())
-    for key in () if takes_any else params.keys() - set(known):
-        raise UserError(f"model.params.{key} is not a parameter of {name}. {suggest(key, known)}")
-    seeded = {"random_state": 0} if "random_state" in known else {}
-    try:
-        return kind(**seeded | params)
-    except TypeError as error:
-        raise UserError(f"model.params do not fit {name}: {error}.") from None
+    estimator.set_params(**{key: config.class_weight for key in keys if params[key] is None})
 
 
 def _coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:

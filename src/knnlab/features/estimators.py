@@ -1,0 +1,171 @@
+"""scikit-learn estimators that a config names: building, saving and loading them.
+
+A config or a saved model may come from someone else, so neither may name just any code.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from knnlab.config.project import Project
+from knnlab.errors import UserError, suggest
+
+# What scikit-learn raises for parameters that do not suit the data.
+REFUSALS = (ValueError, TypeError, IndexError)
+
+# What scikit-learn's own estimators hold beyond the types that skops trusts.
+TRUSTED_TYPES = {
+    "functools.partial",
+    "knnlab.model.sklearn_backend.InverseDistance",
+    "numpy.dtype",
+    "numpy.mean",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",
+    "scipy.interpolate._bsplines.BSpline",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.cluster._bisect_k_means._BisectingTree",
+    "sklearn.cluster._kmeans._kmeans_single_lloyd",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.feature_selection._mutual_info.mutual_info_classif",
+    "sklearn.feature_selection._univariate_selection.chi2",
+    "sklearn.feature_selection._univariate_selection.f_classif",
+    "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
+    "sklearn.gaussian_process.kernels.ConstantKernel",
+    "sklearn.gaussian_process.kernels.Product",
+    "sklearn.gaussian_process.kernels.RBF",
+    "sklearn.metrics._dist_metrics.ChebyshevDistance64",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.metrics._dist_metrics.ManhattanDistance64",
+    "sklearn.metrics._dist_metrics.MinkowskiDistance64",
+    "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.model_selection._split.KFold",
+    "sklearn.model_selection._split.StratifiedKFold",
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
+    "sklearn.utils.validation.check_array",
+}
+
+
+def build(group: str, target: str, params: Mapping[str, Any]) -> Any:
+    """Make the estimator that `group._target_` names. An unset random_state becomes 0."""
+    kind = _imported(f"{group}._target_", target)
+    if not _is_estimator(kind):
+        raise UserError(
+            f"{group}._target_: {target} is not a scikit-learn estimator. Name a class that "
+            "derives from sklearn.base.BaseEstimator."
+        )
+    return _made(f"{group}.params", kind, params)
+
+
+def _is_estimator(kind: Any) -> bool:
+    return isinstance(kind, type) and hasattr(kind, "fit") and hasattr(kind, "__sklearn_tags__")
+
+
+def _imported(key: str, target: str) -> Any:
+    module, _, name = target.rpartition(".")
+    try:
+        return getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise UserError(f"{key}: cannot import {target} ({error}).") from None
+
+
+def _made(key: str, kind: Any, params: Mapping[str, Any]) -> Any:
+    """An instance of a class, or a function with these arguments bound. No function is called."""
+    known = {} if isinstance(kind, np.ufunc) else signature(kind).parameters
+    takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in known.values())
+    values: dict[str, Any] = {"random_state": 0} if "random_state" in known else {}
+    for name, value in params.items():
+        if name not in known and not takes_any:
+            raise UserError(
+                f"{key}.{name} is not a parameter of {kind.__name__}. {suggest(name, known)}"
+            )
+        values[name] = _nested(f"{key}.{name}", value)
+        if isinstance(value, list) and name in known and isinstance(known[name].default, tuple):
+            values[name] = tuple(values[name])  # YAML has no tuples
+    if not isinstance(kind, type):
+        return partial(kind, **values) if values else kind
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise UserError(f"{key} do not fit {kind.__name__}: {error}.") from None
+
+
+def _nested(key: str, value: Any) -> Any:
+    """`value`, with each mapping that has a `_target_` made into what it names."""
+    if isinstance(value, list):
+        return [_nested(f"{key}.{place}", item) for place, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    if "_target_" not in value:
+        return {name: _nested(f"{key}.{name}", item) for name, item in value.items()}
+    params = dict(value)
+    target = str(params.pop("_target_"))
+    params.pop("_partial_", None)  # Hydra's mark for a function, which needs none here
+    if isinstance(params.get("params"), dict):
+        params |= params.pop("params")
+    kind = _imported(f"{key}._target_", target)
+    from_sklearn = getattr(kind, "__module__", "").startswith("sklearn.") and callable(kind)
+    if not (_is_estimator(kind) or from_sklearn or isinstance(kind, np.ufunc) or _is_own(target)):
+        raise UserError(
+            f"{key}._target_ cannot be {target}. Name an estimator, a class or function of "
+            "scikit-learn or of the project's src/, or a NumPy function such as numpy.log1p."
+        )
+    return _made(key, kind, params)
+
+
+def _is_own(name: str) -> bool:
+    """Whether a class or function is defined, not just imported, in a project's importable src/."""
+    package, (module, _, last) = name.partition(".")[0], name.rpartition(".")
+    spec = find_spec(package) if module and package.isidentifier() else None
+    if spec is None or package in ("knnlab", "hydra_plugins"):
+        return False
+    folder = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).parent
+    if folder.name != "src" or Project.around(folder) != Project(folder.parent):
+        return False
+    try:
+        home = getattr(import_module(module), last).__module__
+    except (ImportError, AttributeError):
+        return False
+    return home.partition(".")[0] == package
+
+
+def save(estimator: Any, file: Path) -> None:
+    import skops.io
+    from skops.io.exceptions import UnsupportedTypeException
+
+    try:
+        skops.io.dump(estimator, file)
+    except (UnsupportedTypeException, TypeError) as error:
+        raise UserError(
+            f"{type(estimator).__name__} cannot be saved without pickle, which would run code "
+            f"when loaded. Choose another. skops says: {brief(error)}"
+        ) from None
+
+
+def load(file: Path, trusted: Collection[str]) -> Any:
+    import skops.io
+
+    needed = skops.io.get_untrusted_types(file=file)
+    if unknown := [n for n in sorted({*needed} - TRUSTED_TYPES - {*trusted}) if not _is_own(n)]:
+        raise UserError(
+            f"The model holds types that knnlab does not trust: {', '.join(unknown)}. Run from "
+            "the project whose src/ defines them or, if you trust them, list them under "
+            "trusted_types in conf/config.yaml."
+        )
+    return skops.io.load(file, trusted=needed)
+
+
+def brief(error: Exception) -> str:
+    """The message on one line; some list every row that they concern."""
+    text = " ".join(str(error).split())
+    return text if len(text) <= 400 else f"{text[:150]} ... {text[-250:]}"

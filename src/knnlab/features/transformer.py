@@ -1,0 +1,85 @@
+"""A scikit-learn transformer as the last step of scaling."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+
+from knnlab.errors import UserError
+from knnlab.features import estimators
+from knnlab.features.encoding import LARGEST, allocate
+
+_PROBE_ROWS = 50
+
+
+@dataclass(frozen=True)
+class FittedTransformer:
+    estimator: Any
+    probe: np.ndarray  # some training rows, to tell on loading whether its code has changed
+
+    @classmethod
+    def fit(
+        cls, estimator: Any, matrix: np.ndarray, targets: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        """Also return the training rows as a Pipeline would: a transformer may cross-fit them."""
+        if not hasattr(estimator, "transform"):
+            raise UserError(
+                f"scaler._target_: {type(estimator).__name__} cannot transform new rows. Name a "
+                "transformer such as sklearn.decomposition.PCA."
+            )
+
+        def apply() -> Any:
+            if hasattr(estimator, "fit_transform"):
+                return estimator.fit_transform(matrix, targets)
+            return estimator.fit(matrix, targets).transform(matrix)
+
+        probe = matrix[:: len(matrix) // _PROBE_ROWS + 1].copy()
+        return cls(estimator, probe), _checked(estimator, apply, matrix)
+
+    def transform(self, matrix: np.ndarray) -> np.ndarray:
+        return _checked(self.estimator, lambda: self.estimator.transform(matrix), matrix)
+
+    def save(self, file: Path) -> None:
+        estimators.save((self.estimator, self.probe, self.transform(self.probe.copy())), file)
+
+    @classmethod
+    def load(cls, file: Path, trusted: Collection[str]) -> Self:
+        estimator, probe, expected = estimators.load(file, trusted)
+        loaded = cls(estimator, probe)
+        made = loaded.transform(probe.copy())
+        tolerance = 1e-6 * np.abs(expected).max(axis=0) + 1e-9
+        if made.shape != expected.shape or (np.abs(made - expected) > tolerance).any():
+            raise UserError(
+                f"The scaler {type(estimator).__name__} now gives other values than when this "
+                "model was built. Restore that version of its code, or build the model again."
+            )
+        return loaded
+
+
+def _checked(transformer: Any, apply: Callable[[], Any], matrix: np.ndarray) -> np.ndarray:
+    """What `apply` returns, as a dense matrix that distances can be measured in."""
+    name = type(transformer).__name__
+    try:
+        made = apply()
+        if issparse(made):
+            made = made.astype(np.float64).toarray(out=allocate(*made.shape))
+        made = np.ascontiguousarray(made, np.float64)
+    except estimators.REFUSALS as error:
+        raise UserError(
+            f"The scaler {name} cannot transform these rows. Change scaler.params or the scaler. "
+            f"It says: {estimators.brief(error)}"
+        ) from None
+    if made.ndim != 2 or len(made) != len(matrix) or not made.shape[1]:
+        raise UserError(
+            f"The scaler {name} turns {len(matrix):,} rows into an array of shape {made.shape}. "
+            "It must keep every row and at least one column."
+        )
+    if not -LARGEST <= made.min() <= made.max() <= LARGEST:
+        raise UserError(
+            f"The scaler {name} gives missing, infinite or huge values for some of these rows. "
+            "Change scaler.params or the scaler."
+        )
+    return made

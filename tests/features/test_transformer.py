@@ -1,0 +1,151 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import SelectKBest, f_classif
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    MinMaxScaler,
+    StandardScaler,
+    TargetEncoder,
+)
+
+from knnlab import KNNClassifier
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+from knnlab.features import estimators
+from knnlab.features.transformer import FittedTransformer
+from knnlab.model.files import load_model, save_model
+from knnlab.model.fitting import fit_model
+
+RANDOM = np.random.default_rng(0)
+LABELS = RANDOM.integers(0, 3, 120)
+TABLE = pd.DataFrame(
+    {
+        "a": (RANDOM.lognormal(size=120) + LABELS).round(1),
+        "b": (RANDOM.random(120) * 500).round(2),
+        "c": RANDOM.choice(["x", "y"], 120),
+    }
+)
+MATRIX = pd.get_dummies(TABLE).to_numpy(float)
+SCALE_THEN_PCA = (
+    "{steps:[[scale,{_target_:sklearn.preprocessing.StandardScaler}],"
+    "[pca,{_target_:sklearn.decomposition.PCA,params:{n_components:2}}]]}"
+)
+OWN_CODE = """
+from subprocess import Popen
+from sklearn.base import BaseEstimator
+
+class Times(BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        return X * 2
+"""
+
+
+@pytest.fixture
+def fitted(make_trial):
+    def fit(target, params="{}"):
+        scaler = "scaler=sklearn", f"scaler._target_={target}", f"scaler.params={params}"
+        trial = make_trial(*scaler, "model.k=5", table=TABLE.assign(label=LABELS))
+        return fit_model(trial.data, np.arange(80), trial.config), trial.data.features
+
+    return fit
+
+
+@pytest.mark.parametrize(
+    ("target", "params", "peer"),
+    [
+        ("pipeline.Pipeline", SCALE_THEN_PCA, make_pipeline(StandardScaler(), PCA(2))),
+        ("discriminant_analysis.LinearDiscriminantAnalysis", "{}", LinearDiscriminantAnalysis()),
+        ("preprocessing.MinMaxScaler", "{feature_range:[-1,3]}", MinMaxScaler((-1, 3))),
+        (
+            "preprocessing.KBinsDiscretizer",
+            "{strategy:uniform}",
+            KBinsDiscretizer(strategy="uniform", encode="onehot-dense"),
+        ),
+        (
+            "preprocessing.FunctionTransformer",
+            "{func:{_target_:numpy.log1p}}",
+            FunctionTransformer(np.log1p),
+        ),
+        (
+            "preprocessing.TargetEncoder",
+            "{cv:{_target_:sklearn.model_selection.KFold,shuffle:true}}",
+            TargetEncoder(cv=KFold(shuffle=True, random_state=0)),
+        ),
+        (
+            "feature_selection.SelectKBest",
+            "{k:1,score_func:{_target_:sklearn.feature_selection.f_classif}}",
+            SelectKBest(f_classif, k=1),
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:`TargetEncoder.shuffle`")
+def test_a_saved_transformer_equals_a_pipeline_fitted_on_the_same_rows(
+    fitted, tmp_path, target, params, peer
+):
+    model, features = fitted(f"sklearn.{target}", params)
+    save_model(model, tmp_path / "model")
+    loaded = load_model(tmp_path / "model")
+    distances = loaded.backend.neighbors(loaded.encode(features, np.arange(80, 120)), 5)[0]
+    pipeline = make_pipeline(peer, KNNClassifier()).fit(MATRIX[:80], LABELS[:80])
+    expected = pipeline[-1].kneighbors(pipeline[0].transform(MATRIX[80:]))[0]
+    np.testing.assert_allclose(distances, expected, atol=1e-9)
+
+
+def test_a_supervised_transformer_finds_no_skill_in_noise(run_trial):
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(120, 100))).add_prefix("x")
+    scaler = "scaler._target_=sklearn.discriminant_analysis.LinearDiscriminantAnalysis"
+    metrics = run_trial("scaler=sklearn", scaler, table=noise.assign(label=LABELS)).metrics
+    assert metrics["val_accuracy"] < 0.5  # fitted on all rows, it would separate them all
+
+
+@pytest.mark.parametrize(
+    ("target", "params", "message"),
+    [
+        ("sklearn.manifold.TSNE", "{}", "cannot transform new rows"),
+        ("sklearn.decomposition.PCA", "{n_component:2}", "Did you mean 'n_components'"),
+        ("sklearn.decomposition.PCA", "{n_components:9}", "PCA cannot transform.*n_components=9"),
+        ("sklearn.preprocessing.FunctionTransformer", "{func:{_target_:numpy.log}}", "infinite"),
+        (
+            "sklearn.preprocessing.FunctionTransformer",
+            "{func:{_target_:os.getcwd}}",
+            "cannot be os",
+        ),
+        ("collections.Counter", "{}", "not a scikit-learn estimator"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_refusals(fitted, target, params, message):
+    with pytest.raises(UserError, match=message):
+        fitted(target, params)
+
+
+def test_only_what_the_projects_src_defines_is_trusted_and_only_unchanged(tmp_path, monkeypatch):
+    for folder in ("src", "conf"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "params.yaml").touch()
+    (tmp_path / "src/own_scalers.py").write_text(OWN_CODE)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Project(tmp_path).make_importable()
+    own, file = estimators.build("scaler", "own_scalers.Times", {}), tmp_path / "scaler.skops"
+    FittedTransformer.fit(own, MATRIX, LABELS)[0].save(file)
+    assert np.array_equal(FittedTransformer.load(file, ()).transform(MATRIX), MATRIX * 2)
+    with pytest.raises(UserError, match=r"cannot be own_scalers\.Popen"):
+        estimators.build("model", "sklearn.svm.SVC", {"kernel": {"_target_": "own_scalers.Popen"}})
+
+    monkeypatch.setattr(type(own), "transform", lambda _, X: X * 3)
+    with pytest.raises(UserError, match="Times now gives other values"):
+        FittedTransformer.load(file, ())
+    (tmp_path / "params.yaml").unlink()
+    with pytest.raises(UserError, match=r"does not trust: own_scalers\.Times"):
+        FittedTransformer.load(file, ())
