@@ -30,9 +30,9 @@ endif
 		|| { $(PIP) uninstall --quiet --quiet --yes knnlab; $(PIP) install $(PINNED) --editable '.[dev]'; }
 	@pwd -P > $@
 
-# DVC needs a git repository, which an unpacked archive lacks.
+# DVC needs a git repository. An unpacked archive has none; a subdirectory uses the one above.
 .git:
-	git init --quiet
+	@git ls-files --error-unmatch dvc.yaml >/dev/null 2>&1 || git init --quiet
 
 run: install | .git
 	@.venv/bin/knnlab mend

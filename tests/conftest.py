@@ -164,7 +164,7 @@ def make_workspace(tmp_path_factory):
 
     @cache
     def empty_store():
-        from knnlab.tracking.sqlite import create_database
+        from knnlab.tracking.database import create_database
 
         folder = tmp_path_factory.mktemp("store")
         create_database(folder / "mlflow.db", folder / "mlartifacts")

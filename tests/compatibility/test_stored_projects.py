@@ -14,8 +14,8 @@ from knnlab.config.compose import compose
 from knnlab.config.project import Project
 from knnlab.config.validate import validate
 from knnlab.evaluation.paired import Validation
+from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.location import Location
-from knnlab.tracking.models import fetch
 from knnlab.tracking.store import open_store
 
 MODELS = {"heights": "knn", "iris": "svm", "checkins_reranked": "reranked"}

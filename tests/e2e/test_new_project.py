@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from knnlab.tracking.ownership import project_id
+
 FILE, TARGET = "访问 [1] ${x}.csv", "${label}"
 
 
@@ -34,7 +36,9 @@ def visits():
 @pytest.fixture(scope="module")
 def outer(make_workspace):
     """Another git and DVC repository, for the new project to lie in."""
-    return make_workspace()
+    outer = make_workspace(store=False)
+    (outer.root / ".gitignore").write_text("data/\n*.lock\nresults/\n*.csv\n")
+    return outer
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +83,14 @@ def test_git_holds_the_project_and_dvc_the_data(project):
         "dependencies"
     ]
     assert needs.startswith("knnlab @ ")
+
+
+def test_it_is_a_subdirectory_project_of_the_repository_around_it(project, outer):
+    project.shell("make", ".git")
+    assert not (project.root / ".git").exists()
+    assert "my study/dvc.yaml" in outer.shell("git", "ls-tree", "-r", "HEAD")
+    assert outer.shell("git", "status", "--short", "--untracked-files=no") == " M .gitignore\n"
+    assert project_id(project.root).startswith("my-study-")
 
 
 def test_it_is_lint_clean(project):

@@ -128,6 +128,22 @@ def test_postgres_without_a_server(team_workspace, server, postgres, monkeypatch
     assert not server.leaks(team_workspace, *outputs)
 
 
+def test_long_names_values_and_paths_fit_postgres(make_workspace, server, postgres, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", postgres.uri())
+    workspace = make_workspace("我的项目 #1; " * 3, store=False)
+    values = {"a": "x" * 7000, "b": "x" * 6999 + "y", "whole": "x" * 6000}
+    record = Record("long" * 30, "n" * 300, {}, values)
+    with open_store(Location.of(workspace.root)) as store, new_run(store, record) as run:
+        store.client.log_text(run.info.run_id, "kept", "note.txt")
+    run = server.client.get_run(run.info.run_id)
+    assert len(run.info.run_name) == 250 and "cut from 300" in run.info.run_name
+    assert "cut from 7,000" in run.data.params["a"] != run.data.params["b"]
+    assert run.data.params["whole"] == values["whole"]
+    assert list(workspace.root.glob(f"mlartifacts/*/{run.info.run_id}/artifacts/note.txt"))
+    deep = make_workspace("d" * 150, store=False)
+    assert_one_message(deep.knnlab("run", "experiment=heights", ok=False), "shorter path")
+
+
 @pytest.mark.parametrize(
     ("uri", "reason"),
     [

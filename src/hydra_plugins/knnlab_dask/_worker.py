@@ -8,7 +8,7 @@ from importlib import invalidate_caches
 from pathlib import Path
 from typing import Any
 
-from distributed import get_worker
+from distributed import get_client, get_worker
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, run_job, setup_globals
 from hydra.types import HydraContext
@@ -40,7 +40,8 @@ class Sweep:
         with _own_modules(self.job.project):
             for number, overrides in jobs.items():
                 # Dask cannot stop a running task, and the driver may have been interrupted.
-                if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+                wanted = get_client().processing([worker.address])[worker.address]
+                if worker.get_current_task() not in wanted:
                     raise UserError("The sweep was cancelled. Run it again to go on.")
                 returns[number] = self._trial(number, overrides)
                 worker.log_event(self.topic, [number, returns[number].return_value.summary])

@@ -26,11 +26,12 @@ def connect(address: str | None, workers: int | None = None) -> Iterator["Client
     if not find_spec("distributed"):
         raise UserError("Dask is not installed. Install it: pip install 'dask[distributed]'.")
     from distributed import Client
-    from distributed.utils import silence_logging_cmgr
 
     with ExitStack() as stack:
         # The client logs a traceback for failures that it also raises.
-        stack.enter_context(silence_logging_cmgr(logging.CRITICAL, "distributed.client"))
+        logger = logging.getLogger("distributed.client")
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
         target = address or stack.enter_context(_local_cluster(workers))
         try:
             client = stack.enter_context(
@@ -51,7 +52,8 @@ def live_workers(client: "Client") -> dict[str, int]:
     if client.status != "running":  # asking would wait for the lost scheduler
         raise CancelledError
     while not (threads := client.nthreads()):
-        remark(f"Waiting for a worker to join the scheduler at {client.scheduler.address}.")
+        address = client.scheduler_info()["address"]
+        remark(f"Waiting for a worker to join the scheduler at {address}.")
         client.wait_for_workers(1)
     return threads
 
@@ -78,10 +80,10 @@ def _explaining_losses(client: "Client") -> Iterator[None]:
 
 
 def _local_cluster(workers: int | None) -> "LocalCluster":
-    from dask.system import CPU_COUNT
     from distributed import LocalCluster
+    from joblib import cpu_count
 
-    workers = workers or CPU_COUNT
+    workers = workers or cpu_count()
     # Without a host, Dask listens on every interface and finds its address through a public one.
     return LocalCluster(
         host="127.0.0.1",
@@ -91,5 +93,5 @@ def _local_cluster(workers: int | None) -> "LocalCluster":
         memory_limit=0,  # Dask would pause a worker that holds more than its even share
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         silence_logs=logging.ERROR,
-        env={"NUMBA_NUM_THREADS": str(max(1, CPU_COUNT // workers))},
+        env={"NUMBA_NUM_THREADS": str(max(1, cpu_count() // workers))},
     )

@@ -82,19 +82,38 @@ def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> 
 
 
 def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Found:
+    from knnlab.tracking.artifacts import MissingArtifact, fetch
     from knnlab.tracking.location import Location
-    from knnlab.tracking.models import fetch
-    from knnlab.tracking.registry import champions, resolve
+    from knnlab.tracking.ownership import is_firm
+    from knnlab.tracking.registry import champions, resolve, run_or_none
     from knnlab.tracking.store import open_store
 
     with open_store(Location.of(project.root)) as store:
         title = uri
         if uri == "champion":
-            champion = _choose(champions(store), usage.experiment, project)
+            known = champions(store)
+            if not (known or store.owner.at_home or is_firm(store.owner.id)):
+                raise UserError(
+                    "No champion is known to be this project's: it has no id, and no full git "
+                    "history to tell it by. Give models:/NAME@champion as MODEL, or set "
+                    "tool.knnlab.project in pyproject.toml to its runs' tag knnlab.project."
+                )
+            champion = _choose(known, usage.experiment, project)
             uri, title = champion.uri, f"{champion.uri} (version {champion.version})"
+            if not champion.has_alias:
+                remark(f"Another project holds the alias of {champion.name}. This one's is {uri}.")
         stored = resolve(store, uri)
-        tags = store.client.get_run(stored.run_id).data.tags if stored.run_id else {}
-        return Found(fetch(store, stored.address, scratch), title, tags.get("data.file"))
+        run = run_or_none(store, stored.run_id)
+        if run and title == uri and not store.owns(run):
+            remark(f"{uri} comes from another project. `champion` names this project's own.")
+        try:
+            folder = fetch(store, stored.address, scratch)
+        except MissingArtifact as error:
+            raise UserError(
+                f"The files of {title} are gone. {error} Name another model, or replace a champion "
+                "with `knnlab promote RUN --force`."
+            ) from None
+        return Found(folder, title, run.data.tags.get("data.file") if run else None)
 
 
 def _choose(known: "dict[str, Champion]", experiment: str | None, project: Project) -> "Champion":

@@ -80,5 +80,6 @@ def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
             from knnlab.tracking.models import log_model
 
             log_model(store, run, model)
-    say(f"Logged {base.name} to the MLflow experiment {base.experiment}.")
+    where = store.client.get_experiment(run.info.experiment_id).name
+    say(f"Logged {base.name} to the MLflow experiment {where}.")
     return run

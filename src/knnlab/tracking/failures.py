@@ -2,10 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 from urllib.parse import unquote
 
-from mlflow.utils.credentials import get_default_host_creds
-from mlflow.utils.rest_utils import http_request
+import requests
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
@@ -28,9 +28,9 @@ def check_reachable(location: Location) -> None:
             "Unset it, or name a server or a sqlite:/// file."
         )
     if location.is_server:
-        # Any reply will do: a gateway may not pass this path on.
-        credentials = get_default_host_creds(location.uri)
-        http_request(credentials, "/health", "GET", 0, retry_codes=(), timeout=_PROBE_SECONDS)
+        # Any reply will do, even a refused certificate: MLflow has its own TLS settings.
+        with suppress(requests.exceptions.SSLError):
+            requests.get(f"{location.ui()}/health", timeout=_PROBE_SECONDS, allow_redirects=False)
     elif not location.database:
         _check_database(location)
 
@@ -68,7 +68,7 @@ def explain(location: Location, error: Exception) -> str:
             fix = "Check MLFLOW_TRACKING_URI and MLFLOW_TRACKING_SERVER_CERT_PATH"
         elif "error responses" in text:
             reason = "it answers with server errors"
-        elif "failed with exception" in text:
+        elif "failed with exception" in text or isinstance(error, requests.ConnectionError):
             reason = "it does not answer"
     return f"The MLflow store at {location} failed: {reason}. {fix}, {_AGAIN}"
 

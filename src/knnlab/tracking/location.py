@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 from knnlab.errors import UserError, hide_secrets
 
-ARTIFACTS = "mlartifacts"
+DATABASE, ARTIFACTS = "mlflow.db", "mlartifacts"
 SIMULATED = "-simulated"  # ends the name of an MLflow experiment on the shipped samples
 _SQLITE = "sqlite:///"
 
@@ -23,10 +23,9 @@ class Location:
 
     @classmethod
     def of(cls, root: Path) -> Self:
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
-        if uri.startswith(_SQLITE):
-            # Absolute, so that the store is the same from every folder.
-            uri = sqlite_uri(root / unquote(uri.removeprefix(_SQLITE)))
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or _SQLITE + DATABASE
+        if re.match(r"sqlite(\+\w+)?:", uri):
+            uri = _absolute_sqlite_uri(root, uri)
         elif "@" in uri and not re.fullmatch(r"[\w+]+://[^/?#@\[\]\\\s]*@[^@]*", uri):
             # Part of the password would pass for the host, and be shown and looked up.
             raise UserError(
@@ -38,9 +37,13 @@ class Location:
     @property
     def database(self) -> Path | None:
         """The SQLite file, if the store is one."""
-        return (
-            Path(unquote(self.uri.removeprefix(_SQLITE))) if self.uri.startswith(_SQLITE) else None
-        )
+        path = unquote(self.uri.removeprefix(_SQLITE).partition("?")[0])
+        return Path(path) if self.uri.startswith(_SQLITE) else None
+
+    @property
+    def is_database(self) -> bool:
+        """Whether MLflow opens the store through SQLAlchemy."""
+        return bool(re.match(r"(sqlite|postgresql|mysql|mssql)[+:]", self.uri))
 
     @property
     def is_server(self) -> bool:
@@ -71,8 +74,29 @@ def without_credentials(uri: str) -> str:
     return f"{address}?{'&'.join(kept)}".rstrip("?/")
 
 
+def _absolute_sqlite_uri(root: Path, uri: str) -> str:
+    """The same store from every folder. Options such as ?timeout=30 are kept for the driver."""
+    path, mark, options = uri.partition(":///")[2].partition("?")
+    if path in ("", ":memory:") or path.startswith("file:"):
+        raise UserError("MLFLOW_TRACKING_URI must name a SQLite file as sqlite:///PATH.")
+    file = root / unquote(path)
+    if mark and (misnamed := Path(f"{file}?{unquote(options)}")).is_file():
+        raise UserError(
+            f"MLFLOW_TRACKING_URI names {file}, but there are runs in {misnamed}. Rename that "
+            "file, or write %3F for the ? to go on using it."
+        )
+    return sqlite_uri(file) + mark + options
+
+
 def sqlite_uri(database: Path) -> str:
     return _SQLITE + str(database).replace("%", "%25").replace("?", "%3F")
+
+
+def local_path(address: str) -> Path | None:
+    """The path behind an artifact address, unless it is on a server or in a cloud."""
+    if address.startswith("file:"):
+        return Path(unquote(urlsplit(address).path))
+    return Path(address) if address.startswith("/") else None
 
 
 def default_port() -> int:

@@ -1,4 +1,4 @@
-"""A finished run as plain values. Needs no MLflow."""
+"""A run as plain values. Needs no MLflow."""
 
 from dataclasses import dataclass, field
 

@@ -1,16 +1,14 @@
-"""Logs a model folder in MLflow's `python_function` flavour, and fetches it back as files."""
+"""Logs a model folder in MLflow's `python_function` flavour."""
 
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from mlflow.artifacts import download_artifacts
 from mlflow.entities import LoggedModel, LoggedModelOutput, Run
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
-from mlflow.utils.uri import is_local_uri
 
 from knnlab.evaluation.metrics import TOP
 from knnlab.model.card import Card, load_card
@@ -49,12 +47,6 @@ def model_of(store: Store, run_id: str) -> LoggedModel | None:
     outputs = store.client.get_run(run_id).outputs
     newest = outputs.model_outputs[-1:] if outputs else []
     return store.client.get_logged_model(newest[0].model_id) if newest else None
-
-
-def fetch(store: Store, address: str, scratch: Path) -> Path:
-    """The folder at an artifact address: in place if it is on this machine, else downloaded."""
-    target = None if is_local_uri(address) else str(scratch)
-    return Path(download_artifacts(address, dst_path=target, tracking_uri=store.location.uri))
 
 
 def signature(card: Card) -> ModelSignature:

@@ -13,9 +13,9 @@ _NOT_OUTPUTS = (".", ":!dvc.lock", ":!results")
 
 @cache
 def git_tags(root: Path) -> dict[str, str]:
-    commit = _git(root, "rev-parse", "--verify", "--quiet", "HEAD")
-    changed = _git(root, "status", "--porcelain", "--untracked-files=no", "--", *_NOT_OUTPUTS)
-    added = _git(root, "ls-files", "--others", "--exclude-standard", "conf", "src")
+    commit = git(root, "rev-parse", "--verify", "--quiet", "HEAD")
+    changed = git(root, "status", "--porcelain", "--untracked-files=no", "--", *_NOT_OUTPUTS)
+    added = git(root, "ls-files", "--others", "--exclude-standard", "conf", "src")
     tags = {
         "git.commit": commit or "none",
         "git.dirty": str(bool(changed or added or not commit)).lower(),
@@ -23,9 +23,14 @@ def git_tags(root: Path) -> dict[str, str]:
     return tags | ({"mlflow.source.git.commit": commit} if commit else {})
 
 
-def _git(root: Path, *arguments: str) -> str:
+def git(root: Path, *arguments: str) -> str:
+    """What git prints, which is nothing if it fails."""
     command = ["git", "--no-optional-locks", *arguments]
-    return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+    try:
+        done = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace")
+    except FileNotFoundError:  # a machine that only predicts needs no git
+        return ""
+    return "" if done.returncode else done.stdout.strip()
 
 
 def knnlab_requirement() -> str:

@@ -2,17 +2,14 @@
 
 import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.utils.file_utils import local_file_uri_to_path
-
+from knnlab.tracking.artifacts import MissingArtifact, fetch
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.runs import PARENT_TAG
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import Store, as_logged
 
 _FINISHED = """
     runs.experiment_id = :experiment AND status = 'FINISHED' AND lifecycle_stage = 'active'
@@ -24,10 +21,11 @@ _FINISHED = """
 def finished_runs(
     store: Store, experiment_ids: Sequence[str], parent_id: str | None = None
 ) -> list[LoggedRun]:
-    """The experiments' finished runs, or one sweep's, newest first."""
+    """The project's finished runs in these experiments, or one sweep's, newest first."""
     if database := store.location.database:
         # MLflow builds several objects for each tag, parameter and metric, which is far slower.
         runs = [run for id_ in experiment_ids for run in _select(database, id_, parent_id)]
+        runs = list(filter(store.owner.owns, runs))
     else:
         runs = search(store, experiment_ids, parent_id)
     return sorted(runs, key=lambda run: (-run.started, run.run_id))
@@ -36,19 +34,7 @@ def finished_runs(
 def search(store: Store, experiment_ids: Sequence[str], parent_id: str | None) -> list[LoggedRun]:
     """Through MLflow's client, which serves every kind of store."""
     tags = {PARENT_TAG: parent_id} if parent_id else {}
-    return [
-        LoggedRun(
-            run.info.run_id,
-            run.info.experiment_id,
-            run.info.run_name,
-            run.info.start_time,
-            run.info.artifact_uri,
-            run.data.tags,
-            run.data.params,
-            run.data.metrics,
-        )
-        for run in store.runs(tags, status="FINISHED", experiment_ids=experiment_ids)
-    ]
+    return list(map(as_logged, store.runs(tags, status="FINISHED", experiment_ids=experiment_ids)))
 
 
 def _select(database: Path, experiment_id: str, parent_id: str | None) -> list[LoggedRun]:
@@ -70,16 +56,6 @@ def _select(database: Path, experiment_id: str, parent_id: str | None) -> list[L
 
 def read_artifact(store: Store, run: LoggedRun, name: str) -> bytes | None:
     """None if the run has no such file."""
-    if run.artifact_uri.startswith(("file:", "/")):
-        file = Path(local_file_uri_to_path(run.artifact_uri), name)
-        return file.read_bytes() if file.is_file() else None
-    repository = get_artifact_repository(run.artifact_uri, store.location.uri)
-    try:
-        with TemporaryDirectory() as scratch:
-            return Path(repository.download_artifacts(name, scratch)).read_bytes()
-    except MlflowException:
-        # A missing file and a failing server raise alike.
-        listed = repository.list_artifacts(name.rpartition("/")[0] or None)
-        if name in {item.path for item in listed}:
-            raise
-        return None
+    with suppress(MissingArtifact), TemporaryDirectory() as scratch:
+        return fetch(store, f"{run.artifact_uri}/{name}", Path(scratch)).read_bytes()
+    return None

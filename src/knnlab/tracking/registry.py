@@ -1,4 +1,4 @@
-"""MLflow's model registry: a registered model per MLflow experiment, and its champion.
+"""MLflow's model registry: a registered model per project and experiment, and its champion.
 
 Addresses are resolved here with the store's own client. MLflow's loaders would ask the global
 tracking URI, and make an mlflow.db in the working folder.
@@ -8,15 +8,18 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from mlflow.entities import LoggedModel, Run
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.utils.models import get_model_name_and_version
 
 from knnlab.errors import UserError
+from knnlab.tracking.experiments import belongs_to_another, plain_names
 from knnlab.tracking.location import Location
 from knnlab.tracking.models import model_of
-from knnlab.tracking.store import Store
+from knnlab.tracking.ownership import PROJECT_TAG, is_firm
+from knnlab.tracking.store import NAME_TAG, Store, all_pages
 
 CHAMPION = "champion"
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
@@ -30,39 +33,120 @@ class StoredModel:
 
 @dataclass(frozen=True)
 class Champion:
-    name: str
+    name: str  # of the registered model
     version: str
     run_id: str | None
+    has_alias: bool = True  # False if a project that shares the registered model took the alias
 
     @property
     def uri(self) -> str:
-        return f"models:/{self.name}@{CHAMPION}"
+        return f"models:/{self.name}" + (f"@{CHAMPION}" if self.has_alias else f"/{self.version}")
 
 
 def champions(store: Store) -> dict[str, Champion]:
-    found, token = {}, None
-    while True:
-        page = store.client.search_registered_models(page_token=token)
-        for model in page:
-            if number := model.aliases.get(CHAMPION):
-                version = store.client.get_model_version(model.name, str(number))
-                found[model.name] = Champion(model.name, str(number), version.run_id)
-        if not (token := page.token):
-            return found
+    """The project's champions, by the plain names of their experiments."""
+    found: dict[str, Champion] = {}
+    models = all_pages(store.client.search_registered_models)
+    for model in sorted(models, key=lambda model: _is_claimed(store, model)):
+        name = model.tags.get(NAME_TAG, model.name)
+        if champion := _champion_in(store, model):
+            if champion.has_alias or name not in found:
+                found[name] = champion
+        elif _is_claimed(store, model):  # its alias was removed
+            found.pop(name, None)
+    return found
+
+
+def _is_claimed(store: Store, model: RegisteredModel) -> bool:
+    return model.tags.get(PROJECT_TAG) == store.owner.id
+
+
+def _champion_in(store: Store, model: RegisteredModel) -> Champion | None:
+    """The version with the alias or, if that is another project's, this project's last one."""
+    if not (number := model.aliases.get(CHAMPION)):
+        return None
+    aliased = store.client.get_model_version(model.name, str(number))
+    if _owns(store, model, aliased):
+        return Champion(model.name, str(number), aliased.run_id)
+    if "verdict" in aliased.tags:  # knnlab promoted it
+        for version in _versions(store, model.name):
+            if _owns(store, model, version):
+                return Champion(model.name, str(version.version), version.run_id, has_alias=False)
+    return None
+
+
+def _owns(store: Store, model: RegisteredModel, version: ModelVersion) -> bool:
+    if version.tags.get(PROJECT_TAG) == store.owner.id:
+        return True
+    run = run_or_none(store, version.run_id)
+    if run and "git.commit" in run.data.tags:
+        return not belongs_to_another(store, version.tags) and store.owns(run)
+    # No run of knnlab's says whose it is.
+    if PROJECT_TAG in version.tags or PROJECT_TAG in model.tags:
+        return PROJECT_TAG not in version.tags and _is_claimed(store, model)
+    ids = [id_ for id_, name in plain_names(store).items() if name == model.name]
+    return store.owner.at_home or bool(store.runs({}, experiment_ids=ids, having="git.commit"))
+
+
+def _versions(store: Store, name: str) -> list[ModelVersion]:
+    """Newest first."""
+    versions = all_pages(partial(store.client.search_model_versions, f'name = "{name}"'))
+    return sorted(versions, key=lambda version: -int(version.version))
+
+
+def run_or_none(store: Store, run_id: str | None) -> Run | None:
+    """None also for a run that `mlflow gc` has removed. Its model outlives it."""
+    try:
+        return store.client.get_run(run_id) if run_id else None
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
 
 
 def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str, str]) -> Champion:
+    """Register the model as the project's champion of the experiment with this plain name."""
     with store.writing():
+        registered = _registered_name(store, name)
+        version = store.client.create_model_version(
+            registered,
+            model.artifact_location,
+            model.source_run_id,
+            {**tags, PROJECT_TAG: store.owner.id},
+            model_id=model.model_id,
+        )
+        store.client.set_registered_model_alias(registered, CHAMPION, version.version)
+    return Champion(registered, str(version.version), version.run_id)
+
+
+def _registered_name(store: Store, name: str) -> str:
+    """Find or make the project's registered model. It gets the plain name if that is free."""
+    tags = {NAME_TAG: name, PROJECT_TAG: store.owner.id}
+    models = {model.name: model for model in all_pages(store.client.search_registered_models)}
+    for model in models.values():
+        if tags.items() <= model.tags.items():
+            return model.name
+    present, plain = champions(store).get(name), models.get(name)
+    experiment = store.client.get_experiment_by_name(name)
+    if present and present.has_alias and not belongs_to_another(store, models[present.name].tags):
+        chosen = present.name
+    elif (plain and (plain.aliases or PROJECT_TAG in plain.tags)) or (
+        experiment and belongs_to_another(store, experiment.tags)
+    ):
+        chosen = f"{name}.{store.owner.id}"
+    else:
+        chosen = name
+    if chosen not in models:
         try:
-            store.client.create_registered_model(name)
+            store.client.create_registered_model(chosen, tags)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        version = store.client.create_model_version(
-            name, model.artifact_location, model.source_run_id, dict(tags), model_id=model.model_id
-        )
-        store.client.set_registered_model_alias(name, CHAMPION, version.version)
-    return Champion(name, str(version.version), version.run_id)
+            return _registered_name(store, name)  # another process was first
+    elif not is_firm(models[chosen].tags.get(PROJECT_TAG)):
+        for key, value in tags.items():
+            store.client.set_registered_model_tag(chosen, key, value)
+    return chosen
 
 
 def runs_starting_with(store: Store, start: str) -> list[Run]:
@@ -78,7 +162,7 @@ def resolve(store: Store, uri: str) -> StoredModel:
     try:
         return _of_run(store, uri) if uri.startswith("runs:") else _registered(store, uri)
     except MlflowException as error:
-        if error.error_code not in _NOT_FOUND and "Not a proper" not in error.message:
+        if error.error_code not in _NOT_FOUND:
             raise
         raise UserError(
             f"The store at {store.location} has no model {uri}. Write it as runs:/RUN_ID/model, "
@@ -94,12 +178,22 @@ def _of_run(store: Store, uri: str) -> StoredModel:
 
 
 def _registered(store: Store, uri: str) -> StoredModel:
-    name, *number = get_model_name_and_version(store.client, uri)
-    if not number:
+    path = uri.removeprefix("models:").strip("/")
+    name, _, which = path.partition("/")
+    if which.isdecimal():
+        version = store.client.get_model_version(name, which)
+    elif which:
+        stage = which.lower()
+        found = [v for v in _versions(store, name) if stage in ("latest", v.current_stage.lower())]
+        if not found:
+            raise MlflowException.invalid_parameter_value(uri)
+        version = found[0]
+    elif "@" in name:
+        version = store.client.get_model_version_by_alias(*name.rsplit("@", 1))
+    else:
         model = store.client.get_logged_model(name)
         return StoredModel(model.artifact_location, model.source_run_id)
-    version = store.client.get_model_version(name, str(number[0]))
-    address = store.client.get_model_version_download_uri(name, str(number[0]))
+    address = store.client.get_model_version_download_uri(version.name, str(version.version))
     return StoredModel(address, version.run_id)
 
 

@@ -14,20 +14,22 @@ import psutil
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
+from knnlab.tracking.experiments import experiment_ids
 from knnlab.tracking.failures import StoreError, timed_out
 from knnlab.tracking.location import Location
+from knnlab.tracking.ownership import PROJECT_TAG
 from knnlab.tracking.store import Store, open_store
 
 PARENT_TAG = "mlflow.parentRunId"
 CURRENT_TAG = "current"
-_OWNER_TAG = "knnlab.process"
-_LONGEST_PARAM, _LONGEST_TAG = 6000, 5000
+_PROCESS_TAG = "knnlab.process"
+_MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000  # characters that every database holds
 _MAX_ROUNDS = 10  # of giving way to another machine that changes the same runs
 
 
 @dataclass(frozen=True)
 class Record:
-    experiment: str
+    experiment: str  # its plain name
     name: str
     tags: Mapping[str, str]
     params: Mapping[str, str] = field(default_factory=dict)
@@ -47,25 +49,33 @@ def new_run(store: Store, record: Record, *, status: str = "FINISHED") -> Iterat
 
 def start_run(store: Store, record: Record) -> Run:
     now = int(time.time() * 1000)
-    tags = {name: text[:_LONGEST_TAG] for name, text in record.tags.items()}
+    tags = {name: _cut(text, _MAX_TAG) for name, text in record.tags.items()}
     with store.writing():
         run = store.client.create_run(
-            store.experiment_id(record.experiment),
+            experiment_ids(store, record.experiment)[0],
             start_time=now - int(record.seconds * 1000),
-            tags=tags | {_OWNER_TAG: _process(os.getpid())},
-            run_name=record.name,
+            tags=tags | {PROJECT_TAG: store.owner.id, _PROCESS_TAG: _process(os.getpid())},
+            run_name=_cut(record.name, _MAX_NAME),
         )
         store.client.log_batch(
             run.info.run_id,
             metrics=[Metric(name, value, now, 0) for name, value in record.metrics.items()],
-            params=[Param(name, text[:_LONGEST_PARAM]) for name, text in record.params.items()],
+            params=[Param(name, _cut(text, _MAX_PARAM)) for name, text in record.params.items()],
         )
     return run
 
 
+def _cut(text: str, limit: int) -> str:
+    """Shorten text to the limit. The mark ends in a hash, so texts that differ still differ."""
+    if len(text) <= limit:
+        return text
+    mark = f"… [cut from {len(text):,} characters, {hashlib.sha256(text.encode()).hexdigest()[:8]}]"
+    return text[: limit - len(mark)] + mark
+
+
 def resume_run(store: Store, run_id: str) -> None:
     with store.writing():
-        store.client.log_batch(run_id, tags=[RunTag(_OWNER_TAG, _process(os.getpid()))])
+        store.client.log_batch(run_id, tags=[RunTag(_PROCESS_TAG, _process(os.getpid()))])
         store.client.update_run(run_id, status="RUNNING")
 
 
@@ -96,16 +106,16 @@ def discard(store: Store, run: Run) -> None:
 
 def discard_unfinished(store: Store, experiment: str, same: Mapping[str, str]) -> None:
     """Discard the attempts with these tags that have failed or been killed."""
-    for run in store.runs(same, experiment_ids=[store.experiment_id(experiment)]):
+    for run in store.runs(same, experiment_ids=experiment_ids(store, experiment)):
         if run.info.status in ("FAILED", "KILLED"):
             discard(store, run)
 
 
 def sole_finished(store: Store, experiment: str, same: Mapping[str, str]) -> Run | None:
     """The first run with these tags to have finished, if any. Its other attempts are discarded."""
-    experiment_ids = [store.experiment_id(experiment)]
+    ids = experiment_ids(store, experiment)
     while True:
-        runs = store.runs(same, experiment_ids=experiment_ids)
+        runs = store.runs(same, experiment_ids=ids)
         finished = [run for run in runs if run.info.status == "FINISHED"]
         if not finished or len(runs) == 1:
             return next(iter(finished), None)
@@ -160,7 +170,7 @@ def close_abandoned(store: Store, leaving: int | None = None) -> None:
     """Mark as KILLED this user's runs whose process on this machine has died, or is `leaving`."""
     with store.writing():
         for run in store.runs({}, status="RUNNING"):
-            owner = run.data.tags.get(_OWNER_TAG, "")
+            owner = run.data.tags.get(_PROCESS_TAG, "")
             place, _, pid = owner.rpartition(" ")[0].rpartition(" ")
             if place == _place() and (int(pid) == leaving or _process(int(pid)) != owner):
                 with suppress(MlflowException):  # removed by now, or not ours to change

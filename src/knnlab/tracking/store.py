@@ -1,93 +1,114 @@
 """Opens the MLflow store, and searches it."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, cached_property, partial
+from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, Run, ViewType
+from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
 from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
 from knnlab.tracking.failures import StoreError, check_reachable, explain
-from knnlab.tracking.location import Location
+from knnlab.tracking.location import DATABASE, Location
+from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.ownership import Owner, project_id
 
+NAME_TAG = "knnlab.name"  # the plain name of an experiment or a registered model
+HOME_TAG = "knnlab.home"  # on experiments in a project's own mlflow.db: that project's id
 _PAGE = 250  # few enough runs for a busy server to send before the timeout
 
 
 class Store:
+    """The store as one project sees it: searches for runs leave out other projects'."""
+
     def __init__(self, location: Location) -> None:
         self.location = location
-        database = location.database
-        self._lock = FileLock(f"{database}.lock") if database else None
+        self.adopted: set[str] = set()  # ids of experiments, so that their runs are judged once
+        self._lock = FileLock(f"{location.database}.lock") if location.database else None
         with self.writing():
-            if database:
-                from knnlab.tracking.sqlite import create_database, follow_move
+            if location.is_database:
+                from knnlab.tracking.database import prepare
 
-                if not database.exists() or not database.stat().st_size:
-                    create_database(database, location.artifacts)
-                follow_move(database, location.artifacts)
+                prepare(location)
             self.client = MlflowClient(location.uri, location.uri)
+
+    @cached_property
+    def owner(self) -> Owner:
+        root = self.location.root
+        at_home = self.location.database == root / DATABASE
+        # Its own store stays the project's, whatever becomes of its git history.
+        known = [e.tags[HOME_TAG] for e in self.experiments(having=HOME_TAG)] if at_home else []
+        return Owner(
+            root,
+            known[0] if known else project_id(root),
+            at_home,
+            lambda name: map(as_logged, self._search([f"tags.`experiment` = '{name}'"], None)),
+        )
 
     def writing(self) -> AbstractContextManager[object]:
         """Take turns with other processes: SQLite has one writer, and gives up waiting."""
         return self._lock or nullcontext()
 
-    def experiments(self) -> list[Experiment]:
-        found: list[Experiment] = []
-        token = None
-        while True:
-            page = self.client.search_experiments(max_results=_PAGE, page_token=token)
-            found += page
-            if not (token := page.token):
-                return found
-
-    def experiment_id(self, name: str) -> str:
-        """Find the experiment, bringing it back if it was deleted, or make it."""
-        with self.writing():
-            experiment = self.client.get_experiment_by_name(name)
-            if experiment is None:
-                return self._create_experiment(name)
-            if experiment.lifecycle_stage != "active":
-                self.client.restore_experiment(experiment.experiment_id)
-            return experiment.experiment_id
-
-    def _create_experiment(self, name: str) -> str:
-        artifacts = None if self.location.is_server else (self.location.artifacts / name).as_uri()
-        # The tag makes MLflow's UI open on the runs, not on its pages for language models.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        try:
-            return self.client.create_experiment(name, artifacts, tags)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
-            return self.experiment_id(name)  # another process was first
+    def experiments(self, having: str | None = None) -> list[Experiment]:
+        """Every project's active experiments, or those that have this tag, newest first."""
+        wanted = having and _has(having)
+        search = partial(self.client.search_experiments, max_results=_PAGE, filter_string=wanted)
+        return all_pages(search)
 
     def runs(
         self,
         tags: Mapping[str, str],
         *,
         status: str | None = None,
+        having: str | None = None,
         experiment_ids: Sequence[str] | None = None,
     ) -> list[Run]:
-        """Every run with these tags, newest first. Pass only ids, hashes and experiments' names."""
+        """The project's runs with these tags, newest first. Pass only ids, hashes and names."""
         terms = [f"tags.`{name}` = '{value}'" for name, value in tags.items()]
         terms += [f"attributes.status = '{status}'"] if status else []
-        if experiment_ids is None:
-            experiment_ids = [experiment.experiment_id for experiment in self.experiments()]
-        found: list[Run] = []
-        token = None
-        while experiment_ids:
-            page = self.client.search_runs(
-                list(experiment_ids), " AND ".join(terms), ViewType.ACTIVE_ONLY, _PAGE, None, token
-            )
-            found += page
-            if not (token := page.token):
-                break
-        return found
+        terms += [_has(having)] if having else []
+        return list(filter(self.owns, self._search(terms, experiment_ids)))
+
+    def owns(self, run: Run) -> bool:
+        return self.owner.owns(as_logged(run))
+
+    def _search(self, terms: list[str], ids: Sequence[str] | None) -> list[Run]:
+        ids = [e.experiment_id for e in self.experiments()] if ids is None else list(ids)
+        search = partial(self.client.search_runs, ids, " AND ".join(terms), max_results=_PAGE)
+        return all_pages(search) if ids else []
+
+
+def _has(tag: str) -> str:
+    return f"tags.`{tag}` LIKE '%'"
+
+
+def all_pages(search: Callable[..., Any]) -> list[Any]:
+    """Everything that one of the client's paged searches finds."""
+    found, token = [], None
+    while True:
+        page = search(page_token=token)
+        found += page
+        if not (token := page.token):
+            return found
+
+
+def as_logged(run: Run) -> LoggedRun:
+    info, data = run.info, run.data
+    return LoggedRun(
+        info.run_id,
+        info.experiment_id,
+        info.run_name,
+        info.start_time,
+        info.artifact_uri,
+        data.tags,
+        data.params,
+        data.metrics,
+    )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import json
 
 from mlflow.entities import Experiment
 
+from knnlab.tracking.experiments import belongs_to_another
 from knnlab.tracking.location import runs_link
 from knnlab.tracking.store import Store
 
@@ -15,9 +16,11 @@ _VIEW_TAG = f"mlflow.sharedViewState.{_VIEW}"
 
 
 def experiment_links(store: Store, ui: str) -> dict[str, str]:
-    """A link for each experiment that has runs, the most recently used first."""
+    """A link for each experiment that has runs, but not another project's, last used first."""
     links = []
     for experiment in store.experiments():
+        if belongs_to_another(store, experiment.tags):
+            continue
         for newest in store.client.search_runs([experiment.experiment_id], max_results=1):
             objective = newest.data.params.get("objective", "").partition(",")[0]
             # A team's server is left as it is: the user may have no right to write to it.

@@ -51,6 +51,13 @@ def test_a_failure_takes_back_what_was_written(data):
     assert contents(root) == before
 
 
+def test_a_folder_that_the_repository_around_it_ignores_gets_its_own(data):
+    git(data.parent, "init", "--quiet")
+    (data.parent / ".gitignore").write_text("scratch/\n")
+    create(root := data.parent / "scratch/study", FILES, data, STORED)
+    assert (root / ".git").is_dir() and "README.md" in git(root, "ls-files")
+
+
 def test_only_the_project_is_committed_even_without_an_identity(data):
     root = data.parent
     (root / "data/raw").mkdir(parents=True)

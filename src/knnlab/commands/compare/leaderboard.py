@@ -18,6 +18,7 @@ from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Validation, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import progress
+from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import finished_runs, read_artifact
@@ -29,7 +30,7 @@ class Results:
     """Finished runs that have scores, newest first."""
 
     runs: Sequence[LoggedRun]
-    experiment_names: dict[str, str]  # MLflow's, by id
+    experiment_names: dict[str, str]  # the plain ones, by id
 
     def is_simulated(self, run: LoggedRun) -> bool:
         return self.experiment_names[run.experiment_id] != run.tags["experiment"]
@@ -47,7 +48,7 @@ class Results:
 
 
 def results_of_experiment(store: Store, experiment: str) -> Results:
-    names = _names(store)
+    names = plain_names(store)
     ids = [id_ for id_, name in names.items() if name in (experiment, experiment + SIMULATED)]
     runs = [run for run in finished_runs(store, ids) if run.tags.get("experiment") == experiment]
     return Results(runs, names).where(is_result)
@@ -55,17 +56,13 @@ def results_of_experiment(store: Store, experiment: str) -> Results:
 
 def compare_sweep(store: Store, parent_id: str) -> dict[Objective, list[DataBoards]]:
     """The boards of a sweep's own trials, each under the objective that it ran with."""
-    names = _names(store)
+    names = plain_names(store)
     trials = filter(is_result, finished_runs(store, list(names), parent_id))
     by_objective = grouped(trials, lambda run: cast(Objective, run.params["objective"]))
     return {
         objective: compare(store, Results(runs, names), objective)
         for objective, runs in by_objective.items()
     }
-
-
-def _names(store: Store) -> dict[str, str]:
-    return {experiment.experiment_id: experiment.name for experiment in store.experiments()}
 
 
 def compare(store: Store, results: Results, objective: Objective) -> list[DataBoards]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -57,9 +58,11 @@ def project_files(name: str, data_path: str, target: str, requirement: str) -> d
         keep_trailing_newline=True,
     )
     templates.filters |= {"code": _as_code, "toml": lambda t: json.dumps(t, ensure_ascii=False)}
+    words = re.findall(r"[a-z0-9]+", name.lower())
     values = {
+        "project": f"{'-'.join(words)[:24] or 'project'}-{secrets.token_hex(4)}",
         # The suffix keeps a folder called numpy or knnlab from standing in for that library.
-        "package": "-".join([*re.findall(r"[a-z0-9]+", name.lower()), "experiments"]),
+        "package": "-".join([*words, "experiments"]),
         "data_path": data_path,
         "target": target,
         "requirement": requirement,

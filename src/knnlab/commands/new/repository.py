@@ -10,8 +10,17 @@ from pathlib import Path
 from knnlab.commands.new.section import EXPERIMENT
 from knnlab.data.read.source import table_files
 from knnlab.errors import UserError
+from knnlab.tracking.origin import git
 
 _WRITTEN_BY_DVC = ("dvc.lock", f"data/stages/{EXPERIMENT}", f"results/{EXPERIMENT}")
+_NEVER_IGNORED = b"""# DVC needs these in git, whatever the repository around the project ignores
+!/data/
+!/data/raw/
+!/.dvc/
+!/dvc.lock
+!/results/
+
+"""
 _STAND_IN = ("-c", "user.name=knnlab", "-c", "user.email=knnlab@localhost")
 
 
@@ -38,7 +47,9 @@ def check_room(root: Path, paths: Iterable[str], data: Path, data_path: str) -> 
 def create(root: Path, files: Mapping[str, bytes], data: Path, data_path: str) -> list[str]:
     """Write everything or nothing. Return notes for the user."""
     check_room(root, files, data, data_path)
-    pointer = f"{data_path}.dvc"
+    pointer, outer = f"{data_path}.dvc", _repository_around(root)
+    if outer:
+        files = {**files, ".gitignore": _NEVER_IGNORED + files.get(".gitignore", b"")}
     new = {_outermost_missing(root / path) for path in (*files, data_path, pointer, ".git")}
     try:
         for path, content in files.items():
@@ -50,14 +61,29 @@ def create(root: Path, files: Mapping[str, bytes], data: Path, data_path: str) -
                 copy = root / data_path / part.relative_to(data)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(part, copy)
-        if not (root / ".git").exists():
+        if not outer and not (root / ".git").exists():
             _run(root, "git", "init", "--quiet")
         _run(root, sys.executable, "-P", "-m", "dvc", "add", "--no-relink", data_path)
     except BaseException:
         for made in filter(None, new):
             shutil.rmtree(made) if made.is_dir() else made.unlink(missing_ok=True)
         raise
-    return _commit(root, [*files, pointer])
+    notes = _commit(root, [*files, pointer])
+    if outer:
+        notes.append(
+            f"The project is part of the git repository {outer}, with its own DVC cache and "
+            "remotes. GitHub runs workflows only from the repository's top folder."
+        )
+    return notes
+
+
+def _repository_around(root: Path) -> Path | None:
+    """The git repository above the folder, unless it ignores the folder or that has its own."""
+    existing = next(folder for folder in (root, *root.parents) if folder.is_dir())
+    top = git(existing, "rev-parse", "--show-toplevel")
+    if not top or Path(top) == root.resolve() or git(existing, "check-ignore", f"{root}/"):
+        return None
+    return Path(top)
 
 
 def _is_same_file(data: Path, copy: Path) -> bool:
@@ -71,18 +97,18 @@ def _outermost_missing(path: Path) -> Path | None:
 def _commit(root: Path, paths: Collection[str]) -> list[str]:
     """Commit these paths alone, whatever else is staged."""
     notes = []
-    git = ["git", "--literal-pathspecs"]
+    command = ["git", "--literal-pathspecs"]
     try:
         _run(root, "git", "var", "GIT_COMMITTER_IDENT")
     except UserError:
-        git += _STAND_IN
+        command += _STAND_IN
         notes.append(
             "git does not know who you are, so the first commit is by knnlab. Set user.name and "
             "user.email with `git config` before `dvc exp run`."
         )
     try:
-        _run(root, *git, "add", "--force", "--", *paths)
-        _run(root, *git, "commit", "--quiet", "--message", "Start the project", "--", *paths)
+        _run(root, *command, "add", "--force", "--", *paths)
+        _run(root, *command, "commit", "--quiet", "--message", "Start the project", "--", *paths)
     except UserError as error:
         return [f"Commit the project yourself before `dvc exp run`. {error}"]
     return notes

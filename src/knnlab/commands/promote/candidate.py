@@ -20,7 +20,7 @@ from knnlab.runner.trial import Trial
 from knnlab.stages import run_stages
 from knnlab.stages.folds import for_each_fold
 from knnlab.stages.train import fit_and_predict
-from knnlab.tracking.models import fetch
+from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.store import Run, Store
 
 # Which rows there are. The other settings under `data` belong to the model.

@@ -15,8 +15,16 @@ from knnlab.errors import UserError
 from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
 from knnlab.runner.pipeline import Pipeline
-from knnlab.tracking.models import LoggedModel, fetch, log_model, model_of
-from knnlab.tracking.registry import Champion, champions, runs_starting_with, set_champion
+from knnlab.tracking.artifacts import fetch
+from knnlab.tracking.experiments import plain_names
+from knnlab.tracking.models import LoggedModel, log_model, model_of
+from knnlab.tracking.registry import (
+    Champion,
+    champions,
+    run_or_none,
+    runs_starting_with,
+    set_champion,
+)
 from knnlab.tracking.store import Run, Store
 
 _ROUNDING = 1e-12
@@ -30,7 +38,7 @@ class Promotion:
 
 def promote(project: Project, store: Store, name: str, *, force: bool) -> Promotion:
     run = find_run(project, store, name)
-    registered = store.client.get_experiment(run.info.experiment_id).name
+    registered = plain_names(store)[run.info.experiment_id]
     present = champions(store).get(registered)
     if present and present.run_id == run.info.run_id:
         return Promotion(present, f"Run {run.info.run_id[:8]} is the champion already.")
@@ -68,6 +76,8 @@ def find_run(project: Project, store: Store, name: str) -> Run:
     if len(runs) > 1:
         raise UserError(f"Several runs' ids start with {name}. Give more of the id.")
     (run,) = runs
+    if not store.owns(run):
+        raise UserError(f"Run {name} belongs to another project. Promote it from there.")
     if run.info.status != "FINISHED":
         raise UserError(f"Run {name} is {run.info.status}. Promote a finished run.")
     if "fingerprint" not in run.data.tags:
@@ -88,7 +98,12 @@ def _pipeline_run(project: Project, store: Store, experiment: str) -> Run:
 
 
 def _run_behind(store: Store, champion: Champion) -> Run:
-    run = store.client.get_run(champion.run_id) if champion.run_id else None
+    run = run_or_none(store, champion.run_id)
+    if run is None and champion.run_id:
+        raise UserError(
+            f"The run behind {champion.uri}, {champion.run_id[:8]}, was deleted for good, so there "
+            "is no score to compare with. --force promotes without comparing."
+        )
     if run is None or "fingerprint" not in run.data.tags:
         raise UserError(
             f"{champion.uri} does not come from a knnlab run, so it has no score to compare with. "
