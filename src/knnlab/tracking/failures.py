@@ -60,6 +60,8 @@ def explain(location: Location, error: Exception) -> str:
         if _status(error) in (401, 403):
             reason = "it refused the credentials"
             fix = "Set MLFLOW_TRACKING_USERNAME and _PASSWORD, or MLFLOW_TRACKING_TOKEN"
+        elif "/logged-models failed with error code 404" in text:
+            reason, fix = "it cannot hold models", "Upgrade the server to MLflow 3.0 or later"
         elif timed_out(error):
             reason = "it does not answer, and the request timed out"
             fix = "Check the server (if it is only slow, raise MLFLOW_HTTP_REQUEST_TIMEOUT)"

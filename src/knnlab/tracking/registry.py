@@ -184,7 +184,8 @@ def _registered(store: Store, uri: str) -> StoredModel:
         version = store.client.get_model_version(name, which)
     elif which:
         stage = which.lower()
-        found = [v for v in _versions(store, name) if stage in ("latest", v.current_stage.lower())]
+        versions = _versions(store, name)
+        found = [v for v in versions if stage in ("latest", str(v.current_stage).lower())]
         if not found:
             raise MlflowException.invalid_parameter_value(uri)
         version = found[0]
