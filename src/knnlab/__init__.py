@@ -4,12 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knnlab.api import load_model, open_project
     from knnlab.neighbors.classifier import KNNClassifier
     from knnlab.neighbors.cv import KNNClassifierCV
 
-__all__ = ["KNNClassifier", "KNNClassifierCV"]
+__all__ = ["KNNClassifier", "KNNClassifierCV", "load_model", "open_project"]
 
-_HOMES = {"KNNClassifier": "knnlab.neighbors.classifier", "KNNClassifierCV": "knnlab.neighbors.cv"}
+_HOMES = {
+    "KNNClassifier": "knnlab.neighbors.classifier",
+    "KNNClassifierCV": "knnlab.neighbors.cv",
+    "load_model": "knnlab.api",
+    "open_project": "knnlab.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,6 @@
 """Runs a group of a sweep's trials in a Dask worker."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from importlib import invalidate_caches
-from pathlib import Path
 from typing import Any
 
 from distributed import get_client, get_worker
@@ -16,7 +11,6 @@ from omegaconf import DictConfig, open_dict
 
 from hydra_plugins.knnlab_dask._needs import Needs
 from knnlab.commands.run.job import SweepJob, SweepStopped
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 
 
@@ -37,7 +31,7 @@ class Sweep:
             raise UserError(f"The worker {worker.address} cannot go on. {error}") from None
         setup_globals()
         Singleton.set_state(self.singletons)
-        with _own_modules(self.job.project):
+        with self.job.project.fresh_modules():
             for number, overrides in jobs.items():
                 # Dask cannot stop a running task, and the driver may have been interrupted.
                 wanted = get_client().processing([worker.address])[worker.address]
@@ -64,26 +58,3 @@ class Sweep:
             )
         except SweepStopped as stop:  # Dask passes on an Exception only
             raise UserError(str(stop)) from None
-
-
-@contextmanager
-def _own_modules(project: Project) -> Iterator[None]:
-    """Import the project's modules afresh: a worker outlives edits, and serves other projects."""
-    search_path = list(sys.path)
-    _forget_modules(project)
-    try:
-        yield
-    finally:
-        _forget_modules(project)
-        sys.path[:] = search_path
-
-
-def _forget_modules(project: Project) -> None:
-    invalidate_caches()
-    names = {entry.stem for entry in project.src.glob("*")} - {"knnlab", "hydra_plugins"}
-    for name in names & sys.modules.keys():
-        spec = sys.modules[name].__spec__
-        places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-        if any(Path(place).parent == project.src for place in places):
-            for loaded in [n for n in list(sys.modules) if n.partition(".")[0] == name]:
-                del sys.modules[loaded]

@@ -4,15 +4,11 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
-from knnlab.config.identity import file_hash
 from knnlab.config.project import Project
 from knnlab.config.schema import Config, Objective
 from knnlab.errors import UserError
-
-if TYPE_CHECKING:
-    from knnlab.commands.compare.leaderboard import Results
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -37,20 +33,14 @@ def run(arguments: Namespace) -> None:
     objective, experiment = arguments.objective or config.objective, config.experiment
     path = None if arguments.all else _data_path(project, config, arguments.data)
 
-    from knnlab.commands.compare.leaderboard import compare, results_of_experiment
+    from knnlab.commands.compare.leaderboard import compare, results_on_file
     from knnlab.comparison.as_json import as_json
     from knnlab.comparison.terminal import print_boards
     from knnlab.tracking.location import Location
     from knnlab.tracking.store import open_store
 
     with open_store(Location.of(project.root)) as store:
-        results = results_of_experiment(store, experiment)
-        if not results.runs:
-            raise UserError(
-                f"Experiment {experiment} has no finished runs in {store.location}. Make one with "
-                f"`knnlab run experiment={experiment}`."
-            )
-        results, elsewhere = _on_file(project, results, path) if path else (results, "")
+        results, elsewhere = results_on_file(project, store, experiment, path)
         compared = compare(store, results, objective)
         if arguments.html:
             from knnlab.commands.compare.report import ComparisonReport
@@ -97,18 +87,3 @@ def _data_path(project: Project, config: Config, given: Path | None) -> str:
         return config.data.path
     path = given.absolute()
     return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)
-
-
-def _on_file(project: Project, results: "Results", path: str) -> tuple["Results", str]:
-    """The runs on the file's present content, and a message that names the other data."""
-    from knnlab.comparison.terminal import printable
-
-    sha256 = file_hash(project.root / path) if (project.root / path).exists() else None
-    others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
-    listed = "".join(f"\n  {printable(file)}" for file in others)
-    elsewhere = f"There are runs on other data (see them with --data FILE or --all):{listed}"
-    wanted = results.where(lambda run: run.tags["data.sha256"] == sha256)
-    if not wanted.runs:
-        cause = f"No run used {path} as it is now" if sha256 else f"{path} does not exist"
-        raise UserError(f"{cause}.\n{elsewhere}")
-    return wanted, elsewhere if others else ""

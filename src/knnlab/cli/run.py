@@ -41,19 +41,14 @@ def _print_config(project: Project, overrides: list[str]) -> None:
 
 
 def _single(project: Project, overrides: list[str]) -> None:
-    from hydra._internal.hydra import Hydra
-
-    from knnlab.config.compose import CONFIG_NAME, ProjectLoader
+    from knnlab.config.compose import compose
     from knnlab.config.identity import data_file
 
-    loader = ProjectLoader(project)
-    data_file(project, loader.config(overrides))  # mistakes show before the slow imports
+    data_file(project, compose(project, overrides))  # mistakes show before the slow imports
 
-    from knnlab.commands.run.job import SingleJob
+    from knnlab.commands.run.job import run_single
 
-    job = Hydra("knnlab", loader).run(CONFIG_NAME, SingleJob(project), overrides)
-    if error := job.return_value:
-        raise error
+    run_single(project, overrides)
 
 
 def _sweep(project: Project, overrides: list[str]) -> None:

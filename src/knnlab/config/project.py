@@ -1,8 +1,12 @@
 """Where a project keeps things."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import invalidate_caches
 from pathlib import Path
+from types import ModuleType
 
 from knnlab.errors import UserError
 
@@ -20,11 +24,13 @@ class Project:
         return None
 
     @classmethod
-    def find(cls) -> "Project":
-        project = cls.around(Path.cwd())
+    def find(cls, folder: Path | None = None) -> "Project":
+        """The project that holds `folder`, or else the working folder."""
+        folder = folder or Path.cwd()
+        project = cls.around(folder) if folder.exists() else None
         if project is None:
             raise UserError(
-                f"{Path.cwd()} is not inside a knnlab project (a folder with params.yaml and "
+                f"{folder} is not inside a knnlab project (a folder with params.yaml and "
                 "conf/). Change into one, or make one with `knnlab new`."
             )
         return project
@@ -64,3 +70,30 @@ class Project:
         """Let the config name the project's own feature steps and classifiers."""
         if self.src.is_dir() and str(self.src) not in sys.path:
             sys.path.insert(0, str(self.src))
+
+    @contextmanager
+    def fresh_modules(self) -> Iterator[None]:
+        """Import src/ afresh: a notebook or worker outlives edits, and may serve other projects."""
+        search_path, earlier = list(sys.path), self._take_modules()
+        sys.path.insert(0, str(self.src))
+        try:
+            yield
+        finally:
+            self._take_modules()
+            sys.modules.update(earlier)
+            sys.path[:] = search_path
+
+    def _take_modules(self) -> dict[str, ModuleType]:
+        """Remove src/'s modules from those imported, and return them."""
+        invalidate_caches()
+        taken: dict[str, ModuleType] = {}
+        for name in {entry.stem for entry in self.src.glob("*")} - {"knnlab", "hydra_plugins"}:
+            spec = getattr(sys.modules.get(name), "__spec__", None)
+            places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+            if any(Path(place).resolve().parent == self.src.resolve() for place in places):
+                loaded = [other for other in list(sys.modules) if other.partition(".")[0] == name]
+                taken |= {other: sys.modules.pop(other) for other in loaded}
+        for module in taken.values():  # bytecode would outlive an edit within the same second
+            with suppress(OSError, TypeError):
+                Path(getattr(module, "__cached__", "")).unlink()
+        return taken

@@ -1,9 +1,11 @@
 """A result's folder, as `evaluate` writes it and as tracking and reports read it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+
+import pandas as pd
 
 from knnlab.config.schema import Objective, Section
 from knnlab.evaluation.predictions import Trained
@@ -44,7 +46,12 @@ class Evaluation:
 class Result:
     folder: Path
     metrics: dict[str, float]
-    facts: ResultInfo
+    facts: ResultInfo = field(repr=False)
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        """A line per test row."""
+        return pd.read_parquet(self.folder / PREDICTIONS_FILE)
 
     @classmethod
     def read(cls, folder: Path) -> Self:

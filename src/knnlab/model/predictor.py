@@ -50,8 +50,7 @@ class Predictor:
             batch_rounds=batch_rounds,
         )
         predictor = cls(model, folder, project)
-        if model.card.features.custom:
-            predictor._check_custom_steps()
+        predictor.check_custom_steps()
         return predictor
 
     @property
@@ -89,7 +88,9 @@ class Predictor:
     def _features(self, frame: pd.DataFrame) -> Features:
         return derive(frame, self.layout, self.card.features, self.project)
 
-    def _check_custom_steps(self) -> None:
+    def check_custom_steps(self) -> None:
+        if not self.card.features.custom:
+            return
         inputs, expected = read_probe(self.folder)
         if not same_values(self._features(inputs).frame, expected):
             raise UserError(

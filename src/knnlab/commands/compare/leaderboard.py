@@ -14,7 +14,11 @@ from knnlab.comparison.leaderboards import (
     is_result,
     sort_into_boards,
 )
+from knnlab.comparison.terminal import printable
+from knnlab.config.identity import file_hash
+from knnlab.config.project import Project
 from knnlab.config.schema import Objective
+from knnlab.errors import UserError
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Validation, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import progress
@@ -52,6 +56,29 @@ def results_of_experiment(store: Store, experiment: str) -> Results:
     ids = [id_ for id_, name in names.items() if name in (experiment, experiment + SIMULATED)]
     runs = [run for run in finished_runs(store, ids) if run.tags.get("experiment") == experiment]
     return Results(runs, names).where(is_result)
+
+
+def results_on_file(
+    project: Project, store: Store, experiment: str, path: str | None
+) -> tuple[Results, str]:
+    """The runs on the file's present content (all, without one), and a message about the rest."""
+    results = results_of_experiment(store, experiment)
+    if not results.runs:
+        raise UserError(
+            f"Experiment {experiment} has no finished runs in {store.location}. Make one with "
+            f"`knnlab run experiment={experiment}`."
+        )
+    if path is None:
+        return results, ""
+    sha256 = file_hash(project.root / path) if (project.root / path).exists() else None
+    others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
+    listed = "".join(f"\n  {printable(file)}" for file in others)
+    elsewhere = f"There are runs on other data (see them with --data FILE or --all):{listed}"
+    wanted = results.where(lambda run: run.tags["data.sha256"] == sha256)
+    if not wanted.runs:
+        cause = f"No run used {path} as it is now" if sha256 else f"{path} does not exist"
+        raise UserError(f"{cause}.\n{elsewhere}")
+    return wanted, elsewhere if others else ""
 
 
 def compare_sweep(store: Store, parent_id: str) -> dict[Objective, list[DataBoards]]:

@@ -65,6 +65,11 @@ class Candidate:
 
     def check_repeats(self, scratch: Path) -> None:
         """Refuse a run whose logged scores today's code does not give."""
+        if self.run.data.params.get("model._target_", "").startswith("__main__."):
+            raise UserError(
+                f"The estimator of {self} was defined in a notebook or script, so it cannot be "
+                "rebuilt. Move its class into src/, run it again and promote the new run."
+            )
         trial, logged = self.trial, self.run.data.metrics
         kept = trial.kept_result(scratch)
         metrics = (kept or run_stages(trial.path, trial.sha256, self.config, self.project)).metrics

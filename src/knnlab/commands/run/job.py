@@ -2,15 +2,16 @@
 
 import json
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
-from knnlab.config.compose import checked
+from knnlab.config.compose import CONFIG_NAME, ProjectLoader, checked
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
@@ -31,6 +32,8 @@ from knnlab.tracking.runs import (
 )
 from knnlab.tracking.store import Run, Store, open_store
 
+MakeTrial = Callable[[Project, Config], Trial]
+
 
 class SweepStopped(BaseException):
     """Ends a sweep at once. Hydra would catch an `Exception` and start the next job."""
@@ -39,18 +42,18 @@ class SweepStopped(BaseException):
 @dataclass(frozen=True)
 class SingleJob:
     project: Project
+    make_trial: MakeTrial
 
-    def __call__(self, job: DictConfig) -> Exception | None:
+    def __call__(self, job: DictConfig) -> Result | Exception:
         """Return what the user can mend: Hydra prints a line of its own for a raised error."""
         try:
-            self._run(job)
+            return self._run(job)
         except (UserError, OSError, MemoryError) as error:
             return error
-        return None
 
-    def _run(self, job: DictConfig) -> None:
-        config, folder = checked(job), Path(HydraConfig.get().runtime.output_dir)
-        trial = Trial(self.project, config)
+    def _run(self, job: DictConfig) -> Result:
+        trial = self.make_trial(self.project, checked(job))
+        config, folder = trial.config, Path(HydraConfig.get().runtime.output_dir)
         base = base_record(self.project, config, "run", {})
         with logging_to(Location.of(self.project.root)) as store:
             try:
@@ -64,6 +67,17 @@ class SingleJob:
                 _log_result(store, base, trial, result)
             finally:  # the score is shown even if the store fails
                 say(f"{score_report(self.project, config, result)}\n  Files: {folder}")
+        return result
+
+
+def run_single(project: Project, overrides: list[str], make_trial: MakeTrial = Trial) -> Result:
+    """Score one config as a Hydra job, and log it."""
+    loader = ProjectLoader(project)
+    loader.config(overrides)  # for its plainer messages
+    job = Hydra("knnlab", loader).run(CONFIG_NAME, SingleJob(project, make_trial), overrides)
+    if isinstance(job.return_value, Exception):
+        raise job.return_value
+    return job.return_value
 
 
 @dataclass(frozen=True)

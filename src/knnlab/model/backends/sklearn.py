@@ -37,9 +37,12 @@ class SklearnBackend:
             _set_class_weight(estimator, config)
         _check_memory(estimator, len(codes), int(codes.max()) + 1, config)
         try:
-            return cls(estimator.fit(rows.matrix, codes), weights)
+            estimator.fit(rows.matrix, codes)
         except estimators.REFUSALS as error:
             raise UserError(f"model={config.name} cannot be fitted: {error}") from None
+        if not hasattr(estimator, "classes_"):  # a hand-written classifier may keep none
+            estimator.classes_ = np.unique(codes)
+        return cls(estimator, weights)
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
         from knnlab.neighbors.votes import Ranking
@@ -112,7 +115,7 @@ class SklearnModel(base.ModelConfig):
     def estimator(self, targets: Targets, threads: int | None) -> Any:
         from sklearn.base import ClassifierMixin, is_classifier
 
-        estimator = estimators.build("model", self.target, _coded_params(self, targets))
+        estimator = estimators.build("model", self.target, coded_params(self, targets))
         if not (isinstance(estimator, ClassifierMixin) or is_classifier(estimator)):
             raise UserError(
                 f"model._target_: {self.target} is not a scikit-learn classifier. Name a class "
@@ -164,7 +167,7 @@ def _set_class_weight(estimator: Any, config: Any) -> None:
     estimator.set_params(**{key: config.class_weight for key in keys if params[key] is None})
 
 
-def _coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:
+def coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:
     """The parameters, with each label replaced by the code that the classifier is fitted on."""
     codes = {label: code for code, label in enumerate(targets.classes)}
     # As the pipeline stores them, so that both ways of running read the same labels.

@@ -1,0 +1,148 @@
+"""knnlab from Python: a project's runs, data and leaderboards, and its models."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knnlab.commands.final_model import find_model
+from knnlab.config import code
+from knnlab.config.compose import compose
+from knnlab.config.overrides import from_shell, quote
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.config.usage import Usage
+from knnlab.errors import UserError
+from knnlab.evaluation.result import Result
+from knnlab.model.predictor import Predictor
+from knnlab.model.requests import answer
+from knnlab.runner.trial import Trial
+
+code.loaded_files()  # now, while the files are those that were imported
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    _predictor: Predictor = field(repr=False)
+    _scratch: TemporaryDirectory[str] = field(repr=False)  # holds its files while it is in use
+    title: str
+
+    def predict(self, rows: pd.DataFrame) -> pd.Series:
+        """Each row's label, under the rows' own index. `rows` has the training file's columns."""
+        return self.predict_top(rows).iloc[:, 0].rename(self._predictor.layout.target)
+
+    def predict_top(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The columns of `knnlab predict --top 3`."""
+        project = self._predictor.project
+        with project.fresh_modules() if project else nullcontext():
+            self._predictor.check_custom_steps()  # src/ may have been edited since loading
+            return answer(self._predictor, pd.DataFrame(rows))
+
+
+@dataclass(frozen=True)
+class OpenProject:
+    """Overrides are those of the command line, one to an argument."""
+
+    root: Path
+
+    def run(self, *overrides: str, model: Any = None) -> Result:
+        """Score and log one config, as `knnlab run` does.
+
+        `model` is a scikit-learn estimator to score in place of the experiment's own model.
+        """
+        from knnlab.commands.run.estimator import EstimatorTrial
+        from knnlab.commands.run.job import run_single
+
+        with _present_code(Project(self.root)) as project:
+            lines = from_shell(overrides, project)
+            if model is None:
+                return run_single(project, lines)
+            make_trial = partial(EstimatorTrial, estimator=model)
+            return run_single(project, [*lines, "model=sklearn"], make_trial)
+
+    def data(self, experiment: str | None = None, *overrides: str) -> pd.DataFrame:
+        """A line per labelled row: its unscaled features, `label`, `side`, `fold`, `validates`."""
+        with _present_code(Project(self.root)) as project:
+            trial = Trial(project, _config(project, experiment, *overrides))
+            data, split = trial.data, trial.split
+        side = np.full(len(data.labels), "unused")
+        side[split.train], side[split.test] = "train", "test"
+        fold, validates = np.full(len(side), -1), np.zeros(len(side), bool)
+        fold[split.train], validates[split.train] = split.fold, split.validates
+        added = {"label": data.labels, "side": side, "fold": fold, "validates": validates}
+        features = data.features.frame
+        for name in added.keys() & set(features):
+            free = f"{name}_"
+            while free in features:
+                free += "_"
+            features = features.rename(columns={name: free})
+        return features.assign(**added).rename_axis("row")
+
+    def leaderboard(self, experiment: str | None = None, objective: Any = None) -> pd.DataFrame:
+        """A line for each that `knnlab compare` prints, with the fields of its JSON."""
+        from knnlab.commands.compare.leaderboard import compare, results_on_file
+        from knnlab.comparison.as_json import as_json
+        from knnlab.tracking.location import Location
+        from knnlab.tracking.store import open_store
+
+        project = Project(self.root)
+        config = _config(project, experiment, *([f"objective={objective}"] if objective else []))
+        with open_store(Location.of(self.root)) as store:
+            results, _ = results_on_file(project, store, config.experiment, config.data.path)
+            compared = compare(store, results, config.objective)
+        boards = as_json(config.experiment, config.objective, compared)["leaderboards"]
+        return pd.DataFrame(
+            {"board": number, "split": board["split"]["name"], "optimistic": board["optimistic"]}
+            | {key: value for key, value in line.items() if key != "params"}
+            | {key: value for key, value in line["params"].items() if key not in line}
+            for number, board in enumerate(boards, 1)
+            for line in board["runs"]
+        )
+
+    def load_model(self, model: str | PathLike[str], *overrides: str) -> LoadedModel:
+        """As `knnlab.load_model`, for this project wherever the working folder is."""
+        return _load(Project(self.root), str(model), overrides)
+
+
+def open_project(folder: str | PathLike[str] = ".") -> OpenProject:
+    """The project that holds `folder`."""
+    return OpenProject(Project.find(Path(folder).expanduser().resolve()).root)
+
+
+def load_model(model: str | PathLike[str], *overrides: str) -> LoadedModel:
+    """Load any MODEL that `knnlab predict` takes, in the project around the working folder."""
+    return _load(Project.around(Path.cwd()), str(model), overrides)
+
+
+def _load(project: Project | None, model: str, overrides: tuple[str, ...]) -> LoadedModel:
+    usage = Usage.from_overrides(from_shell(overrides, project or Project(Path.cwd())))
+    scratch = TemporaryDirectory()
+    with _present_code(project) if project else nullcontext():
+        found = find_model(model, usage, project, Path(scratch.name))
+        predictor = Predictor.load(
+            found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
+        )
+    return LoadedModel(predictor, scratch, found.title)
+
+
+def _config(project: Project, experiment: str | None, *overrides: str) -> Config:
+    named = [f"experiment={quote(experiment)}"] if experiment else []
+    return compose(project, [*named, *from_shell(overrides, project)])
+
+
+@contextmanager
+def _present_code(project: Project) -> Iterator[Project]:
+    """Run the code that is on disk, which is what results are fingerprinted by."""
+    now = code.file_hashes(code.PACKAGE)
+    for name, _ in sorted(now.items() ^ code.loaded_files().items()):
+        if code.first_stage(name) not in (None, "plots"):
+            raise UserError(f"knnlab's {name} has changed since it was imported. Restart Python.")
+    with project.fresh_modules():
+        yield project
