@@ -117,7 +117,7 @@ def test_rare_classes_leave_the_training_rows_but_every_test_row_is_scored(make_
     [
         ("model.k=901", "more than the 900 training rows. Set model.k to 900 or less"),
         ("experiment=checkins model=forest model.memory_gb=1", "rows x classes.*Use model=knn"),
-        ("model=sklearn model._target_=os.system", "not a scikit-learn classifier"),
+        ("model=sklearn model._target_=os.system", "not a scikit-learn estimator"),
         ("model=svm model.params.c=2", "not a parameter of SVC"),
         ("model=svm model.params.C=-1", "cannot be fitted"),
         ("data.path=nowhere.csv", "nowhere.csv does not exist"),

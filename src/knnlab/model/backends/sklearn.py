@@ -157,7 +157,7 @@ def _set_class_weight(estimator: Any, config: Any) -> None:
     """Set the class_weight of the classifier, or of those in it, where `params` leave it unset."""
     from sklearn.dummy import DummyClassifier
 
-    params = estimator.get_params()
+    params = estimator.get_params() if hasattr(estimator, "get_params") else {}
     keys = [key for key in params if key.rpartition("__")[2] == "class_weight"]
     if not keys and not isinstance(estimator, DummyClassifier):
         raise UserError(
