@@ -12,6 +12,12 @@ from knnlab.neighbors.scoring import PER_CLASS, row_scores
 
 TOP = 3
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
+LOWER_IS_BETTER: frozenset[str] = frozenset()
+
+
+def direction(objective: str) -> int:
+    """1 or -1: the factor that makes a better score of this objective the higher one."""
+    return -1 if objective in LOWER_IS_BETTER else 1
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,7 @@ class SweepJob:
     parent_id: str
     plan: tuple[PlannedTrial, ...]
     ks: frozenset[int]
+    total: int = 0  # of trials; a search adds them to `plan` as it goes
     quiet: bool = False  # for workers whose output nobody sees
 
     def __call__(self, job: DictConfig) -> TrialReport:
@@ -121,7 +122,7 @@ class SweepJob:
         return report
 
     def announce(self, number: int, summary: str) -> None:
-        say(f"[{number + 1}/{len(self.plan)}] {self.plan[number].name}: {summary}")
+        say(f"[{number + 1}/{self.total}] {self.plan[number].name}: {summary}")
 
     def _run(
         self, store: Store, config: Config, planned: PlannedTrial, folder: Path

@@ -1,14 +1,12 @@
 """Expands a sweep's overrides into checked trials, before any of them runs."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import islice, product
+from dataclasses import dataclass
 
 from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
 
 from knnlab.commands.run.job import PlannedTrial
+from knnlab.commands.run.space import MAX_TRIALS, Point, dimension, points, size
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.identity import digest
@@ -19,7 +17,6 @@ from knnlab.errors import UserError
 from knnlab.report.describe import run_name
 from knnlab.runner.trial import Trial
 
-MAX_TRIALS = 10_000
 _IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
 
 
@@ -35,28 +32,26 @@ class SweepPlan:
 
 
 def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]) -> SweepPlan:
+    """A trial for every combination of the arguments' values."""
     overrides = [parse(argument) for argument in arguments]
-    choices = [sweep_choices(override, loader) for override in overrides]
-    if not 0 < math.prod(map(len, choices)) <= MAX_TRIALS:
-        raise UserError(f"A sweep needs 1 to {MAX_TRIALS:,} trials. Change its ranges.")
+    for override in filter(Override.is_interval_sweep, overrides):
+        raise UserError(
+            f"{override.input_line} has no end of values. Use range() or a list, or search it "
+            "with hydra/sweeper=optuna."
+        )
+    dimensions = [dimension(override, loader) for override in overrides]
+    if size(dimensions) > MAX_TRIALS:
+        raise UserError(f"A sweep has at most {MAX_TRIALS:,} trials. Change its ranges.")
     swept = tuple(o.key_or_group for o in overrides if o.is_sweep_override())
-    grid = list(product(*choices))
+    return plan_trials(project, loader, points(dimensions, MAX_TRIALS), swept)
+
+
+def plan_trials(
+    project: Project, loader: ProjectLoader, grid: Sequence[Point], swept: tuple[str, ...]
+) -> SweepPlan:
     configs = tuple(loader.config(lines) for lines in grid)
     trials = tuple(_plan(project, *pair, swept) for pair in zip(grid, configs, strict=True))
     return SweepPlan(trials, configs, swept)
-
-
-def sweep_choices(override: Override, loader: ProjectLoader) -> list[str]:
-    if not override.is_sweep_override():
-        return [str(override.input_line)]
-    if not override.is_discrete_sweep():
-        raise UserError(f"{override.input_line} has no end of values. Use range() or a list.")
-    try:
-        iterator = replace(override, config_loader=loader).sweep_string_iterator()
-        values = list(islice(iterator, MAX_TRIALS + 1))
-    except (ValueError, HydraException) as error:
-        raise UserError(f"Cannot list {override.input_line} ({error}). Change its range.") from None
-    return [f"{override.get_key_element()}={value}" for value in values]
 
 
 def _plan(

@@ -1,8 +1,8 @@
 """A sweep: one parent run, and a Hydra job per trial through the configured launcher."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol, cast, runtime_checkable
@@ -20,9 +20,11 @@ from knnlab.commands.run.job import SweepJob, SweepStopped, TrialReport
 from knnlab.commands.run.plan import SweepPlan, plan_sweep
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.flat import as_params
+from knnlab.config.identity import digest
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.evaluation.metrics import direction
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import ending, log_folder, logging_to, resume_run, start_run
@@ -49,37 +51,88 @@ class RemoteLauncher(Protocol):
 
 
 def run_sweep(project: Project, overrides: Sequence[str]) -> SweepReport:
+    """Run a grid, or let the configured sweeper choose the trials."""
     loader = ProjectLoader(project)
     master = loader.load_configuration(CONFIG_NAME, list(overrides), RunMode.MULTIRUN)
     master.hydra.mode = RunMode.MULTIRUN
+    context = HydraContext(config_loader=loader, callbacks=Callbacks(master))
+    job = SweepJob(project, Location.of(project.root), "", (), frozenset())
+    choice = master.hydra.runtime.choices["hydra/sweeper"]
+    if choice == "optuna":
+        sweeper = Plugins.instance().instantiate_sweeper(
+            hydra_context=context, task_function=job, config=master
+        )
+        return sweeper.sweep(_sweep_arguments(master))
+    if choice != "basic":
+        raise UserError(f"hydra/sweeper={choice} is not supported. Choose basic or optuna.")
     plan = plan_sweep(project, loader, _sweep_arguments(master))
-    folder = Path(master.hydra.sweep.dir)
+    with open_sweep(replace(job, total=len(plan.trials)), context, master, plan, {}) as sweep:
+        sweep.run(plan)
+    return sweep.report
+
+
+@dataclass
+class Sweep:
+    """A sweep under way, which takes its trials in one batch or several."""
+
+    job: SweepJob
+    launcher: Launcher
+    context: HydraContext
+    master: DictConfig
+    report: SweepReport
+    configs: list[Config] = field(default_factory=list)
+
+    def run(self, batch: SweepPlan) -> list[TrialReport]:
+        first = len(self.job.plan)
+        self.job = replace(self.job, plan=self.job.plan + batch.trials)
+        self.launcher.setup(hydra_context=self.context, task_function=self.job, config=self.master)
+        try:
+            returns = self.launcher.launch([trial.overrides for trial in batch.trials], first)
+        except SweepStopped as stop:
+            raise StoreError(str(stop)) from None
+        self.configs += batch.configs
+        self.report.trials.extend(returned.return_value for returned in returns)
+        return self.report.trials[first:]
+
+
+@contextmanager
+def open_sweep(
+    job: SweepJob,
+    context: HydraContext,
+    master: DictConfig,
+    plan: SweepPlan,
+    params: Mapping[str, str],
+) -> Iterator[Sweep]:
+    """Start or resume the parent run and reach the workers; afterwards, end the parent.
+
+    `plan` holds the trials, or examples of them. With the parent's `params`, it names the sweep.
+    """
+    project, folder = job.project, Path(master.hydra.sweep.dir)
     folder.mkdir(parents=True, exist_ok=True)
     OmegaConf.save(master, folder / "multirun.yaml")
-    location = Location.of(project.root)
-    ks = frozenset(c.model.vote.k for c in plan.configs if c.model.vote)
-    job = SweepJob(project, location, "", plan.trials, ks)
-    context = HydraContext(config_loader=loader, callbacks=Callbacks(master))
+    job = replace(job, ks=frozenset(c.model.vote.k for c in plan.configs if c.model.vote))
     launcher = Plugins.instance().instantiate_launcher(context, job, master)
+    key = digest([plan.key, params]) if params else plan.key
     with (
-        FileLock(project.scratch / f"sweep-{plan.key}.lock"),  # started twice, a sweep runs once
+        FileLock(project.scratch / f"sweep-{key}.lock"),  # started twice, a sweep runs once
         ExitStack() as after_the_workers,
         launcher.connected(plan.configs) if isinstance(launcher, RemoteLauncher) else nullcontext(),
     ):
-        store = after_the_workers.enter_context(logging_to(location))
-        parent = _parent(store, project, plan)
-        job = replace(job, parent_id=parent.info.run_id)
-        with ending(store, parent.info.run_id):
-            report = SweepReport(job.parent_id, folder, _launch(launcher, job, context, master))
-            _log_curves(store, parent, plan, report)
+        store = after_the_workers.enter_context(logging_to(job.location))
+        parent = _parent(store, project, plan, key, params)
+        report = SweepReport(parent.info.run_id, folder, [])
+        sweep = Sweep(replace(job, parent_id=report.parent_id), launcher, context, master, report)
+        with ending(store, report.parent_id):
+            context.callbacks.on_multirun_start(config=master, config_name=CONFIG_NAME)
+            yield sweep
+            context.callbacks.on_multirun_end(config=master, config_name=CONFIG_NAME)
+            _log_curves(store, parent, sweep)
+        status = "FAILED" if report.failures else "FINISHED"
         with store.writing():
-            store.client.set_terminated(job.parent_id, "FAILED" if report.failures else "FINISHED")
-    return report
+            store.client.set_terminated(report.parent_id, status)
 
 
 def _sweep_arguments(master: DictConfig) -> list[str]:
-    if master.hydra.runtime.choices["hydra/sweeper"] != "basic":
-        raise UserError("Only Hydra's basic sweeper is supported. To search, use `knnlab tune`.")
     # Unresolved: an interpolation takes its value in each trial.
     given = cast(list[str], OmegaConf.to_container(master.hydra.overrides.task))
     keys = {line.partition("=")[0] for line in given}
@@ -87,46 +140,42 @@ def _sweep_arguments(master: DictConfig) -> list[str]:
     return [f"{key}={values}" for key, values in preset.items() if key not in keys] + given
 
 
-def _parent(store: Store, project: Project, plan: SweepPlan) -> Run:
+def _parent(
+    store: Store, project: Project, plan: SweepPlan, key: str, own: Mapping[str, str]
+) -> Run:
     """The run of an earlier attempt at the same trials, or a new one."""
-    tags = {"sweep": plan.key}
+    tags = {"sweep": key}
     if earlier := store.runs(tags):
         resume_run(store, earlier[0].info.run_id)
         return earlier[0]
     record = base_record(project, plan.configs[0], "sweep", tags)
     params = pd.DataFrame([as_params(config) for config in plan.configs])
-    values = {key: ",".join(column.dropna().unique()) for key, column in params.items()}
+    values = {name: ",".join(column.dropna().unique()) for name, column in params.items()}
     name = f"sweep of {', '.join(plan.swept) or 'one trial'}"
-    return start_run(store, replace(record, name=name, params=values))
+    return start_run(store, replace(record, name=name, params=values | dict(own)))
 
 
-def _launch(
-    launcher: Launcher, job: SweepJob, context: HydraContext, master: DictConfig
-) -> list[TrialReport]:
-    context.callbacks.on_multirun_start(config=master, config_name=CONFIG_NAME)
-    launcher.setup(hydra_context=context, task_function=job, config=master)
-    try:
-        returns = launcher.launch([trial.overrides for trial in job.plan], initial_job_idx=0)
-    except SweepStopped as stop:
-        raise StoreError(str(stop)) from None
-    context.callbacks.on_multirun_end(config=master, config_name=CONFIG_NAME)
-    return [returned.return_value for returned in returns]
-
-
-def _log_curves(store: Store, parent: Run, plan: SweepPlan, report: SweepReport) -> None:
+def _log_curves(store: Store, parent: Run, sweep: Sweep) -> None:
     """Plot the validation score against k, one line for each combination of the rest."""
     from knnlab.report.curves import plot_k_curves
 
-    objective, points = plan.configs[0].objective, []
-    for config, planned, trial in zip(plan.configs, plan.trials, report.trials, strict=True):
+    configs, report = sweep.configs, sweep.report
+    objective, points = configs[0].objective, []
+    for config, planned, trial in zip(configs, sweep.job.plan, report.trials, strict=True):
         if (vote := config.model.vote) and not trial.error:
             series = planned.name.replace(f"k={vote.k} ", "", 1)
             points.append((series, vote.k, trial.metrics[f"val_{objective}"]))
     if not points:
         return
     curves = pd.DataFrame(points, columns=["series", "k", "score"])
-    best = curves.groupby("series")["score"].max().nlargest(_MAX_CURVES).index
-    files = ", ".join(dict.fromkeys(Path(config.data.path).name for config in plan.configs))
+    best = (
+        (curves["score"] * direction(objective))
+        .groupby(curves["series"])
+        .max()
+        .nlargest(_MAX_CURVES)
+        .index
+    )
+    files = ", ".join(dict.fromkeys(Path(config.data.path).name for config in configs))
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "score_by_k.png")
         shown = curves[curves["series"].isin(best)]

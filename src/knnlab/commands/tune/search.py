@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from knnlab.commands.run.plan import MAX_TRIALS, sweep_choices
+from knnlab.commands.run.space import MAX_TRIALS, dimension
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import flatten
 from knnlab.config.overrides import parse
@@ -87,7 +87,7 @@ def _given_grid(loader: ProjectLoader, overrides: Sequence[str]) -> dict[str, li
     grid = {}
     for override in map(parse, overrides):
         key = override.key_or_group.removesuffix(".name")
-        grid[key] = sweep_choices(override, loader)
+        grid[key] = list(dimension(override, loader).lines)
         if not grid[key]:
             raise UserError(f"{override.input_line} holds no value. Change its range.")
         if len(grid[key]) > 1 and key.split(".")[0] not in _TUNABLE_GROUPS:

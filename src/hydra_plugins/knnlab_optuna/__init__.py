@@ -1,0 +1,1 @@
+"""`hydra/sweeper=optuna`: searches for the settings with the best validation score."""

@@ -1,0 +1,126 @@
+"""Asks Optuna for trials, runs them as a sweep's, and tells it their validation scores.
+
+The study is kept nowhere. Its sampler is seeded, so the same command asks for the same trials
+again, and the sweep answers for the finished ones from MLflow.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import cast
+
+import optuna
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+from optuna.trial import TrialState
+
+from knnlab.commands.run.job import SweepJob
+from knnlab.commands.run.plan import plan_trials
+from knnlab.commands.run.space import (
+    MAX_TRIALS,
+    Dimension,
+    Interval,
+    Point,
+    random_points,
+    search_space,
+)
+from knnlab.commands.run.sweep import SweepReport, open_sweep
+from knnlab.config.compose import ProjectLoader
+from knnlab.errors import UserError
+from knnlab.evaluation.metrics import direction
+from knnlab.progress import say
+
+_MAX_REPEATS = 5  # of earlier trials in a row, before a new one is drawn at random
+
+
+def search(
+    job: SweepJob,
+    context: HydraContext,
+    master: DictConfig,
+    arguments: Sequence[str],
+    n_trials: int,
+    n_jobs: int,
+    seed: int,
+) -> SweepReport:
+    if not (0 < n_trials <= MAX_TRIALS and n_jobs > 0 and 0 <= seed < 2**32):
+        raise UserError(
+            f"hydra.sweeper needs n_trials from 1 to {MAX_TRIALS:,}, n_jobs of 1 or more, and a "
+            "seed from 0 to 2**32 - 1."
+        )
+    loader = cast(ProjectLoader, context.config_loader)
+    given = search_space(loader, arguments)
+    fixed = tuple(each.lines[0] for each in given.values() if each.size == 1)
+    space = {key: given[key] for key in sorted(given) if given[key].size > 1}
+    if not space:
+        raise UserError("There is nothing to search. Add, say, 'model.k=int(interval(1,50))'.")
+
+    # Planning the extremes shows mistakes before anything runs.
+    first = tuple(each.examples[0] for each in space.values())
+    extremes = [(*fixed, *first, line) for each in space.values() for line in each.examples]
+    examples = plan_trials(job.project, loader, extremes, tuple(space))
+    objective = examples.configs[0].objective
+    params = {"sweeper": "optuna", "sweeper.n_jobs": str(n_jobs), "sweeper.seed": str(seed)}
+    params |= {
+        key.lstrip("+"): text
+        for key, _, text in (a.partition("=") for a in arguments)
+        if key.lstrip("+") in space
+    }
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
+    asked = islice(_new_trials(study, space, seed), n_trials)
+    with open_sweep(replace(job, total=n_trials), context, master, examples, params) as sweep:
+        while batch := list(islice(asked, n_jobs)):
+            grid = [(*fixed, *point) for _, point in batch]
+            reports = sweep.run(plan_trials(job.project, loader, grid, tuple(space)))
+            for (trial, _), report in zip(batch, reports, strict=True):
+                if report.error:
+                    study.tell(trial, state=TrialState.PRUNED)  # unlike FAIL, steers away from it
+                else:
+                    study.tell(trial, report.metrics[f"val_{objective}"] * direction(objective))
+    if len(sweep.report.trials) < n_trials:
+        say(f"The search space holds only these {len(sweep.report.trials):,} settings.")
+    return sweep.report
+
+
+def _new_trials(
+    study: optuna.Study, space: dict[str, Dimension], seed: int
+) -> Iterator[tuple[optuna.Trial, Point]]:
+    """Yield Optuna's suggestions, each setting once. Among few values, it repeats its favourite."""
+    seen: set[Point] = set()
+    unseen = (point for point in random_points(list(space.values()), seed) if point not in seen)
+    repeats = 0
+    while True:
+        if repeats == _MAX_REPEATS:
+            if (drawn := next(unseen, None)) is None:
+                return
+            study.enqueue_trial(
+                {key: _param(space[key], line) for key, line in zip(space, drawn, strict=True)}
+            )
+        trial = study.ask()
+        point = tuple(_suggest(trial, key, each) for key, each in space.items())
+        if point in seen:
+            study.tell(trial, state=TrialState.FAIL)  # which the sampler ignores
+            repeats += 1
+        else:
+            seen.add(point)
+            repeats = 0
+            yield trial, point
+
+
+def _suggest(trial: optuna.Trial, key: str, values: Dimension) -> str:
+    """The override that Optuna picks. It knows choices by their positions."""
+    if not isinstance(values, Interval):
+        if values.ordered:
+            return values.lines[trial.suggest_int(key, 0, len(values.lines) - 1)]
+        return values.lines[trial.suggest_categorical(key, range(len(values.lines)))]
+    if isinstance(values.low, int):
+        return values.line(trial.suggest_int(key, values.low, int(values.high), log=values.log))
+    return values.line(trial.suggest_float(key, values.low, values.high, log=values.log))
+
+
+def _param(values: Dimension, line: str) -> float:
+    """The value for which `_suggest` gives `line`."""
+    if isinstance(values, Interval):
+        return type(values.low)(line.partition("=")[2])
+    return values.lines.index(line)
