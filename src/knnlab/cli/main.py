@@ -15,7 +15,7 @@ from knnlab.progress import discard_output
 # Each module in knnlab.cli has add_arguments(parser) and run(arguments).
 COMMANDS = {
     "run": "run one experiment, or with -m a sweep, and log it to MLflow",
-    "tune": "choose k, weighting, metric and scaler by validation",
+    "tune": "choose a model's settings and its scaler by validation",
     "compare": "rank an experiment's runs, and say which gaps are noise",
     "predict": "label new rows with a model",
     "promote": "register a run's model as the champion",

@@ -1,4 +1,4 @@
-"""Choose k, weighting, metric and scaler by validation. The test rows play no part.
+"""Choose a model's settings and its scaler by validation. The test rows play no part.
 
 One value fixes a setting, several are tried (model.k='range(1,31)' scaler=minmax,standard), and
 of the rest the usual ones are tried.
@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from knnlab.config.project import Project
+from knnlab.errors import UserError
 from knnlab.progress import say
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="one_se takes the largest k within one standard error of the best score",
     )
     parser.add_argument("--leave-one-out", action="store_true", help="instead of the split's folds")
+    parser.add_argument(
+        "--trials", type=int, metavar="N", help="fit N settings drawn at random; 30 for an interval"
+    )
 
 
 def run(arguments: Namespace) -> None:
@@ -37,8 +41,16 @@ def run(arguments: Namespace) -> None:
     from knnlab.config.saving import save_config
 
     project = Project.find()
+    if arguments.trials is not None and arguments.trials < 1:
+        raise UserError("--trials must be 1 or more.")
     overrides = from_shell(arguments.overrides, project)
-    tuning = tune(project, overrides, rule=arguments.rule, leave_one_out=arguments.leave_one_out)
+    tuning = tune(
+        project,
+        overrides,
+        rule=arguments.rule,
+        leave_one_out=arguments.leave_one_out,
+        draws=arguments.trials,
+    )
     folder = project.root / "outputs" / f"{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"
     write_curves(project, tuning, folder)
     settings = {
@@ -49,7 +61,7 @@ def run(arguments: Namespace) -> None:
         log_tuning(project, tuning, settings, folder)
     finally:  # the choice is shown even if the store fails
         _print(project, tuning, arguments.leave_one_out)
-    say(f"Curves: in MLflow, and in {folder}")
+    say(f"All scores: in MLflow, and in {folder}")
     if arguments.save:
         saved = save_config(project, tuning.winner, _ALWAYS_SAVED)
         values = " ".join(f"{key}={value}" for key, value in saved.items())
@@ -69,10 +81,13 @@ def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
         f"{len(table):,} settings by validation {winner.objective} on "
         f"{split.validates.sum():,} of {len(split.train):,} training rows ({folds})"
     )
-    best = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("series")
-    for row in best.head(_SHOWN).itertuples():
-        say(f"  {row.score:.4f} ± {row.error:.4f}  k={row.k} {row.series}")
-    chosen = table.iloc[tuning.chosen]
-    say(f"Chosen: k={chosen['k']} {chosen['series']} ({chosen['score']:.4f})")
+
+    def settings(position: int) -> str:
+        vote = tuning.candidates[position].model.vote
+        return (f"k={vote.k} " if vote else "") + table["series"][position]
+
+    for row in tuning.ranked.drop_duplicates("series").head(_SHOWN).itertuples():
+        say(f"  {row.score:.4f} ± {row.error:.4f}  {settings(row.Index)}")
+    say(f"Chosen: {settings(tuning.chosen)} ({table['score'][tuning.chosen]:.4f})")
     for note in tuning.notes:
         say(f"Note: {note}")

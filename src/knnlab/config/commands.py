@@ -35,13 +35,13 @@ class Commands:
     def overrides(self, config: Values) -> list[str]:
         config = validate(config).as_dict()  # an older run lacks the newer settings
         lines = [
-            f"experiment={_literal(config['experiment'])}",
-            f"data.path={_literal(config['data']['path'])}",
+            f"experiment={literal(config['experiment'])}",
+            f"data.path={literal(config['data']['path'])}",
         ]
-        target = f"data.target={_literal(config['data']['target'])}"
+        target = f"data.target={literal(config['data']['target'])}"
         usual = self._compose([*lines, target])
         lines += [
-            f"{group}={_literal(config[group]['name'])}"
+            f"{group}={literal(config[group]['name'])}"
             for group in GROUPS
             if group in _ALWAYS_PICKED or config[group]["name"] != usual[group]["name"]
         ]
@@ -62,27 +62,27 @@ def _changes(base: Values, wanted: Values, prefix: str) -> Iterator[str]:
         if name in base and repr(old) == repr(value) and not always:
             continue
         if not isinstance(value, dict) or not isinstance(old, dict):
-            yield f"{key}={_literal(value)}"
+            yield f"{key}={literal(value)}"
         elif list(value)[: len(old)] == list(old) and all(map(_KEY.fullmatch, value)):
             yield from _changes(old, value, f"{key}.")
         else:
             # A mapping would be merged into the one that is there.
-            yield from [f"{key}=null"] * bool(old) + [f"{key}={_literal(value)}"]
+            yield from [f"{key}=null"] * bool(old) + [f"{key}={literal(value)}"]
 
 
-def _literal(value: Any) -> str:
+def literal(value: Any) -> str:
     """Write a value in Hydra's override grammar.
 
-    >>> print(_literal({"x": [0.5, None], "kind": "a, b"}))
+    >>> print(literal({"x": [0.5, None], "kind": "a, b"}))
     {x:[0.5,null],kind:'a, b'}
     """
     if isinstance(value, str):
         return value if _WORD.fullmatch(value) else quote(uninterpolated(value))
     if isinstance(value, list):
-        return f"[{','.join(map(_literal, value))}]"
+        return f"[{','.join(map(literal, value))}]"
     if not isinstance(value, dict):
         return json.dumps(value)
     if all(map(_KEY.fullmatch, value)):
-        return "{" + ",".join(f"{key}:{_literal(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{literal(inner)}" for key, inner in value.items()) + "}"
     # The grammar cannot quote a key, so OmegaConf reads such a mapping from JSON.
     return quote(f"${{oc.create:{quote(uninterpolated(json.dumps(value, ensure_ascii=False)))}}}")

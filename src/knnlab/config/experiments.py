@@ -15,7 +15,7 @@ GROUPS = ("data", "features", "split", "scaler", "model")
 Layer = dict[str, Any]
 
 # Several options declare these keys, but a value only makes sense for the option it was set for.
-_TIED_TO_OPTION = {"_target_", "params"}
+TIED_TO_OPTION = {"_target_", "params"}
 # Every model takes this, whether or not its file in conf/ says so.
 _OF_EVERY_OPTION = {"class_weight"}
 
@@ -115,7 +115,7 @@ def apply_layers(
         for group in layer.keys() & GROUPS:
             keys = layer[group].keys() - {"name"}
             if written_for[group] != picks[group]:
-                keys &= declared[group] - _TIED_TO_OPTION
+                keys &= declared[group] - TIED_TO_OPTION
             merge(values[group], {k: v for k, v in layer[group].items() if k in keys})
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from knnlab.config.compose import ProjectLoader
-from knnlab.config.experiments import GROUPS, Experiments, pipeline_sections
+from knnlab.config.experiments import GROUPS, TIED_TO_OPTION, Experiments, pipeline_sections
 from knnlab.config.flat import flatten
 from knnlab.config.overrides import escaped, quote
 from knnlab.config.project import Project
@@ -41,11 +41,11 @@ def save_config(project: Project, config: Config, always: Collection[str]) -> di
     before = composed()
     for group in GROUPS:
         if before[group] != wanted[group] or group in always:
-            _pick(_mapping(section, group), config.as_dict()[group])
+            _pick(_mapping(section, group), config.as_dict()[group], before[group])
             written[group] = wanted[group]
     before = composed()
     for key, value in wanted.items():
-        if key not in GROUPS and (before.get(key) != value or key in always):
+        if key not in GROUPS and (before.get(key, ...) != value or key in always):
             *parents, last = key.split(".")
             holder = section
             for parent in parents:
@@ -70,9 +70,11 @@ def _mapping(holder: dict[str, Any], key: str) -> dict[str, Any]:
     return holder[key]
 
 
-def _pick(group: dict[str, Any], option: dict[str, Any]) -> None:
+def _pick(group: dict[str, Any], option: dict[str, Any], previous: str) -> None:
+    """Name the option in a section's group, and drop the keys that were another option's."""
+    kept = option.keys() - (TIED_TO_OPTION if option["name"] != previous else set())
     group["name"] = option["name"]
-    for key in [key for key in group if key not in option]:
+    for key in [key for key in group if key not in kept]:
         del group[key]
 
 

@@ -4,6 +4,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV, LeaveOneGroupOut, PredefinedSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
 
 from knnlab import KNNClassifier
 from knnlab.commands.tune.search import tune
@@ -19,9 +20,13 @@ PEER_GRID = {
 
 @pytest.fixture
 def tuned(shared_workspace):
-    def run(*overrides, rule="best", leave_one_out=False):
+    def run(*overrides, rule="best", leave_one_out=False, draws=None):
         return tune(
-            Project(shared_workspace.root), overrides, rule=rule, leave_one_out=leave_one_out
+            Project(shared_workspace.root),
+            overrides,
+            rule=rule,
+            leave_one_out=leave_one_out,
+            draws=draws,
         )
 
     return run
@@ -85,7 +90,9 @@ def test_test_rows_play_no_part(tuned, shared_workspace, tmp_path):
     ("overrides", "leave_one_out", "message"),
     [
         ("split=head,random", False, "cannot be tuned"),
-        ("model=svm", False, "tunes model=knn"),
+        ("model=svm", True, "refitted for every row"),
+        ("model=svm model.params.Cc=1,2", False, "Did you mean 'C'"),
+        ("model.k=int(interval(1,999999999))", False, "Narrow the ranges"),
         ("model.k=1,5000", False, "900 training rows"),
         ("model.weights=uniform,gauss", False, "'gaussian'"),
         ("experiment=checkins", True, "from later ones"),
@@ -105,3 +112,34 @@ def test_the_command_logs_curves_and_saves_the_winner(workspace):
     assert "accuracy" not in run.data.metrics
     assert len([name for name in run.data.metrics if name.startswith("curve/")]) == 3 * 2
     assert len(list(workspace.root.glob(f"mlartifacts/*/{run.info.run_id}/**/*.png"))) == 2
+
+
+def test_another_models_default_space_scores_as_in_grid_search(tuned):
+    tuning = tuned("model=svm", "scaler=minmax", "split.folds=2")
+    data, split = tuning.trial.data, tuning.trial.split
+    grid = {"svc__C": [1, 0.1, 10, 100], "svc__gamma": ["scale", 0.01, 0.1, 1]}
+    peer = GridSearchCV(make_pipeline(MinMaxScaler(), SVC()), grid, cv=PredefinedSplit(split.fold))
+    peer.fit(data.features.frame.iloc[split.train], data.codes[split.train])
+    assert tuning.table["score"].tolist() == pytest.approx(peer.cv_results_["mean_test_score"])
+    assert tuning.winner.model.params["C"] == peer.best_params_["svc__C"]
+
+
+def test_an_interval_is_sampled_and_a_failing_setting_left_out(tuned):
+    space = ["model.params.C=tag(log,interval(0.001,1000))", "model.params.kernel=rbf,nope"]
+    tuning = tuned("experiment=iris", "model=svm", "split.folds=2", *space, draws=12)
+    strengths = {config.model.params["C"] for config in tuning.candidates}
+    assert 0.001 <= min(strengths) < 1 < max(strengths) <= 1000
+    assert tuning.notes[0].startswith(f"{12 - len(strengths)} of the settings failed")
+
+
+def test_a_setting_that_follows_k_follows_it_in_every_candidate(tuned):
+    tuning = tuned(*GRID, "scaler=none", "model.p=${model.k}")
+    assert {(c.model.k, c.model.p) for c in tuning.candidates} == {(1, 1), (4, 4), (9, 9)}
+
+
+def test_the_best_of_several_models_replaces_the_saved_one(workspace):
+    workspace.set_params(iris={"model": {"name": "forest", "params": {"n_estimators": 7}}})
+    workspace.knnlab("tune", "model=majority,svm", "scaler=none", "split.folds=2", "--save")
+    (run,) = workspace.runs(kind="tune")
+    assert run.data.params["model"] == "svm"
+    assert workspace.metrics()["val_accuracy"] == run.data.metrics["val_accuracy"]

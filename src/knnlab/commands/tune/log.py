@@ -17,11 +17,14 @@ _MAX_CURVES = 8
 
 
 def write_curves(project: Project, tuning: Tuning, folder: Path) -> None:
-    """Plot each search's best weighting, and every weighting of the winner's search."""
+    """Write all scores. Plot by k each search's best weighting, and all of the winner's search."""
     table, winner = tuning.table, tuning.table.iloc[tuning.chosen]
     folder.mkdir(parents=True, exist_ok=True)
     table.drop(columns="search").to_csv(folder / "curves.csv", index=False)
-    ranked = table.iloc[[tuning.chosen, *table["score"].sort_values(ascending=False).index]]
+    if not tuning.winner.model.vote:
+        return
+    table = table.dropna(subset="k").astype({"k": int})
+    ranked = table.loc[[tuning.chosen, *tuning.ranked.dropna(subset="k").index]]
     views = {
         "by_scaler_and_metric": ranked.drop_duplicates("search"),
         "by_weighting": ranked[ranked["search"] == winner["search"]].drop_duplicates("series"),
@@ -51,7 +54,8 @@ def log_tuning(project: Project, tuning: Tuning, settings: dict[str, str], folde
         params={**record.params, **grid, **settings},
         metrics={f"val_{winner.objective}": tuning.table["score"].iloc[tuning.chosen]},
     )
-    series = {str(name): rows for name, rows in tuning.table.groupby("series", sort=False)}
+    by_k = tuning.table.dropna(subset="k")
+    series = {str(name): rows for name, rows in by_k.groupby("series", sort=False)}
     names = metric_names("curve", [name.replace("=", " ") for name in series])
     curves = {
         name: dict(zip(rows["k"], rows["score"], strict=True))

@@ -1,39 +1,43 @@
-"""Chooses settings by validation: one search per fold, scaler and metric, then a vote per k."""
+"""Chooses settings by validation. A kNN searches once for all its k; other models are refitted."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from knnlab.commands.run.space import MAX_TRIALS, dimension
+from knnlab.commands.run.space import MAX_TRIALS, Dimension, Point, points, search_space, size
+from knnlab.commands.tune.defaults import default_space
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import flatten
-from knnlab.config.overrides import parse
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.metrics import direction
+from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.splits import Fold
 from knnlab.evaluation.uncertainty import standard_error
 from knnlab.model.fitting import check_k
-from knnlab.neighbors.selection import choose_trial, default_ks
-from knnlab.neighbors.votes import WEIGHTS
+from knnlab.neighbors.selection import choose_trial
 from knnlab.progress import progress
 from knnlab.runner.searches import VOTE_SETTINGS, Search, shares_searches
 from knnlab.runner.trial import MAX_SEARCH_CELLS, Trial
 from knnlab.stages.folds import for_each_fold
+from knnlab.stages.train import check_trainable, fit_and_predict
 
-_TUNABLE_GROUPS = ("model", "scaler", "features")
+DEFAULT_DRAWS = 30
+_MAX_SETTINGS = 10 * MAX_TRIALS
+_MODEL_KEYS = ("model", "model._target_")  # each of their values has a default space of its own
 _VOTE_KEYS = tuple(f"model.{name}" for name in VOTE_SETTINGS)
 
 
 @dataclass(frozen=True)
 class Tuning:
-    trial: Trial  # of the experiment as configured
+    trial: Trial  # whose data and split all candidates share
     candidates: list[Config]
-    table: pd.DataFrame  # a row per candidate: series, search, k, score, error
+    table: pd.DataFrame  # a row per candidate: series, search, k (if it has one), score, error
     chosen: int
     grid: dict[str, list[str]]
     notes: list[str]
@@ -42,101 +46,173 @@ class Tuning:
     def winner(self) -> Config:
         return self.candidates[self.chosen]
 
+    @property
+    def ranked(self) -> pd.DataFrame:
+        """The table, best first."""
+        loss = self.table["score"] * -direction(self.winner.objective)
+        return self.table.iloc[loss.argsort(kind="stable")]
 
-def tune(project: Project, overrides: Sequence[str], *, rule: str, leave_one_out: bool) -> Tuning:
+
+class _Fit(NamedTuple):
+    """A config that is fitted once per fold, and the votes to try on its neighbours, if any."""
+
+    lines: Point
+    config: Config
+    votes: list[dict[str, Any]]
+
+    @property
+    def candidates(self) -> list[Config]:
+        return [self.config.with_model(**vote) for vote in self.votes] or [self.config]
+
+
+def tune(
+    project: Project,
+    overrides: Sequence[str],
+    *,
+    rule: str,
+    leave_one_out: bool,
+    draws: int | None = None,
+) -> Tuning:
+    """Validate the overrides' values, and the usual ones of other settings; or `draws` of them."""
     loader = ProjectLoader(project)
-    grid = _given_grid(loader, overrides)
-    fixed = [lines[0] for lines in grid.values() if len(lines) == 1]
-    trial = Trial(project, loader.config(fixed))
-    grid |= {key: lines for key, lines in _default_grid(trial).items() if key not in grid}
-    varied = {key: lines for key, lines in grid.items() if len(lines) > 1 or key in _VOTE_KEYS}
-    if np.prod([len(lines) for lines in varied.values()], dtype=float) > 10 * MAX_TRIALS:
-        raise UserError(f"That is more than {10 * MAX_TRIALS:,} settings. Narrow the ranges.")
-    votes = _votes(loader, fixed, {key: varied[key] for key in _VOTE_KEYS if key in varied})
-    others = [lines for key, lines in varied.items() if key not in _VOTE_KEYS]
-    bases = {" ".join(lines): loader.config([*fixed, *lines]) for lines in product(*others)}
+    given = search_space(loader, overrides)
+    fixed = tuple(each.lines[0] for each in given.values() if each.size == 1)
+    several = {key: each for key, each in given.items() if each.size > 1}
+    fits: list[_Fit] = []
+    for model in product(*(several[key].lines for key in _MODEL_KEYS if key in several)):
+        trial = Trial(project, loader.config([*fixed, *model]))
+        usual = default_space(trial.config, len(trial.split.train))
+        space = {key: each for key, each in several.items() if key not in _MODEL_KEYS} | {
+            key: each
+            for key, each in usual.items()
+            if not any(f"{key}.".startswith(f"{own}.") for own in given.keys() - {"model"})
+        }
+        fits += _fits(loader, fixed, model, space, draws)
+    for config in (config for fit in fits for config in fit.candidates):
+        _check(config, rule, leave_one_out)
 
-    if leave_one_out:
-        for base, vote in product(bases.values(), votes):
-            _check_leave_one_out(_knn_only(base).with_model(**vote))
-
-    candidates, rows = [], []
-    with progress("Tuning", len(bases) * len(votes)) as advance:
-        for search, base in bases.items():
-            configs = [_knn_only(base).with_model(**vote) for vote in votes]
-            scores = _scores(Trial(project, base), configs, leave_one_out)
-            for config, vote, (score, error) in zip(configs, votes, scores, strict=True):
-                words = [f"{name}={value}" for name, value in vote.items() if name != "k"]
-                series = " ".join([search.replace("model.", ""), *words]).strip()
-                rows.append((series, search, vote["k"], score, error))
-                candidates.append(config)
-                advance(1)
+    candidates, rows, failures = [], [], []
+    with progress("Tuning", len(fits)) as advance:
+        for fit in fits:
+            try:
+                scores = list(_scores(Trial(project, fit.config), fit, leave_one_out))
+            except UserError as error:
+                if fit.votes or len(failures) == len(fits) - 1:
+                    raise
+                failures.append(f"{' '.join(fit.lines)}: {error}")
+            else:
+                candidates += fit.candidates
+                rows += [(*row, *score) for row, score in zip(_names(fit), scores, strict=True)]
+            advance(1)
     table = pd.DataFrame(rows, columns=["series", "search", "k", "score", "error"])
-    chosen = choose_trial(table["score"], table["error"], table["k"], rule)
-    notes = [
-        "Learned weights and kept rows are fitted once per fold, at the experiment's own k, so a "
-        "run of the choice may validate a little differently."
-    ] * (not all(shares_searches(base) for base in bases.values()))
-    if leave_one_out:
-        notes.append("The scaler is fitted once, on all training rows, the left-out one included.")
-    values = {key: [line.partition("=")[2] for line in lines] for key, lines in varied.items()}
-    return Tuning(trial, candidates, table, chosen, values, notes)
+    table = table.astype({"k": "Int64"})
+    gains = table["score"] * direction(trial.config.objective)
+    chosen = choose_trial(gains, table["error"], table["k"].fillna(0), rule)
+    notes = _notes(fits, failures, leave_one_out)
+    return Tuning(trial, candidates, table, chosen, _grid(fits), notes)
 
 
-def _given_grid(loader: ProjectLoader, overrides: Sequence[str]) -> dict[str, list[str]]:
-    grid = {}
-    for override in map(parse, overrides):
-        key = override.key_or_group.removesuffix(".name")
-        grid[key] = list(dimension(override, loader).lines)
-        if not grid[key]:
-            raise UserError(f"{override.input_line} holds no value. Change its range.")
-        if len(grid[key]) > 1 and key.split(".")[0] not in _TUNABLE_GROUPS:
+def _fits(
+    loader: ProjectLoader,
+    fixed: Point,
+    model: Point,
+    space: dict[str, Dimension],
+    draws: int | None,
+) -> list[_Fit]:
+    """The fits that cover one model's space."""
+
+    def config(*lines: str) -> Config:
+        return loader.config([*fixed, *model, *lines])
+
+    def tried(dimensions: list[Dimension], draws: int | None = None) -> list[Point]:
+        total = size(dimensions)
+        most = draws or (DEFAULT_DRAWS if math.isinf(total) else int(total))
+        if min(total, most) > MAX_TRIALS:
             raise UserError(
-                f"{key} cannot be tuned: its values would not share their validation rows or "
-                "their score. Give it one value, or sweep it with `knnlab run -m`."
+                f"That is over {MAX_TRIALS:,} fits. Narrow the ranges, or add --trials."
             )
+        return points(dimensions, most)
+
+    base, values = config(), {}
+    for key in _VOTE_KEYS if base.model.vote_only else ():
+        if key in space:
+            configs = [config(line) for (line,) in tried([space[key]])]
+            name = key.removeprefix("model.")
+            values[name] = [flatten(each)[key] for each in configs]
+            # An interpolation may make another setting follow this one, which then needs a fit.
+            pairs = zip(values[name], configs, strict=True)
+            if any(base.with_model(**{name: value}) != each for value, each in pairs):
+                del values[name]
+    others = tried(
+        [each for key, each in space.items() if key.removeprefix("model.") not in values], draws
+    )
+    if len(others) * math.prod(map(len, values.values())) > _MAX_SETTINGS:
+        raise UserError(f"That is more than {_MAX_SETTINGS:,} settings. Narrow the ranges.")
+    votes = [dict(zip(values, vote, strict=True)) for vote in product(*values.values())]
+    return [
+        _Fit((*model, *lines), config(*lines), votes if base.model.vote_only else [])
+        for lines in others
+    ]
+
+
+def _names(fit: _Fit) -> Iterator[tuple[str, str, int | None]]:
+    """Each candidate's series (its settings but k), its fit's settings, and its k."""
+    search = " ".join(line for line in fit.lines if not line.startswith("model.k="))
+    short = search.replace("model.params.", "").replace("model.", "")
+    for config, vote in zip(fit.candidates, fit.votes or [{}], strict=True):
+        words = [f"{name}={value}" for name, value in vote.items() if name != "k"]
+        series = " ".join([short, *words]).strip() or config.model.name
+        yield series, search, config.model.vote.k if config.model.vote else None
+
+
+def _grid(fits: list[_Fit]) -> dict[str, list[str]]:
+    """The values tried of each key."""
+    lines = [line for fit in fits for line in fit.lines]
+    lines += [f"model.{n}={v}" for fit in fits for vote in fit.votes for n, v in vote.items()]
+    grid: dict[str, list[str]] = {}
+    for line in dict.fromkeys(lines):
+        key, _, value = line.lstrip("+").partition("=")
+        grid.setdefault(key, []).append(value)
     return grid
 
 
-def _default_grid(trial: Trial) -> dict[str, list[str]]:
-    config = _knn_only(trial.config)
-    scalers = ["minmax", "standard", "robust"] if config.scaler.plain else []
-    own = flatten(config)
-    values = {
-        "scaler": dict.fromkeys([own["scaler"], *scalers]),
-        "model.metric": dict.fromkeys([own["model.metric"], "euclidean", "manhattan"]),
-        "model.weights": WEIGHTS,
-        "model.k": default_ks(len(trial.split.train)),
-    }
-    return {key: [f"{key}={value}" for value in options] for key, options in values.items()}
-
-
-def _knn_only(config: Config) -> Config:
-    if not config.model.vote_only:
-        raise UserError(
-            f"`knnlab tune` tunes model=knn, not model={config.model.name}. Add model=knn, or "
-            "sweep this model with `knnlab run -m`."
+def _notes(fits: list[_Fit], failures: list[str], leave_one_out: bool) -> list[str]:
+    notes = []
+    if failures:
+        notes.append(f"{len(failures):,} of the settings failed and are left out. {failures[0]}")
+    if any(fit.votes and not shares_searches(fit.config) for fit in fits):
+        notes.append(
+            "Learned weights and kept rows are fitted once per fold, at the experiment's own k, so "
+            "a run of the choice may validate a little differently."
         )
-    return config
+    if leave_one_out:
+        notes.append("The scaler is fitted once, on all training rows, the left-out one included.")
+    if not any(key.startswith("model") for key in _grid(fits)):
+        notes.append("No setting of the model was varied. Give some values: model.params.NAME=1,2.")
+    return notes
 
 
-def _votes(
-    loader: ProjectLoader, fixed: list[str], grid: dict[str, list[str]]
-) -> list[dict[str, object]]:
-    """Every combination of the vote's settings, each value checked by the schema."""
-    values = {
-        key.removeprefix("model."): [flatten(loader.config([*fixed, line]))[key] for line in lines]
-        for key, lines in grid.items()
-    }
-    return [dict(zip(values, vote, strict=True)) for vote in product(*values.values())]
+def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[tuple[float, float]]:
+    """Each candidate's validation score and its standard error."""
+    data, objective = trial.data, trial.config.objective
+    for folds in _voted(trial, fit, leave_one_out) if fit.votes else [_refitted(trial)]:
+        predictions = Predictions.joined(folds)
+        labelled, groups = predictions.labelled(data), data.groups_at(predictions.positions)
+        yield labelled.score(objective), standard_error(labelled.contributions(objective), groups)
 
 
-def _scores(
-    trial: Trial, configs: list[Config], leave_one_out: bool
-) -> Iterator[tuple[float, float]]:
-    """Each config's validation score and its standard error."""
+def _refitted(trial: Trial) -> list[Predictions]:
+    data, split, config = trial.data, trial.split, trial.config
+    check_trainable(data, split.train, config)
+    return for_each_fold(
+        data, split, lambda _, fold: fit_and_predict(data, fold, config).predictions
+    )
+
+
+def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[list[Predictions]]:
+    """Each vote's predictions, fold by fold, from one search per fold."""
     data, split = trial.data, trial.split
-    votes = [vote for config in configs if (vote := config.model.vote)]
+    votes = [vote for config in fit.candidates if (vote := config.model.vote)]
     widest = max(vote.k for vote in votes)
     most = min(len(split.train), MAX_SEARCH_CELLS // int(split.validates.sum()))
     check_k(trial.config.with_model(k=widest), len(split.train))
@@ -149,15 +225,22 @@ def _scores(
         searches = [Search.run(data, fold, trial.config, widest + 1, leave_out=True)]
     else:
         searches = for_each_fold(data, split, lambda name, fold: trial.search(name, fold, widest))
-    queries = np.concatenate([search.queries for search in searches])
-    true, groups = data.codes[queries], data.groups_at(queries)
     for vote in votes:
-        codes = np.concatenate([search.vote(vote).predictions.codes for search in searches])
-        labelled, objective = LabelledPredictions(true, codes), trial.config.objective
-        yield labelled.score(objective), standard_error(labelled.contributions(objective), groups)
+        yield [search.vote(vote).predictions for search in searches]
+
+
+def _check(config: Config, rule: str, leave_one_out: bool) -> None:
+    if rule == "one_se" and not config.model.vote:
+        raise UserError(f"--rule one_se picks a k, which model={config.model.name} lacks. Drop it.")
+    if leave_one_out:
+        _check_leave_one_out(config)
 
 
 def _check_leave_one_out(config: Config) -> None:
+    if not config.model.vote_only:
+        raise UserError(
+            f"model={config.model.name} would be refitted for every row. Drop --leave-one-out."
+        )
     if config.split.name == "time":
         raise UserError(
             "Leave-one-out would predict rows from later ones, which split=time forbids. Drop "

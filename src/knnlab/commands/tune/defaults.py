@@ -1,0 +1,59 @@
+"""The values that `knnlab tune` tries for the settings that the user leaves open."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from knnlab.commands.run.space import Choices
+from knnlab.config.commands import literal
+from knnlab.config.flat import flatten
+from knnlab.config.schema import Config
+from knnlab.neighbors.selection import default_ks
+from knnlab.neighbors.votes import WEIGHTS
+
+_SCALERS = ("minmax", "standard", "robust")
+_FEW_KS = (1, 3, 5, 9, 15, 25, 45, 75)  # where each k costs a fit
+_STRENGTHS = (1.0, 0.01, 0.1, 10.0, 100.0)
+_FOREST = {"max_features": ("sqrt", 0.5, 1.0), "min_samples_leaf": (1, 3, 10)}
+# By scikit-learn's class name, less its "Classifier". The default comes first, and so wins a tie.
+_TREES: dict[str, dict[str, tuple[Any, ...]]] = {
+    "DecisionTree": {"max_depth": (None, 3, 6, 12), "min_samples_leaf": (1, 3, 10)},
+    "ExtraTrees": _FOREST,
+    "RandomForest": _FOREST,
+    "GradientBoosting": {"learning_rate": (0.1, 0.03, 0.3), "max_depth": (3, 2, 5)},
+    "HistGradientBoosting": {"learning_rate": (0.1, 0.03, 0.3), "max_leaf_nodes": (31, 7, 63)},
+}
+_PARAMS: dict[str, dict[str, tuple[Any, ...]]] = {
+    **_TREES,
+    "GaussianNB": {"var_smoothing": (1e-9, 1e-6, 1e-3, 0.1)},
+    "LinearSVC": {"C": _STRENGTHS},
+    "LogisticRegression": {"C": _STRENGTHS},
+    "MLP": {"alpha": (0.0001, 0.01, 1.0)},
+    "Ridge": {"alpha": _STRENGTHS},
+    "SVC": {"C": (1.0, 0.1, 10.0, 100.0), "gamma": ("scale", 0.01, 0.1, 1.0)},
+}
+
+
+def default_space(config: Config, training_rows: int) -> dict[str, Choices]:
+    """The usual values of the model's main settings, by key."""
+    own = flatten(config)
+    estimator = str(own.get("model._target_")).rpartition(".")[2].removesuffix("Classifier")
+
+    def with_own(key: str, usual: Iterable[Any]) -> dict[str, list[Any]]:
+        first = [own[key]] if key in own else []
+        return {key: first + [value for value in usual if value not in first]}
+
+    values: dict[str, list[Any]] = {}
+    if config.scaler.plain and estimator not in _TREES:  # a tree splits alike on any scale
+        values |= with_own("scaler", _SCALERS)
+    if config.model.vote_only:
+        values |= with_own("model.metric", ("euclidean", "manhattan"))
+        values |= {"model.weights": list(WEIGHTS), "model.k": default_ks(training_rows)}
+    elif config.model.vote:
+        values |= with_own("model.weights", ("uniform", "distance"))
+        values |= with_own("model.k", (k for k in default_ks(training_rows) if k in _FEW_KS))
+    for name, usual in _PARAMS.get(estimator, {}).items():
+        values |= with_own(f"model.params.{name}", usual)
+    return {
+        key: Choices(tuple(f"{key}={literal(value)}" for value in options))
+        for key, options in values.items()
+    }
