@@ -60,11 +60,8 @@ def search(
     examples = plan_trials(job.project, loader, extremes, tuple(space))
     objective = examples.configs[0].objective
     params = {"sweeper": "optuna", "sweeper.n_jobs": str(n_jobs), "sweeper.seed": str(seed)}
-    params |= {
-        key.lstrip("+"): text
-        for key, _, text in (a.partition("=") for a in arguments)
-        if key.lstrip("+") in space
-    }
+    written = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
+    params |= {key: written[key] for key in space if key in written}
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))

@@ -91,7 +91,8 @@ def tune(
     for config in (config for fit in fits for config in fit.candidates):
         _check(config, rule, leave_one_out)
 
-    candidates, rows, failures = [], [], []
+    candidates, rows = [], []
+    failures: list[str] = []
     with progress("Tuning", len(fits)) as advance:
         for fit in fits:
             try:
