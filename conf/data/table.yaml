@@ -1,4 +1,4 @@
-# Any table with a header row. `auto` takes what the file shows.
+# Any table with a header row. `auto` takes what the audit finds.
 path: ???
 target: ???
 columns: null      # name: number, category, time or identifier. null works them out
@@ -8,6 +8,8 @@ window: null       # ranges to keep, such as {x: [2, 2.5]}
 time: auto         # the column that orders events
 time_unit: null    # seconds, minutes, hours or days, if that column holds numbers
 group: auto        # a column of subjects; none is ever on both sides of a split
+group_pattern: null  # the part of its values that counts, such as ^(.*)_
+near_copies: null  # rows closer than this, in ranks from 0 to 1, stay on one side too
 map: null          # two columns to draw as a map
 min_class_rows: 1  # rarer classes are left out of the training rows
 drop_rare_before_split: false

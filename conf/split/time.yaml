@@ -2,3 +2,4 @@
 test_size: 0.2
 seed: 0
 folds: 1
+by_class: false  # true takes the latest rows of each class

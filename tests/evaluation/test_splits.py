@@ -140,6 +140,8 @@ def test_copies_of_coarse_records_are_repeats_and_correlated_answers_are_not(cop
 @pytest.mark.parametrize(("others", "columns"), [("infer", ["a", "b", "t"]), ("ignore", ["b"])])
 def test_listing_columns_keeps_the_group_and_by_default_the_rest(make_trial, others, columns):
     table = events(200).rename(columns={"who": "patient_id"})
+    table[["a", "b", "t"]] = table.groupby("patient_id")[["a", "b", "t"]].transform("first")
+    table[["a", "b"]] += np.random.default_rng(0).normal(0, 1e-4, (200, 2))
     listed = "data.columns={b:number,Patient_ID:identifier}"
     layout = make_trial(listed, f"data.other_columns={others}", table=table).data.source.layout
     assert (list(layout.columns), layout.group) == (columns, "Patient_ID")
@@ -149,3 +151,35 @@ def test_a_renamed_label_marked_as_identifier_does_not_group_the_rows(make_trial
     table = events(240)[["a"]].assign(label=np.arange(240) % 12, grade=np.arange(240) % 12 + 50)
     layout = make_trial("data.columns={grade:identifier}", table=table).data.source.layout
     assert (layout.columns, layout.group) == ({"a": "number"}, None)
+
+
+def test_common_answers_do_not_chain_subjects_into_one_group():
+    records = pd.DataFrame(np.random.default_rng(0).random((100, 4)))
+    records.iloc[:60] = records.iloc[np.arange(60) % 6].to_numpy()
+    assert np.bincount(find_groups(records, pd.Series((np.arange(100) + 1) // 2))).max() == 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_large_group_does_not_swell_the_test_set(make_trial, seed):
+    table = events(200).assign(who=np.maximum(np.arange(200), 69))
+    split = make_trial(COLUMNS, "split=group", "data.group=who", f"split.seed={seed}", table=table)
+    assert len(split.split.test) == pytest.approx(50, rel=0.25)
+
+
+def test_forward_validation_reaches_back_for_a_second_class(make_trial):
+    table = events(100).assign(label=np.arange(100) // 4 % 2)
+    table.loc[60:82, "label"] = 0
+    split = make_trial(COLUMNS, "split=tail", NO_GROUP, table=table).split
+    assert split.test.tolist() == list(range(80, 100))
+    assert table["label"][split.train[split.validates]].sum() >= 3
+    table.loc[4:82, "label"], table.loc[:3, "label"] = 0, 1
+    with pytest.raises(UserError, match="cannot tell models apart"):
+        _ = make_trial(COLUMNS, "split=tail", NO_GROUP, table=table).split
+
+
+def test_an_undated_row_is_placed_by_a_sorted_file_and_otherwise_left_out(make_trial):
+    table = events(200).assign(t=np.where(np.arange(200) == 190, np.nan, np.arange(200)))
+    overrides = (COLUMNS, "split=time", "data.time=t", NO_GROUP)
+    assert 190 in make_trial(*overrides, table=table).split.test
+    split = make_trial(*overrides, table=table.iloc[np.r_[100:200, :100]]).split
+    assert {*split.train, *split.test} == set(range(200)) - {90}

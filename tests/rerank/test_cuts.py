@@ -21,7 +21,7 @@ def test_features_do_not_see_the_labels_of_the_rows_they_describe(earlier):
         codes = sample.codes.copy()
         codes[cut.asked] = np.roll(codes[cut.asked], 1)
         true, shuffled = (
-            rows.rehearse(cut, KNNClassifier(5)) for rows in (sample, replace(sample, codes=codes))
+            rows.backtest(cut, KNNClassifier(5)) for rows in (sample, replace(sample, codes=codes))
         )
         np.testing.assert_array_equal(true.rows.features, shuffled.rows.features)
         assert true.right.sum() > shuffled.right.sum()

@@ -1,8 +1,12 @@
 """Make a git and DVC project around a table, with one experiment, named main."""
 
 import shlex
+import shutil
+import sys
+import textwrap
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +15,17 @@ if TYPE_CHECKING:
     from knnlab.commands.new.section import Choice
 
 MAX_NUMBER_LINES = 100
-_SHOWN = ("data.time", "data.group", "split.name", "objective", "scaler.name")
+_SHOWN = (
+    "data.time",
+    "data.group",
+    "data.near_",
+    "data.format.",
+    "split.",
+    "features.c",
+    "objective",
+    "scaler.",
+    "model.",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,7 +59,7 @@ def run(arguments: Namespace) -> None:
 
     from knnlab.commands.new.plan import make_plan
 
-    plan = make_plan(data, arguments.target, arguments.overrides)
+    plan = make_plan(data, arguments.target, arguments.overrides, _ask)
     notes = create(root, files | plan.section.files(), data, data_path)
     _print_plan(plan)
     for note in (*plan.notes, *notes):
@@ -53,6 +67,18 @@ def run(arguments: Namespace) -> None:
     print(f"\nMade {root}, which installs knnlab from {url}.")
     print("To change any of the above, edit params.yaml. Next:")
     print(f"  cd {shlex.quote(str(arguments.folder))}\n  make run")
+
+
+def _ask(evidence: str, question: str) -> bool:
+    """Yes, which is the stricter split, unless a person at a terminal says no."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        return True
+    print(textwrap.fill(evidence, shutil.get_terminal_size().columns))
+    with suppress(EOFError):
+        while (answer := input(f"{question} [Y/n] ").strip().lower()) not in ("", "y", "yes"):
+            if answer in ("n", "no"):
+                return False
+    return True
 
 
 def _print_plan(plan: "ProjectPlan") -> None:
@@ -67,7 +93,7 @@ def _print_plan(plan: "ProjectPlan") -> None:
         {
             key.removesuffix(".name"): choice
             for key, choice in settings.items()
-            if key in _SHOWN or (key.startswith(("data.format.", "model.")) and choice.reason)
+            if key.startswith(_SHOWN) and choice.reason and key != "features.custom"
         }
     )
 

@@ -17,7 +17,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
-from knnlab.report.describe import notes, run_name
+from knnlab.report.describe import is_ordered, notes, run_name
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.origin import git_tags
 from knnlab.tracking.runs import Record, log_folder
@@ -56,7 +56,7 @@ def result_record(
         "data.sha256": facts.source.sha256,
         "data.rows": str(facts.source.rows),
         "data.rows_hash": facts.rows_hash,
-        "data.time_ordered": json.dumps(facts.source.layout.time is not None),
+        "data.time_ordered": json.dumps(is_ordered(config, facts.source)),
         "data.group": facts.source.layout.group,
         "split.hash": facts.split_hash,
         "positive_class": facts.positive_class,

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple, TypeVar
 
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
-from knnlab.config.schema import Objective
+from knnlab.config.schema import FORWARD, Objective
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.tracking.logged import LoggedRun
 
@@ -56,7 +56,7 @@ class Entry:
     verdict: Verdict = UNKNOWN
 
     def score(self, metric: str) -> Score:
-        values = [run.metrics[metric] for run in self.runs]
+        values = [run.metrics[metric] for run in self.runs if metric in run.metrics]
         return Score(fmean(values), stdev(values) if len(values) > 1 else None)
 
     def interval(self, objective: Objective) -> tuple[float, float] | None:
@@ -146,7 +146,7 @@ def _family(run: LoggedRun) -> tuple[SplitKind, bool, bool]:
     params = run.params
     size, folds = float(params["split.test_size"]), int(params["split.folds"])
     split = SplitKind(params["split"], size, folds, run.tags.get("data.group", ""))
-    optimistic = run.tags.get("data.time_ordered") == "true" and split.name != "time"
+    optimistic = run.tags.get("data.time_ordered") == "true" and split.name not in FORWARD
     return split, int(params.get("model.batch_rounds", 0)) > 0, optimistic
 
 

@@ -9,14 +9,16 @@ from knnlab.comparison.leaderboards import DataBoards, Entry, Leaderboard, Score
 from knnlab.comparison.settings import Settings
 from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import RISK
+from knnlab.evaluation.result import WITHOUT
 from knnlab.evaluation.uncertainty import LEVEL
 
 # A line that stands alone differs from nothing, but still needs a name.
 _NAMING_KEYS = ("model", "model.k", "scaler")
 _OPTIMISTIC = (
-    "Optimistic: the rows are ordered in time, and this split lets later rows predict earlier "
-    "ones. split=time shows what to expect of new rows."
+    "Optimistic: the rows come in an order, and this split lets later rows predict earlier ones. "
+    "split=time, or split=tail for the file's own order, shows what to expect of new rows."
 )
+_WITHOUT = "without: the validation score without what gives the label away."
 _BATCH = "Batch mode: a row's answer depends on the other rows, so these runs are ranked apart."
 _MEANINGS = {
     "same": "the same validation answers as the best",
@@ -50,15 +52,19 @@ def board_table(
     header = ["#", "valid.", "test", "vs best"]
     if single:
         header = ["#", "valid.", "test", f"{LEVEL:.0%} range", "vs best", "run"]
-    rows = [
-        TextRow([str(rank), *_cells(line, objective)], line.settings)
-        for rank, line in enumerate(lines, 1)
-    ]
+    cells = [[str(rank), *_cells(line, objective)] for rank, line in enumerate(lines, 1)]
+    without = [f"val_{objective}{WITHOUT}" in line.runs[0].metrics for line in lines]
+    if any(without):
+        header.insert(2, "without")
+        for row, line, has_it in zip(cells, lines, without, strict=True):
+            row.insert(2, _score(line.score(f"val_{objective}{WITHOUT}")) if has_it else "-")
+    rows = [TextRow(row, line.settings) for row, line in zip(cells, lines, strict=True)]
     notes = [
         *_rest(board.lines[len(lines) :]),
         *([_OPTIMISTIC] if board.optimistic else []),
         *([_BATCH] if board.batch else []),
         *_run_notes(lines),
+        *([_WITHOUT] if any(without) else []),
     ]
     named = board.keys if len(board.lines) > 1 else _NAMING_KEYS
     keys = [key for key in named if any(key in line.settings for line in lines)]

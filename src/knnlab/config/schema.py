@@ -1,8 +1,17 @@
 """The typed configuration. Defaults live in conf/; those here only fill keys a project lacks."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, SerializeAsAny, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    SerializeAsAny,
+    model_validator,
+)
 
 from knnlab.config.section import Count, Distinct, Names, Natural, Section
 from knnlab.config.yaml_files import to_yaml
@@ -11,11 +20,22 @@ from knnlab.features.scalers import ScalerConfig
 from knnlab.model.backends import ModelConfig
 
 Objective = Literal["accuracy", "balanced_accuracy", "f1_macro", "map_at_3"]
+FORWARD = ("time", "tail")  # the splits that predict later rows from earlier ones
 TimeUnit = Literal["seconds", "minutes", "hours", "days"]
 CalendarPart = Literal["elapsed", "year", "month", "day", "weekday", "hour", "day_of_year"]
 Cycle = Literal["hour", "weekday", "day_of_year"]
 AnyScaler = Annotated[SerializeAsAny[ScalerConfig], BeforeValidator(ScalerConfig.pick)]
 AnyModel = Annotated[SerializeAsAny[ModelConfig], BeforeValidator(ModelConfig.pick)]
+
+
+def _one_part(pattern: str) -> str:
+    try:
+        parts = re.compile(pattern).groups
+    except re.error as error:
+        raise ValueError(f"{pattern} is no regular expression ({error})") from None
+    if parts != 1:
+        raise ValueError("put the part that names the group in one pair of parentheses")
+    return pattern
 
 
 class DataConfig(Section):
@@ -29,6 +49,8 @@ class DataConfig(Section):
     time: str | None = "auto"
     time_unit: TimeUnit | None = None
     group: str | None = "auto"
+    group_pattern: Annotated[str, AfterValidator(_one_part)] | None = None
+    near_copies: PositiveFloat | None = None
     map: tuple[str, str] | None = None
     min_class_rows: Count = 1
     drop_rare_before_split: bool = False
@@ -46,14 +68,20 @@ class FeaturesConfig(Section):
 
 
 class SplitConfig(Section):
-    name: Literal["head", "random", "stratified", "group", "time"]
+    name: Literal["head", "random", "stratified", "group", "time", "tail"]
     test_size: float = Field(gt=0, lt=1)
     seed: Natural = Field(default=0, lt=2**32)
     folds: Count = Field(default=5, le=1000)
+    by_class: bool = False
+
+    @property
+    def forward(self) -> bool:
+        """Whether later rows are predicted from earlier ones."""
+        return self.name in FORWARD
 
     @model_validator(mode="after")
     def _has_rows_to_fit(self) -> Self:
-        if self.name != "time" and self.folds < 2:
+        if not self.forward and self.folds < 2:
             raise ValueError(f"split={self.name} needs split.folds of 2 or more")
         return self
 

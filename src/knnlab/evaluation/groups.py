@@ -3,31 +3,42 @@
 import numpy as np
 import pandas as pd
 
+from knnlab.evaluation.audit.near_copies import copy_sets, linked, measurements
+
 # Equal rows count as repeats only if chance alone would give fewer than this share a twin.
 CHANCE_TWINS = 0.2
 # Up to this share, they also count if their numbers show copying. Past it, the table is saturated.
 SATURATED = 0.8
 _SAMPLE_ROWS = 200_000
+_MAX_HOLDERS = 3
 
 
-def find_groups(records: pd.DataFrame, subjects: pd.Series | None) -> np.ndarray | None:
+def find_groups(
+    records: pd.DataFrame, subjects: pd.Series | None, copy_radius: float | None = None
+) -> np.ndarray | None:
     """For each row, the position of the first row of its group; None if all rows stand alone."""
     links = [_first_repeat(records)]
-    if subjects is not None:
-        links.append(_first_with_same(pd.factorize(subjects)[0]))
+    if copy_radius:
+        links.append(_first_with_same(copy_sets(measurements(records), copy_radius)))
     found = [link for link in links if link is not None]
+    if subjects is not None:
+        own = _first_with_same(pd.factorize(subjects)[0])
+        found = [own, *(_unless_common(link, own) for link in found)]
     if len(found) < 2:
         return found[0] if found else None
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    rows = np.tile(np.arange(len(records)), len(found))
+    return _first_with_same(linked(len(records), rows, np.concatenate(found)))
 
-    rows = np.tile(np.arange(len(records)), 2)
-    graph = coo_array((np.ones(len(rows)), (rows, np.concatenate(found))), (len(records),) * 2)
-    return _first_with_same(connected_components(graph, directed=False)[1])
+
+def _unless_common(records: np.ndarray, subjects: np.ndarray) -> np.ndarray:
+    """Unlink the records that many subjects have: such an answer is common, not copied."""
+    rows = len(records)
+    holders = np.bincount(pd.unique(records * rows + subjects) // rows, minlength=rows)
+    return np.where(holders[records] > _MAX_HOLDERS, np.arange(rows), records)
 
 
 def _first_with_same(codes: np.ndarray) -> np.ndarray:
-    """A negative code is a gap, which is like no other."""
+    """A negative code is a missing value, which is like no other."""
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     return np.where(codes < 0, np.arange(len(codes)), first[inverse])
 

@@ -1,40 +1,34 @@
-"""Works out a file's layout: its columns' kinds, and which one orders or groups the rows."""
+"""Works out a file's layout: its columns' kinds, and what groups or orders its rows."""
 
-from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from knnlab.config.schema import DataConfig
 from knnlab.data.format import ColumnKind
-from knnlab.data.infer.profile import TableProfile, profile_table
-from knnlab.data.read.header import name_key
+from knnlab.data.infer.kinds import counts_time
+from knnlab.data.infer.profile import profile_table
+from knnlab.data.read.header import UNNAMED, Wanted, name_key
+from knnlab.data.table import open_table
 from knnlab.errors import UserError, suggest
-from knnlab.features.dataset import Layout
-
-
-def _profile(path: Path, config: DataConfig) -> TableProfile:
-    """What the settings say and the file adds. Listed columns keep their listed spelling."""
-    listed = config.columns or {}
-    only_listed = bool(listed) and config.other_columns == "ignore"
-    stated = TableProfile(config.target, listed, {}, config.format, None, None)
-    if only_listed and "auto" not in (config.time, config.group):
-        return stated
-    found = profile_table(path, config.target, config.format, listed, only_given=only_listed)
-    spellings = {name_key(name): name for name in listed}
-    names = {name: spellings.get(name_key(name), name) for name in found.columns}
-    columns = {names[name]: kind for name, kind in found.columns.items()}
-    return replace(
-        stated if only_listed else replace(found, columns=columns),
-        group=found.group and names[found.group],
-        order=found.order and names[found.order],
-    )
+from knnlab.evaluation.audit import audit, examine
+from knnlab.evaluation.audit.candidates import event_columns
+from knnlab.features.dataset import Finding, Layout
 
 
 def find_layout(path: Path, config: DataConfig) -> Layout:
-    profile = _profile(path, config)
-    target, kinds = profile.target, dict(profile.columns)
-    time = _column("data.time", config.time, profile.order, target, kinds)
-    group = _column("data.group", config.group, profile.group, target, kinds)
-    if group:
+    """Return what the settings say and the file's first rows add; `auto` is left to `audited`."""
+    target, file_format, kinds = config.target, config.format, dict(config.columns or {})
+    if not kinds or config.other_columns == "infer":
+        found = profile_table(path, target, file_format, kinds)
+        spellings = {name_key(name): name for name in kinds}
+        kinds = {spellings.get(name_key(name), name): kind for name, kind in found.columns.items()}
+        target, file_format = found.target, found.file_format
+    time = _column("data.time", config.time, target, kinds)
+    group = _column("data.group", config.group, target, kinds)
+    # A category stays a feature, for the groups that a model in use has seen before.
+    if group and (kinds[group] != "category" or group not in (config.columns or ())):
         kinds[group] = "identifier"
     if time and kinds[time] not in ("number", "time"):
         raise UserError(f"data.time: mark {time!r} as number or time in data.columns.")
@@ -53,18 +47,58 @@ def find_layout(path: Path, config: DataConfig) -> Layout:
         target=target,
         columns=columns,
         identifiers=tuple(identifiers),
-        format=profile.file_format,
+        format=file_format,
         time=time,
         time_unit=config.time_unit,
         group=group,
+        group_pattern=config.group_pattern if group else None,
+        near_copies=config.near_copies,
     )
 
 
+def left_out(path: Path, layout: Layout) -> tuple[str, ...]:
+    """Return the file's named columns that are neither features nor the label."""
+    used = [*layout.columns, layout.target]
+    header = open_table(path, Wanted(used, layout.target), layout.format, labelled=True).header
+    keys = set(map(name_key, used))
+    return tuple(n for n in header if name_key(n) not in keys and not n.startswith(UNNAMED))
+
+
+def audited(
+    layout: Layout, rows: pd.DataFrame, classes: np.ndarray, config: DataConfig
+) -> tuple[Layout, tuple[Finding, ...]]:
+    """Settle `data.group=auto` and `data.time=auto` by the audit, and return what it found."""
+    findings: dict[str, Finding] = {}
+    settled: dict[str, object] = {}
+    if "auto" in (config.group, config.time):
+        clocks = [n for n in rows.select_dtypes("float") if counts_time(str(n), rows[n].to_numpy())]
+        findings = {f.kind: f for f in audit(rows, layout.columns, classes, clocks)}
+        if config.time == "auto":
+            events = event_columns(rows, clocks)
+            found = findings["order"].column if "order" in findings else None
+            settled["time"] = found if found in events else next(iter(events), None)
+    group, copies = findings.pop("group", None), findings.pop("copies", None)
+    if config.group != "auto":
+        copies = None
+        group = examine(rows, layout, classes) if layout.group else None
+    elif group:
+        settled |= {"group": group.column, "group_pattern": group.pattern}
+        if layout.columns.get(group.column or "") == "number" and group.column not in (
+            *(config.window or ()),
+            settled.get("time", layout.time),
+        ):
+            settled["columns"] = {n: k for n, k in layout.columns.items() if n != group.column}
+            settled["identifiers"] = (*layout.identifiers, group.column)
+    if copies and not config.near_copies:
+        settled["near_copies"] = copies.radius
+    return layout.model_copy(update=settled), (*filter(None, (group, copies)), *findings.values())
+
+
 def _column(
-    setting: str, asked: str | None, found: str | None, target: str, kinds: dict[str, ColumnKind]
+    setting: str, asked: str | None, target: str, kinds: dict[str, ColumnKind]
 ) -> str | None:
     if asked is None or asked == "auto":
-        return found if asked else None
+        return None
     if _same_name(asked, target):
         raise UserError(f"{setting} cannot be the label, {target!r}. Name another column.")
     for name in kinds:

@@ -68,6 +68,10 @@ class LabelledPredictions:
             classes = np.count_nonzero(actual + predicted)
         return self.score(objective) + change * len(self.true) / classes
 
+    def weights(self, objective: Objective) -> np.ndarray | None:
+        """Each row's part in a score that averages over classes."""
+        return 1 / self.counts[0][self.true] if objective in PER_CLASS else None
+
     def scores(self) -> dict[str, float]:
         scores = {str(objective): self.score(objective) for objective in OBJECTIVES}
         return scores | {"error_rate": float((~self.right).mean())}

@@ -54,3 +54,4 @@ class Trained(NamedTuple):
     validation: Predictions
     test: Predictions
     fit: FitInfo  # of the model that predicted the test rows
+    without: "Trained | None" = None  # the same without the features that give the label away

@@ -17,6 +17,7 @@ PREDICTIONS_FILE = "predictions.parquet"
 PER_CLASS_FILE = "per_class.json"
 VALIDATION_FILE = "validation.npz"
 RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, FACTS_FILE, METRICS_FILE)
+WITHOUT = "_without_giveaways"  # ends the name of a score
 
 
 class ResultInfo(Section):
@@ -30,6 +31,7 @@ class ResultInfo(Section):
     positive_class: str | None
     learned_weights: dict[str, float] | None
     confusion: dict[str, Any]  # a ConfusionTable's fields
+    giveaways: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

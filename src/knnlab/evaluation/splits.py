@@ -18,6 +18,9 @@ from knnlab.evaluation.sampling import draw
 from knnlab.features.dataset import Dataset
 
 MAX_VALIDATION_ROWS = 100_000
+_MAX_UNDATED = 0.1  # of the rows
+_SIZE_TOLERANCE = 0.25  # of the test set, when whole groups are drawn
+_MIN_OTHER_CLASSES = 10  # validation rows outside the commonest class
 
 
 class Fold(NamedTuple):
@@ -34,6 +37,7 @@ class Split:
     fold: np.ndarray  # of each training row
     validates: np.ndarray  # whether a training row is a validation query
     forward: bool  # whether a fold is fitted on earlier folds only
+    giveaways: tuple[str, ...] = ()  # features that all but give the training labels away
 
     def folds(self, groups: np.ndarray | None) -> Iterator[Fold]:
         for number in np.unique(self.fold[self.validates]):
@@ -49,17 +53,23 @@ class Split:
 
 
 def make_split(data: Dataset, config: SplitConfig) -> Split:
-    in_test = _test_rows(data, config)
+    order = row_order(data, config)
+    in_test = _test_rows(data, config, order)
     test = np.flatnonzero(in_test)
-    train = _apart_from(np.flatnonzero(~in_test), test, data.groups)
+    # A row with no place in time could belong on either side, so it is on neither.
+    in_train = ~in_test if order is None else ~in_test & (order > -np.inf)
+    train = _apart_from(np.flatnonzero(in_train), test, data.groups)
     if not len(test) or len(train) < 2:
         raise UserError(
             f"split={config.name} with split.test_size={config.test_size} leaves {len(train):,} "
             f"training and {len(test):,} test rows of {len(in_test):,}. Change split.test_size."
         )
     random = np.random.default_rng(config.seed)
-    forward = config.name == "time"
-    fold = _forward_folds(data, train, config) if forward else _folds(data, train, config, random)
+    forward = order is not None
+    if order is None:
+        fold = _folds(data, train, config, random)
+    else:
+        fold = _forward_folds(order[train], data.codes[train], config)
     candidates = np.flatnonzero(fold > 0) if forward else np.arange(len(train))
     if len(candidates) > MAX_VALIDATION_ROWS:
         candidates = random.choice(candidates, MAX_VALIDATION_ROWS, replace=False)
@@ -68,14 +78,25 @@ def make_split(data: Dataset, config: SplitConfig) -> Split:
     return Split(train, test, fold.astype(np.int16), validates, forward)
 
 
-def _test_rows(data: Dataset, config: SplitConfig) -> np.ndarray:
+def row_order(data: Dataset, config: SplitConfig) -> np.ndarray | None:
+    """Each row's place in a forward split, -inf where it has none; None under other splits."""
+    if not config.forward:
+        return None
+    order = _days(data) if config.name == "time" else np.arange(len(data.labels), dtype=np.float64)
+    if not config.by_class:
+        return order
+    placed = pd.Series(order).where(order > -np.inf)
+    return placed.groupby(data.codes).rank(method="first", pct=True).fillna(-np.inf).to_numpy()
+
+
+def _test_rows(data: Dataset, config: SplitConfig, order: np.ndarray | None) -> np.ndarray:
     rows = len(data.labels)
     size = _share_of(rows, config.test_size)
     if config.name == "head":
         refuse_sorted_labels(data.codes)
         return np.arange(rows) < size
-    if config.name == "time":
-        return _latest(_days(data), size)
+    if order is not None:
+        return _latest(order, size)
     grouped = data.source.layout.group is not None
     if config.name == "group" and not grouped:
         raise UserError(
@@ -84,7 +105,7 @@ def _test_rows(data: Dataset, config: SplitConfig) -> np.ndarray:
         )
     groups = np.arange(rows) if data.groups is None else data.groups
     # Repeats keep their places in the draw, so that finding one moves no other row.
-    drawn = np.unique(groups) if grouped else np.arange(rows)
+    drawn = np.unique(groups) if grouped or data.source.layout.near_copies else np.arange(rows)
     ordinals, strata = np.arange(len(drawn)), np.zeros(len(drawn), np.uint64)
     if config.name == "stratified":
         codes = data.codes[drawn]
@@ -92,7 +113,19 @@ def _test_rows(data: Dataset, config: SplitConfig) -> np.ndarray:
         strata = np.array([zlib.crc32(label.encode()) for label in data.classes])[codes]
     picked = np.zeros(rows, bool)
     picked[drawn] = draw(ordinals, strata, config.test_size, config.seed)
+    if data.groups is not None:
+        _even_out(picked, np.bincount(groups, minlength=rows), size)
     return picked[groups]
+
+
+def _even_out(picked: np.ndarray, sizes: np.ndarray, wanted: int) -> None:
+    """Move whole groups across while large ones leave the draw far from `wanted` rows."""
+    while abs(excess := sizes[picked].sum() - wanted) > _SIZE_TOLERANCE * wanted:
+        movable = np.flatnonzero((picked == (excess > 0)) & (sizes > 0))
+        left = np.abs(abs(excess) - sizes[movable])
+        if left.min() >= abs(excess) or (excess > 0 and len(movable) == 1):
+            return
+        picked[movable[left.argmin()]] ^= True
 
 
 def _share_of(rows: int, share: float) -> int:
@@ -106,13 +139,20 @@ def _days(data: Dataset) -> np.ndarray:
             "split=time needs the column that orders the rows, and this table has none. Set "
             "data.time, or use split=stratified."
         )
-    if (gaps := np.isnan(days)).any():
+    missing = np.isnan(days)
+    if not missing.any():
+        return days
+    if missing.mean() > _MAX_UNDATED:
         raise UserError(
-            f"split=time cannot place {gaps.sum():,} rows that have no {data.source.layout.time!r} "
-            f"(the first is data row {data.labels.index[gaps.argmax()] + 1}). Fill it in, remove "
-            "them, or use another split."
+            f"split=time cannot place {missing.sum():,} rows that have no "
+            f"{data.source.layout.time!r} (the first is data row "
+            f"{data.labels.index[missing.argmax()] + 1}). Fill it in, remove them, or use another "
+            "split."
         )
-    return days
+    steps = np.diff(days[~missing])
+    if (steps >= 0).all() or (steps <= 0).all():  # The file's order places them.
+        return np.interp(np.arange(len(days)), np.flatnonzero(~missing), days[~missing])
+    return np.where(missing, -np.inf, days)
 
 
 def _latest(days: np.ndarray, size: int) -> np.ndarray:
@@ -125,18 +165,31 @@ def _latest(days: np.ndarray, size: int) -> np.ndarray:
     return latest
 
 
-def _forward_folds(data: Dataset, train: np.ndarray, config: SplitConfig) -> np.ndarray:
+def _forward_folds(order: np.ndarray, codes: np.ndarray, config: SplitConfig) -> np.ndarray:
     """Fold 0 holds the earliest rows, and is only ever fitted."""
-    days = _days(data)[train]
-    size = min(_share_of(len(train), config.test_size), len(train) // (config.folds + 1))
+    most = len(order) // (config.folds + 1)
+    size = min(_share_of(len(order), config.test_size), most)
     if size == 0:
         raise UserError(
-            f"{len(train)} training rows cannot make {config.folds} folds. Lower split.folds."
+            f"{len(order)} training rows cannot make {config.folds} folds. Lower split.folds."
         )
-    fold = np.zeros(len(train), np.int16)
+    # Rows of one class cannot tell models apart, so the folds reach back until there are others.
+    needed = min(_MIN_OTHER_CLASSES, -(-_outside_commonest(codes) // 10))
+    while _outside_commonest(codes[_latest(order, size * config.folds)]) < needed:
+        if size * config.folds >= min(0.75 * len(order), len(order) - config.folds):
+            raise UserError(
+                "Nearly all of the later training rows are of one class, so they cannot tell "
+                "models apart. Set split.by_class=true, or use split=stratified."
+            )
+        size = min(size + max(1, size // 4), (len(order) - 1) // config.folds)
+    fold = np.zeros(len(order), np.int16)
     for folds_back in range(1, config.folds + 1):
-        fold += _latest(days, size * folds_back)
+        fold += _latest(order, size * folds_back)
     return fold
+
+
+def _outside_commonest(codes: np.ndarray) -> int:
+    return int(len(codes) - np.bincount(codes).max())
 
 
 def _folds(

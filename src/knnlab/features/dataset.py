@@ -1,6 +1,8 @@
 """What passes between the first stages."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,38 @@ class Layout(Section):
     time: str | None
     time_unit: TimeUnit | None
     group: str | None
+    group_pattern: str | None = None
+    near_copies: float | None = None
+
+
+class Finding(Section):
+    """A structure that makes rows depend on each other, as the audit measured it."""
+
+    kind: Literal["group", "copies", "order"]
+    column: str | None = None  # None for near-copies, and for the order of the file
+    pattern: str | None = None
+    radius: float | None = None
+    reason: str
+    scores: tuple[float, float] | None = None  # a quick kNN's, with related rows and without
+
+    @property
+    def inflation(self) -> float:
+        return self.scores[0] - self.scores[1] if self.scores else 0.0
+
+    @property
+    def evidence(self) -> str:
+        """The reason and both figures, as sentences."""
+        text = f"{self.reason[0].upper()}{self.reason[1:]}."
+        if not self.scores or self.inflation < 0.015:
+            return text
+        near, far = {
+            "group": (f"on known values of {self.column!r}", "on new ones"),
+            "copies": ("with near-copies", "without"),
+            "order": ("on rows among those it knows", "on rows away from them"),
+        }[self.kind]
+        return (
+            f"{text} A quick kNN scores {self.scores[0]:.2f} {near} and {self.scores[1]:.2f} {far}."
+        )
 
 
 class Source(Section):
@@ -29,6 +63,8 @@ class Source(Section):
     unlabelled_rows: int
     layout: Layout
     notes: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
+    left_out: tuple[str, ...] = ()  # the file's columns that are no features
 
 
 @dataclass(frozen=True)
@@ -37,6 +73,9 @@ class Table:
 
     frame: pd.DataFrame
     source: Source
+
+    def under(self, layout: Layout) -> Self:
+        return replace(self, source=self.source.model_copy(update={"layout": layout}))
 
 
 @dataclass(frozen=True)
@@ -61,6 +100,15 @@ class Dataset:
     @property
     def classes(self) -> pd.Index:
         return self.labels.cat.categories
+
+    def without(self, names: Collection[str]) -> Self:
+        """The same rows with these features made constant, so that settings may still name them."""
+        frame = self.features.frame.copy(deep=False)
+        for name in names:
+            codes = np.zeros(len(frame), np.int8)
+            is_number = frame[name].dtype.kind == "f"
+            frame[name] = 1.0 if is_number else pd.Categorical.from_codes(codes, ["any"])
+        return replace(self, features=replace(self.features, frame=frame))
 
     def groups_at(self, positions: np.ndarray) -> np.ndarray | None:
         return None if self.groups is None else self.groups[positions]

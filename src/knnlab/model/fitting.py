@@ -4,6 +4,7 @@ import numpy as np
 
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.evaluation.splits import row_order
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
 from knnlab.features.scaling import fit_encoder
@@ -104,14 +105,14 @@ def _learn_weights(
     from knnlab.features.learned import learn_weights
 
     names = list(dict.fromkeys(encoder.owners))
-    days = data.features.days
+    order = row_order(data, config.split)
     weights = learn_weights(
         encoder.transform(data.features.frame, positions),
         codes,
         owners=np.repeat([names.index(owner) for owner in encoder.owners], encoder.widths),
         classifier=KNNClassifier(**config.model.knn_params(config.threads)),
         objective=config.objective,
-        time=days[positions] if config.split.name == "time" and days is not None else None,
+        time=None if order is None else np.nan_to_num(order[positions]),
         groups=None if data.groups is None else data.groups[positions],
         **search,
     )

@@ -1,11 +1,16 @@
 """How runs and scores are named for people."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from knnlab.config.overrides import quote
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
-from knnlab.evaluation.result import Result
+from knnlab.evaluation.result import WITHOUT, Result
 from knnlab.evaluation.uncertainty import LEVEL
+from knnlab.features.dataset import Finding, Source
+
+_MAX_NAMES = 20
 
 
 def run_name(config: Config) -> str:
@@ -32,10 +37,60 @@ def score_report(project: Project, config: Config, result: Result) -> str:
         f"validation {metrics[f'val_{objective}']:.4f}",
         f"  {wrong:,} error{'s' * (wrong != 1)} in {tested:,} test rows: "
         f"accuracy {metrics['accuracy']:.4f}, majority baseline {metrics['baseline_accuracy']:.4f}",
-        *(f"  Note: {note}" for note in notes(config, result)),
     ]
+    if giveaways := result.facts.giveaways:
+        lines.append(
+            f"  without {_listed(giveaways)}: test {metrics[f'{objective}{WITHOUT}']:.4f}, "
+            f"validation {metrics[f'val_{objective}{WITHOUT}']:.4f}"
+        )
+    if source.left_out:
+        lines.append(f"  Left out of the features (see data.columns): {_listed(source.left_out)}")
+    lines += [f"  Note: {note}" for note in notes(config, result)]
     return "\n".join(lines)
 
 
 def notes(config: Config, result: Result) -> list[str]:
-    return [*result.facts.source.notes, *([config.note] if config.note else [])]
+    source, own = result.facts.source, [config.note] if config.note else []
+    return [
+        *source.notes,
+        *giveaway_notes(result.facts.giveaways),
+        *audit_notes(config, source),
+        *own,
+    ]
+
+
+def giveaway_notes(names: Sequence[str]) -> list[str]:
+    subject = f"{_listed(names)} by itself" if len(names) == 1 else f"Each of {_listed(names)}"
+    return [
+        f"{subject} all but gives the label away. If it is not known when predicting, the "
+        "score is a leak: mark it as identifier in data.columns."
+    ] * bool(names)
+
+
+def audit_notes(config: Config, source: Source) -> list[str]:
+    """Each finding, what the split does about it, and the setting that does otherwise."""
+    return [f"{f.evidence} {_consequence(config, f)}" for f in source.findings]
+
+
+def _consequence(config: Config, finding: Finding) -> str:
+    if finding.kind == "group" and config.data.group is None:
+        fix = f"split=group data.group={quote(finding.column or '')}"
+        return f"This split scores known ones; `{fix}` scores new ones."
+    if finding.kind == "group":
+        return "This split scores new ones; `split=stratified data.group=null` scores known ones."
+    if finding.kind == "copies":
+        return "They stay on one side, unless `data.near_copies=null data.group=null`."
+    if config.split.forward:
+        return "This split scores later rows; `split=stratified` scores rows among the known ones."
+    fix = f"split=time data.time={quote(finding.column)}" if finding.column else "split=tail"
+    return f"This split is optimistic for later rows; `{fix}` scores those."
+
+
+def is_ordered(config: Config, source: Source) -> bool:
+    """Whether the user has named the rows' order, or the audit has found one."""
+    return config.data.time not in (None, "auto") or any(f.kind == "order" for f in source.findings)
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES:,} more" * (len(names) > _MAX_NAMES)
+    return ", ".join(map(repr, names[:_MAX_NAMES])) + more

@@ -17,7 +17,7 @@ from knnlab.evaluation.splits import Split
 from knnlab.features.dataset import Dataset, Features, Source, Table
 
 _LABEL, _DAYS, _GROUP = "__label__", "__days__", "__unit__"
-_FIT_FILE = "fit.json"
+_FIT_FILE, _WITHOUT = "fit.json", "without"
 _SIDES = ("validation", "test")
 
 
@@ -59,7 +59,9 @@ def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:
         "fold": np.pad(split.fold, padding, constant_values=-1),
         "validates": np.pad(split.validates, padding),
     }
-    write_columns(columns, {"key": key, "forward": split.forward}, path)
+    write_columns(
+        columns, {"key": key, "forward": split.forward, "giveaways": split.giveaways}, path
+    )
 
 
 def read_split(path: Path) -> Split:
@@ -67,7 +69,8 @@ def read_split(path: Path) -> Split:
     size = np.count_nonzero(~columns["test"])
     train, test = np.split(columns["position"], [size])
     fold, validates = columns["fold"][:size], columns["validates"][:size]
-    return Split(train, test, fold, validates, read_metadata(path)["forward"])
+    stored = read_metadata(path)
+    return Split(train, test, fold, validates, stored["forward"], tuple(stored["giveaways"]))
 
 
 def write_trained(trained: Trained, folder: Path, key: str) -> None:
@@ -75,11 +78,15 @@ def write_trained(trained: Trained, folder: Path, key: str) -> None:
     for side in _SIDES:
         np.savez(folder / f"{side}.npz", **vars(getattr(trained, side)))
     (folder / _FIT_FILE).write_text(json.dumps({"key": key, "fit": trained.fit}))
+    if trained.without:
+        write_trained(trained.without, folder / _WITHOUT, key)
 
 
 def read_trained(folder: Path) -> Trained:
     validation, test = (Predictions(**np.load(folder / f"{side}.npz")) for side in _SIDES)
-    return Trained(validation, test, FitInfo(*json.loads((folder / _FIT_FILE).read_bytes())["fit"]))
+    fit = FitInfo(*json.loads((folder / _FIT_FILE).read_bytes())["fit"])
+    without = read_trained(folder / _WITHOUT) if (folder / _WITHOUT).is_dir() else None
+    return Trained(validation, test, fit, without)
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path, key: str) -> None:

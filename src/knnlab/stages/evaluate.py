@@ -10,8 +10,8 @@ from knnlab.config.identity import digest
 from knnlab.config.schema import Config
 from knnlab.evaluation.metrics import two_class_scores
 from knnlab.evaluation.predictions import Predictions, Trained
-from knnlab.evaluation.result import Evaluation, ResultInfo
-from knnlab.evaluation.splits import Split
+from knnlab.evaluation.result import WITHOUT, Evaluation, ResultInfo
+from knnlab.evaluation.splits import Split, row_order
 from knnlab.evaluation.uncertainty import interval
 from knnlab.features.dataset import Dataset
 from knnlab.report.confusion_table import confusion_table
@@ -22,7 +22,13 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
     objective, test = config.objective, trained.test.labelled(data)
     sizes = np.bincount(data.codes[split.train])
     positive = _positive_class(sizes)
-    low, high = interval(test.contributions(objective), data.groups_at(split.test))
+    order = row_order(data, config.split)
+    low, high = interval(
+        test.contributions(objective),
+        data.groups_at(split.test),
+        test.weights(objective),
+        None if order is None else order[split.test],
+    )
     metrics = {
         **_scores(data, trained.test, positive),
         **{f"val_{n}": s for n, s in _scores(data, trained.validation, positive).items()},
@@ -34,6 +40,9 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         "n_test": len(split.test),
         "rows_kept": trained.fit.rows_kept,
     }
+    if other := trained.without:
+        for prefix, predictions in (("", other.test), ("val_", other.validation)):
+            metrics[f"{prefix}{objective}{WITHOUT}"] = predictions.labelled(data).score(objective)
     true, predicted = (
         pd.Series(pd.Categorical.from_codes(codes, dtype=data.labels.dtype))
         for codes in (test.true, test.top[:, 0])
@@ -46,6 +55,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         objective=objective,
         positive_class=None if positive is None else data.classes[positive],
         learned_weights=trained.fit.learned_weights,
+        giveaways=split.giveaways,
         confusion=asdict(confusion_table(true, predicted)),
     )
     return Evaluation(metrics, info, data, trained)

@@ -2,6 +2,7 @@
 
 from knnlab.config.project import Project
 from knnlab.config.schema import FeaturesConfig
+from knnlab.evaluation.audit.candidates import stems
 from knnlab.evaluation.groups import find_groups
 from knnlab.features.custom import check_row_by_row
 from knnlab.features.dataset import Dataset, Table
@@ -15,7 +16,8 @@ def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset
     """
     frame, layout = table.frame, table.source.layout
     inputs = frame[list(layout.columns)]
-    groups = find_groups(inputs, frame[layout.group] if layout.group else None)
+    subjects = stems(frame[layout.group], layout.group_pattern) if layout.group else None
+    groups = find_groups(inputs, subjects, layout.near_copies)
     features = derive(inputs, layout, config, project)
     for step in config.custom:
         check_row_by_row(step, inputs, project)

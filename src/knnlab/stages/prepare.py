@@ -1,4 +1,4 @@
-"""Stage 1: read the file, check it, and keep the labelled rows inside the window."""
+"""Stage 1: read the file, keep the labelled rows inside the window, and audit them."""
 
 from pathlib import Path
 
@@ -10,18 +10,16 @@ from knnlab.data.format import ColumnKind
 from knnlab.data.labels import check_labels
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
-from knnlab.evaluation.layout import find_layout
-from knnlab.evaluation.leaks import renames_label
+from knnlab.evaluation.layout import audited, find_layout, left_out
 from knnlab.features.dataset import Source, Table
 
 
 def prepare(path: Path, config: DataConfig, sha256: str) -> Table:
     """Read the file at `path`, whose content has the hash `sha256`, into typed columns."""
     layout = find_layout(path, config)
-    subjects: dict[str, ColumnKind] = {layout.group: "identifier"} if layout.group else {}
-    frame = read_table(
-        path, layout.columns | subjects, layout.format, target=layout.target, window=config.window
-    )
+    ids = [name for name in layout.identifiers if config.group == "auto" or name == layout.group]
+    kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
+    frame = read_table(path, kinds, layout.format, target=layout.target, window=config.window)
     notes = check_labels(frame[layout.target])
     unlabelled = int(frame[layout.target].isna().sum())
     if unlabelled:
@@ -32,20 +30,19 @@ def prepare(path: Path, config: DataConfig, sha256: str) -> Table:
     if unlabelled or config.drop_rare_before_split or config.window:
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.remove_unused_categories()
-    if (
-        config.group == "auto"
-        and layout.group
-        and renames_label(frame, layout.group, layout.target)
-    ):
-        layout = layout.model_copy(update={"group": None})  # It would split off whole classes.
+    rows, labels = frame.drop(columns=layout.target), frame[layout.target]
+    layout, findings = audited(layout, rows, labels.array.codes, config)
     source = Source(
         sha256=sha256,
         rows=len(frame),
         unlabelled_rows=unlabelled,
         layout=layout,
         notes=tuple(notes),
+        findings=findings,
+        left_out=left_out(path, layout),
     )
-    return Table(frame, source)
+    kept = dict.fromkeys([*layout.columns, layout.group or layout.target, layout.target])
+    return Table(frame[list(kept)], source)
 
 
 def _without_rare_classes(frame: pd.DataFrame, target: str, fewest: int) -> pd.DataFrame:

@@ -1,6 +1,9 @@
 """Stage 3: choose the test rows and the validation folds."""
 
+from dataclasses import replace
+
 from knnlab.config.schema import SplitConfig
+from knnlab.evaluation.audit.giveaways import find_giveaways
 from knnlab.evaluation.leaks import refuse_renamed_label
 from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset
@@ -10,4 +13,4 @@ def split(data: Dataset, config: SplitConfig) -> Split:
     """Return the positions of the training and test rows, and each training row's fold."""
     rows = make_split(data, config)
     refuse_renamed_label(data.features.frame, data.labels, rows.train)
-    return rows
+    return replace(rows, giveaways=find_giveaways(data, rows))

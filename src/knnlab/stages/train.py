@@ -1,6 +1,7 @@
 """Stage 4: fit models, and let each predict rows that it has not seen."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -26,7 +27,10 @@ def train(data: Dataset, split: Split, config: Config, shortcut: Shortcut | None
     folds = for_each_fold(data, split, held_out)
     validation = Predictions.joined([fold.predictions for fold in folds])
     test = held_out("test", Fold(fit=split.train, queries=split.test))
-    return Trained(validation, test.predictions, test.fit)
+    without = None
+    if split.giveaways:
+        without = train(data.without(split.giveaways), replace(split, giveaways=()), config)
+    return Trained(validation, test.predictions, test.fit, without)
 
 
 def fit_and_predict(data: Dataset, fold: Fold, config: Config) -> HeldOut:

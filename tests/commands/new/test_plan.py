@@ -23,21 +23,79 @@ def plan(tmp_path, project_of):
     return run
 
 
+def visits(table):
+    """Fifty subjects, whose four rows are alike."""
+    random = np.random.default_rng(1)
+    alike = table.iloc[ROWS // 4].reset_index(drop=True)
+    for name in "uvw":
+        alike[name] = random.normal(size=50)[ROWS // 4]
+    alike[list("xzuvw")] += random.normal(0, 0.05, (200, 5))
+    return alike
+
+
+def in_spells(table):
+    """The label stays for ten rows at a time."""
+    return table.assign(label=np.where(ROWS // 10 % 2, "cat", "dog"))
+
+
 @pytest.mark.parametrize(
-    ("columns", "split", "time", "group"),
+    ("rows", "columns", "split", "time", "group"),
     [
-        ({}, "stratified", None, "auto"),
-        ({"seen": DAYS}, "time", "seen", "auto"),
-        ({"seen": DAYS, "patient_id": ROWS // 4}, "group", "seen", "patient_id"),
-        ({"auto": [f"C{row // 4:03}" for row in ROWS]}, "group", None, "auto "),
-        ({"seen": DAYS.where(ROWS != 150)}, "stratified", None, "auto"),
-        ({"patient_id": ROWS}, "stratified", None, "patient_id"),
+        (pd.DataFrame, {}, "stratified", None, "auto"),
+        (pd.DataFrame, {"seen": DAYS, "patient_id": ROWS % 47}, "stratified", None, "auto"),
+        (in_spells, {"seen": DAYS}, "time", "seen", "auto"),
+        (in_spells, {"seen": DAYS.where(ROWS != 150)}, "time", "seen", "auto"),
+        (in_spells, {"t": ROWS * 0.25}, "time", "t", "auto"),
+        (visits, {"seen": DAYS, "kto": ROWS // 4 * 3}, "group", None, "kto"),
+        (visits, {"auto": [f"C{row // 4:03}" for row in ROWS]}, "group", None, "auto "),
+        (visits, {"n": ROWS // 4 * 700 + ROWS % 4 + 10_001}, "group", None, "n"),
     ],
 )
-def test_split_follows_the_columns(plan, table, columns, split, time, group):
-    _, config = plan(table.assign(**columns))
+def test_split_follows_the_audit(plan, table, rows, columns, split, time, group):
+    _, config = plan(rows(table).assign(**columns))
     assert (config.split.name, config.data.time, config.data.group) == (split, time, group)
     assert (config.objective, config.scaler.name, config.model.k) == ("accuracy", "standard", 5)
+
+
+@pytest.mark.parametrize(("new_ones", "split"), [(True, "group"), (False, "stratified")])
+def test_the_owner_says_whether_cities_are_known(table, tmp_path, project_of, new_ones, split):
+    cities = visits(table).assign(city=[chr(0x4E00 + row // 4) for row in ROWS])
+    cities.to_csv(tmp_path / "t.csv", index=False)
+    questions = []
+    made = make_plan(tmp_path / "t.csv", "label", [], lambda *q: questions.append(q) or new_ones)
+    config = project_of(made.section)[1]()
+    assert (config.split.name, config.data.columns["city"]) == (split, "category")
+    ((evidence, question),) = questions
+    assert "1.00 on known values of 'city'" in evidence and "new values of 'city'" in question
+    assert ("data.group=null" if new_ones else "data.group='city'") in made.notes[-1]
+
+
+def test_recordings_that_follow_each_other_by_class_are_cut_within_each(plan):
+    random = np.random.default_rng(0)
+    walk = pd.DataFrame(random.normal(size=(600, 5)).cumsum(axis=0)).add_prefix("v")
+    split = plan(walk.assign(label=np.arange(600) // 200))[1].split
+    assert (split.name, split.by_class) == ("tail", True)
+
+
+def test_a_date_that_follows_the_sorted_labels_is_left_out(plan, table):
+    config = plan(table.sort_values("label").assign(seen=DAYS.to_numpy()))[1]
+    assert (config.split.name, config.data.columns["seen"]) == ("stratified", "identifier")
+
+
+def test_only_the_parts_of_a_date_that_bear_on_the_label_are_features(plan, table):
+    hours = np.random.default_rng(0).integers(24 * 900, size=200)
+    table["seen"] = pd.Timestamp("2021-01-01") + pd.to_timedelta(hours, "h")
+    features = plan(table)[1].features
+    assert (features.calendar, features.cyclic) == ((), ())
+    features = plan(table.assign(label=hours % 24 < 12))[1].features
+    assert features.calendar == () and "hour" in features.cyclic
+
+
+def test_coordinates_that_decide_the_label_are_kept_and_named(table, tmp_path):
+    table.assign(lon=7.0123 + ROWS % 2 / 77).to_csv(tmp_path / "t.csv", index=False)
+    made = make_plan(tmp_path / "t.csv", "label", [])
+    assert made.section.columns["lon"].value == "number"
+    assert "'lon' by itself all but gives the label away" in made.notes[0]
 
 
 def test_subjects_or_days_that_are_the_classes_do_not_split(plan, table):
@@ -60,7 +118,7 @@ def test_a_stray_label_does_not_make_classes_uneven(plan, table):
 def test_classes_that_only_come_late_are_pointed_out(table, tmp_path):
     table.loc[190:, "label"] = "fox"
     table.assign(seen=DAYS).to_csv(tmp_path / "table.csv", index=False)
-    (note,) = make_plan(tmp_path / "table.csv", "label", []).notes
+    note = make_plan(tmp_path / "table.csv", "label", ["split=time"]).notes[-1]
     assert note.startswith("10 of the 40 test rows are of classes that no training row has")
 
 
@@ -92,7 +150,7 @@ def test_ambiguous_dates_are_settled_or_left_out_on_request(plan, table):
     table["seen"] = [f"0{1 + row % 9}/0{1 + row % 7}/2020" for row in ROWS]
     with pytest.raises(UserError, match=r"data\.format\.date_format"):
         plan(table)
-    assert plan(table, "data.format.date_format=%d/%m/%Y")[1].split.name == "time"
+    assert plan(table, "data.format.date_format=%d/%m/%Y")[1].data.columns["seen"] == "time"
     assert plan(table, "data.columns.seen=identifier")[1].split.name == "stratified"
 
 

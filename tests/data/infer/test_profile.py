@@ -25,68 +25,50 @@ def profile(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cells", "kind", "is_group"),
+    ("name", "cells", "kind"),
     [
-        ("miles", SHUFFLED * 613 + 7, "number", False),
-        ("miles", ROWS * 613 + 7, "identifier", False),
-        ("age", 20 + ROWS % 40, "number", False),
-        ("weight", ["heavy", *(ROWS[1:] / 7)], "number", False),
-        ("price", [f"${row * 31:,}.50" for row in ROWS], "number", False),
-        ("customer_age", 20 + ROWS % 40, "number", False),
-        ("dose", np.where(ROWS % 5 < 3, "-", ROWS % 17 + 0.5), "number", False),
-        ("MRN", 1_000_003 + ROWS // 4 * 977, "identifier", True),
-        ("pid", ROWS // 4, "identifier", True),
-        ("caseid", ROWS // 4, "identifier", True),
-        ("Sample No", ROWS // 4, "identifier", True),
-        ("Mouse", [f"M{row // 10}" for row in ROWS], "identifier", True),
-        ("paid", ROWS % 30, "number", False),
-        ("timestamp", 1_600_000_000 + SHUFFLED * 977, "number", False),
-        ("n", ROWS + 1, "identifier", False),
-        ("n", SHUFFLED, "identifier", False),
-        ("OrderID", SHUFFLED * 613, "identifier", False),
-        ("name", [f"Ann {row}" for row in ROWS], "identifier", False),
-        ("note", [f"it was seen on day {row % 90} again" for row in ROWS], "identifier", False),
-        ("nothing", [None] * len(ROWS), "identifier", False),
-        ("patient_id", ROWS // 4, "identifier", True),
-        ("subject", ROWS % 10, "identifier", True),
-        ("Customer", [f"C{row % 12}" for row in ROWS], "identifier", True),
-        ("who", [f"P{row // 3:03}" for row in ROWS], "identifier", True),
-        ("subject", ["maths", "art", "music", "law", "latin"] * 24, "category", False),
-        ("region_id", ROWS % 4, "category", False),
-        ("zip", ["01234", "90210"] * 60, "category", False),
-        ("town", [f"{'abcdef'[row % 6]}{'vwxyz'[row % 5]}" for row in ROWS], "category", False),
-        ("member", [True, False] * 60, "category", False),
-        ("seen", DAYS.strftime("%d %b %Y"), "time", False),
-        ("date", DAYS.strftime("%Y%m%d"), "time", False),
+        ("miles", SHUFFLED * 613 + 7, "number"),
+        ("miles", ROWS * 613 + 7, "identifier"),
+        ("age", 20 + ROWS % 40, "number"),
+        ("weight", ["heavy", *(ROWS[1:] / 7)], "number"),
+        ("price", [f"${row * 31:,}.50" for row in ROWS], "number"),
+        ("customer_age", 20 + ROWS % 40, "number"),
+        ("dose", np.where(ROWS % 5 < 3, "-", ROWS % 17 + 0.5), "number"),
+        ("MRN", 1_000_003 + ROWS // 4 * 977, "identifier"),
+        ("pid", ROWS // 4, "identifier"),
+        ("caseid", ROWS // 4, "identifier"),
+        ("Sample No", ROWS // 4, "identifier"),
+        ("Mouse", [f"M{row // 10}" for row in ROWS], "identifier"),
+        ("paid", ROWS % 30, "number"),
+        ("timestamp", 1_600_000_000 + SHUFFLED * 977, "number"),
+        ("n", ROWS + 1, "identifier"),
+        ("n", SHUFFLED, "identifier"),
+        ("OrderID", SHUFFLED * 613, "identifier"),
+        ("name", [f"Ann {row}" for row in ROWS], "identifier"),
+        ("note", [f"it was seen on day {row % 90} again" for row in ROWS], "identifier"),
+        ("nothing", [None] * len(ROWS), "identifier"),
+        ("patient_id", ROWS // 4, "identifier"),
+        ("subject", ROWS % 10, "identifier"),
+        ("Customer", [f"C{row % 12}" for row in ROWS], "identifier"),
+        ("who", [f"P{row // 3:03}" for row in ROWS], "identifier"),
+        ("subject", ["maths", "art", "music", "law", "latin"] * 24, "category"),
+        ("region_id", ROWS % 4, "category"),
+        ("zip", ["01234", "90210"] * 60, "category"),
+        ("town", [f"{'abcdef'[row % 6]}{'vwxyz'[row % 5]}" for row in ROWS], "category"),
+        ("member", [True, False] * 60, "category"),
+        ("seen", DAYS.strftime("%d %b %Y"), "time"),
+        ("date", DAYS.strftime("%Y%m%d"), "time"),
     ],
 )
-def test_kind_of_column(profile, name, cells, kind, is_group):
+def test_kind_of_column(profile, name, cells, kind):
     found = profile({name: cells, "x": ROWS / 3})
     assert found.columns == {name: kind, "x": "number"}
-    assert found.group == (name if is_group else None)
     assert found.target == "Label"
 
 
 def test_unnamed_index_is_left_out(profile):
     found = profile({"x": ROWS / 3}, index=True)
     assert found.columns == {"Unnamed: 0": "identifier", "x": "number"}
-
-
-def test_patients_group_rows_before_visits(profile):
-    assert profile({"visit_id": ROWS // 2, "patient_id": ROWS // 4}).group == "patient_id"
-
-
-def test_events_order_rows_and_births_do_not(profile):
-    births = pd.date_range("1950-01-01", periods=len(ROWS), freq="150D")[SHUFFLED]
-    assert profile({"date_of_birth": DAYS, "fecha": births}).order is None
-    assert profile({"dob": DAYS, "visit": DAYS[SHUFFLED]}).order == "visit"
-    assert profile({"joined": DAYS[SHUFFLED], "ordered": DAYS}).order == "ordered"
-
-
-def test_clocks_order_rows_and_durations_do_not(profile):
-    assert profile({"created_at": 1_600_000_000_000 + SHUFFLED * 977}).order == "created_at"
-    assert profile({"time": SHUFFLED * 6_001}).order == "time"
-    assert profile({"time": SHUFFLED * 3, "response_time": SHUFFLED * 6_001}).order is None
 
 
 def test_settled_format_reads_a_later_single_row(profile, tmp_path):
@@ -112,41 +94,13 @@ def test_scikit_learns_tables_are_all_numbers(load, tmp_path):
     data, path = load(as_frame=True), tmp_path / "table.csv"
     data.frame.to_csv(path, sep=";", decimal=",", index=False, encoding="utf-8-sig")
     found = profile_table(path, "target", FileFormat())
-    assert (found.group, found.order) == (None, None)
     table = read_table(path, found.columns, found.file_format)
     pd.testing.assert_frame_equal(table, data.data, check_exact=True)
 
 
-def measurements(owners):
-    random = np.random.default_rng(0)
-    values = random.normal(size=(120, 4))[owners] + random.normal(size=(120, 4)) / 20
-    return dict(zip("abcd", values.T, strict=True))
-
-
-@pytest.mark.parametrize("spell", [lambda n: n * 7, lambda n: "abcdefghijklmnopqr"[n] * 2])
-def test_values_whose_rows_are_near_copies_are_subjects(profile, spell):
-    column = {"tag": [spell(owner) for owner in ROWS % 18]}
-    found = profile(column | measurements(ROWS % 18))
-    assert (found.group, found.columns["tag"]) == ("tag", "identifier")
-    assert profile(column | measurements(ROWS)).group is None
-
-
-def test_a_quantity_that_the_other_columns_follow_names_no_subjects(profile):
-    age = 20 + ROWS % 30
-    sizes = {name: age + noise / 5 for name, noise in measurements(ROWS).items()}
-    assert profile({"age": age, **sizes}).group is None
-
-
-@pytest.mark.parametrize(
-    ("cells", "group"), [(ROWS // 4, "k"), (ROWS % 3, None), (ROWS % 30 + 0.5, None)]
-)
-def test_a_column_given_as_identifier_groups_rows_if_it_could_be_an_id(profile, cells, group):
-    assert profile({"k": cells, "x": ROWS / 3}, {"k": "identifier"}).group == group
-
-
 def test_a_row_counter_stays_one_when_rows_are_entered_twice(profile):
     found = profile({"No": ROWS % 60 + 1, "x": SHUFFLED[ROWS % 60] / 7})
-    assert (found.columns["No"], found.group) == ("identifier", None)
+    assert found.columns["No"] == "identifier"
 
 
 def test_merged_cells_give_each_of_their_rows_the_value(tmp_path):

@@ -6,21 +6,10 @@ import numpy as np
 import pandas as pd
 
 from knnlab.commands.new.section import Choice
-from knnlab.features.dataset import Table
 
 USUAL_K = 5
 UNEVEN = 1.5  # the largest class over the smallest
 NEARLY_CONSTANT = 0.95  # the share of rows with a column's commonest value
-
-
-def choose_split(table: Table) -> Choice:
-    layout = table.source.layout
-    # A few rows entered twice stay together under any split.
-    if layout.group and table.frame[layout.group].dropna().duplicated().mean() > 0.02:
-        return Choice("group", f"{layout.group!r} repeats, so rows that share one stay together")
-    if layout.time:
-        return Choice("time", f"{layout.time!r} orders events, so the latest rows are the test")
-    return Choice("stratified", "no identifier groups the rows and no date orders them")
 
 
 def choose_objective(sizes: np.ndarray) -> Choice:

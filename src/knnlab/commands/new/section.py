@@ -25,6 +25,11 @@ class Choice(NamedTuple):
     reason: str = ""
 
 
+def column_choice(name: str, reason: str = "") -> Choice:
+    """Names match whatever their spacing, so a space keeps one from being read as a keyword."""
+    return Choice(f"{name} " if name in ("auto", "???") else name, reason)
+
+
 @dataclass(frozen=True)
 class ExperimentSection:
     columns: Mapping[str, Choice]

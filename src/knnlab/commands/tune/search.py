@@ -242,9 +242,9 @@ def _check_leave_one_out(config: Config) -> None:
         raise UserError(
             f"model={config.model.name} would be refitted for every row. Drop --leave-one-out."
         )
-    if config.split.name == "time":
+    if config.split.forward:
         raise UserError(
-            "Leave-one-out would predict rows from later ones, which split=time forbids. Drop "
+            "Leave-one-out would predict rows from later ones, which this split forbids. Drop "
             "--leave-one-out; split.folds=3 gives more forward-in-time folds."
         )
     filtered = config.data.min_class_rows > 1 and not config.data.drop_rare_before_split

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.infer.counters import fills_range, numbers_rows
 from knnlab.data.infer.notation import clock_unit, shared_unit
-from knnlab.data.infer.subjects import MIN_SUBJECTS
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date
 from knnlab.data.parse.numbers import FRACTION, is_number
@@ -20,7 +20,6 @@ from knnlab.data.read.raw import without_gaps
 
 FEW_VALUES = 20
 WHOLE_NUMBERS, ROW_COUNTER = "whole numbers", "a row counter"
-UNIQUE_ID = "an id, different in each row"
 TOO_MANY_LEVELS = f"more than {MAX_CATEGORIES:,} values, the limit for a category"
 _SHAPE_SAMPLE = 2_000
 _MAX_NUMBERED_LEVELS = 120  # ages up to "90+" fit
@@ -51,7 +50,6 @@ _TIME_NAME = re.compile(
 class Judgement(NamedTuple):
     kind: ColumnKind
     reason: str
-    is_group: bool = False
     unit: str | None = None
     """For `data.format.columns`."""
 
@@ -66,20 +64,12 @@ def name_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
-def names_an_owner(name: str) -> bool:
-    """Say whether the name is that of someone or something that several rows can belong to."""
-    return bool(_OWNER_NAME.fullmatch(name_words(name)))
-
-
-def counts_time(name: str, cells: pa.Array) -> bool:
+def counts_time(name: str, values: np.ndarray) -> bool:
     """Say whether a column's name and whole numbers suggest a clock, such as Unix time."""
     words = name_words(name)
-    if not _TIME_NAME.fullmatch(words):
+    if not _TIME_NAME.fullmatch(words) or not len(values := values[~np.isnan(values)]):
         return False
-    whole = cells.filter(pc.match_substring_regex(cells, r"^\d{1,19}(\.0)?$"))
-    if len(whole) < 0.9 * len(cells):
-        return False
-    low, high = pc.min_max(whole.cast(pa.float64())).as_py().values()
+    low, high = values.min(), values.max()
     is_unix_time = any(low > 3e8 * unit and high < 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
     return low < high and (is_unix_time or (words in ("time", "timestamp") and high - low > 1e5))
 
@@ -117,7 +107,7 @@ class _Sample:
 
     @property
     def repeats(self) -> bool:
-        """A few rows entered twice do not make groups."""
+        """A few rows entered twice do not count."""
         return len(self.distinct) < 0.98 * self.rows
 
 
@@ -172,7 +162,8 @@ def _numbers(sample: _Sample, fits: pa.Array) -> Judgement | None:
         return Judgement("number", "numbers")
     if _are_codes(numbers, others) or _by_name(sample):
         return None
-    is_clock = counts_time(sample.name, sample.spread)
+    whole = numbers.filter(pc.match_substring_regex(numbers, r"^\d{1,19}(\.0)?$"))
+    is_clock = counts_time(sample.name, whole.cast(pa.float64()).to_numpy())
     if sample.share(r"^\+?\d+$") == 1 and not is_clock:
         shortest, longest = pc.min_max(pc.binary_length(sample.distinct)).as_py().values()
         is_padded = sample.share(r"^0\d|^\+\d{8}") > 0 and shortest == longest > 2
@@ -180,8 +171,7 @@ def _numbers(sample: _Sample, fits: pa.Array) -> Judgement | None:
         if is_padded or (could_be_codes and _CODE_NAME.fullmatch(sample.words)):
             return None
         if shortest > _EXACT_DIGITS:
-            is_group = sample.repeats and len(sample.distinct) > FEW_VALUES
-            return Judgement("identifier", "long codes of digits", is_group)
+            return Judgement("identifier", "long codes of digits")
     if not is_clock and _counts_rows(sample):
         return Judgement("identifier", ROW_COUNTER)
     return Judgement("number", WHOLE_NUMBERS)
@@ -211,29 +201,17 @@ def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
     return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
 
 
-def could_name_subjects(name: str, cells: pa.Array, judged: Judgement) -> bool:
-    """Say whether an identifier's values repeat, and are no dates, measurements or row numbers."""
-    if judged.kind == "time" or judged.reason in ("numbers", "free text", ROW_COUNTER):
-        return False
-    if name.startswith((UNNAMED, "__index_level_")) or _COUNTER_NAME.fullmatch(name_words(name)):
-        return False
-    filled = cells.drop_null()
-    return MIN_SUBJECTS <= len(filled.unique()) < 0.98 * len(filled)
-
-
 def _by_name(sample: _Sample) -> Judgement | None:
     is_owner = bool(_OWNER_NAME.fullmatch(sample.words))
     if not is_owner and not _ID_NAME.fullmatch(sample.words):
         return None
     count = len(sample.distinct)
     if not sample.repeats:
-        return Judgement("identifier", UNIQUE_ID)
+        return Judgement("identifier", "an id, different in each row")
     # A `subject` may be a school's and a `device` a phone; such words are ordinary categories.
     is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
     if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
-        return Judgement(
-            "identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows", True
-        )
+        return Judgement("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows")
     return _category(count)
 
 
@@ -261,9 +239,7 @@ def _text(sample: _Sample) -> Judgement:
         return Judgement("identifier", "text that is different in each row")
     is_serial = sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9
     if count > FEW_VALUES and is_serial and (count > 100 or 10 * count >= sample.rows):
-        return Judgement(
-            "identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows", True
-        )
+        return Judgement("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows")
     if count > MAX_CATEGORIES:
         return Judgement("identifier", TOO_MANY_LEVELS)
     if count > FEW_VALUES and 2 * count > sample.rows:

@@ -1,8 +1,6 @@
 """Work out from a table's first rows what its columns hold."""
 
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -20,19 +18,13 @@ from knnlab.data.infer.kinds import (
     TOO_MANY_LEVELS,
     WHOLE_NUMBERS,
     Judgement,
-    could_name_subjects,
-    counts_time,
     holds_serial_dates,
     judge_column,
-    name_words,
-    names_an_owner,
 )
 from knnlab.data.infer.notation import first_year
-from knnlab.data.infer.subjects import find_subjects
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Converter, column_formats
 from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
-from knnlab.data.parse.numbers import Units, parse_numbers
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import UNNAMED, Wanted, locate_columns, name_key
 from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, without_gaps
@@ -42,11 +34,6 @@ from knnlab.errors import UserError
 GIVEN = "as you asked"
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2_000_000
-_COMPARED_ROWS = 20_000
-_NOT_AN_EVENT = re.compile(
-    r"birth|\b(born|dob|bday|due|built|founded)\b|expir|geburt|naissance|nacimiento|出生|生日"
-)
-_LIFETIME = np.timedelta64(30 * 365, "D")
 
 
 @dataclass(frozen=True)
@@ -57,10 +44,6 @@ class TableProfile:
     reasons: dict[str, str]
     file_format: FileFormat
     """The given settings, and what a later file of a single row could not show by itself."""
-    group: str | None
-    """An identifier whose values repeat, such as a patient's."""
-    order: str | None
-    """A date that orders events."""
 
 
 class _Cells(NamedTuple):
@@ -128,14 +111,6 @@ def profile_table(
         if kinds[name] == "time" and not column.first_year:
             notations |= _century(table, name, shown[name], conventions[name], file_format)
     file_format = _adding(file_format, notations)
-    group = _named_group(verdicts, cells)
-    if group is None:
-        compared = {name: cells[name].take(distinct[:_COMPARED_ROWS]) for name in cells}
-        group = _group_of_near_copies(compared, verdicts, conventions, file_format)
-        if group:
-            kinds[group] = "identifier"
-            verdicts[group] = Judgement("identifier", "rows that share a value are near-copies")
-    group = group or _repeating_identifier(kinds, cells, judged)
     numbers = {name: cells[name] for name in kinds if kinds[name] == "number"}
     times = {name: cells[name] for name in kinds if kinds[name] == "time"}
     settled = {
@@ -147,8 +122,6 @@ def profile_table(
         columns=kinds,
         reasons={name: verdict.reason for name, verdict in verdicts.items()},
         file_format=file_format.model_copy(update=settled),
-        group=group,
-        order=_order(times, conventions, file_format) or _numbered_order(numbers),
     )
 
 
@@ -168,7 +141,7 @@ def _as_asked(kind: ColumnKind, judged: Judgement, text: pa.Array) -> Judgement:
     unit = judged.unit if kind == judged.kind else None
     if kind == "time" and holds_serial_dates(text.drop_null()):
         unit = SERIAL
-    return Judgement(kind, GIVEN, judged.is_group and kind == "identifier", unit)
+    return Judgement(kind, GIVEN, unit)
 
 
 def _adding(file_format: FileFormat, found: Mapping[str, ColumnFormat]) -> FileFormat:
@@ -282,40 +255,6 @@ def _judge(
     return verdict
 
 
-def _named_group(verdicts: dict[str, Judgement], cells: dict[str, pa.Array]) -> str | None:
-    """The coarsest owner, a patient before a visit, keeps the finer ones together too."""
-    groups = [name for name, verdict in verdicts.items() if verdict.is_group]
-    return min(groups, key=lambda n: (not names_an_owner(n), len(cells[n].unique())), default=None)
-
-
-def _group_of_near_copies(
-    cells: dict[str, pa.Array],
-    verdicts: dict[str, Judgement],
-    conventions: dict[str, str | None],
-    file_format: FileFormat,
-) -> str | None:
-    texts, numbers, whole = {}, {}, []
-    for name, (kind, reason, *_) in verdicts.items():
-        if kind == "identifier" or (kind == "category" and reason != GIVEN):
-            texts[name] = cells[name]
-        elif kind == "number":
-            with suppress(BadCellError):  # Reading the table names the cell.
-                values = parse_numbers(
-                    cells[name], conventions[name], file_format, Units(), accept_plain=True
-                )
-                numbers[name] = values.to_numpy(zero_copy_only=False)
-                if reason == WHOLE_NUMBERS and not counts_time(name, cells[name]):
-                    whole.append(name)
-    return find_subjects(texts, pd.DataFrame(numbers), whole) if numbers else None
-
-
-def _repeating_identifier(
-    kinds: dict[str, ColumnKind], cells: dict[str, pa.Array], judged: dict[str, Judgement]
-) -> str | None:
-    names = (name for name, kind in kinds.items() if kind == "identifier")
-    return next((n for n in names if could_name_subjects(n, cells[n], judged[n])), None)
-
-
 def _sample_rows(columns: int) -> int:
     return min(SAMPLE_ROWS, max(1_000, SAMPLE_CELLS // max(1, columns)))
 
@@ -350,30 +289,3 @@ def _decimal(
         return mark
     has_commas = any(pc.match_substring(cells, ",").true_count for cells in numbers.values())
     return mark if has_commas else None
-
-
-def _order(
-    times: dict[str, pa.Array], conventions: dict[str, str | None], file_format: FileFormat
-) -> str | None:
-    """Choose the date column that the file is sorted by, or else the first that dates events."""
-    is_sorted = {}
-    for name, column in column_formats(file_format, times).items():
-        cells = times[name]
-        try:
-            values = parse_dates(cells, conventions[name], file_format, column)
-            values = values.drop_null().to_numpy()
-        except BadCellError:
-            continue  # Reading the table names the cell.
-        is_usable = len(values) >= 0.9 * len(cells) and len(np.unique(values)) >= 5
-        if not is_usable or _NOT_AN_EVENT.search(name_words(name)):
-            continue
-        steps = np.diff(values).astype(np.int64)
-        in_order = bool((steps >= 0).all() or (steps <= 0).all())
-        if in_order or np.ptp(values) < _LIFETIME:
-            is_sorted[name] = in_order
-    return max(is_sorted, key=is_sorted.__getitem__, default=None)
-
-
-def _numbered_order(numbers: dict[str, pa.Array]) -> str | None:
-    events = (name for name in numbers if not _NOT_AN_EVENT.search(name_words(name)))
-    return next((name for name in events if counts_time(name, numbers[name])), None)

@@ -1,0 +1,63 @@
+"""Do new projects score unpredictable labels at chance, and do their intervals hold that score?
+
+python benchmarks/audit.py [--tables 30] [--first-seed 0]
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from audit_tables import INDEPENDENT, UNPREDICTABLE
+
+from knnlab.commands.new.files import conf_files
+from knnlab.commands.new.plan import make_plan
+from knnlab.config.compose import compose
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.stages import run_stages
+
+
+def new_project(table: pd.DataFrame, folder: Path) -> Config:
+    """Write what `knnlab new` would, less git and DVC."""
+    table.to_csv(folder / "table.csv", index=False)
+    section = make_plan(folder / "table.csv", "label", []).section
+    for name, content in (conf_files() | section.files()).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return compose(Project(folder), ["features.custom=[]"])
+
+
+def structure(config: Config) -> str:
+    return config.split.name + " with near-copies" * bool(config.data.near_copies)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", type=int, default=30, help="of each kind")
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    seeds, covered = range(arguments.first_seed, arguments.first_seed + arguments.tables), []
+    for simulate in (*UNPREDICTABLE, *INDEPENDENT):
+        splits, results = Counter[str](), []
+        for seed in seeds:
+            with TemporaryDirectory() as name:
+                folder = Path(name)
+                config = new_project(simulate(np.random.default_rng(seed)), folder)
+                splits[structure(config)] += 1
+                if simulate in UNPREDICTABLE:
+                    metrics = run_stages(folder / "table.csv", "", config, Project(folder)).metrics
+                    score, low, high = (
+                        metrics[config.objective + e] for e in ("", "_low", "_high")
+                    )
+                    results.append((score, low <= 0.5 <= high))
+        covered += [holds for _, holds in results]
+        figures = "score {:.3f}, covered {:.0%}".format(*np.mean(results, 0)) if results else ""
+        print(f"{simulate.__name__:20}{figures:28}{dict(splits)}", flush=True)
+    print(f"The 95% interval held 0.5 in {sum(covered)} of {len(covered)}: {np.mean(covered):.1%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Finds records that were entered twice with small changes: rounded, or with one value altered."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from knnlab.evaluation.audit.sample import ranks, squared_distances
+
+MAX_COPIES = 24
+_MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 3, 32, 10
+_MIN_COLUMNS_TO_FORGIVE_ONE = 5
+_MAX_DIRECT_PAIRS = 3e7  # more are left to the compiled search, which takes longer to load
+_VALLEY, _MAX_IN_VALLEY = 1.5, 0.2
+
+
+def measurements(records: pd.DataFrame) -> np.ndarray:
+    """The ranks of the number columns that are fine enough for closeness to be no accident."""
+    numbers = records.select_dtypes("float")
+    step = max(1, len(numbers) // 10_000)
+    fine = (n for n in numbers if numbers[n].iloc[::step].nunique() >= _MIN_LEVELS)
+    columns = [ranks(numbers[name]) for name, _ in zip(fine, range(_MAX_COLUMNS), strict=False)]
+    return np.column_stack(columns) if len(columns) >= _MIN_COLUMNS else np.empty((len(records), 0))
+
+
+def copy_radius(points: np.ndarray, queries: int) -> float | None:
+    """A distance that many pairs lie within, and next to none just beyond; None if there is none.
+
+    Among rows drawn independently, the number of pairs grows at least in step with the distance.
+    """
+    if not points.shape[1]:
+        return None
+    left, _, distances = _close_pairs(points, queries)
+    order = np.argsort(distances)
+    # Past the distance at which rows' lists end, pairs are missing rather than absent.
+    horizon = np.quantile(pd.Series(distances).groupby(left).max(), 0.1)
+    left, distances = left[order], distances[order]
+    radii = np.geomspace(0.002, 0.3, 60)
+    within, beyond = np.searchsorted(distances, [radii, radii * _VALLEY], side="right")
+    rows = np.searchsorted(np.sort(np.unique(left, return_index=True)[1]), within)
+    spill = (beyond - within + 1) / (within + 1)
+    fits = (rows >= max(10, 0.02 * queries)) & (spill < _MAX_IN_VALLEY)
+    fits &= radii * _VALLEY < horizon
+    if not fits.any():
+        return None
+    # The widest set of copies, and the emptiest stretch beyond it.
+    fits &= within > within[fits].max() * (1 - _MAX_IN_VALLEY)
+    return float(f"{radii[fits][spill[fits].argmin()] * _VALLEY**0.5:.2g}")
+
+
+def copy_sets(points: np.ndarray, radius: float, queries: int | None = None) -> np.ndarray:
+    """Number the rows so that near-copies of the first `queries` rows share a number with them."""
+    if not points.shape[1]:
+        return np.arange(len(points))
+    left, right, _ = _close_pairs(points, queries or len(points), radius)
+    return linked(len(points), left, right)
+
+
+def linked(rows: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Number the rows so that those joined by any chain of pairs share a number."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(left), bool), (left, right)), (rows, rows))
+    return connected_components(graph, directed=False)[1]
+
+
+def _close_pairs(
+    points: np.ndarray, queries: int, radius: float = np.inf
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Pairs of a query and a row near it, with their root mean square difference in rank.
+
+    The column in which they differ most is left out, so rows are also sought without each third.
+    """
+    width, k = points.shape[1], min(MAX_COPIES + 1, len(points) - 1)
+    forgiven = int(width >= _MIN_COLUMNS_TO_FORGIVE_ONE)
+    views = [np.arange(width) % 3 != third for third in range(3)] if forgiven else [slice(None)]
+
+    def keep(rows: np.ndarray, near: np.ndarray) -> None:
+        squares = (points[near] - points[rows, None]) ** 2
+        total = np.maximum(squares.sum(axis=2) - forgiven * squares.max(axis=2), 0)
+        distances = np.sqrt(total / (width - forgiven))
+        close = (distances <= radius) & (near != rows[:, None])
+        found.append(((rows[:, None] * len(points) + near)[close], distances[close]))
+
+    found: list[tuple[np.ndarray, np.ndarray]] = []
+    for view in views:
+        _search(points[:, view], queries, k, keep)
+    pairs, lengths = map(np.concatenate, zip(*found, strict=True))
+    pairs, first = np.unique(pairs, return_index=True)
+    return pairs // len(points), pairs % len(points), lengths[first]
+
+
+def _search(
+    points: np.ndarray, queries: int, k: int, keep: Callable[[np.ndarray, np.ndarray], None]
+) -> None:
+    if queries * len(points) <= _MAX_DIRECT_PAIRS:
+        distances = squared_distances(points[:queries], points)
+        keep(np.arange(queries), np.argpartition(distances, k, axis=1)[:, :k])
+        return
+    from knnlab.neighbors.index import Index
+    from knnlab.neighbors.threads import thread_count
+
+    points, threads = np.ascontiguousarray(points, np.float64), thread_count(None)
+    Index.build(points, threads).search(
+        points[:queries], k, 2.0, threads, lambda rows, _, near: keep(rows, near)
+    )
