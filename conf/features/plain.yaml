@@ -5,4 +5,4 @@ log10: []                # columns replaced by their logarithm
 custom: []               # functions in src/, as module.function
 columns: null            # the features to keep; null keeps all
 missing_numbers: median  # of the training rows; or mean, refuse
-missing_categories: own  # a gap is a category of its own; or most_frequent, refuse
+missing_categories: own  # a missing value is a category of its own; or most_frequent, refuse

@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from knnlab.comparison.leaderboards import sort_into_boards
+from knnlab.comparison.leaderboards import sort_into_leaderboards
 from knnlab.tracking.logged import LoggedRun
 
 
@@ -38,4 +38,4 @@ def logged():
 
 @pytest.fixture
 def sort():
-    return lambda *runs: sort_into_boards(runs, "accuracy", lambda run: False)
+    return lambda *runs: sort_into_leaderboards(runs, "accuracy", lambda run: False)

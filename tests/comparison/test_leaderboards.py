@@ -6,7 +6,7 @@ from knnlab.comparison.curves import k_curves
 
 def ks(compared):
     return [
-        [int(line.settings["model.k"]) for line in board.lines]
+        [int(line.settings["model.k"]) for line in board.entries]
         for data in compared
         for board in data.boards
     ]
@@ -34,7 +34,7 @@ def test_a_result_logged_twice_is_one_line_that_names_the_pipelines_run(logged, 
     runs = [
         logged(tags={"fingerprint": "f", "kind": kind}) for kind in ("run", "pipeline", "trial")
     ]
-    (line,) = sort(*runs)[0].boards[0].lines
+    (line,) = sort(*runs)[0].boards[0].entries
     assert line.runs == (runs[1],)
 
 
@@ -43,8 +43,8 @@ def test_seeds_are_summarised_and_ranked_only_against_the_same_seeds(logged, sor
     (data,) = sort(*seeds, logged(0.95, k=2))
     assert ks([data]) == [[2, 1], [1]]
     assert [board.seeds for board in data.boards] == [[0], [0, 1, 2]]
-    assert data.boards[0].lines[1].score("accuracy") == (0.7, None)
-    assert data.boards[1].lines[0].score("accuracy") == pytest.approx((0.8, 0.1))
+    assert data.boards[0].entries[1].score("accuracy") == (0.7, None)
+    assert data.boards[1].entries[0].score("accuracy") == pytest.approx((0.8, 0.1))
 
 
 def test_results_of_other_code_are_kept_apart_and_named(logged, sort):

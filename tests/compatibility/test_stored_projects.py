@@ -55,8 +55,8 @@ def test_runs_and_their_artifacts_open(stored, tmp_path):
             folder = fetch(store, run.info.artifact_uri, tmp_path)
             config = validate(yaml.safe_load((folder / "config.yaml").read_bytes()))
             assert config.model.name == run.data.params["model"]
-            facts = json.loads((folder / "result.json").read_bytes())
-            assert facts["fingerprint"] == run.data.tags["fingerprint"]
+            info = json.loads((folder / "result.json").read_bytes())
+            assert info["fingerprint"] == run.data.tags["fingerprint"]
             Validation.from_bytes((folder / "validation.npz").read_bytes())
 
 

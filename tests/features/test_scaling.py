@@ -57,9 +57,9 @@ def test_gaps_are_filled_from_training_rows(policy, fill):
 
 def test_gaps_can_be_refused():
     frame = pd.DataFrame({"a": [1, np.nan], "b": pd.Categorical([None, "x"])})
-    with pytest.raises(UserError, match="'a' has a gap in data row 2"):
+    with pytest.raises(UserError, match="'a' has a missing value in data row 2"):
         encode(frame, 1, missing_numbers="refuse")
-    with pytest.raises(UserError, match="'b' has a gap in data row 1"):
+    with pytest.raises(UserError, match="'b' has a missing value in data row 1"):
         encode(frame, 2, missing_categories="refuse")
 
 

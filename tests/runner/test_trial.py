@@ -83,7 +83,7 @@ def test_all_scores_equal_a_scikit_learn_pipelines(make_trial, tmp_path):
         "baseline_accuracy": (y_test == "benign").mean(),
     }
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected)
-    assert result.facts.positive_class == "malignant"
+    assert result.info.positive_class == "malignant"
     predictions = pd.read_parquet(tmp_path / "predictions.parquet")
     assert list(predictions.columns) == ["row", "label", "top_1", "top_2", "top_3"]
     assert predictions["label"].tolist() == y[predictions["row"]].tolist()

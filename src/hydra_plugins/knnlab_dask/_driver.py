@@ -80,13 +80,13 @@ class Cluster:
     ) -> list[JobReturn]:
         import cloudpickle
 
-        from hydra_plugins.knnlab_dask._worker import Sweep
+        from hydra_plugins.knnlab_dask._worker import SharedSweep
 
         topic, progress, returns = f"knnlab-{uuid4().hex}", _Progress(job), {}
         self.client.subscribe_topic(topic, lambda event: progress.show(*event[1]))
         bare = replace(job.location, uri=self.needs.store_address)
         sent = replace(job, location=bare, quiet=True)
-        sweep = Sweep(sent, context, master, Singleton.get_state(), self.needs, topic)
+        sweep = SharedSweep(sent, context, master, Singleton.get_state(), self.needs, topic)
         # A task, unlike scattered data, is made again if the worker that holds it dies.
         shared = self.client.submit(bytes, cloudpickle.dumps(sweep), key=topic)
         for future in self._spread(shared, _groups(job, jobs)):

@@ -15,7 +15,7 @@ from knnlab.errors import UserError
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SharedSweep:
     job: SweepJob
     context: HydraContext
     master: DictConfig

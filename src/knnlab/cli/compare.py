@@ -1,4 +1,4 @@
-"""Rank an experiment's runs by validation score, and say which gaps to the best are noise."""
+"""Rank an experiment's runs by validation score, and say which differences are noise."""
 
 import json
 import sys

@@ -16,7 +16,7 @@ from knnlab.progress import discard_output
 COMMANDS = {
     "run": "run one experiment, or with -m a sweep, and log it to MLflow",
     "tune": "choose a model's settings and its scaler by validation",
-    "compare": "rank an experiment's runs, and say which gaps are noise",
+    "compare": "rank an experiment's runs, and say which differences are noise",
     "predict": "label new rows with a model",
     "promote": "register a run's model as the champion",
     "new": "make a project around your own table",

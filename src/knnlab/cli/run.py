@@ -75,7 +75,7 @@ def _summarise(project: Project, report: "SweepReport") -> None:
         for objective, compared in compare_sweep(store, report.parent_id).items():
             print_boards(compared, objective, _LINES_PER_TABLE)
             lines = [
-                line for d in compared for b in d.boards for line in b.lines[:_LINES_PER_TABLE]
+                line for d in compared for b in d.boards for line in b.entries[:_LINES_PER_TABLE]
             ]
             printed |= {run.run_id for line in lines for run in line.runs}
     runs = {trial.run_id: trial.experiment_id for trial in report.trials if not trial.error}

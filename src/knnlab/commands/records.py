@@ -50,25 +50,25 @@ def base_record(project: Project, config: Config, kind: Kind, tags: Mapping[str,
 def result_record(
     base: Record, config: Config, result: Result, seconds: Mapping[str, float]
 ) -> Record:
-    facts = result.facts
+    info = result.info
     tags = {
-        "fingerprint": facts.fingerprint,
-        "data.sha256": facts.source.sha256,
-        "data.rows": str(facts.source.rows),
-        "data.rows_hash": facts.rows_hash,
-        "data.time_ordered": json.dumps(is_ordered(config, facts.source)),
-        "data.group": facts.source.layout.group,
-        "split.hash": facts.split_hash,
-        "positive_class": facts.positive_class,
+        "fingerprint": info.fingerprint,
+        "data.sha256": info.source.sha256,
+        "data.rows": str(info.source.rows),
+        "data.rows_hash": info.rows_hash,
+        "data.time_ordered": json.dumps(is_ordered(config, info.source)),
+        "data.group": info.source.layout.group,
+        "split.hash": info.split_hash,
+        "positive_class": info.positive_class,
         "mlflow.note.content": _as_plain_text(" ".join(notes(config, result))),
     }
-    weights = facts.learned_weights or {}
+    weights = info.learned_weights or {}
     metrics = {
         **result.metrics,
         **_per_class(result),
         **dict(zip(metric_names("weight", list(weights)), weights.values(), strict=True)),
         **{f"seconds/{stage}": spent for stage, spent in seconds.items()},
-        "n_unlabelled": facts.source.unlabelled_rows,
+        "n_unlabelled": info.source.unlabelled_rows,
     }
     known = {name: text for name, text in tags.items() if text} | dict(base.tags)
     return Record(base.experiment, base.name, known, base.params, metrics, sum(seconds.values()))
@@ -78,7 +78,7 @@ def log_result_files(store: Store, run: Run, config: Config, result: Result | No
     """The resolved config, and what comparisons and reports read. Predictions stay local."""
     with TemporaryDirectory() as scratch:
         Path(scratch, CONFIG_FILE).write_text(config.as_yaml(), encoding="utf-8")
-        for name in (files.FACTS_FILE, files.PER_CLASS_FILE, files.VALIDATION_FILE):
+        for name in (files.INFO_FILE, files.PER_CLASS_FILE, files.VALIDATION_FILE):
             if result:
                 shutil.copyfile(result.folder / name, Path(scratch, name))
         log_folder(store, run, Path(scratch))
@@ -86,7 +86,7 @@ def log_result_files(store: Store, run: Run, config: Config, result: Result | No
 
 def _per_class(result: Result) -> dict[str, float]:
     if (
-        result.facts.confusion["pooled_classes"] + len(result.facts.confusion["labels"])
+        result.info.confusion["pooled_classes"] + len(result.info.confusion["labels"])
         > MAX_CLASS_METRICS
     ):
         return {}

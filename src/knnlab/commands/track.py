@@ -37,7 +37,7 @@ def track(project: Project) -> None:
 def _run_of(store: Store, pipeline: Pipeline) -> Run:
     pipeline.outputs.check(*OUTPUTS["evaluate"], "plots/data", "model")
     result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
-    same = {"kind": "pipeline", "fingerprint": result.facts.fingerprint}
+    same = {"kind": "pipeline", "fingerprint": result.info.fingerprint}
     run = sole_finished(store, experiment, same)
     if run is None:
         return log_once(store, experiment, same, lambda: _log(store, pipeline, result))

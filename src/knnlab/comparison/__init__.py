@@ -1,1 +1,1 @@
-"""Leaderboards: which runs may be ranked together, and which of their gaps are noise."""
+"""Leaderboards: which runs may be ranked together, and which of their differences are noise."""

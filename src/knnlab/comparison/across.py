@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from knnlab.comparison.leaderboards import DataBoards, Leaderboard, Score, grouped
+from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
 from knnlab.config.schema import Objective
 
@@ -24,7 +24,7 @@ class Across:
     left_out: int
 
 
-def across_splits(data: DataBoards, objective: Objective, most: int | None) -> Across | None:
+def across_splits(data: DataLeaderboards, objective: Objective, most: int | None) -> Across | None:
     """None if all runs have one kind of split.
 
     Past `most` settings, it keeps those with the most splits and the best validation ranks.
@@ -36,11 +36,11 @@ def across_splits(data: DataBoards, objective: Objective, most: int | None) -> A
     best_rank: dict[frozenset[tuple[str, str]], int] = {}
     for column, boards in columns.items():
         for board in sorted(boards, key=_most_seeds_first):
-            for rank, line in enumerate(board.lines):
+            for rank, entry in enumerate(board.entries):
                 key = frozenset(
-                    item for item in line.settings.items() if item[0] not in _SPLIT_KEYS
+                    item for item in entry.settings.items() if item[0] not in _SPLIT_KEYS
                 )
-                scores.setdefault(key, {}).setdefault(column, line.score(objective))
+                scores.setdefault(key, {}).setdefault(column, entry.score(objective))
                 best_rank[key] = min(rank, best_rank.get(key, rank))
     keys = differing([dict(key) for key in scores])
     kept = sorted(scores, key=lambda key: (-len(scores[key]), best_rank[key]))[:most]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.leaderboards import DataBoards, Entry, Leaderboard
+from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.config.schema import Objective
 from knnlab.evaluation.uncertainty import LEVEL
 
 
 def as_json(
-    experiment: str, objective: Objective, compared: Sequence[DataBoards]
+    experiment: str, objective: Objective, compared: Sequence[DataLeaderboards]
 ) -> dict[str, Any]:
     return {
         "experiment": experiment,
@@ -21,7 +21,7 @@ def as_json(
     }
 
 
-def _data(data: DataBoards) -> dict[str, Any]:
+def _data(data: DataLeaderboards) -> dict[str, Any]:
     return {
         "file": data.file,
         "rows": data.rows,
@@ -30,37 +30,37 @@ def _data(data: DataBoards) -> dict[str, Any]:
     }
 
 
-def _board(data: DataBoards, board: Leaderboard, objective: Objective) -> dict[str, Any]:
+def _board(data: DataLeaderboards, board: Leaderboard, objective: Objective) -> dict[str, Any]:
     return {
         "data": _data(data),
         "split": board.split._asdict() | {"group": board.split.group or None, "seeds": board.seeds},
         "optimistic": board.optimistic,
         "batch": board.batch,
         "runs": [
-            {"rank": rank} | _line(line, board.keys, objective)
-            for rank, line in enumerate(board.lines, 1)
+            {"rank": rank} | _entry(entry, board.keys, objective)
+            for rank, entry in enumerate(board.entries, 1)
         ],
     }
 
 
-def _line(line: Entry, keys: Sequence[str], objective: Objective) -> dict[str, Any]:
-    validation, test = line.score(f"val_{objective}"), line.score(objective)
+def _entry(entry: Entry, keys: Sequence[str], objective: Objective) -> dict[str, Any]:
+    validation, test = entry.score(f"val_{objective}"), entry.score(objective)
     return {
-        "name": line.runs[0].name,
-        "run_ids": [run.run_id for run in line.runs],
-        "params": {key: line.settings[key] for key in keys if key in line.settings},
+        "name": entry.runs[0].name,
+        "run_ids": [run.run_id for run in entry.runs],
+        "params": {key: entry.settings[key] for key in keys if key in entry.settings},
         "validation": validation.mean,
         "validation_sd": validation.spread,
         "test": test.mean,
         "test_sd": test.spread,
-        "test_interval": line.interval(objective),
-        "verdict": line.verdict.word,
-        "p_value": line.verdict.p_value,
-        "note": line.note or None,
+        "test_interval": entry.interval(objective),
+        "verdict": entry.verdict.word,
+        "p_value": entry.verdict.p_value,
+        "note": entry.note or None,
     }
 
 
-def _across(data: DataBoards, objective: Objective) -> dict[str, Any] | None:
+def _across(data: DataLeaderboards, objective: Objective) -> dict[str, Any] | None:
     across = across_splits(data, objective, None)
     if across is None:
         return None

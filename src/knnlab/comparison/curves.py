@@ -19,13 +19,13 @@ def k_curves(board: Leaderboard, objective: Objective) -> pd.DataFrame | None:
     keys = ["scaler", *(key for key in board.keys if key not in ("scaler", "model.k"))]
     points = pd.DataFrame(
         {
-            "scaler": line.settings["scaler"],
-            "series": describe(line.settings, keys).removeprefix("scaler="),
-            "k": int(line.settings["model.k"]),
-            "score": line.score(f"val_{objective}").mean,
+            "scaler": entry.settings["scaler"],
+            "series": describe(entry.settings, keys).removeprefix("scaler="),
+            "k": int(entry.settings["model.k"]),
+            "score": entry.score(f"val_{objective}").mean,
         }
-        for line in board.lines
-        if "model.k" in line.settings
+        for entry in board.entries
+        if "model.k" in entry.settings
     )
     each = max(_MAX_CURVES // points["scaler"].nunique(), 1)
     best = points.drop_duplicates("series").groupby("scaler").head(each)  # the lines are ranked

@@ -77,19 +77,19 @@ class Leaderboard:
     split: SplitKind
     batch: bool  # whether a row's answer depends on the rows predicted with it
     optimistic: bool  # whether later rows help to predict earlier ones
-    lines: Sequence[Entry]  # best first
+    entries: Sequence[Entry]  # best first
 
     @cached_property
     def keys(self) -> list[str]:
-        return differing([line.settings for line in self.lines])
+        return differing([entry.settings for entry in self.entries])
 
     @property
     def seeds(self) -> list[int]:
-        return sorted(int(run.params["split.seed"]) for run in self.lines[0].runs)
+        return sorted(int(run.params["split.seed"]) for run in self.entries[0].runs)
 
 
 @dataclass(frozen=True)
-class DataBoards:
+class DataLeaderboards:
     """Every board on one set of rows."""
 
     file: str
@@ -103,26 +103,28 @@ class DataBoards:
         name = f"{self.file}, {self.rows:,}{' simulated' if self.simulated else ''} rows"
         if not self.namesake:
             return name
-        label = self.boards[0].lines[0].settings.get("data.target")
+        label = self.boards[0].entries[0].settings.get("data.target")
         return f"{name} (sha256 {self.sha256[:8]}, label {label})"
 
 
-def sort_into_boards(
+def sort_into_leaderboards(
     runs: Sequence[LoggedRun], objective: Objective, is_simulated: Callable[[LoggedRun], bool]
-) -> list[DataBoards]:
+) -> list[DataLeaderboards]:
     """`runs` come newest first. The boards' lines are ranked, but not yet judged."""
     found = []
     for same in grouped(runs, lambda r: (r.tags["data.sha256"], r.tags["data.rows_hash"])).values():
         families = grouped(_distinct(same), _family)
         boards = [
-            Leaderboard(split, batch, optimistic, _ranked(lines, objective))
+            Leaderboard(split, batch, optimistic, _ranked(entries, objective))
             for (split, batch, optimistic), family in families.items()
-            for lines in _on_shared_splits(_lines(family))
+            for entries in _on_shared_splits(_entries(family))
         ]
         boards.sort(key=lambda board: (board.split, board.batch, len(board.seeds), board.seeds))
         tags, simulated = same[0].tags, any(map(is_simulated, same))
         rows = int(tags["data.rows"])
-        found.append(DataBoards(tags["data.file"], rows, tags["data.sha256"], simulated, boards))
+        found.append(
+            DataLeaderboards(tags["data.file"], rows, tags["data.sha256"], simulated, boards)
+        )
     names = Counter(map(str, found))
     return [replace(data, namesake=names[str(data)] > 1) for data in found]
 
@@ -150,7 +152,7 @@ def _family(run: LoggedRun) -> tuple[SplitKind, bool, bool]:
     return split, int(params.get("model.batch_rounds", 0)) > 0, optimistic
 
 
-def _lines(runs: Sequence[LoggedRun]) -> list[Entry]:
+def _entries(runs: Sequence[LoggedRun]) -> list[Entry]:
     """Gather the runs that differ only in the split's seed."""
     gathered: dict[Hashable, tuple[Settings, dict[str, LoggedRun]]] = {}
     repeats: Counter[Hashable] = Counter()
@@ -167,38 +169,38 @@ def _lines(runs: Sequence[LoggedRun]) -> list[Entry]:
     ]
 
 
-def _on_shared_splits(lines: Sequence[Entry]) -> Iterable[list[Entry]]:
+def _on_shared_splits(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
     """For each set of splits that a setting ran on, every setting that ran on all of them."""
-    splits = [frozenset(run.tags["split.hash"] for run in line.runs) for line in lines]
+    splits = [frozenset(run.tags["split.hash"] for run in entry.runs) for entry in entries]
     for shared in dict.fromkeys(splits):
         yield [
-            replace(line, runs=tuple(r for r in line.runs if r.tags["split.hash"] in shared))
-            for line, own in zip(lines, splits, strict=True)
+            replace(entry, runs=tuple(r for r in entry.runs if r.tags["split.hash"] in shared))
+            for entry, own in zip(entries, splits, strict=True)
             if shared <= own
         ]
 
 
-def _ranked(lines: Sequence[Entry], objective: Objective) -> list[Entry]:
+def _ranked(entries: Sequence[Entry], objective: Objective) -> list[Entry]:
     """By validation score. Ties go by the settings, and never by the test score."""
-    lines = _twins_told_apart(lines)
-    keys = differing([line.settings for line in lines])
+    entries = _twins_told_apart(entries)
+    keys = differing([entry.settings for entry in entries])
     return sorted(
-        lines,
-        key=lambda line: (
-            -round(line.score(f"val_{objective}").mean, 12),
-            natural_order(describe(line.settings, keys)),
+        entries,
+        key=lambda entry: (
+            -round(entry.score(f"val_{objective}").mean, 12),
+            natural_order(describe(entry.settings, keys)),
         ),
     )
 
 
-def _twins_told_apart(lines: Sequence[Entry]) -> list[Entry]:
-    def with_code(line: Entry) -> Entry:
-        tags = line.runs[0].tags
+def _twins_told_apart(entries: Sequence[Entry]) -> list[Entry]:
+    def with_code(entry: Entry) -> Entry:
+        tags = entry.runs[0].tags
         code = tags.get(CODE, tags["fingerprint"])[:6]
-        return replace(line, settings={**line.settings, CODE: code})
+        return replace(entry, settings={**entry.settings, CODE: code})
 
     return [
-        with_code(line) if len(twins) > 1 else line
-        for twins in grouped(lines, lambda line: frozenset(line.settings.items())).values()
-        for line in twins
+        with_code(entry) if len(twins) > 1 else entry
+        for twins in grouped(entries, lambda entry: frozenset(entry.settings.items())).values()
+        for entry in twins
     ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.leaderboards import DataBoards, Entry, Leaderboard, Score, grouped
+from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings
 from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import RISK
@@ -22,8 +22,8 @@ _WITHOUT = "without: the validation score without what gives the label away."
 _BATCH = "Batch mode: a row's answer depends on the other rows, so these runs are ranked apart."
 _MEANINGS = {
     "same": "the same validation answers as the best",
-    "noise": "the gap to the best may be chance",
-    "worse": "the gap exceeds chance (paired test on the validation rows; at most a "
+    "noise": "the difference to the best may be chance",
+    "worse": "the difference exceeds chance (paired test on the validation rows; at most a "
     f"{RISK:.0%} risk of calling any of a table's equally good runs worse)",
     "unknown": "the validation answers are missing from the store",
 }
@@ -45,33 +45,33 @@ class TextTable:
     notes: Sequence[str]
 
 
-def board_table(
-    data: DataBoards, board: Leaderboard, objective: Objective, most: int | None
+def leaderboard_table(
+    data: DataLeaderboards, board: Leaderboard, objective: Objective, most: int | None
 ) -> TextTable:
-    lines, single = board.lines[:most], len(board.seeds) == 1
+    entries, single = board.entries[:most], len(board.seeds) == 1
     header = ["#", "valid.", "test", "vs best"]
     if single:
         header = ["#", "valid.", "test", f"{LEVEL:.0%} range", "vs best", "run"]
-    cells = [[str(rank), *_cells(line, objective)] for rank, line in enumerate(lines, 1)]
-    without = [f"val_{objective}{WITHOUT}" in line.runs[0].metrics for line in lines]
+    cells = [[str(rank), *_cells(entry, objective)] for rank, entry in enumerate(entries, 1)]
+    without = [f"val_{objective}{WITHOUT}" in entry.runs[0].metrics for entry in entries]
     if any(without):
         header.insert(2, "without")
-        for row, line, has_it in zip(cells, lines, without, strict=True):
-            row.insert(2, _score(line.score(f"val_{objective}{WITHOUT}")) if has_it else "-")
-    rows = [TextRow(row, line.settings) for row, line in zip(cells, lines, strict=True)]
+        for row, entry, has_it in zip(cells, entries, without, strict=True):
+            row.insert(2, _score(entry.score(f"val_{objective}{WITHOUT}")) if has_it else "-")
+    rows = [TextRow(row, entry.settings) for row, entry in zip(cells, entries, strict=True)]
     notes = [
-        *_rest(board.lines[len(lines) :]),
+        *_rest(board.entries[len(entries) :]),
         *([_OPTIMISTIC] if board.optimistic else []),
         *([_BATCH] if board.batch else []),
-        *_run_notes(lines),
+        *_run_notes(entries),
         *([_WITHOUT] if any(without) else []),
     ]
-    named = board.keys if len(board.lines) > 1 else _NAMING_KEYS
-    keys = [key for key in named if any(key in line.settings for line in lines)]
+    named = board.keys if len(board.entries) > 1 else _NAMING_KEYS
+    keys = [key for key in named if any(key in entry.settings for entry in entries)]
     return TextTable(_title(data, board), _caption(board, objective), header, keys, rows, notes)
 
 
-def _title(data: DataBoards, board: Leaderboard) -> str:
+def _title(data: DataLeaderboards, board: Leaderboard) -> str:
     folds = {other.split.folds for other in data.boards if other.split.name == board.split.name}
     marks = [f", {board.split.folds} folds"] * (len(folds) > 1)
     marks += [", batch mode"] * board.batch + [" (optimistic)"] * board.optimistic
@@ -79,7 +79,7 @@ def _title(data: DataBoards, board: Leaderboard) -> str:
 
 
 def _caption(board: Leaderboard, objective: Objective) -> str:
-    run, seeds = board.lines[0].runs[0], board.seeds
+    run, seeds = board.entries[0].runs[0], board.seeds
     rows = f"{run.metrics['n_validation']:,.0f} validation and {run.metrics['n_test']:,.0f} test"
     if len(seeds) == 1:
         return f"{objective}, ranked by validation; {rows} rows; seed {seeds[0]}"
@@ -87,34 +87,36 @@ def _caption(board: Leaderboard, objective: Objective) -> str:
     return f"{objective}, ranked by validation; mean ± sd over {len(seeds)} seeds ({listed})"
 
 
-def _cells(line: Entry, objective: Objective) -> list[str]:
-    scores = [_score(line.score(metric)) for metric in (f"val_{objective}", objective)]
-    if len(line.runs) > 1:
-        return [*scores, line.verdict.word]
-    interval = line.interval(objective)
+def _cells(entry: Entry, objective: Objective) -> list[str]:
+    scores = [_score(entry.score(metric)) for metric in (f"val_{objective}", objective)]
+    if len(entry.runs) > 1:
+        return [*scores, entry.verdict.word]
+    interval = entry.interval(objective)
     ends = f"{interval[0]:.3f}-{interval[1]:.3f}" if interval else ""
-    return [*scores, ends, line.verdict.word, line.runs[0].run_id[:8]]
+    return [*scores, ends, entry.verdict.word, entry.runs[0].run_id[:8]]
 
 
 def _score(score: Score) -> str:
     return f"{score.mean:.4f}" + ("" if score.spread is None else f" ± {score.spread:.4f}")
 
 
-def _rest(lines: Sequence[Entry]) -> list[str]:
-    counts = Counter(line.verdict.word for line in lines)
+def _rest(entries: Sequence[Entry]) -> list[str]:
+    counts = Counter(entry.verdict.word for entry in entries)
     words = ", ".join(f"{count:,} {word}" for word, count in counts.items())
-    return [f"And {len(lines):,} more: {words}."] if lines else []
+    return [f"And {len(entries):,} more: {words}."] if entries else []
 
 
-def _run_notes(lines: Sequence[Entry]) -> list[str]:
+def _run_notes(entries: Sequence[Entry]) -> list[str]:
     notes = []
-    for note, ranks in grouped(range(1, len(lines) + 1), lambda n: lines[n - 1].note).items():
-        whose = "" if len(ranks) == len(lines) else f" on #{', #'.join(map(str, ranks))}"
+    for note, ranks in grouped(range(1, len(entries) + 1), lambda n: entries[n - 1].note).items():
+        whose = "" if len(ranks) == len(entries) else f" on #{', #'.join(map(str, ranks))}"
         notes += [f"Note{whose}: {note}"] if note else []
     return notes
 
 
-def across_table(data: DataBoards, objective: Objective, most: int | None) -> TextTable | None:
+def across_table(
+    data: DataLeaderboards, objective: Objective, most: int | None
+) -> TextTable | None:
     across = across_splits(data, objective, most)
     if across is None:
         return None
@@ -129,7 +131,9 @@ def across_table(data: DataBoards, objective: Objective, most: int | None) -> Te
     return TextTable(f"{data}: across splits", caption, header, keys, rows, notes)
 
 
-def legend(compared: Sequence[DataBoards]) -> list[str]:
+def legend(compared: Sequence[DataLeaderboards]) -> list[str]:
     """What the verdicts in use mean."""
-    used = {line.verdict.word for data in compared for board in data.boards for line in board.lines}
+    used = {
+        entry.verdict.word for data in compared for board in data.boards for entry in board.entries
+    }
     return [f"{word}: {meaning}." for word, meaning in _MEANINGS.items() if word in used]

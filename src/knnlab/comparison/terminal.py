@@ -7,21 +7,23 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from knnlab.comparison.leaderboards import DataBoards
+from knnlab.comparison.leaderboards import DataLeaderboards
 from knnlab.comparison.settings import describe, short_name
-from knnlab.comparison.tables import TextTable, across_table, board_table, legend
+from knnlab.comparison.tables import TextTable, across_table, leaderboard_table, legend
 from knnlab.config.schema import Objective
 
 _GAP = 2
 _NARROWEST_SETTINGS = 20
 
 
-def print_boards(compared: Sequence[DataBoards], objective: Objective, most: int | None) -> None:
+def print_boards(
+    compared: Sequence[DataLeaderboards], objective: Objective, most: int | None
+) -> None:
     """Print at most `most` lines of each table."""
     console = Console()
     for data in compared:
         for board in data.boards:
-            _print_table(console, board_table(data, board, objective, most))
+            _print_table(console, leaderboard_table(data, board, objective, most))
         if across := across_table(data, objective, most):
             _print_table(console, across)
     if meanings := legend(compared):

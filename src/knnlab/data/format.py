@@ -41,7 +41,7 @@ class FileFormat(BaseModel):
     member: str | None = None
     """The file to read from a zip archive that holds several."""
     missing: tuple[str, ...] = ("NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "?")
-    """Spellings of a gap in number and time columns, in any case. An empty cell is always one."""
+    """Spellings of a missing number or time, in any case. An empty cell is always missing."""
     columns: dict[str, ColumnFormat] = {}
 
     @field_validator("separator")

@@ -198,7 +198,9 @@ def _cells_of(column: pd.Series) -> pa.Array:
         return pa.array(column)
     cells = zip(column.array, column.isna(), strict=True)
     try:
-        return pa.array([None if is_gap else spell(value) for value, is_gap in cells], pa.string())
+        return pa.array(
+            [None if is_missing else spell(value) for value, is_missing in cells], pa.string()
+        )
     except UnicodeEncodeError as error:
         raise UserError(f"The value of {column.name!r} is not valid text. Use UTF-8.") from error
 

@@ -49,8 +49,8 @@ class PairedTest:
 
     def p_value(self, rival: Sequence[Validation]) -> float:
         """One-sided and uncorrected."""
-        gaps = [self._row_gaps(*pair) for pair in zip(self._best, rival, strict=True)]
-        return sign_test(np.bincount(self._draws, np.concatenate(gaps)))
+        differences = [self._row_differences(*pair) for pair in zip(self._best, rival, strict=True)]
+        return sign_test(np.bincount(self._draws, np.concatenate(differences)))
 
     def verdicts(self, rivals: Iterable[Sequence[Validation] | None]) -> list[Verdict]:
         """Judge each rival, holding only one in memory. None stands for answers that are lost.
@@ -72,7 +72,7 @@ class PairedTest:
         verdicts[best] = Verdict("same", 1.0)
         return [verdicts[s] if s else UNKNOWN for s in signatures]
 
-    def _row_gaps(self, best: Validation, rival: Validation) -> np.ndarray:
+    def _row_differences(self, best: Validation, rival: Validation) -> np.ndarray:
         # Scored as one sample, so that a row weighs the same in both runs. Otherwise a class of
         # one row would move a balanced score without adding to its error.
         both = LabelledPredictions(np.tile(best.true, 2), np.concatenate([best.top, rival.top]))
@@ -91,17 +91,17 @@ def _verdict(p_value: float) -> Verdict:
     return Verdict("worse" if p_value <= RISK else "noise", min(p_value, 1.0))
 
 
-def sign_test(gaps: np.ndarray) -> float:
-    """The chance of a sum this high, if each gap was as likely to have the other sign.
+def sign_test(differences: np.ndarray) -> float:
+    """The chance of a sum this high, if each difference was as likely to have the other sign.
 
-    Gaps of one size give McNemar's exact test; others, the binomial of equal mean and variance.
+    Differences of one size give McNemar's exact test; others, a binomial of equal moments.
 
     >>> round(sign_test(np.array([1, 1, 0, 1, 1, 0, 1])), 6)
     0.03125
     """
-    total, size = gaps.sum(), np.abs(gaps).sum()
+    total, size = differences.sum(), np.abs(differences).sum()
     if total <= 1e-12:
         return 1.0
-    step = (gaps**2).sum() / size
+    step = (differences**2).sum() / size
     wins, losses = (size + total) / (2 * step), (size - total) / (2 * step)
     return float(betainc(wins, losses + 1, 0.5))

@@ -12,11 +12,11 @@ from knnlab.evaluation.predictions import Trained
 from knnlab.features.dataset import Dataset, Source
 
 METRICS_FILE = "metrics.json"
-FACTS_FILE = "result.json"
+INFO_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.parquet"
 PER_CLASS_FILE = "per_class.json"
 VALIDATION_FILE = "validation.npz"
-RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, FACTS_FILE, METRICS_FILE)
+RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, INFO_FILE, METRICS_FILE)
 WITHOUT = "_without_giveaways"  # ends the name of a score
 
 
@@ -48,7 +48,7 @@ class Evaluation:
 class Result:
     folder: Path
     metrics: dict[str, float]
-    facts: ResultInfo = field(repr=False)
+    info: ResultInfo = field(repr=False)
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -59,5 +59,5 @@ class Result:
     def read(cls, folder: Path) -> Self:
         metrics = json.loads((folder / METRICS_FILE).read_bytes())
         return cls(
-            folder, metrics, ResultInfo.model_validate_json((folder / FACTS_FILE).read_bytes())
+            folder, metrics, ResultInfo.model_validate_json((folder / INFO_FILE).read_bytes())
         )

@@ -1,4 +1,4 @@
-"""From features to the matrix that distances are measured in: gaps, categories and scale."""
+"""Encodes features as a matrix: fills missing values, expands categories and scales."""
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +20,7 @@ class Number(Section):
     """A column that becomes (value - centre) / spread * weight; with quantiles, its rank does."""
 
     name: str
-    fill: float | None  # None refuses gaps
+    fill: float | None  # None refuses missing values
     centre: float = 0.0
     spread: float = 1.0
     weight: float = 1.0
@@ -31,7 +31,7 @@ class Category(Section):
     """A column that becomes `weight` in its level's place and 0 in the others, or in all."""
 
     name: str
-    levels: tuple[str | None, ...]  # None is the level of gaps
+    levels: tuple[str | None, ...]  # None is the level of missing values
     fill: str | None
     refuse_gaps: bool
     weight: float = 1.0
@@ -76,7 +76,9 @@ class Encoder(Section):
                 if isinstance(column, Number):
                     block[:, start] = _scale(column, values, frame.index, chunk)
                 else:
-                    _refuse_gaps(column.name, values == _REFUSED, frame.index, chunk, "categories")
+                    _refuse_missing(
+                        column.name, values == _REFUSED, frame.index, chunk, "categories"
+                    )
                     seen = np.flatnonzero(values >= 0)
                     block[seen, start + values[seen]] = column.weight
 
@@ -122,17 +124,17 @@ def _array(column: Number | Category, values: pd.Series) -> np.ndarray:
     if isinstance(column, Number):
         return values.to_numpy(np.float64)
     place = {level: position for position, level in enumerate(column.levels)}
-    gap = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
+    missing = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
     places = column.places(values.cat.categories.astype(str))
-    return np.array([*places, gap], dtype=np.int32)[values.array.codes]
+    return np.array([*places, missing], dtype=np.int32)[values.array.codes]
 
 
 def _scale(column: Number, values: np.ndarray, index: pd.Index, rows: np.ndarray) -> np.ndarray:
-    gaps = np.isnan(values)
+    missing = np.isnan(values)
     if column.fill is None:
-        _refuse_gaps(column.name, gaps, index, rows, "numbers")
+        _refuse_missing(column.name, missing, index, rows, "numbers")
     else:
-        values[gaps] = column.fill
+        values[missing] = column.fill
     if column.quantiles:
         values = ranks(values, np.array(column.quantiles))
     with np.errstate(over="ignore"):
@@ -145,10 +147,12 @@ def _scale(column: Number, values: np.ndarray, index: pd.Index, rows: np.ndarray
     return scaled
 
 
-def _refuse_gaps(name: str, gaps: np.ndarray, index: pd.Index, rows: np.ndarray, kind: str) -> None:
-    if gaps.any():
+def _refuse_missing(
+    name: str, missing: np.ndarray, index: pd.Index, rows: np.ndarray, kind: str
+) -> None:
+    if missing.any():
         raise UserError(
-            f"{name!r} has a gap in data row {index[rows[gaps.argmax()]] + 1}, and "
+            f"{name!r} has a missing value in data row {index[rows[missing.argmax()]] + 1}, and "
             f"features.missing_{kind} is refuse. Fill it in, or choose another policy."
         )
 

@@ -35,7 +35,7 @@ def fit_encoder(
 
 
 def _spread_over(values: np.ndarray) -> np.ndarray:
-    """Enough of the values for the fill of gaps, which needs no more on a larger table."""
+    """An even sample of the values, enough to estimate what fills the missing ones."""
     return values[:: max(1, len(values) // _FILL_ROWS)]
 
 
@@ -43,10 +43,10 @@ def _fit_number(
     name: str, values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
 ) -> Number:
     """Fit one column, filling and, under quantiles, ranking `values` in place."""
-    gaps = np.isnan(values)
-    present = _spread_over(values[~gaps] if gaps.any() else values)
+    missing = np.isnan(values)
+    present = _spread_over(values[~missing] if missing.any() else values)
     average = np.mean if features.missing_numbers == "mean" else np.median
-    values[gaps] = fill = float(average(present)) if len(present) else 0.0
+    values[missing] = fill = float(average(present)) if len(present) else 0.0
     if quantiles := scaler.quantiles(values):
         values[:] = ranks(values, np.array(quantiles))
     constant = scaler.scales and np.ptp(values) == 0

@@ -28,7 +28,7 @@ def data_name(project: Project, config: Config, rows: int) -> str:
 
 def score_report(project: Project, config: Config, result: Result) -> str:
     metrics, objective = result.metrics, config.objective
-    source, tested = result.facts.source, int(metrics["n_test"])
+    source, tested = result.info.source, int(metrics["n_test"])
     wrong = round(metrics["error_rate"] * tested)
     lines = [
         f"{config.experiment} ({run_name(config)}) on {data_name(project, config, source.rows)}",
@@ -38,7 +38,7 @@ def score_report(project: Project, config: Config, result: Result) -> str:
         f"  {wrong:,} error{'s' * (wrong != 1)} in {tested:,} test rows: "
         f"accuracy {metrics['accuracy']:.4f}, majority baseline {metrics['baseline_accuracy']:.4f}",
     ]
-    if giveaways := result.facts.giveaways:
+    if giveaways := result.info.giveaways:
         lines.append(
             f"  without {_listed(giveaways)}: test {metrics[f'{objective}{WITHOUT}']:.4f}, "
             f"validation {metrics[f'val_{objective}{WITHOUT}']:.4f}"
@@ -50,10 +50,10 @@ def score_report(project: Project, config: Config, result: Result) -> str:
 
 
 def notes(config: Config, result: Result) -> list[str]:
-    source, own = result.facts.source, [config.note] if config.note else []
+    source, own = result.info.source, [config.note] if config.note else []
     return [
         *source.notes,
-        *giveaway_notes(result.facts.giveaways),
+        *giveaway_notes(result.info.giveaways),
         *audit_notes(config, source),
         *own,
     ]

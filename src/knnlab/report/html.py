@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from knnlab.comparison.leaderboards import DataBoards, Leaderboard
+from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.settings import short_name
 from knnlab.comparison.tables import TextTable
 
@@ -34,7 +34,7 @@ class BoardPart:
 
 @dataclass(frozen=True)
 class DataPart:
-    data: DataBoards
+    data: DataLeaderboards
     boards: Sequence[BoardPart]
     across: TextTable | None
     pictures: Sequence[Picture]

@@ -23,8 +23,8 @@ def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: P
         plot_map(x, y, data.labels, folder / "map.png", title=title)
 
 
-def plot_result(facts: ResultInfo, title: str, folder: Path) -> None:
+def plot_result(info: ResultInfo, title: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    draw_confusion(ConfusionTable(**facts.confusion), folder / "confusion.png", title=title)
-    if facts.learned_weights:
-        plot_weights(facts.learned_weights, folder / "weights.png", title=title)
+    draw_confusion(ConfusionTable(**info.confusion), folder / "confusion.png", title=title)
+    if info.learned_weights:
+        plot_weights(info.learned_weights, folder / "weights.png", title=title)

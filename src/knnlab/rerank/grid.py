@@ -51,7 +51,12 @@ class Grid:
             np.array([context.time.min(), context.time.max()], np.float64),
             np.array(periods, np.float64),
             np.reshape(edges, (-1, len(levels))),
-            np.array([np.median(gap[gap > 0]) if gap.any() else 1.0 for gap in offsets.T]),
+            np.array(
+                [
+                    np.median(difference[difference > 0]) if difference.any() else 1.0
+                    for difference in offsets.T
+                ]
+            ),
         )
 
     @property
@@ -70,8 +75,8 @@ class Grid:
         self, context: Context, centres: np.ndarray, codes: np.ndarray, column: int
     ) -> np.ndarray:
         """Return offsets from the classes `codes`, shape (rows, n), with the tails drawn in."""
-        gaps = context.position[:, [column]] - centres[:, column].take(codes)
-        return np.arcsinh(np.clip(gaps / self.spread[column], -1e6, 1e6).astype(np.float32))
+        differences = context.position[:, [column]] - centres[:, column].take(codes)
+        return np.arcsinh(np.clip(differences / self.spread[column], -1e6, 1e6).astype(np.float32))
 
     def bins(
         self, axis: int, context: Context, centres: np.ndarray, codes: np.ndarray

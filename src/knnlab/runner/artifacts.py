@@ -98,7 +98,7 @@ def write_evaluation(evaluation: Evaluation, folder: Path, key: str) -> None:
         folder / files.PER_CLASS_FILE, orient="split", index=False, double_precision=15
     )
     info = evaluation.info.model_copy(update={"fingerprint": key})
-    (folder / files.FACTS_FILE).write_text(info.model_dump_json(), encoding="utf-8")
+    (folder / files.INFO_FILE).write_text(info.model_dump_json(), encoding="utf-8")
     (folder / files.METRICS_FILE).write_text(json.dumps(evaluation.metrics, indent=2) + "\n")
 
 

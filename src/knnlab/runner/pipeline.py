@@ -117,7 +117,7 @@ class Pipeline(Runner):
 
         if self.outputs.is_intact("result") and self.outputs.is_intact(METRICS_FILE):
             result = Result.read(self.folder / "result")
-            if result.facts.fingerprint == self.keys["evaluate"]:
+            if result.info.fingerprint == self.keys["evaluate"]:
                 return result
         raise _out_of_date(self.config.experiment)
 
@@ -143,7 +143,7 @@ class Pipeline(Runner):
         from knnlab.report.plots import plot_result
 
         config, result = self.config, Result.read(self.outputs.path("result"))
-        rows = data_name(self.project, config, result.facts.source.rows)
-        plot_result(result.facts, f"{run_name(config)} on {rows}", self.outputs.path("plots/model"))
+        rows = data_name(self.project, config, result.info.source.rows)
+        plot_result(result.info, f"{run_name(config)} on {rows}", self.outputs.path("plots/model"))
         shutil.copyfile(result.folder / METRICS_FILE, self.outputs.path(METRICS_FILE))
         say(score_report(self.project, config, result))

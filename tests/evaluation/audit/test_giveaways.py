@@ -17,7 +17,7 @@ LEAKS = {
 @pytest.mark.parametrize("kind", LEAKS)
 def test_a_giveaway_is_named_beside_the_score_without_it(run_trial, kind):
     result = run_trial("scaler=standard", table=NOISE.assign(after=LEAKS[kind]))
-    assert result.facts.giveaways == ("after",)
+    assert result.info.giveaways == ("after",)
     alone = run_trial("scaler=standard", table=NOISE).metrics
     for name in ("accuracy", "val_accuracy"):
         assert result.metrics[f"{name}_without_giveaways"] == alone[name] < 0.62

@@ -1,4 +1,4 @@
-"""Picks the runs to compare from the store, ranks them and judges their gaps."""
+"""Picks the runs to compare from the store, ranks them and judges their differences."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -7,12 +7,12 @@ from typing import cast
 from zipfile import BadZipFile
 
 from knnlab.comparison.leaderboards import (
-    DataBoards,
+    DataLeaderboards,
     Entry,
     Leaderboard,
     grouped,
     is_result,
-    sort_into_boards,
+    sort_into_leaderboards,
 )
 from knnlab.comparison.terminal import printable
 from knnlab.config.identity import file_hash
@@ -81,7 +81,7 @@ def results_on_file(
     return wanted, elsewhere if others else ""
 
 
-def compare_sweep(store: Store, parent_id: str) -> dict[Objective, list[DataBoards]]:
+def compare_sweep(store: Store, parent_id: str) -> dict[Objective, list[DataLeaderboards]]:
     """The boards of a sweep's own trials, each under the objective that it ran with."""
     names = plain_names(store)
     trials = filter(is_result, finished_runs(store, list(names), parent_id))
@@ -92,10 +92,10 @@ def compare_sweep(store: Store, parent_id: str) -> dict[Objective, list[DataBoar
     }
 
 
-def compare(store: Store, results: Results, objective: Objective) -> list[DataBoards]:
-    compared = sort_into_boards(results.runs, objective, results.is_simulated)
-    lines = sum(len(board.lines) for data in compared for board in data.boards)
-    with progress("Comparing", lines) as advance:
+def compare(store: Store, results: Results, objective: Objective) -> list[DataLeaderboards]:
+    compared = sort_into_leaderboards(results.runs, objective, results.is_simulated)
+    entries = sum(len(board.entries) for data in compared for board in data.boards)
+    with progress("Comparing", entries) as advance:
         return [
             replace(data, boards=[_judged(store, b, objective, advance) for b in data.boards])
             for data in compared
@@ -106,21 +106,21 @@ def _judged(
     store: Store, board: Leaderboard, objective: Objective, advance: Callable[[float], object]
 ) -> Leaderboard:
     def answers() -> Iterator[list[Validation] | None]:
-        for line in board.lines:
-            yield _answers(store, line)
+        for entry in board.entries:
+            yield _answers(store, entry)
             advance(1)
 
     each = answers()
     if best := next(each):
         rest = PairedTest(best, objective).verdicts(each)
     else:
-        rest = [UNKNOWN] * (len(board.lines) - 1)
-    pairs = zip(board.lines, [Verdict("best"), *rest], strict=True)
-    return replace(board, lines=[replace(line, verdict=verdict) for line, verdict in pairs])
+        rest = [UNKNOWN] * (len(board.entries) - 1)
+    pairs = zip(board.entries, [Verdict("best"), *rest], strict=True)
+    return replace(board, entries=[replace(entry, verdict=verdict) for entry, verdict in pairs])
 
 
-def _answers(store: Store, line: Entry) -> list[Validation] | None:
-    files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in line.runs]
+def _answers(store: Store, entry: Entry) -> list[Validation] | None:
+    files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in entry.runs]
     with suppress(BadZipFile, EOFError, ValueError):  # a file is missing or damaged
         return [Validation.from_bytes(content) for content in files]
     return None

@@ -12,9 +12,9 @@ import pandas as pd
 
 from knnlab.commands.records import CONFIG_FILE
 from knnlab.comparison.curves import k_curves
-from knnlab.comparison.leaderboards import DataBoards, Leaderboard
+from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.settings import describe
-from knnlab.comparison.tables import across_table, board_table, legend
+from knnlab.comparison.tables import across_table, leaderboard_table, legend
 from knnlab.config.commands import Commands
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
@@ -22,7 +22,7 @@ from knnlab.config.schema import Objective
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_logged_yaml
 from knnlab.errors import UserError
-from knnlab.evaluation.result import FACTS_FILE, PER_CLASS_FILE, ResultInfo
+from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo
 from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.html import BoardPart, DataPart, Picture, render
@@ -49,12 +49,14 @@ class ComparisonReport:
     objective: Objective
     data_path: str | None  # where the compared data is now, if the user's choice tells
 
-    def html(self, experiment: str, compared: Sequence[DataBoards]) -> str:
+    def html(self, experiment: str, compared: Sequence[DataLeaderboards]) -> str:
         parts = [self._data_part(data) for data in compared]
         return render(experiment, self.objective, parts, legend(compared))
 
-    def _data_part(self, data: DataBoards) -> DataPart:
-        largest = sorted(data.boards, key=lambda board: -len(board.lines))[:MAX_ILLUSTRATED_BOARDS]
+    def _data_part(self, data: DataLeaderboards) -> DataPart:
+        largest = sorted(data.boards, key=lambda board: -len(board.entries))[
+            :MAX_ILLUSTRATED_BOARDS
+        ]
         boards = [self._board_part(data, b, any(b is c for c in largest)) for b in data.boards]
         try:
             pictures, why_none = self._data_pictures(data), ""
@@ -62,20 +64,22 @@ class ComparisonReport:
             pictures, why_none = [], str(error)
         return DataPart(data, boards, across_table(data, self.objective, None), pictures, why_none)
 
-    def _board_part(self, data: DataBoards, board: Leaderboard, illustrated: bool) -> BoardPart:
-        table = board_table(data, board, self.objective, None)
-        commands = [[self._command(run) for run in line.runs] for line in board.lines]
+    def _board_part(
+        self, data: DataLeaderboards, board: Leaderboard, illustrated: bool
+    ) -> BoardPart:
+        table = leaderboard_table(data, board, self.objective, None)
+        commands = [[self._command(run) for run in line.runs] for line in board.entries]
         if not illustrated:
             return BoardPart(table, board, commands, [], [])
-        best = board.lines[0]
+        best = board.entries[0]
         with TemporaryDirectory() as scratch:
             if (curves := k_curves(board, self.objective)) is not None:
                 path, score = Path(scratch, "curves.png"), f"validation {self.objective}"
                 plot_k_curves(curves, path, title=table.title, score_name=score)
-            if facts := read_artifact(self.store, best.runs[0], FACTS_FILE):
+            if info := read_artifact(self.store, best.runs[0], INFO_FILE):
                 seed = best.runs[0].params["split.seed"]
                 title = f"{describe(best.settings, table.keys)}, seed {seed}"
-                plot_result(ResultInfo.model_validate_json(facts), title, Path(scratch))
+                plot_result(ResultInfo.model_validate_json(info), title, Path(scratch))
             pictures = _pictures(Path(scratch))
         return BoardPart(table, board, commands, pictures, self._largest_classes(best.runs[0]))
 
@@ -86,9 +90,9 @@ class ComparisonReport:
         classes = pd.DataFrame(**json.loads(content)).nlargest(MAX_CLASSES, "rows")
         return classes.astype({"precision": float, "recall": float}).to_dict("records")
 
-    def _data_pictures(self, data: DataBoards) -> list[Picture]:
+    def _data_pictures(self, data: DataLeaderboards) -> list[Picture]:
         """Those that the pipeline logged, or else new ones from the file."""
-        runs = [run for board in data.boards for line in board.lines for run in line.runs]
+        runs = [run for board in data.boards for line in board.entries for run in line.runs]
         for run in (run for run in runs if run.tags["kind"] == "pipeline"):
             logged = [
                 Picture(_CAPTIONS[name], png)

@@ -180,20 +180,22 @@ def _conclude(
             f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
             f"seen, such as {examples}. It matches no known one; check case and spelling."
         )
-    if score := _score(report.tally, card, request, objective):
+    if score := _score(report.running_score, card, request, objective):
         remark(score)
 
 
-def _score(tally: RunningScore, card: Card, request: PredictRequest, objective: str) -> str | None:
-    if (answers := tally.answers()) is None:
+def _score(
+    running_score: RunningScore, card: Card, request: PredictRequest, objective: str
+) -> str | None:
+    if (answers := running_score.answers()) is None:
         return None
-    if mismatch := tally.label_mismatch():
+    if mismatch := running_score.label_mismatch():
         return f"No score: {mismatch}. Spell the file's labels as in the training data."
     objectives = [name for name in OBJECTIVES if name in (objective, "accuracy")]
     scores = ", ".join(f"{name} {answers.score(name):.4f}" for name in objectives)
     wrong = int((~answers.right).sum())
     lines = [f"Score on {len(answers.true):,} labelled rows: {scores} ({wrong:,} errors)."]
-    if unknown := tally.unknown_rows:
+    if unknown := running_score.unknown_rows:
         lines.append(f"{unknown:,} of them have a label that the model does not know.")
     if isinstance(request.rows, Path) and _is_training_file(request.rows, card):
         lines.append(

@@ -34,7 +34,7 @@ class PredictionSummary:
     """Counts and scores the rows that pass through it."""
 
     def __init__(self, card: Card) -> None:
-        self.rows, self.tally = 0, RunningScore(card.classes)
+        self.rows, self.running_score = 0, RunningScore(card.classes)
         self._target = card.source.layout.target
         categories = (column for column in card.encoder.columns if isinstance(column, Category))
         self._categories = {column.name: column for column in categories}
@@ -44,7 +44,7 @@ class PredictionSummary:
         for chunk in chunks:
             self.rows += len(chunk.frame)
             if self._target in chunk.frame:
-                self.tally.add(chunk.frame[self._target], chunk.ranking.codes)
+                self.running_score.add(chunk.frame[self._target], chunk.ranking.codes)
             for name in chunk.frame.columns.intersection(list(self._categories)):
                 counts = chunk.frame[name].value_counts()
                 is_new = self._categories[name].places(counts.index) < 0

@@ -91,7 +91,7 @@ def find_run(project: Project, store: Store, name: str) -> Run:
 def _pipeline_run(project: Project, store: Store, experiment: str) -> Run:
     pipeline = Pipeline.current(project, experiment)
     same = {"kind": "pipeline", "experiment": experiment}
-    same["fingerprint"] = pipeline.result().facts.fingerprint
+    same["fingerprint"] = pipeline.result().info.fingerprint
     if not (runs := store.runs(same, status="FINISHED")):
         raise UserError(f"The store lacks the result of {experiment}. Run `dvc repro`.")
     return runs[0]

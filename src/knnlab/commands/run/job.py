@@ -149,7 +149,7 @@ class SweepJob:
         summary = (
             f"validation {config.objective} {result.metrics[f'val_{config.objective}']:.4f}, test "
             f"{result.metrics[config.objective]:.4f} "
-            f"({data_name(self.project, config, result.facts.source.rows)})"
+            f"({data_name(self.project, config, result.info.source.rows)})"
         )
         return _report(run, result.metrics, summary)
 

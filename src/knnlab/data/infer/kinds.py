@@ -16,7 +16,7 @@ from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date
 from knnlab.data.parse.numbers import FRACTION, is_number
 from knnlab.data.parse.units import DURATION
 from knnlab.data.read.header import UNNAMED
-from knnlab.data.read.raw import without_gaps
+from knnlab.data.read.raw import without_missing
 
 FEW_VALUES = 20
 WHOLE_NUMBERS, ROW_COUNTER = "whole numbers", "a row counter"
@@ -113,7 +113,7 @@ class _Sample:
 
 def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Judgement:
     """Return the kind of a column, given its cells as text in the file's order."""
-    text = without_gaps(cells, file_format.missing).drop_null()
+    text = without_missing(cells, file_format.missing).drop_null()
     if not len(text):
         return Judgement("identifier", "no values")
     step = -(-len(text) // _SHAPE_SAMPLE)
@@ -196,7 +196,7 @@ def _are_codes(numbers: pa.Array, others: pa.Array) -> bool:
 
 
 def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
-    """Beside many different values that fit, one or two that do not are gaps, however common."""
+    """Beside many different values that fit, one or two that do not stand for missing ones."""
     fitting, others = (len(cells.filter(mask).unique()) for mask in (fits, pc.invert(fits)))
     return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
 

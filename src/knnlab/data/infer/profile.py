@@ -27,7 +27,7 @@ from knnlab.data.parse.convert import Converter, column_formats
 from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import UNNAMED, Wanted, locate_columns, name_key
-from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, without_gaps
+from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, without_missing
 from knnlab.data.table import no_rows, open_table
 from knnlab.errors import UserError
 
@@ -174,7 +174,7 @@ def _century(
     table: RawTable, name: str, cells: _Cells, order: str | None, file_format: FileFormat
 ) -> dict[str, ColumnFormat]:
     """Return the column's `first_year`, if its two-digit years need one."""
-    text = without_gaps(cells.text, file_format.missing)
+    text = without_missing(cells.text, file_format.missing)
     rows = pc.indices_nonzero(has_short_year(text)).to_numpy()
     try:
         dates = parse_dates(text.take(rows), order, file_format, ColumnFormat())
@@ -197,13 +197,13 @@ def _late_cells(
     empty = [
         name
         for name, text in cells.items()
-        if without_gaps(text, file_format.missing).null_count == len(text)
+        if without_missing(text, file_format.missing).null_count == len(text)
     ]
     found = dict.fromkeys(empty, _Cells(pa.array([], pa.string()), np.empty(0, np.int64)))
     for chunk in table.chunks([positions[name] for name in empty]) if empty else ():
         for name, column in zip(empty, chunk.columns, strict=True):
             if len(found[name].text) < _sample_rows(len(empty)):
-                text = without_gaps(column, file_format.missing)
+                text = without_missing(column, file_format.missing)
                 lines = chunk.lines[text.is_valid().to_numpy(zero_copy_only=False)]
                 found[name] = _Cells(
                     pa.concat_arrays([found[name].text, text.drop_null()]),

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from knnlab.data.format import ColumnFormat, ColumnKind, FileFormat
 from knnlab.data.parse import dates, numbers, units
 from knnlab.data.read.header import name_key
-from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, blank_out, without_gaps
+from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, blank_out, without_missing
 from knnlab.errors import UserError
 
 _MAX_COLUMNS_NAMED = 20
@@ -107,7 +107,7 @@ class Converter:
         column = self._columns[name]
         match self._kinds[name]:
             case "number" if column.unit in units.CLOCK_UNITS:
-                text = without_gaps(cells, self._format.missing)
+                text = without_missing(cells, self._format.missing)
                 if column.unit != units.DURATION or not self._is_typed(name):
                     return units.parse_clocks(text, column.unit)
                 # Workbooks, Parquet and requests give a duration as its seconds.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnFormat, FileFormat
-from knnlab.data.read.raw import BadCellError, blank_out, first_true, without_gaps
+from knnlab.data.read.raw import BadCellError, blank_out, first_true, without_missing
 from knnlab.errors import UserError
 
 DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
@@ -97,10 +97,10 @@ def has_short_year(dates: pa.Array) -> pa.Array:
 def parse_dates(
     cells: pa.Array, order: str | None, file_format: FileFormat, column: ColumnFormat
 ) -> pa.Array:
-    """Return times without a zone (UTC where the cell gave one), with null for gaps."""
+    """Return times without a zone (UTC where the cell gave one), with null for missing values."""
     if pa.types.is_timestamp(cells.type):
         return cells.cast(_MICROSECONDS, safe=False)
-    text = without_gaps(cells, file_format.missing)
+    text = without_missing(cells, file_format.missing)
     distinct = text.dictionary_encode()
     values = _by_pattern(distinct.dictionary, file_format.date_format)
     others = _by_shape(blank_out(distinct.dictionary, values.is_valid()), order)
@@ -117,7 +117,7 @@ def parse_dates(
             row,
             f"is not a date{f' like {read_as}' if read_as else ' in a known spelling'}. Correct "
             "the cell, set data.format.date_format (such as '%d/%m/%Y'), list it in "
-            "data.format.missing if it marks a gap, or change the column's kind in data.columns.",
+            "data.format.missing if it means none, or change the column's kind in data.columns.",
         )
     return values
 

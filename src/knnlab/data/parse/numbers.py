@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from knnlab.data.format import FileFormat
 from knnlab.data.parse.units import CLOCK, UNIT_AFTER
-from knnlab.data.read.raw import BadCellError, blank_out, first_true, without_gaps
+from knnlab.data.read.raw import BadCellError, blank_out, first_true, without_missing
 
 FRACTION = r"[.,]\d*[1-9]"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -106,15 +106,17 @@ def parse_numbers(
     *,
     accept_plain: bool,
 ) -> pa.Array:
-    """Return finite float64 values, with null for gaps."""
+    """Return finite float64 values, with null for missing values."""
     values = _all_plain(cells) if decimal != "," or accept_plain else None
     if values is None:
-        text = without_gaps(cells, file_format.missing)
+        text = without_missing(cells, file_format.missing)
         values, is_percent = _read(text, decimal, accept_plain), pc.ends_with(text, "%")
         units.check_currency(text)
     else:
         is_percent = pa.repeat(False, len(values))
-    if stand_ins := [float(gap) for gap in file_format.missing if re.match(_PLAIN, gap)]:
+    if stand_ins := [
+        float(spelling) for spelling in file_format.missing if re.match(_PLAIN, spelling)
+    ]:
         values = blank_out(values, pc.is_in(values, pa.array(stand_ins)))
     units.check_scale(values, is_percent)
     return values
@@ -182,5 +184,5 @@ def _not_a_number(cell: pa.Array, decimal: str | None) -> str:
         )
     return (
         "is not a finite number. Correct the cell or delete its row, list it in "
-        "data.format.missing if it marks a gap, or change the column's kind in data.columns."
+        "data.format.missing if it means none, or change the column's kind in data.columns."
     )

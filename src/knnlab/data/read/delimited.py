@@ -124,10 +124,12 @@ class _Body:
     def _is_tidy(self, block: bytes) -> bool:
         """pyarrow knows neither runs of whitespace nor a space before an opening quote."""
         if self.separator == " ":
-            return not any(gap in b"\n" + block for gap in (b"\t", b"  ", b"\n ", b" \n"))
+            return not any(spacing in b"\n" + block for spacing in (b"\t", b"  ", b"\n ", b" \n"))
         if b'"' not in block:
             return True
-        return not any(gap in block for gap in (f'{self.separator} "'.encode(), b'  "', b'\n "'))
+        return not any(
+            spacing in block for spacing in (f'{self.separator} "'.encode(), b'  "', b'\n "')
+        )
 
     def _parse_by_row(self, block: str, first_line: int) -> tuple[Chunk, str]:
         """Return the block's rows, and the text of a last row whose quoted cell runs on."""

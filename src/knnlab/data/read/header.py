@@ -94,14 +94,14 @@ def _first_data_row(rows: list[Row], file_format: FileFormat) -> int | None:
     value_columns = {i for i, count in counts.items() if 2 * count >= len(later)}
     if not value_columns:
         return None
-    gaps = {"", *(spelling.lower() for spelling in file_format.missing)}
+    spellings = {"", *(spelling.lower() for spelling in file_format.missing)}
     width = _usual_width(rows)
     for number, row in enumerate(rows):
         values = _value_positions(row) & value_columns
         words = {
             i
             for i in value_columns - values
-            if i < len(row.cells) and row.cells[i].strip().lower() not in gaps
+            if i < len(row.cells) and row.cells[i].strip().lower() not in spellings
         }
         is_note = len(row.filled) < min(3, width) and 0 in words  # "Exported on, 2024-01-31"
         is_title = len(row.filled) == 1 and 0 not in value_columns

@@ -121,11 +121,11 @@ def as_text(cells: pa.Array) -> pa.Array:
     return blank_out(text, pc.equal(pc.binary_length(text), 0))
 
 
-def without_gaps(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
-    """Return the cells as text, with null for each spelling of a gap."""
+def without_missing(cells: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Return the cells as text, with null for each spelling of a missing value."""
     text = as_text(cells)
-    gaps = pa.array([spelling.strip().lower() for spelling in missing], pa.string())
-    return blank_out(text, pc.is_in(pc.utf8_lower(text), gaps))
+    spellings = pa.array([spelling.strip().lower() for spelling in missing], pa.string())
+    return blank_out(text, pc.is_in(pc.utf8_lower(text), spellings))
 
 
 def spell(value: object) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from knnlab.evaluation.audit import candidates
 from knnlab.evaluation.audit.candidates import Relation, Structure
 from knnlab.evaluation.audit.evidence import Evidence, Examiner, label_runs
-from knnlab.evaluation.audit.sample import Sample
+from knnlab.evaluation.audit.sample import AuditSample
 from knnlab.features.dataset import Finding, Layout
 
 MIN_ROWS = 20
@@ -83,7 +83,7 @@ def _examiner(inputs: pd.DataFrame, classes: np.ndarray) -> Examiner | None:
     if inputs.empty:
         return None
     random = np.random.default_rng(0)
-    sample = Sample.of(inputs, classes, random)
+    sample = AuditSample.of(inputs, classes, random)
     return Examiner(sample, random) if len(sample.rows) >= MIN_ROWS else None
 
 

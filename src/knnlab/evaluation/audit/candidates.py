@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.evaluation.audit.near_copies import copy_radius, copy_sets, measurements
-from knnlab.evaluation.audit.sample import Sample
+from knnlab.evaluation.audit.sample import AuditSample
 
 MIN_GROUPS = 5
 _FEW_LEVELS = 20
@@ -49,7 +49,7 @@ class Relation:
         return np.abs(self.keys[left] - self.keys[right]) <= self.width
 
 
-def group_relations(frame: pd.DataFrame, sample: Sample) -> Iterator[Relation]:
+def group_relations(frame: pd.DataFrame, sample: AuditSample) -> Iterator[Relation]:
     """Columns whose values repeat, and the stems of identifiers."""
     for name, column in frame.iloc[sample.rows].items():
         if column.dtype.kind == "M":
@@ -83,7 +83,7 @@ def _as_text(column: pd.Series) -> pd.Series:
     return column.astype("str").str.removesuffix(".0")
 
 
-def copy_relations(features: pd.DataFrame, sample: Sample) -> Iterator[Relation]:
+def copy_relations(features: pd.DataFrame, sample: AuditSample) -> Iterator[Relation]:
     points = measurements(features.iloc[sample.rows])
     if radius := copy_radius(points, sample.queries):
         sets = copy_sets(points, radius, sample.queries)
@@ -96,7 +96,7 @@ def order_relations(
     features: pd.DataFrame,
     classes: np.ndarray,
     clocks: Collection[str],
-    sample: Sample,
+    sample: AuditSample,
 ) -> Iterator[Relation]:
     """Each order at several widths: the columns that may be time, then the file's own order."""
     events, in_order = event_columns(frame, clocks), sorted_by(features)

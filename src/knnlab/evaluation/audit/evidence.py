@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from knnlab.evaluation.audit.candidates import Relation
-from knnlab.evaluation.audit.sample import Sample
+from knnlab.evaluation.audit.sample import AuditSample
 
 # Standard errors that count as more than chance, with some hundred structures tried on a table.
 SURE = 3.7
@@ -34,7 +34,7 @@ class Evidence:
 class Examiner:
     """Weighs relations on one sample."""
 
-    def __init__(self, sample: Sample, random: np.random.Generator) -> None:
+    def __init__(self, sample: AuditSample, random: np.random.Generator) -> None:
         self.sample = sample
         self._queries, self._rows = np.arange(sample.queries), np.arange(len(sample.rows))
         self._shuffles = [sample.shuffled(random) for _ in range(_SHUFFLES)]

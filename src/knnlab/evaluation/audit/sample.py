@@ -14,7 +14,7 @@ _VOTERS = 5
 
 
 @dataclass(frozen=True)
-class Sample:
+class AuditSample:
     """Distinct records in random order. The first `queries` are predicted from all the others."""
 
     rows: np.ndarray  # positions in the table

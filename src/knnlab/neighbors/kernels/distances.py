@@ -18,13 +18,13 @@ _BELOW_ROUNDING = 1 - 1e-10
 
 
 @subroutine
-def add_gap(costs: Any, gaps: Any, p: float) -> Any:
+def add_difference(costs: Any, differences: Any, p: float) -> Any:
     """Orders other than 1 and 2 give the Chebyshev distance, a lower bound on them all."""
     if p == 2:
-        return costs + gaps * gaps
+        return costs + differences * differences
     if p == 1:
-        return costs + magnitude(gaps)
-    return larger(costs, magnitude(gaps))
+        return costs + magnitude(differences)
+    return larger(costs, magnitude(differences))
 
 
 @subroutine
@@ -32,7 +32,7 @@ def leaf_costs(points: np.ndarray, leaf: int, query: np.ndarray, p: float) -> An
     costs = full(0.0, LEAF)
     for feature in range(len(query)):
         values = load(points, (leaf * len(query) + feature) * LEAF, LEAF)
-        costs = add_gap(costs, values - query[feature], p)
+        costs = add_difference(costs, values - query[feature], p)
     return costs
 
 
@@ -42,7 +42,7 @@ def group_costs(points: np.ndarray, group: int, query: np.ndarray, p: float) -> 
     costs = full(0.0, GROUP)
     for feature in range(len(query)):
         values = load(points, (leaf * len(query) + feature) * LEAF + lane, GROUP)
-        costs = add_gap(costs, values - query[feature], p)
+        costs = add_difference(costs, values - query[feature], p)
     return costs
 
 
@@ -53,7 +53,7 @@ def box_costs(boxes: np.ndarray, node: int, query: np.ndarray, p: float) -> Any:
         offset = (node * len(query) + feature) * 2 * FAN
         low, high = load(boxes, offset, FAN), load(boxes, offset + FAN, FAN)
         nearest = larger(low, smaller(high, query[feature]))
-        costs = add_gap(costs, nearest - query[feature], p)
+        costs = add_difference(costs, nearest - query[feature], p)
     return costs
 
 
@@ -66,7 +66,7 @@ def needs_powers(p: float) -> bool:
 def _minkowski(
     low: np.ndarray, high: np.ndarray, query: np.ndarray, p: float, most: float
 ) -> float:
-    """Return the distance to a box, or a point, whose largest gap is `most`."""
+    """Return the distance to a box, or a point, whose largest difference is `most`."""
     # Scaled only where a power would leave the range of floats, to keep ties on integers exact.
     scale = 1.0 if most == 0 or 1e-250 < most**p < 1e250 else most
     total = 0.0

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from knnlab.neighbors.compiled import kernel, subroutine
-from knnlab.neighbors.kernels.distances import add_gap, group_costs
+from knnlab.neighbors.kernels.distances import add_difference, group_costs
 from knnlab.neighbors.kernels.lanes import add_square, full, load, pair_minima, store
 from knnlab.neighbors.kernels.layout import GROUP, LEAF, Tree
 from knnlab.neighbors.kernels.shortlist import (
@@ -19,8 +19,8 @@ from knnlab.neighbors.kernels.shortlist import (
 
 
 @subroutine
-def _add_rough_gap(costs: Any, gaps: Any, p: float) -> Any:
-    return add_square(costs, gaps) if p == 2 else add_gap(costs, gaps, p)
+def _add_rough_difference(costs: Any, differences: Any, p: float) -> Any:
+    return add_square(costs, differences) if p == 2 else add_difference(costs, differences, p)
 
 
 @subroutine
@@ -29,8 +29,8 @@ def _rough_costs(tile: np.ndarray, first: np.ndarray, second: np.ndarray, p: flo
     a = b = full(np.float32(0), LEAF)
     for feature in range(len(tile)):
         values = load(tile, feature * LEAF, LEAF)
-        a = _add_rough_gap(a, values - first[feature], p)
-        b = _add_rough_gap(b, values - second[feature], p)
+        a = _add_rough_difference(a, values - first[feature], p)
+        b = _add_rough_difference(b, values - second[feature], p)
     return a, b
 
 
