@@ -6,15 +6,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from knnlab.api import load_model, open_project
     from knnlab.neighbors.classifier import KNNClassifier
-    from knnlab.neighbors.cv import KNNClassifierCV
+    from knnlab.neighbors.cv import KNNClassifierCV, KNNRegressorCV
+    from knnlab.neighbors.regressor import KNNRegressor
 
-__all__ = ["KNNClassifier", "KNNClassifierCV", "load_model", "open_project"]
+__all__ = [
+    "KNNClassifier",
+    "KNNClassifierCV",
+    "KNNRegressor",
+    "KNNRegressorCV",
+    "load_model",
+    "open_project",
+]
 
 _HOMES = {
     "KNNClassifier": "knnlab.neighbors.classifier",
     "KNNClassifierCV": "knnlab.neighbors.cv",
     "load_model": "knnlab.api",
     "open_project": "knnlab.api",
+    "KNNRegressor": "knnlab.neighbors.regressor",
+    "KNNRegressorCV": "knnlab.neighbors.cv",
 }
 
 

@@ -1,20 +1,35 @@
 """Choosing k and the weighting by cross-validation, with one search a fold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    MultiOutputMixin,
+    RegressorMixin,
+    is_classifier,
+)
 from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from knnlab.neighbors.averages import average_targets
+from knnlab.neighbors.base import BaseKNN
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.labels import encode_labels, given_class_weights
 from knnlab.neighbors.params import check_choice
-from knnlab.neighbors.scoring import SCORINGS, row_scores
+from knnlab.neighbors.regressor import KNNRegressor, as_targets
+from knnlab.neighbors.scoring import (
+    REGRESSION_SCORINGS,
+    SCORINGS,
+    regression_row_scores,
+    row_scores,
+)
 from knnlab.neighbors.selection import SELECTIONS, choose_trial, default_ks, standard_errors
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import balanced_class_weights, neighbors_needed, rank_votes
@@ -22,16 +37,135 @@ from knnlab.neighbors.votes import balanced_class_weights, neighbors_needed, ran
 Trial = dict[str, Any]
 
 
+Scorer = Callable[[Trial], np.ndarray]
+
+
 class _Fold(NamedTuple):
     """Validation rows with all the neighbours that any trial needs."""
 
     truth: np.ndarray
     distances: np.ndarray
-    neighbor_codes: np.ndarray
-    class_weights: np.ndarray
+    indices: np.ndarray
+    known: np.ndarray  # the targets that `indices` point to
+    leave_one_out: bool
 
 
-class KNNClassifierCV(ClassifierMixin, BaseEstimator):
+class _BaseKNNCV(BaseEstimator):
+    _estimator: ClassVar[Any]
+    _scorings: ClassVar[Collection[str]]
+
+    def __init__(
+        self,
+        n_neighbors: Sequence[int] | int | None = None,
+        *,
+        weights: Sequence[str] | str = ("uniform", "distance"),
+        cv: Any = 5,
+        scoring: str = "r2",
+        selection: str = "best",
+        power: float = 1.0,
+        metric: str = "euclidean",
+        p: float = 2,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.cv = cv
+        self.scoring = scoring
+        self.selection = selection
+        self.power = power
+        self.metric = metric
+        self.p = p
+        self.n_jobs = n_jobs
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Score every trial, then fit the chosen one on all rows. `groups` go to the splitter."""
+        self._model(1).check_params()
+        check_choice("scoring", self.scoring, self._scorings)
+        check_choice("selection", self.selection, SELECTIONS)
+        if isinstance(self.cv, str) and self.cv != "loo":
+            raise ValueError(f"cv cannot be {self.cv!r}. Give a number, a splitter or 'loo'.")
+        several = get_tags(self).target_tags.multi_output
+        rows, labels = validate_data(
+            self, X, y, dtype=np.float64, order="C", ensure_min_samples=2, multi_output=several
+        )
+        targets = self._targets(labels)
+        if groups is not None and isinstance(self.cv, str | Integral | None):
+            raise ValueError(f"cv={self.cv!r} would not keep groups apart. Use cv=GroupKFold().")
+        if isinstance(self.cv, str):
+            trials = self._trials(len(rows) - 1)
+            distances, indices = self._searcher(rows, trials, len(rows) - 1).kneighbors()
+            fold = _Fold(targets, distances, indices, targets, leave_one_out=True)
+            scores = np.array(list(self._row_scores(fold, trials)))
+        else:
+            splitter = check_cv(self.cv, targets, classifier=is_classifier(self))
+            splits = list(splitter.split(rows, targets, groups))
+            trials = self._trials(min(len(targets[train]) for train, _ in splits))
+            folds = (self._fold(rows, targets, train, test, trials) for train, test in splits)
+            scores = np.column_stack(
+                [[each.mean() for each in self._row_scores(fold, trials)] for fold in folds]
+            )
+        self.cv_results_ = _results(trials, scores)
+        self.n_splits_ = scores.shape[1]
+        means, ks = self.cv_results_["mean_test_score"], self.cv_results_["param_n_neighbors"]
+        self.best_index_ = choose_trial(means, standard_errors(scores), ks, self.selection)
+        self.best_params_ = trials[self.best_index_]
+        self.best_score_ = float(means[self.best_index_])
+        self.best_estimator_ = self._model(**self.best_params_).fit(X, labels)
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the chosen model's prediction for each row."""
+        return self._chosen().predict(X)
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _scorer(self, fold: _Fold) -> Scorer:
+        """Return a function from a trial to the score of each of the fold's rows."""
+        raise NotImplementedError
+
+    def _chosen(self) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_
+
+    def _model(self, n_neighbors: int, weights: str = "uniform") -> Any:
+        model = self._estimator(n_neighbors, weights=weights)
+        shared = model.get_params().keys() - {"n_neighbors", "weights"}
+        return model.set_params(**{name: getattr(self, name) for name in shared})
+
+    def _vote(self, trial: Trial) -> dict[str, Any]:
+        return {"k": trial["n_neighbors"], "weights": trial["weights"], "power": self.power}
+
+    def _trials(self, n_train: int) -> list[Trial]:
+        ks = default_ks(n_train) if self.n_neighbors is None else self.n_neighbors
+        grid = {"n_neighbors": np.ravel(ks).tolist(), "weights": np.ravel(self.weights).tolist()}
+        trials = list(ParameterGrid(grid))
+        for trial in trials:
+            self._model(**trial).check_params()
+        if (largest := max(grid["n_neighbors"])) > n_train:
+            raise ValueError(
+                f"n_neighbors = {largest} is more than the {n_train} training rows of the "
+                "smallest fold. Lower n_neighbors or use more folds."
+            )
+        return trials
+
+    def _searcher(self, X: np.ndarray, trials: list[Trial], n_train: int) -> BaseKNN:
+        widest = max(neighbors_needed(t["n_neighbors"], t["weights"], n_train) for t in trials)
+        searcher = KNNRegressor(widest, metric=self.metric, p=self.p, n_jobs=self.n_jobs)
+        return searcher.fit(X, np.zeros(len(X)))
+
+    def _fold(
+        self, X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, trials: list[Trial]
+    ) -> _Fold:
+        known = y[train]
+        distances, indices = self._searcher(X[train], trials, len(known)).kneighbors(X[test])
+        return _Fold(y[test], distances, indices, known, leave_one_out=False)
+
+    def _row_scores(self, fold: _Fold, trials: list[Trial]) -> Iterator[np.ndarray]:
+        return in_threads(self._scorer(fold), trials, thread_count(self.n_jobs))
+
+
+class KNNClassifierCV(ClassifierMixin, _BaseKNNCV):
     """`GridSearchCV` over `KNNClassifier`'s k and weighting, at the cost of one search a fold.
 
     Parameters
@@ -50,6 +184,8 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
     {'n_neighbors': 3, 'weights': 'uniform'}
     """
 
+    _estimator, _scorings = KNNClassifier, SCORINGS
+
     def __init__(
         self,
         n_neighbors: Sequence[int] | int | None = None,
@@ -64,50 +200,9 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         class_weight: str | dict[Any, float] | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.cv = cv
-        self.scoring = scoring
-        self.selection = selection
-        self.power = power
-        self.metric = metric
-        self.p = p
+        super().__init__(n_neighbors, weights=weights, cv=cv, scoring=scoring, selection=selection)
+        self.power, self.metric, self.p, self.n_jobs = power, metric, p, n_jobs
         self.class_weight = class_weight
-        self.n_jobs = n_jobs
-
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Score every trial, then fit the chosen one on all rows. `groups` go to the splitter."""
-        self._model(1).check_params()
-        check_choice("scoring", self.scoring, SCORINGS)
-        check_choice("selection", self.selection, SELECTIONS)
-        if isinstance(self.cv, str) and self.cv != "loo":
-            raise ValueError(f"cv cannot be {self.cv!r}. Give a number, a splitter or 'loo'.")
-        rows, labels = validate_data(self, X, y, dtype=np.float64, order="C", ensure_min_samples=2)
-        self.classes_, codes = encode_labels(labels)
-        if groups is not None and isinstance(self.cv, str | Integral | None):
-            raise ValueError(f"cv={self.cv!r} would not keep groups apart. Use cv=GroupKFold().")
-        if isinstance(self.cv, str):
-            trials = self._trials(len(rows) - 1)
-            scores = np.array(list(self._row_scores(self._loo_fold(rows, codes, trials), trials)))
-        else:
-            splits = list(check_cv(self.cv, codes, classifier=True).split(rows, codes, groups))
-            trials = self._trials(min(len(codes[train]) for train, _ in splits))
-            folds = (self._fold(rows, codes, train, test, trials) for train, test in splits)
-            scores = np.column_stack(
-                [[each.mean() for each in self._row_scores(fold, trials)] for fold in folds]
-            )
-        self.cv_results_ = _results(trials, scores)
-        self.n_splits_ = scores.shape[1]
-        means, ks = self.cv_results_["mean_test_score"], self.cv_results_["param_n_neighbors"]
-        self.best_index_ = choose_trial(means, standard_errors(scores), ks, self.selection)
-        self.best_params_ = trials[self.best_index_]
-        self.best_score_ = float(means[self.best_index_])
-        self.best_estimator_ = self._model(**self.best_params_).fit(X, labels)
-        return self
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the chosen model's label for each row."""
-        return self._chosen().predict(X)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the chosen model's vote shares, shape (rows, classes)."""
@@ -117,16 +212,9 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         """Return the chosen model's n best labels, shape (rows, n)."""
         return self._chosen().predict_top(X, n)
 
-    def _chosen(self) -> KNNClassifier:
-        check_is_fitted(self, "best_estimator_")
-        return self.best_estimator_
-
-    def _model(self, n_neighbors: int, weights: str = "uniform") -> KNNClassifier:
-        shared = ("power", "metric", "p", "class_weight", "n_jobs")
-        return KNNClassifier(n_neighbors, weights=weights, **{s: getattr(self, s) for s in shared})
-
-    def _searcher(self, X: np.ndarray, codes: np.ndarray, k: int) -> KNNClassifier:
-        return self._model(k).set_params(class_weight=None).fit(X, codes)
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        self.classes_, codes = encode_labels(y)
+        return codes
 
     def _class_weights(self, balanced: np.ndarray) -> np.ndarray:
         """Return the weight of each code, given what it would be under "balanced"."""
@@ -135,61 +223,56 @@ class KNNClassifierCV(ClassifierMixin, BaseEstimator):
         by_label = self.class_weight if isinstance(self.class_weight, dict) else {}
         return np.resize(given_class_weights(by_label, self.classes_), len(balanced))
 
-    def _trials(self, n_train: int) -> list[Trial]:
-        ks = default_ks(n_train) if self.n_neighbors is None else self.n_neighbors
-        grid = {"n_neighbors": np.ravel(ks).tolist(), "weights": np.ravel(self.weights).tolist()}
-        trials = list(ParameterGrid(grid))
-        for trial in trials:
-            self._model(**trial).check_params()
-        if (largest := max(grid["n_neighbors"])) > n_train:
-            raise ValueError(
-                f"n_neighbors = {largest} is more than the {n_train} training rows of the "
-                "smallest fold. Lower n_neighbors or use more folds."
-            )
-        return trials
+    def _scorer(self, fold: _Fold) -> Scorer:
+        codes, n_classes = fold.known[fold.indices], len(self.classes_)
+        if fold.leave_one_out:
+            # A left-out row's own class is one row smaller, so it votes under a second code.
+            sizes = np.bincount(fold.known)
+            codes[codes == fold.truth[:, None]] += n_classes
+            weights = self._class_weights(1 / np.r_[sizes, np.maximum(sizes - 1, 1)])
+        else:
+            weights = self._class_weights(balanced_class_weights(fold.known, n_classes))
 
-    def _fold(
-        self,
-        X: np.ndarray,
-        codes: np.ndarray,
-        train: np.ndarray,
-        test: np.ndarray,
-        trials: list[Trial],
-    ) -> _Fold:
-        known = codes[train]
-        model = self._searcher(X[train], known, _widest(trials, len(known)))
-        distances, indices = model.kneighbors(X[test])
-        weights = self._class_weights(balanced_class_weights(known, len(self.classes_)))
-        return _Fold(codes[test], distances, known[indices], weights)
-
-    def _loo_fold(self, X: np.ndarray, codes: np.ndarray, trials: list[Trial]) -> _Fold:
-        distances, indices = self._searcher(X, codes, _widest(trials, len(X) - 1)).kneighbors()
-        # A left-out row's own class is one row smaller, so it votes under a second set of codes.
-        neighbor_codes, sizes = codes[indices], np.bincount(codes)
-        neighbor_codes[neighbor_codes == codes[:, None]] += len(sizes)
-        weights = self._class_weights(1 / np.r_[sizes, np.maximum(sizes - 1, 1)])
-        return _Fold(codes, distances, neighbor_codes, weights)
-
-    def _row_scores(self, fold: _Fold, trials: list[Trial]) -> Iterator[np.ndarray]:
         def score(trial: Trial) -> np.ndarray:
             ranked = rank_votes(
                 fold.distances,
-                fold.neighbor_codes,
-                k=trial["n_neighbors"],
-                weights=trial["weights"],
-                power=self.power,
-                class_weights=fold.class_weights,
-                n_classes=len(fold.class_weights),
+                codes,
+                **self._vote(trial),
+                class_weights=weights,
+                n_classes=len(weights),
                 top=SCORINGS[self.scoring],
             ).codes
-            ranked[ranked >= len(self.classes_)] -= len(self.classes_)
+            ranked[ranked >= n_classes] -= n_classes
             return row_scores(fold.truth, ranked, self.scoring)
 
-        return in_threads(score, trials, thread_count(self.n_jobs))
+        return score
 
 
-def _widest(trials: list[Trial], n_train: int) -> int:
-    return max(neighbors_needed(t["n_neighbors"], t["weights"], n_train) for t in trials)
+class KNNRegressorCV(MultiOutputMixin, RegressorMixin, _BaseKNNCV):
+    """`GridSearchCV` over `KNNRegressor`'s k and weighting, at the cost of one search a fold.
+
+    It has `KNNClassifierCV`'s parameters, except `class_weight`. Folds are not stratified, and
+    `scoring` is "r2", "neg_root_mean_squared_error", "neg_mean_squared_error" or
+    "neg_mean_absolute_error".
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], [1, 2, 1, 8, 9, 8]
+    >>> KNNRegressorCV([2, 5], weights="uniform", cv="loo").fit(X, y).best_params_
+    {'n_neighbors': 2, 'weights': 'uniform'}
+    """
+
+    _estimator, _scorings = KNNRegressor, REGRESSION_SCORINGS
+
+    def _targets(self, y: np.ndarray) -> np.ndarray:
+        return as_targets(y)
+
+    def _scorer(self, fold: _Fold) -> Scorer:
+        def score(trial: Trial) -> np.ndarray:
+            made = average_targets(fold.distances, fold.indices, fold.known, **self._vote(trial))
+            return regression_row_scores(fold.truth, made.mean, self.scoring)
+
+        return score
 
 
 def _results(trials: list[Trial], scores: np.ndarray) -> dict[str, Any]:

@@ -24,3 +24,34 @@ def row_scores(truth: np.ndarray, ranked: np.ndarray, scoring: str) -> np.ndarra
         # A class's F1 is its hits over the mean of its true and its predicted count.
         sizes = (sizes + np.bincount(predicted, minlength=len(sizes))) / 2
     return hits * len(truth) / (np.count_nonzero(sizes) * sizes[truth])
+
+
+def regression_row_scores(truth: np.ndarray, predicted: np.ndarray, scoring: str) -> np.ndarray:
+    """Return one number a row, whose mean is scikit-learn's score of that name.
+
+    >>> regression_row_scores(np.array([0.0, 4.0]), np.array([1.0, 4.0]), "r2")
+    array([0.75, 1.  ])
+    """
+    truth = truth.reshape(len(truth), -1)
+    errors = np.abs(predicted.reshape(truth.shape) - truth)
+    return REGRESSION_SCORINGS[scoring](errors, truth).mean(axis=1)
+
+
+def _r2(errors: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    varies = np.ptp(truth, axis=0) > 0
+    scores = 1 - errors**2 / np.where(varies, truth.var(axis=0), 1)
+    return np.where(varies, scores, ~errors.any(axis=0))
+
+
+def _neg_rmse(errors: np.ndarray, _: np.ndarray) -> np.ndarray:
+    """The root's tangent at the mean square, so that the rows also give its standard error."""
+    root = np.sqrt((errors**2).mean(axis=0))
+    return -(root + errors**2 / np.where(root > 0, root, 1)) / 2
+
+
+REGRESSION_SCORINGS = {
+    "r2": _r2,
+    "neg_root_mean_squared_error": _neg_rmse,
+    "neg_mean_squared_error": lambda errors, _: -(errors**2),
+    "neg_mean_absolute_error": lambda errors, _: -errors,
+}
