@@ -11,7 +11,7 @@ from typing import Self
 
 import knnlab
 from knnlab.config.code import project_code
-from knnlab.config.identity import data_hash, digest
+from knnlab.config.identity import data_hash, digest, file_hash, find_test_file
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
@@ -33,7 +33,9 @@ class Needs:
     def of(
         cls, project: Project, sweep_folder: Path, location: Location, configs: Sequence[Config]
     ) -> Self:
-        per_file = tuple({config.data.path: config for config in configs}.values())
+        per_file = tuple(
+            {(config.data.path, config.split.path): config for config in configs}.values()
+        )
         address = without_credentials(location.uri)
         return cls(project, sweep_folder, address, per_file, _contents(project, per_file))
 
@@ -71,6 +73,8 @@ def _contents(project: Project, configs: Sequence[Config]) -> dict[str, str]:
     for config in configs:
         with suppress(UserError):  # a file that the driver lacks too fails only its own trials
             contents[f"the data file {config.data.path}"] = data_hash(project, config)
+            if test := find_test_file(project, config):
+                contents[f"the data file {config.split.path}"] = file_hash(test)
     return contents
 
 

@@ -55,12 +55,12 @@ def run(arguments: Namespace) -> None:
     root, data = arguments.folder.expanduser().resolve(), arguments.data.expanduser()
     data_path, url = stored_path(data), dependency_url(arguments.knnlab)
     files = project_files(root.name, data_path, arguments.target, f"knnlab @ {url}")
-    check_room(root, files, data, data_path)  # before the slow imports and the reading
+    check_room(root, files, {data_path: data})  # before the slow imports and the reading
 
     from knnlab.commands.new.plan import make_plan
 
     plan = make_plan(data, arguments.target, arguments.overrides, _ask)
-    notes = create(root, files | plan.section.files(), data, data_path)
+    notes = create(root, files | plan.section.files(), plan.tables)
     _print_plan(plan)
     for note in (*plan.notes, *notes):
         print(f"\nNote: {note}")

@@ -42,9 +42,8 @@ class SplitKind(NamedTuple):
     group: str  # the column of subjects that it keeps together, if any
 
     def __str__(self) -> str:
-        return f"{self.name} {self.test_size * 100:g}%" + (
-            f" by {self.group}" if self.group else ""
-        )
+        size = f" {self.test_size * 100:g}%" * (self.name != "file")
+        return self.name + size + (f" by {self.group}" if self.group else "")
 
 
 @dataclass(frozen=True)

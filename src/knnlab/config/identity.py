@@ -36,8 +36,14 @@ def stage_inputs(project: Project, config: Config) -> StageInputs:
         fitting["min_class_rows"] = data.pop("min_class_rows")
     if config.scaler.weight_search:
         fitting["objective"] = config.objective
+    test = find_test_file(project, config)
+    del values["split"]["path"]
     settings: StageInputs = {
-        "prepare": {"data": data},
+        "prepare": {
+            "data": data,
+            "test": test and file_hash(test),
+            "ids": bool(features["custom"]),
+        },
         "featurize": {"features": features, "map": data.pop("map")},
         "split": {"split": values["split"]},
         "train": {"scaler": values["scaler"], "model": values["model"], **fitting},
@@ -101,11 +107,19 @@ def next_key(previous: str, inputs: dict[str, Any]) -> str:
 
 
 def data_file(project: Project, config: Config) -> Path:
-    path = project.root / config.data.path
+    return _existing(project, config.data.path, "data.path")
+
+
+def find_test_file(project: Project, config: Config) -> Path | None:
+    return _existing(project, config.split.path, "split.path") if config.split.path else None
+
+
+def _existing(project: Project, name: str, setting: str) -> Path:
+    path = project.root / name
     if not path.exists():
         pull = path.with_name(f"{path.name}.dvc").exists()
-        fix = "Fetch it with `dvc pull`." if pull else "Put it there, or correct data.path."
-        raise UserError(f"The data file {config.data.path} does not exist. {fix}")
+        fix = "Fetch it with `dvc pull`." if pull else f"Put it there, or correct {setting}."
+        raise UserError(f"The data file {name} does not exist. {fix}")
     return path
 
 

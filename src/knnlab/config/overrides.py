@@ -19,7 +19,7 @@ from knnlab.config.experiments import merge
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 
-_SWEEPABLE_TEXT = {"data.path", "data.target", "data.time", "data.group"}
+_SWEEPABLE_TEXT = {"data.path", "split.path", "data.target", "data.time", "data.group"}
 _SINGLE_TEXT = {"note", "hydra.run.dir", "hydra.sweep.dir"} | {
     f"data.format.{key}" for key in ("separator", "decimal", "date_format", "sheet")
 }
@@ -66,7 +66,7 @@ def _quote_argument(argument: str, project: Project, sweep: bool) -> str:
         parts = _COMMA_OUTSIDE_BRACES.split(value)
     else:
         parts = [value]
-    if name == "data.path":
+    if name in ("data.path", "split.path"):
         parts = [_from_root(part, project) for part in parts]
     return f"{key}={','.join(part if part == 'null' else quote(part) for part in parts)}"
 

@@ -68,8 +68,9 @@ class FeaturesConfig(Section):
 
 
 class SplitConfig(Section):
-    name: Literal["head", "random", "stratified", "group", "time", "tail"]
-    test_size: float = Field(gt=0, lt=1)
+    name: Literal["head", "random", "stratified", "group", "time", "tail", "file"]
+    test_size: float = Field(default=0.25, gt=0, lt=1)
+    path: str | None = None
     seed: Natural = Field(default=0, lt=2**32)
     folds: Count = Field(default=5, le=1000)
     by_class: bool = False
@@ -83,6 +84,8 @@ class SplitConfig(Section):
     def _has_rows_to_fit(self) -> Self:
         if not self.forward and self.folds < 2:
             raise ValueError(f"split={self.name} needs split.folds of 2 or more")
+        if (self.name == "file") != bool(self.path):
+            raise ValueError("split=file and split.path go together; set both or neither")
         return self
 
 

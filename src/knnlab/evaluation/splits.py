@@ -58,7 +58,8 @@ def make_split(data: Dataset, config: SplitConfig) -> Split:
     test = np.flatnonzero(in_test)
     # A row with no place in time could belong on either side, so it is on neither.
     in_train = ~in_test if order is None else ~in_test & (order > -np.inf)
-    train = _apart_from(np.flatnonzero(in_train), test, data.groups)
+    # The owner of a test file has chosen both sides; what they share is reported with the score.
+    train = _apart_from(np.flatnonzero(in_train), test, None if config.path else data.groups)
     if not len(test) or len(train) < 2:
         raise UserError(
             f"split={config.name} with split.test_size={config.test_size} leaves {len(train):,} "
@@ -92,6 +93,8 @@ def row_order(data: Dataset, config: SplitConfig) -> np.ndarray | None:
 def _test_rows(data: Dataset, config: SplitConfig, order: np.ndarray | None) -> np.ndarray:
     rows = len(data.labels)
     size = _share_of(rows, config.test_size)
+    if config.name == "file":
+        return np.arange(rows) >= data.source.rows
     if config.name == "head":
         refuse_sorted_labels(data.codes)
         return np.arange(rows) < size

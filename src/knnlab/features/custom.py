@@ -1,6 +1,7 @@
 """A project's own feature steps: functions from a table of rows to a table of new columns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import zip_longest
@@ -20,6 +21,29 @@ _MAX_SAMPLE = 10_000
 
 def run_step(name: str, inputs: pd.DataFrame, project: Project | None) -> pd.DataFrame:
     return _call(name, _load(name, project), inputs)
+
+
+def identifiers_read(
+    names: Sequence[str],
+    rows: pd.DataFrame,
+    columns: Iterable[str],
+    identifiers: Iterable[str],
+    project: Project,
+) -> tuple[str, ...]:
+    """Find the identifiers without which a step fails or makes nothing."""
+    sample, ids = rows.iloc[:: max(1, len(rows) // 200)], [n for n in identifiers if n in rows]
+
+    def width(name: str, given: Iterable[str]) -> int:
+        with suppress(UserError):
+            return run_step(name, sample[[*columns, *given]], project).shape[1]
+        return 0
+
+    needed = set()
+    for name in names if ids else ():
+        if not width(name, ()):
+            whole = run_step(name, sample[[*columns, *ids]], project).shape[1]
+            needed |= {n for n in ids if width(name, (i for i in ids if i != n)) < whole}
+    return tuple(name for name in ids if name in needed)
 
 
 def check_row_by_row(name: str, inputs: pd.DataFrame, project: Project) -> None:

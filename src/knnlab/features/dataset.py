@@ -23,6 +23,12 @@ class Layout(Section):
     group: str | None
     group_pattern: str | None = None
     near_copies: float | None = None
+    read_by_steps: tuple[str, ...] = ()  # the identifiers that custom feature steps need
+
+    @property
+    def inputs(self) -> dict[str, ColumnKind]:
+        """The columns that a row needs to be predicted."""
+        return {**self.columns, **dict.fromkeys(self.read_by_steps, "identifier")}
 
 
 class Finding(Section):
@@ -55,6 +61,13 @@ class Finding(Section):
         )
 
 
+class SecondFile(Section):
+    """The test file of split=file, whose rows follow the first `Source.rows`."""
+
+    sha256: str
+    first_row: int  # the number of its first data row in the table's index
+
+
 class Source(Section):
     """The file that a table came from."""
 
@@ -65,6 +78,7 @@ class Source(Section):
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
     left_out: tuple[str, ...] = ()  # the file's columns that are no features
+    test_file: SecondFile | None = None
 
 
 @dataclass(frozen=True)
@@ -109,6 +123,11 @@ class Dataset:
             is_number = frame[name].dtype.kind == "f"
             frame[name] = 1.0 if is_number else pd.Categorical.from_codes(codes, ["any"])
         return replace(self, features=replace(self.features, frame=frame))
+
+    def file_rows(self, positions: np.ndarray) -> np.ndarray:
+        """Each row's zero-based place among the data rows of its own file."""
+        rows, test_file = self.labels.index.to_numpy()[positions], self.source.test_file
+        return rows - (positions >= self.source.rows) * test_file.first_row if test_file else rows
 
     def groups_at(self, positions: np.ndarray) -> np.ndarray | None:
         return None if self.groups is None else self.groups[positions]

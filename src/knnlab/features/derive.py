@@ -21,7 +21,7 @@ from knnlab.features.times import Moments, at_time_of_day, on_circle
 def derive(
     frame: pd.DataFrame, layout: Layout, config: FeaturesConfig, project: Project | None
 ) -> Features:
-    """Make the features of the rows in `frame`, which holds at least the layout's columns."""
+    """Make the features of the rows in `frame`, which holds at least the layout's inputs."""
     inputs = frame[list(layout.columns)]
     joined, clocks = _join_times_of_day(inputs, layout)
     moments = {
@@ -32,7 +32,7 @@ def derive(
     _check(config, layout, has_time=bool(moments))
     made = list(_built_in(joined, moments, clocks, config))
     for step in config.custom:
-        made += run_step(step, inputs, project).items()
+        made += run_step(step, frame[list(layout.inputs)], project).items()
     for name, count in Counter(name for name, _ in made).items():
         if count > 1:
             raise UserError(f"Two features are called {name!r}. Rename the column or the step's.")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knnlab.data.columnar import ROW, as_columns, write_in_groups
-from knnlab.features.dataset import Features, Table
+from knnlab.features.dataset import Dataset, Table
 from knnlab.model.card import damaged
 
 EXAMPLES_FILE = "examples.parquet"
@@ -19,9 +19,10 @@ _GROUP_ROWS = 65_536  # the least that can be read to look up one row
 _PROBE_ROWS = 1_000
 
 
-def save_examples(table: Table, features: Features, folder: Path) -> None:
+def save_examples(table: Table, data: Dataset, folder: Path) -> None:
     """Also keep some rows with their features, to tell later whether a custom step has changed."""
-    inputs = table.frame[list(table.source.layout.columns)]
+    layout, rows = data.source.layout, table.frame.iloc[: data.source.rows]
+    inputs = rows[list(layout.columns)]
     folder.mkdir(parents=True, exist_ok=True)
     write_in_groups(
         pa.table(as_columns(inputs)),
@@ -32,8 +33,8 @@ def save_examples(table: Table, features: Features, folder: Path) -> None:
     )
     spread = np.unique(np.linspace(0, len(inputs) - 1, _PROBE_ROWS).astype(int))
     sides = (
-        inputs.iloc[spread].add_prefix("input:"),
-        features.frame.iloc[spread].add_prefix("feature:"),
+        rows[list(layout.inputs)].iloc[spread].add_prefix("input:"),
+        data.features.frame.iloc[spread].add_prefix("feature:"),
     )
     pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
 

@@ -25,7 +25,7 @@ def answer(predictor: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
     for feature in predictor.card.encoder.columns:
         if isinstance(feature, Category) and feature.name in cells:
             cells[feature.name] = _as_levels(cells[feature.name], feature.levels)
-    ranking = predictor.rank(parse_frame(cells, layout.columns, layout.format), TOP)
+    ranking = predictor.rank(parse_frame(cells, layout.inputs, layout.format), TOP)
     columns = {
         # As objects, so that a missing candidate is None, and null in JSON.
         name: pd.Series(column.to_pylist(), dtype=object if name.startswith("top") else float)

@@ -43,8 +43,15 @@ def score_report(project: Project, config: Config, result: Result) -> str:
             f"  without {_listed(giveaways)}: test {metrics[f'{objective}{WITHOUT}']:.4f}, "
             f"validation {metrics[f'val_{objective}{WITHOUT}']:.4f}"
         )
-    if source.left_out:
-        lines.append(f"  Left out of the features (see data.columns): {_listed(source.left_out)}")
+    if shared := metrics.get("n_test_in_both"):
+        what = f"record or {source.layout.group!r}" if source.layout.group else "record"
+        new = metrics.get(f"{objective}_new_rows")
+        lines.append(
+            f"  {shared:,.0f} test rows repeat a {what} of the training file, so are in both"
+            + ("" if new is None else f"; the others score {new:.4f}")
+        )
+    if left_out := [name for name in source.left_out if name not in source.layout.read_by_steps]:
+        lines.append(f"  Left out of the features (see data.columns): {_listed(left_out)}")
     lines += [f"  Note: {note}" for note in notes(config, result)]
     return "\n".join(lines)
 
@@ -77,6 +84,8 @@ def _consequence(config: Config, finding: Finding) -> str:
         fix = f"split=group data.group={quote(finding.column or '')}"
         return f"This split scores known ones; `{fix}` scores new ones."
     if finding.kind == "group":
+        if config.split.path:
+            return "Validation scores new ones; `data.group=null` validates on known ones."
         return "This split scores new ones; `split=stratified data.group=null` scores known ones."
     if finding.kind == "copies":
         return "They stay on one side, unless `data.near_copies=null data.group=null`."

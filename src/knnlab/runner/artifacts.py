@@ -53,7 +53,7 @@ def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:
     """One line per row in use: the training rows, then the test rows."""
     positions, padding = np.concatenate([split.train, split.test]), (0, len(split.test))
     columns = {
-        "row": data.labels.index.to_numpy(np.int64)[positions],
+        "row": data.file_rows(positions).astype(np.int64),
         "position": positions,
         "test": np.pad(np.zeros(len(split.train), bool), padding, constant_values=True),
         "fold": np.pad(split.fold, padding, constant_values=-1),
@@ -110,7 +110,7 @@ def _write_predictions(data: Dataset, predictions: Predictions, path: Path) -> N
         name: pa.DictionaryArray.from_arrays(column, names, mask=column < 0)
         for name, column in codes.items()
     }
-    table = pa.table({"row": data.labels.index.to_numpy()[positions]} | labels)
+    table = pa.table({"row": data.file_rows(positions)} | labels)
     # Without Arrow's schema, the dictionaries read back as plain text.
     pq.write_table(
         table,

@@ -10,7 +10,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from knnlab.config.identity import StageInputs, data_file, data_hash, stage_inputs, stage_keys
+from knnlab.config.identity import (
+    StageInputs,
+    data_file,
+    data_hash,
+    find_test_file,
+    stage_inputs,
+    stage_keys,
+)
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
@@ -38,7 +45,12 @@ class Step(NamedTuple):
 
 
 _STEPS = (
-    Step("prepare", ("path", "config.data", "sha256"), "table", "prepared.parquet"),
+    Step(
+        "prepare",
+        ("path", "config.data", "sha256", "test_path", "config.features.custom"),
+        "table",
+        "prepared.parquet",
+    ),
     Step("featurize", ("table", "config.features", "project"), "data", "features.parquet"),
     Step("split", ("data", "config.split"), "split", "split.parquet", saved_with=("data",)),
     Step("train", ("data", "split", "config", "shortcut"), "trained", "trained"),
@@ -70,9 +82,9 @@ class Runner(ABC):
     def compute(self, step: Step) -> Any:
         """Run the step, unless its value would be stored under a key that it does not have."""
         arguments = [attrgetter(name)(self) for name in step.reads]
-        if stage_inputs(self.project, self.config) != self.inputs:
-            raise UserError("The code changed after this run began. Run it again.")
         value = step.function(*arguments)
+        if stage_inputs(self.project, self.config) != self.inputs:
+            raise UserError("The test file or the code changed after this run began. Run it again.")
         if "path" in step.reads and data_hash(self.project, self.config) != self.sha256:
             raise UserError(f"{self.config.data.path} changed after this run began. Run it again.")
         return value
@@ -88,6 +100,10 @@ class Runner(ABC):
         return path
 
     @property
+    def test_path(self) -> Path | None:
+        return find_test_file(self.project, self.config)
+
+    @property
     def shortcut(self) -> "Shortcut | None":
         return None
 
@@ -100,10 +116,10 @@ class Runner(ABC):
         from knnlab.model.fitting import fit_model
         from knnlab.stages.train import check_trainable
 
-        data, rows = self.data, np.arange(len(self.data.labels))
+        data, rows = self.data, np.arange(self.data.source.rows)
         self.split  # noqa: B018 (making it refuses a leaking feature)
         check_trainable(data, rows, self.config)
-        save_examples(self.table, data.features, folder)
+        save_examples(self.table, data, folder)
         del self.table, self.split  # to leave their memory to the model
         model = fit_model(data, rows, self.config, key=key, fitted_on="all labelled rows")
         save_model(model, folder)

@@ -6,6 +6,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from knnlab.config.identity import find_test_file
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 
@@ -22,7 +23,8 @@ def run_stages(path: Path, sha256: str, config: Config, project: Project) -> "Ev
     from knnlab.stages.split import split
     from knnlab.stages.train import train
 
-    table = prepare(path, config.data, sha256)  # the labelled rows
+    test_path, steps = find_test_file(project, config), config.features.custom
+    table = prepare(path, config.data, sha256, test_path, steps)  # the labelled rows
     data = featurize(table, config.features, project)  # X and y; nothing is fitted yet
     rows = split(data, config.split)  # training rows, their folds, and test rows
     trained = train(data, rows, config)  # fit, and predict the rows that were held out

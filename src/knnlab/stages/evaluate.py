@@ -40,6 +40,12 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         "n_test": len(split.test),
         "rows_kept": trained.fit.rows_kept,
     }
+    if data.source.test_file and data.groups is not None:
+        is_new = ~np.isin(data.groups[split.test], data.groups[split.train])
+        metrics["n_test_in_both"] = int(np.count_nonzero(~is_new))
+        if is_new.any():
+            new = Predictions(*(values[is_new] for values in vars(trained.test).values()))
+            metrics[f"{objective}_new_rows"] = new.labelled(data).score(objective)
     if other := trained.without:
         for prefix, predictions in (("", other.test), ("val_", other.validation)):
             metrics[f"{prefix}{objective}{WITHOUT}"] = predictions.labelled(data).score(objective)
@@ -47,11 +53,12 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         pd.Series(pd.Categorical.from_codes(codes, dtype=data.labels.dtype))
         for codes in (test.true, test.top[:, 0])
     )
-    kept = hashlib.sha256(data.labels.index.to_numpy(np.int64)).hexdigest()
+    test_file = data.source.test_file
+    kept = hashlib.sha256(data.labels.index[: data.source.rows].to_numpy(np.int64)).hexdigest()
     info = ResultInfo(
         source=data.source,
         rows_hash=digest([data.source.sha256, data.source.layout.target, kept])[:16],
-        split_hash=split.hash,
+        split_hash=split.hash + (test_file.sha256[:16] if test_file else ""),
         objective=objective,
         positive_class=None if positive is None else data.classes[positive],
         learned_weights=trained.fit.learned_weights,

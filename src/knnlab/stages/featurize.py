@@ -4,7 +4,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import FeaturesConfig
 from knnlab.evaluation.audit.candidates import stems
 from knnlab.evaluation.groups import find_groups
-from knnlab.features.custom import check_row_by_row
+from knnlab.features.custom import check_row_by_row, identifiers_read
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.derive import derive
 
@@ -15,10 +15,12 @@ def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset
     Nothing here learns from the data. Filling, encoding and scaling do, so they are in `train`.
     """
     frame, layout = table.frame, table.source.layout
-    inputs = frame[list(layout.columns)]
+    needed = identifiers_read(config.custom, frame, layout.columns, layout.identifiers, project)
+    layout = layout.model_copy(update={"read_by_steps": needed})
     subjects = stems(frame[layout.group], layout.group_pattern) if layout.group else None
-    groups = find_groups(inputs, subjects, layout.near_copies)
+    groups = find_groups(frame[list(layout.columns)], subjects, layout.near_copies)
+    inputs = frame[list(layout.inputs)]
     features = derive(inputs, layout, config, project)
     for step in config.custom:
         check_row_by_row(step, inputs, project)
-    return Dataset(features, frame[layout.target], groups, table.source)
+    return Dataset(features, frame[layout.target], groups, table.under(layout).source)

@@ -5,19 +5,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import DataConfig
+from knnlab.config.identity import file_hash
+from knnlab.config.schema import DataConfig, Names
 from knnlab.data.format import ColumnKind
 from knnlab.data.labels import check_labels
+from knnlab.data.second_file import with_test_rows
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.layout import audited, find_layout, left_out
-from knnlab.features.dataset import Source, Table
+from knnlab.features.dataset import SecondFile, Source, Table
 
 
-def prepare(path: Path, config: DataConfig, sha256: str) -> Table:
-    """Read the file at `path`, whose content has the hash `sha256`, into typed columns."""
+def prepare(
+    path: Path, config: DataConfig, sha256: str, test_path: Path | None = None, steps: Names = ()
+) -> Table:
+    """Read the file at `path`, whose content has the hash `sha256`, into typed columns.
+
+    The rows of `test_path` follow its own. Identifiers are kept if there are custom `steps`.
+    """
     layout = find_layout(path, config)
-    ids = [name for name in layout.identifiers if config.group == "auto" or name == layout.group]
+    ids = [n for n in layout.identifiers if steps or config.group == "auto" or n == layout.group]
     kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
     frame = read_table(path, kinds, layout.format, target=layout.target, window=config.window)
     notes = check_labels(frame[layout.target])
@@ -32,17 +39,22 @@ def prepare(path: Path, config: DataConfig, sha256: str) -> Table:
             frame[name] = frame[name].cat.remove_unused_categories()
     rows, labels = frame.drop(columns=layout.target), frame[layout.target]
     layout, findings = audited(layout, rows, labels.array.codes, config)
+    test_file = None
+    if test_path:
+        test_file = SecondFile(sha256=file_hash(test_path), first_row=frame.index[-1] + 1)
+        frame = with_test_rows(frame, test_path, kinds, layout.format, layout.target, config.window)
     source = Source(
         sha256=sha256,
-        rows=len(frame),
+        rows=len(rows),
         unlabelled_rows=unlabelled,
         layout=layout,
         notes=tuple(notes),
         findings=findings,
         left_out=left_out(path, layout),
+        test_file=test_file,
     )
-    kept = dict.fromkeys([*layout.columns, layout.group or layout.target, layout.target])
-    return Table(frame[list(kept)], source)
+    unused = [] if steps else [name for name in ids if name != layout.group]
+    return Table(frame.drop(columns=unused), source)
 
 
 def _without_rare_classes(frame: pd.DataFrame, target: str, fewest: int) -> pd.DataFrame:

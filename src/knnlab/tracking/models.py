@@ -54,7 +54,7 @@ def signature(card: Card) -> ModelSignature:
 
     MLflow's `double` refuses a column of integers, and its `string` a date or a numbered category.
     """
-    inputs = [ColSpec(AnyType(), name) for name in card.source.layout.columns]
+    inputs = [ColSpec(AnyType(), name) for name in card.source.layout.inputs]
     outputs = [
         ColSpec(kind, f"{name}_{place}", required=place == 1)
         for place in range(1, TOP + 1)

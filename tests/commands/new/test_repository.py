@@ -37,7 +37,7 @@ def test_a_users_file_is_never_written_over(data, name):
     (root / name).write_text("mine")
     before = contents(root)
     with pytest.raises(UserError, match=f"already holds {name},"):
-        create(root, FILES, data, STORED)
+        create(root, FILES, {STORED: data})
     assert contents(root) == before
 
 
@@ -47,14 +47,14 @@ def test_a_failure_takes_back_what_was_written(data):
     (root / "src/mine.py").write_text("mine")
     before = contents(root)
     with pytest.raises(UserError, match="DVC failed"):
-        create(root, FILES | {".dvc/config": b"[core]\nno_such_key = 1\n"}, data, STORED)
+        create(root, FILES | {".dvc/config": b"[core]\nno_such_key = 1\n"}, {STORED: data})
     assert contents(root) == before
 
 
 def test_a_folder_that_the_repository_around_it_ignores_gets_its_own(data):
     git(data.parent, "init", "--quiet")
     (data.parent / ".gitignore").write_text("scratch/\n")
-    create(root := data.parent / "scratch/study", FILES, data, STORED)
+    create(root := data.parent / "scratch/study", FILES, {STORED: data})
     assert (root / ".git").is_dir() and "README.md" in git(root, "ls-files")
 
 
@@ -65,7 +65,7 @@ def test_only_the_project_is_committed_even_without_an_identity(data):
     (root / "diary.txt").write_text("mine")
     git(root, "init", "--quiet")
     git(root, "add", "diary.txt")
-    (note,) = create(root, FILES, data, STORED)
+    (note,) = create(root, FILES, {STORED: data})
     assert "user.email" in note
     assert {*git(root, "ls-tree", "-r", "--name-only", "HEAD")} == {*FILES, f"{STORED}.dvc"}
     assert git(root, "status", "--short", "diary.txt") == ["A", "diary.txt"]

@@ -14,6 +14,7 @@ from knnlab.commands.new.request import ProjectRequest, read_request
 from knnlab.commands.new.section import Choice, ExperimentSection, column_choice
 from knnlab.commands.new.splitting import Ask, date_features, split_choices, unfit_columns
 from knnlab.config.compose import compose
+from knnlab.config.identity import find_test_file
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
@@ -44,6 +45,7 @@ class ProjectPlan:
     rows: int
     classes: int
     notes: tuple[str, ...]
+    tables: dict[str, Path]  # the files to copy, by their path in the project
 
 
 def make_plan(
@@ -64,8 +66,10 @@ class _Planner:
     """A scratch project, so that what is tried is the very text that will be written."""
 
     def plan(self, target: str, ask: Ask) -> ProjectPlan:
-        path = Choice(stored_path(self.file))
-        located = {"data.path": path, "data.target": column_choice(target)}
+        located = {
+            "data.path": Choice(stored_path(self.file)),
+            "data.target": column_choice(target),
+        }
         file_format = self._compose(ExperimentSection({}, located)).data.format
         profile = profile_table(self.file, target, file_format, self.request.columns)
         columns = {name: Choice(k, profile.reasons[name]) for name, k in profile.columns.items()}
@@ -90,12 +94,22 @@ class _Planner:
             *_split_notes(data, split),
         ]
         section = _with(section, {"features.custom": example})
-        return ProjectPlan(section, profile.target, source.rows, len(data.classes), tuple(notes))
+        tables = {stored_path(self.file): self.file}
+        if config.split.path:
+            test = Path(config.split.path)
+            path = stored_path(
+                test.with_name(f"test-{test.name}") if test.name == self.file.name else test
+            )
+            section, tables[path] = _with(section, {"split.path": Choice(path, GIVEN)}), test
+        return ProjectPlan(
+            section, profile.target, source.rows, len(data.classes), tuple(notes), tables
+        )
 
     def _read(self, section: ExperimentSection) -> tuple[ExperimentSection, Table]:
         """Read and audit the whole file, leaving out the columns that only rename the label."""
-        table = prepare(self.file, self._compose(section).data, "")
-        layout, rows = table.source.layout, np.arange(len(table.frame))
+        config = self._compose(section)
+        table = prepare(self.file, config.data, "", find_test_file(Project(Path.cwd()), config))
+        layout, rows = table.source.layout, np.arange(table.source.rows)
         leaks = [
             name
             for name in layout.columns
@@ -149,7 +163,7 @@ class _Planner:
 
     def _try_training(self, config: Config, data: Dataset, split: Split) -> None:
         features = data.features.frame
-        refuse_renamed_label(features, data.labels, split.train)
+        refuse_renamed_label(features, data.labels, np.arange(data.source.rows))
         check_trainable(data, split.train, config)
         for_each_fold(data, split, lambda _name, _fold: None)  # refuses a fold with nothing to fit
         encoder = fit_encoder(features, split.train, config.features, config.scaler)

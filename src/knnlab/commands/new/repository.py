@@ -24,13 +24,12 @@ _NEVER_IGNORED = b"""# DVC needs these in git, whatever the repository around th
 _STAND_IN = ("-c", "user.name=knnlab", "-c", "user.email=knnlab@localhost")
 
 
-def check_room(root: Path, paths: Iterable[str], data: Path, data_path: str) -> None:
+def check_room(root: Path, paths: Iterable[str], tables: Mapping[str, Path]) -> None:
     """Refuse a folder in which the project, or its first run, would replace something."""
     if not shutil.which("git"):
         raise UserError("A project needs git, which is not on the PATH. Install it.")
-    wanted = [*paths, "params.yaml", *_WRITTEN_BY_DVC, f"{data_path}.dvc"]
-    if not _is_same_file(data, root / data_path):
-        wanted.append(data_path)
+    wanted = [*paths, "params.yaml", *_WRITTEN_BY_DVC, *(f"{path}.dvc" for path in tables)]
+    wanted += _to_copy(root, tables)
     taken = {path for path in wanted if os.path.lexists(root / path)}
     folders = {folder for path in wanted for folder in Path(path).parents}
     taken |= {str(f) for f in folders if os.path.lexists(root / f) and not (root / f).is_dir()}
@@ -44,31 +43,31 @@ def check_room(root: Path, paths: Iterable[str], data: Path, data_path: str) -> 
         )
 
 
-def create(root: Path, files: Mapping[str, bytes], data: Path, data_path: str) -> list[str]:
-    """Write everything or nothing. Return notes for the user."""
-    check_room(root, files, data, data_path)
-    pointer, outer = f"{data_path}.dvc", _repository_around(root)
+def create(root: Path, files: Mapping[str, bytes], tables: Mapping[str, Path]) -> list[str]:
+    """Write the files and copy the tables to their paths, or do nothing. Return notes."""
+    check_room(root, files, tables)
+    pointers, outer = [f"{path}.dvc" for path in tables], _repository_around(root)
     if outer:
         files = {**files, ".gitignore": _NEVER_IGNORED + files.get(".gitignore", b"")}
-    new = {_outermost_missing(root / path) for path in (*files, data_path, pointer, ".git")}
+    new = {_outermost_missing(root / path) for path in (*files, *tables, *pointers, ".git")}
     try:
         for path, content in files.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             with (root / path).open("xb") as file:
                 file.write(content)
-        if not _is_same_file(data, root / data_path):
+        for data_path, data in _to_copy(root, tables).items():
             for part in table_files(data):
                 copy = root / data_path / part.relative_to(data)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(part, copy)
         if not outer and not (root / ".git").exists():
             _run(root, "git", "init", "--quiet")
-        _run(root, sys.executable, "-P", "-m", "dvc", "add", "--no-relink", data_path)
+        _run(root, sys.executable, "-P", "-m", "dvc", "add", "--no-relink", *tables)
     except BaseException:
         for made in filter(None, new):
             shutil.rmtree(made) if made.is_dir() else made.unlink(missing_ok=True)
         raise
-    notes = _commit(root, [*files, pointer])
+    notes = _commit(root, [*files, *pointers])
     if outer:
         notes.append(
             f"The project is part of the git repository {outer}, with its own DVC cache and "
@@ -86,8 +85,13 @@ def _repository_around(root: Path) -> Path | None:
     return Path(top)
 
 
-def _is_same_file(data: Path, copy: Path) -> bool:
-    return data.exists() and copy.exists() and data.samefile(copy)
+def _to_copy(root: Path, tables: Mapping[str, Path]) -> dict[str, Path]:
+    """The tables that do not lie at their place in the project already."""
+    return {
+        path: data
+        for path, data in tables.items()
+        if not (data.exists() and (root / path).exists() and data.samefile(root / path))
+    }
 
 
 def _outermost_missing(path: Path) -> Path | None:

@@ -31,6 +31,6 @@ def protect_project(output: Path, project: Project) -> None:
 def _data_files(project: Project) -> list[Path]:
     experiments = Experiments(project)
     layers = (layer for name in experiments.names for layer in experiments.layers(name))
-    settings = [layer.get("data", {}) for layer in layers]
+    settings = [layer.get(group, {}) for layer in layers for group in ("data", "split")]
     settings += map(read_mapping, (project.conf / "data").glob("*.yaml"))
     return [project.root / str(data["path"]) for data in settings if "path" in data]

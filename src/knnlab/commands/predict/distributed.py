@@ -37,7 +37,7 @@ def spread(
 ) -> Iterator[Ranked]:
     """Yield the rows in order. Two tasks a worker thread are under way, so memory is bounded."""
     order = _Order(predictor.folder, predictor.card.key, predictor.project)
-    inputs = list(predictor.layout.columns)
+    inputs = list(predictor.layout.inputs)
     rows = max(1, TASK_CELLS // len(inputs))
     pending: deque[tuple[pd.DataFrame, Future]] = deque()
 

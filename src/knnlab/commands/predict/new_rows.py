@@ -63,4 +63,4 @@ def _with_ids(layout: Layout, header: Sequence[str]) -> dict[str, ColumnKind]:
         if counts[key := name_key(name)] == 1 and key not in used:
             ids.setdefault(key, name)
     columns: dict[str, ColumnKind] = dict.fromkeys(ids.values(), "identifier")
-    return columns | layout.columns
+    return columns | layout.inputs
