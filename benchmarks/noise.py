@@ -14,9 +14,8 @@ from statistics import NormalDist
 import numpy as np
 from recipe import print_table
 
-from knnlab.config.schema import Objective
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.evaluation.paired import RISK, PairedTest, Validation
+from knnlab.evaluation.paired import RISK, PairedTest
 
 RUNS = 60
 
@@ -29,7 +28,7 @@ class Scene:
     alike: float  # the correlation of two runs' luck on a row
     copies: int = 1  # rows in a group
     classes: int = 4
-    objective: Objective = "accuracy"
+    objective: str = "accuracy"
 
 
 SCENES = (
@@ -43,7 +42,9 @@ SCENES = (
 )
 
 
-def simulate_sweep(scene: Scene, random: np.random.Generator, gap: float = 0) -> list[Validation]:
+def simulate_sweep(
+    scene: Scene, random: np.random.Generator, gap: float = 0
+) -> list[LabelledPredictions]:
     """The last run's true accuracy lies `gap` below that of the others."""
     true = (random.random(scene.draws) ** 2 * scene.classes).astype(np.int16)
     luck = np.sqrt(scene.alike) * random.standard_normal(scene.draws)
@@ -53,11 +54,11 @@ def simulate_sweep(scene: Scene, random: np.random.Generator, gap: float = 0) ->
     place = np.ceil(2 * (luck - bars[:, None])).clip(0, 3).astype(np.int16)  # of the true class
     tops = (true[:, None] + np.arange(3, dtype=np.int16) - place[..., None]) % scene.classes
     groups = np.arange(scene.draws).repeat(scene.copies)
-    return [Validation(true[groups], top[groups], groups) for top in tops]
+    return [LabelledPredictions(true[groups], top[groups], groups) for top in tops]
 
 
-def best_first(runs: list[Validation], objective: Objective) -> list[Validation]:
-    return sorted(runs, key=lambda run: -LabelledPredictions(run.true, run.top).score(objective))
+def best_first(runs: list[LabelledPredictions], objective: str) -> list[LabelledPredictions]:
+    return sorted(runs, key=lambda run: -run.score(objective))
 
 
 def false_alarms(scene: Scene, sweeps: int) -> dict[str, float]:

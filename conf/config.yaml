@@ -10,7 +10,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-objective: accuracy  # or balanced_accuracy, f1_macro, map_at_3
+objective: accuracy  # or another of docs/scores.md, or your own as module.function
 note: null           # printed and logged with every score
 threads: null        # null: every core
 trusted_types: []    # types, beyond knnlab's own list, that a saved scikit-learn model may hold

@@ -94,8 +94,8 @@ class OpenProject:
 
         project = Project(self.root)
         config = _config(project, experiment, *([f"objective={objective}"] if objective else []))
-        with open_store(Location.of(self.root)) as store:
-            results, _ = results_on_file(project, store, config.experiment, config.data.path)
+        with open_store(Location.of(self.root)) as store, project.fresh_modules():
+            results, _ = results_on_file(project, store, config, config.data.path)
             compared = compare(store, results, config.objective)
         boards = as_json(config.experiment, config.objective, compared)["leaderboards"]
         return pd.DataFrame(

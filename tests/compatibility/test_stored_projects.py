@@ -13,7 +13,7 @@ import yaml
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
 from knnlab.config.validate import validate
-from knnlab.evaluation.paired import Validation
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.location import Location
 from knnlab.tracking.store import open_store
@@ -57,7 +57,7 @@ def test_runs_and_their_artifacts_open(stored, tmp_path):
             assert config.model.name == run.data.params["model"]
             info = json.loads((folder / "result.json").read_bytes())
             assert info["fingerprint"] == run.data.tags["fingerprint"]
-            Validation.from_bytes((folder / "validation.npz").read_bytes())
+            LabelledPredictions.from_bytes((folder / "validation.npz").read_bytes())
 
 
 @pytest.mark.parametrize("experiment", MODELS)

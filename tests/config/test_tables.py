@@ -1,4 +1,4 @@
-"""Adding a scaler, a distance or a backend takes one source file, and a file in conf/."""
+"""Adding a scaler, distance, objective or backend takes one source file, and one in conf/."""
 
 import shutil
 import sys
@@ -19,6 +19,7 @@ class MaxAbs(Standard):
 
 SCALERS["maxabs"] = MaxAbs
 """,
+    "evaluation/objectives.py": 'OBJECTIVES["misses"] = Objective(lambda rows: ~rows.right, 1, 0)',
     "neighbors/metrics.py": 'METRICS["cubic"] = Metric(3)',
     "model/backends/nearest.py": """
 from knnlab.model.backends import base, knn
@@ -36,7 +37,8 @@ sys.path.insert(0, "copy")
 import numpy as np
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
-config = compose(Project.find(), ["scaler=maxabs", "model=nearest", "model.metric=cubic"])
+added = ["scaler=maxabs", "model=nearest", "model.metric=cubic", "objective=misses"]
+config = compose(Project.find(), added)
 print(config.scaler.centre_and_spread(np.array([-4.0, 1]))[1], config.model.backend.__name__)
 print(config.model.metric, {"sklearn", "numba", "pandas"} & set(sys.modules))
 """
@@ -49,6 +51,8 @@ def test_a_row_is_all_that_the_schema_needs_and_composing_stays_light(workspace)
         compose(Project(workspace.root), ["scaler=maxabs"])
     with pytest.raises(UserError, match="model: 'nearest' is unknown"):
         compose(Project(workspace.root), ["model=nearest"])
+    with pytest.raises(UserError, match="objective: 'misses' is unknown"):
+        compose(Project(workspace.root), ["objective=misses"])
 
     copy = workspace.root / "copy/knnlab"
     shutil.copytree(Path(knnlab.__file__).parent, copy, ignore=shutil.ignore_patterns("*.nb?"))

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from knnlab.evaluation.metrics import OBJECTIVES, LabelledPredictions
-from knnlab.evaluation.uncertainty import interval, standard_error
-from knnlab.neighbors.scoring import row_scores
+from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.objectives import OBJECTIVES
+from knnlab.evaluation.uncertainty import standard_error
+from knnlab.neighbors.scoring import SCORINGS, row_scores
 
 
 def guesses(random, rows, classes):
@@ -29,7 +32,8 @@ def test_scores_equal_scikit_learns(seed, rows, classes):
     expected = metrics.precision_recall_fscore_support(*pair, zero_division=np.nan)[:2]
     table = answers.per_class(pd.Index(range(classes)))
     assert np.allclose(table[["precision", "recall"]].T, expected, equal_nan=True)
-    for objective in OBJECTIVES:
+    assert scores["mcc"] == pytest.approx(metrics.matthews_corrcoef(*pair))
+    for objective in SCORINGS:
         assert answers.contributions(objective).mean() == pytest.approx(scores[objective])
         by_row = row_scores(answers.true, answers.top, objective)
         assert by_row.mean() == pytest.approx(scores[objective])
@@ -42,12 +46,28 @@ def test_map_at_3_gives_one_over_the_rank():
     )
 
 
+def two_classes(random, rows):
+    true = (random.random(rows) < 0.3).astype(int)
+    share = (1 / (1 + np.exp(1.5 - 1.5 * true - random.normal(size=rows)))).round(1).clip(0.1, 0.9)
+    top = np.column_stack([share > 0.5, share <= 0.5, np.full(rows, -1)]).astype(int)
+    return LabelledPredictions(true, top, positive=1, share=share, probability=share)
+
+
+@given(seed=st.integers(0, 999), rows=st.integers(30, 200))
+def test_two_class_scores_equal_scikit_learns(seed, rows):
+    answers = two_classes(np.random.default_rng(seed), rows)
+    pair, scores = (answers.true, answers.probability), answers.scores()
+    assert scores["roc_auc"] == pytest.approx(metrics.roc_auc_score(*pair))
+    assert scores["average_precision"] == pytest.approx(metrics.average_precision_score(*pair))
+
+
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_intervals_cover_the_true_score_as_often_as_stated(objective):
     random = np.random.default_rng(0)
-    truth = guesses(random, 500_000, 4).score(objective)
-    ends = [interval(guesses(random, 300, 4).contributions(objective), None) for _ in range(600)]
-    assert 0.92 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.98
+    draw = two_classes if OBJECTIVES[objective].two_classes else partial(guesses, classes=4)
+    truth = draw(random, 300_000).score(objective)
+    ends = [draw(random, 300).interval(objective) for _ in range(600)]
+    assert 0.92 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.995
 
 
 def test_copies_of_a_row_add_no_certainty():

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from knnlab.evaluation.paired import RISK, PairedTest, Validation, sign_test
+from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.paired import RISK, PairedTest, sign_test
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def answers(wrong=(), rows=200, groups=None, true=None):
     true = np.arange(rows) % 4 if true is None else true
     top = (true[:, None] + np.arange(3)) % (true.max() + 1)
     top[list(wrong)] = top[list(wrong)][:, [1, 0, 2]]
-    return Validation(true, top, np.arange(len(true)) if groups is None else groups)
+    return LabelledPredictions(true, top, np.arange(len(true)) if groups is None else groups)
 
 
 def words(best, *rivals, objective="accuracy"):

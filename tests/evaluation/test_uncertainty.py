@@ -12,7 +12,7 @@ def single_rows(random):
     true = np.append(np.arange(20), np.zeros(10, int))
     top = np.where(random.random(30) < 0.2 + true % 2 * 0.4, true, (true + 1) % 20)
     labelled = LabelledPredictions(true, top[:, None])
-    return labelled.contributions("balanced_accuracy"), None, labelled.weights("balanced_accuracy")
+    return labelled.contributions("balanced_accuracy"), None, 1 / np.bincount(true)[true]
 
 
 def uneven_groups(random):

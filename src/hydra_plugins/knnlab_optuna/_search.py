@@ -27,7 +27,7 @@ from knnlab.commands.run.space import (
 from knnlab.commands.run.sweep import SweepReport, open_sweep
 from knnlab.config.compose import ProjectLoader
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import direction
+from knnlab.evaluation.objectives import direction
 from knnlab.progress import say
 
 _MAX_REPEATS = 5  # of earlier trials in a row, before a new one is drawn at random

@@ -4,10 +4,9 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import get_args
 
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, Objective
+from knnlab.config.schema import Config
 from knnlab.errors import UserError
 
 
@@ -16,9 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     data = parser.add_mutually_exclusive_group()
     data.add_argument("--data", type=Path, metavar="FILE", help="default: the configured file")
     data.add_argument("--all", action="store_true", help="every file that there are runs on")
-    parser.add_argument(
-        "--objective", choices=get_args(Objective), help="default: the experiment's"
-    )
+    parser.add_argument("--objective", metavar="NAME", help="default: the experiment's")
     parser.add_argument(
         "--top", type=int, default=100, metavar="N", help="lines to print per table (%(default)s)"
     )
@@ -29,8 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     project = Project.find()
     _check(arguments)
-    config = _config(project, arguments.experiment)
-    objective, experiment = arguments.objective or config.objective, config.experiment
+    config = _config(project, arguments.experiment, arguments.objective)
+    objective, experiment = config.objective, config.experiment
     path = None if arguments.all else _data_path(project, config, arguments.data)
 
     from knnlab.commands.compare.leaderboard import compare, results_on_file
@@ -40,7 +37,7 @@ def run(arguments: Namespace) -> None:
     from knnlab.tracking.store import open_store
 
     with open_store(Location.of(project.root)) as store:
-        results, elsewhere = results_on_file(project, store, experiment, path)
+        results, elsewhere = results_on_file(project, store, config, path)
         compared = compare(store, results, objective)
         if arguments.html:
             from knnlab.commands.compare.report import ComparisonReport
@@ -68,17 +65,17 @@ def _check(arguments: Namespace) -> None:
         raise UserError(f"--html would write over {page}. Name a file that ends in .html.")
 
 
-def _config(project: Project, name: str | None) -> Config:
+def _config(project: Project, name: str | None, objective: str | None) -> Config:
     from knnlab.config.compose import ProjectLoader
     from knnlab.config.overrides import quote
     from knnlab.tracking.location import SIMULATED
 
-    loader = ProjectLoader(project)
+    loader, chosen = ProjectLoader(project), [f"objective={quote(objective)}"] if objective else []
     if name is None:
-        return loader.config([])
+        return loader.config(chosen)
     if name not in loader.experiments.names:
         name = name.removesuffix(SIMULATED)  # as MLflow lists it
-    return loader.config([f"experiment={quote(name)}"])
+    return loader.config([f"experiment={quote(name)}", *chosen])
 
 
 def _data_path(project: Project, config: Config, given: Path | None) -> str:

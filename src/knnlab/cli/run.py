@@ -70,6 +70,7 @@ def _summarise(project: Project, report: "SweepReport") -> None:
     from knnlab.tracking.location import Location, comparison_link
     from knnlab.tracking.store import open_store
 
+    project.make_importable()  # for its own objective
     location, printed = Location.of(project.root), set()
     with open_store(location) as store:
         for objective, compared in compare_sweep(store, report.parent_id).items():

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
-from knnlab.config.schema import Objective
 
 _SPLIT_KEYS = ("split", "split.test_size", "split.folds")
 
@@ -24,7 +23,7 @@ class Across:
     left_out: int
 
 
-def across_splits(data: DataLeaderboards, objective: Objective, most: int | None) -> Across | None:
+def across_splits(data: DataLeaderboards, objective: str, most: int | None) -> Across | None:
     """None if all runs have one kind of split.
 
     Past `most` settings, it keeps those with the most splits and the best validation ranks.

@@ -5,12 +5,11 @@ from typing import Any
 
 from knnlab.comparison.across import across_splits
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
-from knnlab.config.schema import Objective
 from knnlab.evaluation.uncertainty import LEVEL
 
 
 def as_json(
-    experiment: str, objective: Objective, compared: Sequence[DataLeaderboards]
+    experiment: str, objective: str, compared: Sequence[DataLeaderboards]
 ) -> dict[str, Any]:
     return {
         "experiment": experiment,
@@ -30,7 +29,7 @@ def _data(data: DataLeaderboards) -> dict[str, Any]:
     }
 
 
-def _board(data: DataLeaderboards, board: Leaderboard, objective: Objective) -> dict[str, Any]:
+def _board(data: DataLeaderboards, board: Leaderboard, objective: str) -> dict[str, Any]:
     return {
         "data": _data(data),
         "split": board.split._asdict() | {"group": board.split.group or None, "seeds": board.seeds},
@@ -43,7 +42,7 @@ def _board(data: DataLeaderboards, board: Leaderboard, objective: Objective) -> 
     }
 
 
-def _entry(entry: Entry, keys: Sequence[str], objective: Objective) -> dict[str, Any]:
+def _entry(entry: Entry, keys: Sequence[str], objective: str) -> dict[str, Any]:
     validation, test = entry.score(f"val_{objective}"), entry.score(objective)
     return {
         "name": entry.runs[0].name,
@@ -60,7 +59,7 @@ def _entry(entry: Entry, keys: Sequence[str], objective: Objective) -> dict[str,
     }
 
 
-def _across(data: DataLeaderboards, objective: Objective) -> dict[str, Any] | None:
+def _across(data: DataLeaderboards, objective: str) -> dict[str, Any] | None:
     across = across_splits(data, objective, None)
     if across is None:
         return None

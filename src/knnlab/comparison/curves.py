@@ -4,12 +4,11 @@ import pandas as pd
 
 from knnlab.comparison.leaderboards import Leaderboard
 from knnlab.comparison.settings import describe
-from knnlab.config.schema import Objective
 
 _MAX_CURVES = 12
 
 
-def k_curves(board: Leaderboard, objective: Objective) -> pd.DataFrame | None:
+def k_curves(board: Leaderboard, objective: str) -> pd.DataFrame | None:
     """A series for each scaler and whatever else differs; None if k never varies.
 
     Among many series, every scaler keeps its best few.

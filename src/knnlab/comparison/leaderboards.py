@@ -9,7 +9,8 @@ from statistics import fmean, stdev
 from typing import NamedTuple, TypeVar
 
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
-from knnlab.config.schema import FORWARD, Objective
+from knnlab.config.schema import FORWARD
+from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.tracking.logged import LoggedRun
 
@@ -58,7 +59,7 @@ class Entry:
         values = [run.metrics[metric] for run in self.runs if metric in run.metrics]
         return Score(fmean(values), stdev(values) if len(values) > 1 else None)
 
-    def interval(self, objective: Objective) -> tuple[float, float] | None:
+    def interval(self, objective: str) -> tuple[float, float] | None:
         """Of a single run's test score. A run logs it for its own objective only."""
         metrics = self.runs[0].metrics
         if len(self.runs) > 1 or f"{objective}_low" not in metrics:
@@ -107,7 +108,7 @@ class DataLeaderboards:
 
 
 def sort_into_leaderboards(
-    runs: Sequence[LoggedRun], objective: Objective, is_simulated: Callable[[LoggedRun], bool]
+    runs: Sequence[LoggedRun], objective: str, is_simulated: Callable[[LoggedRun], bool]
 ) -> list[DataLeaderboards]:
     """`runs` come newest first. The boards' lines are ranked, but not yet judged."""
     found = []
@@ -179,14 +180,14 @@ def _on_shared_splits(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
         ]
 
 
-def _ranked(entries: Sequence[Entry], objective: Objective) -> list[Entry]:
+def _ranked(entries: Sequence[Entry], objective: str) -> list[Entry]:
     """By validation score. Ties go by the settings, and never by the test score."""
     entries = _twins_told_apart(entries)
     keys = differing([entry.settings for entry in entries])
     return sorted(
         entries,
         key=lambda entry: (
-            -round(entry.score(f"val_{objective}").mean, 12),
+            -direction(objective) * float(f"{entry.score(f'val_{objective}').mean:.12g}"),
             natural_order(describe(entry.settings, keys)),
         ),
     )

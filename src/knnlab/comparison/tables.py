@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from knnlab.comparison.across import across_splits
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings
-from knnlab.config.schema import Objective
 from knnlab.evaluation.paired import RISK
 from knnlab.evaluation.result import WITHOUT
 from knnlab.evaluation.uncertainty import LEVEL
@@ -46,7 +45,7 @@ class TextTable:
 
 
 def leaderboard_table(
-    data: DataLeaderboards, board: Leaderboard, objective: Objective, most: int | None
+    data: DataLeaderboards, board: Leaderboard, objective: str, most: int | None
 ) -> TextTable:
     entries, single = board.entries[:most], len(board.seeds) == 1
     header = ["#", "valid.", "test", "vs best"]
@@ -78,7 +77,7 @@ def _title(data: DataLeaderboards, board: Leaderboard) -> str:
     return f"{data}: split {board.split}{''.join(marks)}"
 
 
-def _caption(board: Leaderboard, objective: Objective) -> str:
+def _caption(board: Leaderboard, objective: str) -> str:
     run, seeds = board.entries[0].runs[0], board.seeds
     rows = f"{run.metrics['n_validation']:,.0f} validation and {run.metrics['n_test']:,.0f} test"
     if len(seeds) == 1:
@@ -87,7 +86,7 @@ def _caption(board: Leaderboard, objective: Objective) -> str:
     return f"{objective}, ranked by validation; mean ± sd over {len(seeds)} seeds ({listed})"
 
 
-def _cells(entry: Entry, objective: Objective) -> list[str]:
+def _cells(entry: Entry, objective: str) -> list[str]:
     scores = [_score(entry.score(metric)) for metric in (f"val_{objective}", objective)]
     if len(entry.runs) > 1:
         return [*scores, entry.verdict.word]
@@ -114,9 +113,7 @@ def _run_notes(entries: Sequence[Entry]) -> list[str]:
     return notes
 
 
-def across_table(
-    data: DataLeaderboards, objective: Objective, most: int | None
-) -> TextTable | None:
+def across_table(data: DataLeaderboards, objective: str, most: int | None) -> TextTable | None:
     across = across_splits(data, objective, most)
     if across is None:
         return None

@@ -10,15 +10,12 @@ from rich.text import Text
 from knnlab.comparison.leaderboards import DataLeaderboards
 from knnlab.comparison.settings import describe, short_name
 from knnlab.comparison.tables import TextTable, across_table, leaderboard_table, legend
-from knnlab.config.schema import Objective
 
 _GAP = 2
 _NARROWEST_SETTINGS = 20
 
 
-def print_boards(
-    compared: Sequence[DataLeaderboards], objective: Objective, most: int | None
-) -> None:
+def print_boards(compared: Sequence[DataLeaderboards], objective: str, most: int | None) -> None:
     """Print at most `most` lines of each table."""
     console = Console()
     for data in compared:

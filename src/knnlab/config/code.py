@@ -19,7 +19,6 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/train.py": "train",
     "model/": "train",
     "stages/evaluate.py": "evaluate",
-    "evaluation/uncertainty.py": "evaluate",
     "report/": "plots",  # redraws them, and is in no key
     "report/classes.py": "evaluate",
     "report/confusion_table.py": "evaluate",

@@ -16,10 +16,11 @@ from pydantic import (
 from knnlab.config.section import Count, Distinct, Names, Natural, Section
 from knnlab.config.yaml_files import to_yaml
 from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.evaluation.objectives import known_objective
 from knnlab.features.scalers import ScalerConfig
 from knnlab.model.backends import ModelConfig
 
-Objective = Literal["accuracy", "balanced_accuracy", "f1_macro", "map_at_3"]
+ObjectiveName = Annotated[str, AfterValidator(known_objective)]
 FORWARD = ("time", "tail")  # the splits that predict later rows from earlier ones
 TimeUnit = Literal["seconds", "minutes", "hours", "days"]
 CalendarPart = Literal["elapsed", "year", "month", "day", "weekday", "hour", "day_of_year"]
@@ -99,7 +100,7 @@ class TrackingConfig(Section):
 
 class Config(Section):
     experiment: str
-    objective: Objective = "accuracy"
+    objective: ObjectiveName = "accuracy"
     note: str | None = None
     data: DataConfig
     features: FeaturesConfig

@@ -8,14 +8,14 @@ from pydantic import ValidationError
 from knnlab.config.experiments import Experiments, read_mapping
 from knnlab.config.overrides import apply_override, parse
 from knnlab.config.project import Project
-from knnlab.config.schema import Objective
+from knnlab.config.schema import ObjectiveName
 from knnlab.config.section import Count, Natural, Section
 from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 
 
 class LocalSettings(Section):
-    objective: Objective = "accuracy"
+    objective: ObjectiveName = "accuracy"
     threads: Count | None = None
     trusted_types: tuple[str, ...] = ()
 

@@ -1,80 +1,108 @@
-"""Scores of ranked predictions, in time linear in the rows and the classes."""
+"""Predictions beside their labels, and their scores, in time linear in the rows and the classes."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import get_args
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from io import BytesIO
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import Objective
-from knnlab.neighbors.scoring import PER_CLASS, row_scores
+from knnlab.errors import UserError
+from knnlab.evaluation.objectives import OBJECTIVES, objective_named
+from knnlab.evaluation.uncertainty import interval, standard_error
 
 TOP = 3
-OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
-LOWER_IS_BETTER: frozenset[str] = frozenset()
-
-
-def direction(objective: str) -> int:
-    """1 or -1: the factor that makes a better score of this objective the higher one."""
-    return -1 if objective in LOWER_IS_BETTER else 1
+_BY_ROW = ("true", "top", "groups", "share", "probability")
+NONE = partial(np.empty, 0)  # an array that these predictions do not have
 
 
 @dataclass(frozen=True)
 class LabelledPredictions:
-    """Class codes: the truth (rows,) and the best guesses (rows, TOP), -1 where there is none."""
+    """`true`, shape (rows,), and `top`, shape (rows, n): class codes, best first, or -1."""
 
     true: np.ndarray
     top: np.ndarray
+    groups: np.ndarray = field(default_factory=NONE)  # the same numbers in every split of the data
+    classes: Sequence[str] = ()
+    positive: int = -1  # with two classes, the code of the one that the next two are of
+    share: np.ndarray = field(default_factory=NONE)
+    probability: np.ndarray = field(default_factory=NONE)
+
+    @property
+    def prediction(self) -> np.ndarray:
+        return self.top[:, 0]
 
     @cached_property
     def right(self) -> np.ndarray:
-        return self.top[:, 0] == self.true
+        return self.prediction == self.true
+
+    @cached_property
+    def is_positive(self) -> np.ndarray:
+        return self.true == self.positive
 
     @cached_property
     def counts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each class: its rows, the rows predicted as it, and the rows that are both."""
-        size = int(max(self.true.max(), self.top[:, 0].max())) + 1
+        size = int(max(self.true.max(), self.prediction.max())) + 1
         actual, predicted, both = (
             np.bincount(codes, minlength=size)
-            for codes in (self.true, self.top[:, 0], self.true[self.right])
+            for codes in (self.true, self.prediction, self.true[self.right])
         )
         return actual, predicted, both
 
-    def score(self, objective: Objective) -> float:
-        actual, predicted, both = self.counts
-        if objective == "balanced_accuracy":
-            return _ordered_mean(both[actual > 0] / actual[actual > 0])
-        if objective == "f1_macro":
-            seen = actual + predicted > 0
-            return _ordered_mean(2 * both[seen] / (actual + predicted)[seen])
-        return float(self.contributions(objective).mean())
+    def take(self, rows: np.ndarray) -> Self:
+        taken: dict[str, Any] = {n: a[rows] for n in _BY_ROW if len(a := getattr(self, n))}
+        return replace(self, **taken)
 
-    def contributions(self, objective: Objective) -> np.ndarray:
-        """A value per row whose mean is the score and whose spread is its sampling error.
+    def followed_by(self, *others: Self) -> Self:
+        parts = {name: [getattr(part, name) for part in (self, *others)] for name in _BY_ROW}
+        return replace(self, **{name: np.concatenate(arrays) for name, arrays in parts.items()})
 
-        For the scores that average over classes, this is the delta method.
-        """
-        if objective not in PER_CLASS:
-            return row_scores(self.true, self.top, objective)
-        actual, predicted, both = self.counts
-        if objective == "balanced_accuracy":
-            change = (self.right - both[self.true] / actual[self.true]) / actual[self.true]
-            classes = np.count_nonzero(actual)
-        else:
-            mentions = np.maximum(actual + predicted, 1)
-            cost = 2 * both / mentions**2
-            change = 2 * self.right / mentions[self.true] - cost[self.true] - cost[self.top[:, 0]]
-            classes = np.count_nonzero(actual + predicted)
-        return self.score(objective) + change * len(self.true) / classes
+    def why_not(self, name: str) -> str | None:
+        """Why these rows have no such score, if they have none."""
+        objective = objective_named(name)
+        if objective.two_classes and self.positive < 0:
+            return "needs a label with two classes"
+        if objective.reads == "share" and not 0 < self.is_positive.sum() < len(self.true):
+            return "needs both classes among the scored rows, and one is missing"
+        return None
 
-    def weights(self, objective: Objective) -> np.ndarray | None:
-        """Each row's part in a score that averages over classes."""
-        return 1 / self.counts[0][self.true] if objective in PER_CLASS else None
+    def score(self, name: str) -> float:
+        if reason := self.why_not(name):
+            raise UserError(f"objective={name} {reason}. Choose another objective.")
+        return objective_named(name).score(self)
 
     def scores(self) -> dict[str, float]:
-        scores = {str(objective): self.score(objective) for objective in OBJECTIVES}
+        """Every objective of the table that these rows have."""
+        scores = {name: self.score(name) for name in OBJECTIVES if not self.why_not(name)}
         return scores | {"error_rate": float((~self.right).mean())}
+
+    def contributions(self, name: str) -> np.ndarray:
+        """A value per row whose mean is the score and whose spread is its sampling error."""
+        return objective_named(name).contributions(self)
+
+    def blocks(self, count: int) -> np.ndarray:
+        """Deal whole groups into blocks, alike in every split and whatever the rows' order."""
+        groups = self.groups if len(self.groups) else np.arange(len(self.true))
+        return (pd.util.hash_array(groups.astype(np.int64)) % count).astype(np.int64)
+
+    def draws(self, name: str) -> np.ndarray | None:
+        """Numbers the sets of rows that count as one draw; None if each row does."""
+        if count := objective_named(name).blocks:
+            return self.blocks(count)
+        return self.groups if len(self.groups) else None
+
+    def error(self, name: str) -> float:
+        return standard_error(self.contributions(name), self.draws(name))
+
+    def interval(self, name: str, order: np.ndarray | None = None) -> tuple[float, float]:
+        objective = objective_named(name)
+        weights = 1 / self.counts[0][self.true] if objective.per_class else None
+        ends = objective.worst, objective.best
+        return interval(self.contributions(name), self.draws(name), weights, order, ends)
 
     def per_class(self, classes: pd.Index) -> pd.DataFrame:
         """Precision and recall of each class that occurs; NaN where one has no rows to go by."""
@@ -84,21 +112,23 @@ class LabelledPredictions:
         with np.errstate(invalid="ignore"):
             return table.assign(precision=(both / predicted)[seen], recall=(both / actual)[seen])
 
+    def write(self, path: Path) -> None:
+        """Save what a paired comparison of two runs needs."""
+        narrow = np.min_scalar_type(-len(self.classes))
+        np.savez(
+            path,
+            true=self.true.astype(narrow),
+            top=self.top.astype(narrow),
+            units=self.groups.astype(np.int32),
+            classes=np.frombuffer("\0".join(self.classes).encode(), np.uint8),
+            positive=self.positive,
+            share=self.share,
+            probability=self.probability,
+        )
 
-def _ordered_mean(values: np.ndarray) -> float:
-    # Sorted, so that not even the last digit depends on how the classes are named.
-    return float(np.sort(values).mean())
-
-
-def two_class_scores(is_positive: np.ndarray, positive_share: np.ndarray) -> dict[str, float]:
-    """ROC AUC and average precision; nothing if the rows hold only one of the classes."""
-    if is_positive.all() or not is_positive.any():
-        return {}
-    from sklearn.metrics import average_precision_score, roc_auc_score
-
-    # Rounding undoes the last-digit raise that marks the winner of a tied vote.
-    shares = positive_share.round(12)
-    return {
-        "roc_auc": float(roc_auc_score(is_positive, shares)),
-        "average_precision": float(average_precision_score(is_positive, shares)),
-    }
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        with np.load(BytesIO(content)) as stored:
+            arrays = dict(stored)
+        names = arrays.pop("classes", NONE()).tobytes().decode()
+        return cls(groups=arrays.pop("units"), classes=names.split("\0") if names else (), **arrays)

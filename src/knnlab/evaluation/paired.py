@@ -2,33 +2,17 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from io import BytesIO
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
-from knnlab.config.schema import Objective
 from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.uncertainty import LEVEL
 
 RISK = round(1 - LEVEL, 10)  # of calling any one of many equally good runs worse
 Word = Literal["best", "same", "noise", "worse", "unknown"]
-
-
-@dataclass(frozen=True)
-class Validation:
-    """A run's answers on one split's validation rows."""
-
-    true: np.ndarray
-    top: np.ndarray
-    groups: np.ndarray  # names each row's group, by the same number in every split of the data
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        with np.load(BytesIO(content)) as arrays:
-            return cls(arrays["true"], arrays["top"], arrays["units"])  # the stored name
 
 
 class Verdict(NamedTuple):
@@ -42,17 +26,18 @@ UNKNOWN = Verdict("unknown")
 class PairedTest:
     """Tests rivals against the best run. Each is given as its answers on the same splits."""
 
-    def __init__(self, best: Sequence[Validation], objective: Objective) -> None:
-        self._best, self._objective = best, objective
+    def __init__(self, best: Sequence[LabelledPredictions], objective: str) -> None:
+        self._best, self._name, self._objective = best, objective, objective_named(objective)
         # A group is one draw, however many rows it has and however many splits it validates.
-        self._draws = np.unique(np.concatenate([s.groups for s in best]), return_inverse=True)[1]
+        draws = np.concatenate([split.draws(objective) for split in best])
+        self._draws = np.unique(draws, return_inverse=True)[1]
 
-    def p_value(self, rival: Sequence[Validation]) -> float:
+    def p_value(self, rival: Sequence[LabelledPredictions]) -> float:
         """One-sided and uncorrected."""
         differences = [self._row_differences(*pair) for pair in zip(self._best, rival, strict=True)]
         return sign_test(np.bincount(self._draws, np.concatenate(differences)))
 
-    def verdicts(self, rivals: Iterable[Sequence[Validation] | None]) -> list[Verdict]:
+    def verdicts(self, rivals: Iterable[Sequence[LabelledPredictions] | None]) -> list[Verdict]:
         """Judge each rival, holding only one in memory. None stands for answers that are lost.
 
         Any run could have come out best, so Bonferroni's correction counts every ordered pair.
@@ -72,19 +57,23 @@ class PairedTest:
         verdicts[best] = Verdict("same", 1.0)
         return [verdicts[s] if s else UNKNOWN for s in signatures]
 
-    def _row_differences(self, best: Validation, rival: Validation) -> np.ndarray:
-        # Scored as one sample, so that a row weighs the same in both runs. Otherwise a class of
-        # one row would move a balanced score without adding to its error.
-        both = LabelledPredictions(np.tile(best.true, 2), np.concatenate([best.top, rival.top]))
-        ours, theirs = both.contributions(self._objective).reshape(2, -1)
-        return (ours - theirs) / len(ours)
+    def _row_differences(self, best: LabelledPredictions, rival: LabelledPredictions) -> np.ndarray:
+        if self._objective.reads in ("share", "all"):  # two runs' shares need not be on one scale
+            ours, theirs = best.contributions(self._name), rival.contributions(self._name)
+        else:
+            # Scored as one sample, so that a row weighs the same in both runs. Otherwise a class
+            # of one row would move a balanced score without adding to its error.
+            ours, theirs = best.followed_by(rival).contributions(self._name).reshape(2, -1)
+        return self._objective.direction * (ours - theirs) / len(ours)
 
-    def _same_rows(self, rival: Sequence[Validation]) -> bool:
+    def _same_rows(self, rival: Sequence[LabelledPredictions]) -> bool:
         return all(np.array_equal(a.true, b.true) for a, b in zip(self._best, rival, strict=True))
 
-    def _signature(self, splits: Sequence[Validation]) -> bytes:
-        scored = slice(None if self._objective == "map_at_3" else 1)
-        return hashlib.sha256(b"".join(s.top[:, scored].tobytes() for s in splits)).digest()
+    def _signature(self, splits: Sequence[LabelledPredictions]) -> bytes:
+        reads = self._objective.reads
+        names = ("prediction", "probability") if reads == "all" else (reads,)
+        arrays = (getattr(split, name) for split in splits for name in names)
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 
 def _verdict(p_value: float) -> Verdict:
@@ -100,7 +89,7 @@ def sign_test(differences: np.ndarray) -> float:
     0.03125
     """
     total, size = differences.sum(), np.abs(differences).sum()
-    if total <= 1e-12:
+    if total <= 1e-12 * size:
         return 1.0
     step = (differences**2).sum() / size
     wins, losses = (size + total) / (2 * step), (size - total) / (2 * step)

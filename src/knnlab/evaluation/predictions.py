@@ -1,12 +1,12 @@
 """What `train` hands to `evaluate`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.metrics import NONE, LabelledPredictions
 from knnlab.features.dataset import Dataset
 
 if TYPE_CHECKING:
@@ -35,7 +35,19 @@ class Predictions:
         return cls(*(np.concatenate(pieces)[order] for pieces in fields))
 
     def labelled(self, data: Dataset) -> LabelledPredictions:
-        return LabelledPredictions(data.codes[self.positions], self.codes)
+        groups = data.groups_at(self.positions)
+        rows = LabelledPredictions(
+            data.codes[self.positions],
+            self.codes,
+            NONE() if groups is None else groups,
+            data.classes,
+        )
+        if len(data.classes) != 2:
+            return rows
+        positive = 1 - int(np.bincount(data.codes)[::-1].argmin())
+        # Rounding undoes the last-digit raise that marks the winner of a tied vote.
+        share = (self.shares * (self.codes == positive)).sum(axis=1).round(12)
+        return replace(rows, positive=positive, share=share, probability=share)
 
 
 class FitInfo(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from knnlab.config.schema import Objective, Section
+from knnlab.config.schema import Section
 from knnlab.evaluation.predictions import Trained
 from knnlab.features.dataset import Dataset, Source
 
@@ -27,7 +27,7 @@ class ResultInfo(Section):
     source: Source
     rows_hash: str  # the file, its label column and the rows kept of it
     split_hash: str
-    objective: Objective
+    objective: str
     positive_class: str | None
     learned_weights: dict[str, float] | None
     confusion: dict[str, Any]  # a ConfusionTable's fields

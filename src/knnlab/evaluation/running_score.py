@@ -1,6 +1,7 @@
 """The score of a labelled file, gathered chunk by chunk."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -27,8 +28,7 @@ class RunningScore:
     def answers(self) -> LabelledPredictions | None:
         if not self._parts:
             return None
-        true, top = zip(*((part.true, part.top) for part in self._parts), strict=True)
-        return LabelledPredictions(np.concatenate(true), np.concatenate(top))
+        return replace(self._parts[0].followed_by(*self._parts[1:]), classes=self._classes)
 
     def label_mismatch(self) -> str | None:
         """Say how the file's labels fail to match the model's, if that would falsify the score."""

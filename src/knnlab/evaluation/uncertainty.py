@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 LEVEL = 0.95
+_Z = float(ndtri((1 + LEVEL) / 2))
 _PERIODS, _MIN_ORDERED_ROWS = (10, 4), 40
 _RUNS = 1.5  # times the error of independent rows
 
@@ -22,19 +23,51 @@ def interval(
     groups: np.ndarray | None,
     weights: np.ndarray | None = None,
     order: np.ndarray | None = None,
+    ends: tuple[float, float] = (0.0, 1.0),
 ) -> tuple[float, float]:
-    """Wilson's interval at the effective sample size, so that a perfect score still has one.
+    """The interval of the mean of `contributions`, a score between `ends`, which may be infinite.
 
-    `weights` is each row's part in the score. With `order`, errors may come in runs along it.
+    It is Wilson's between two finite ends, so that a perfect score still has one, and symmetric in
+    the log of the distance to a single finite end. `weights` is each row's part in the score.
+    With `order`, errors may come in runs along it.
 
     >>> [round(end, 3) for end in interval(np.arange(100) >= 4, None)]
     [0.901, 0.984]
     """
     contributions = contributions.astype(np.float64)
+    score, margins = float(contributions.mean()), _margins(contributions, groups, weights, order)
+    low, high = sorted(ends)
+    if math.isfinite(span := high - low):
+        share = min(max((score - low) / span, 0.0), 1.0)
+        size = min(
+            share * (1 - share) * (_Z * span / margin) ** 2
+            if margin > 1e-12 and 0 < share < 1
+            else count
+            for margin, count in margins
+        )
+        size = min(size, len(contributions) if weights is None else _effective_count(weights))
+        centre = (share + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
+        half = (
+            _Z * math.sqrt(share * (1 - share) / size + (_Z / size) ** 2 / 4) / (1 + _Z**2 / size)
+        )
+        return low + span * max(centre - half, 0.0), low + span * min(centre + half, 1.0)
+    margin, end = max(margin for margin, _ in margins), min(ends, key=abs)
+    if math.isinf(end) or score == end:
+        return score - margin, score + margin
+    factor = math.exp(min(margin / abs(score - end), 10))
+    near, far = end + (score - end) / factor, end + (score - end) * factor
+    return min(near, far), max(near, far)
+
+
+def _margins(
+    contributions: np.ndarray,
+    groups: np.ndarray | None,
+    weights: np.ndarray | None,
+    order: np.ndarray | None,
+) -> list[tuple[float, float]]:
+    """For each way in which rows may hang together: the margin of error, and the draws."""
     weights = np.ones(len(contributions)) if weights is None else weights
-    score = min(max(float(contributions.mean()), 0.0), 1.0)
-    z = float(ndtri((1 + LEVEL) / 2))
-    size = _effective_count(weights)
+    margins = []
     for draws in (groups, *_periods(contributions, order)):
         parts = _by_draw(weights, draws) / weights.sum()
         count = _effective_count(parts)
@@ -43,15 +76,10 @@ def interval(
         error = math.sqrt(
             ((deviations / np.maximum(1 - parts, 0.1)) ** 2).sum() * (1 - 1 / len(parts))
         )
-        if error < 1e-12 or not 0 < score < 1:
-            size = min(size, count)
-        else:
-            # An error estimated from a few draws is itself uncertain (Korn and Graubard).
-            t = z if draws is None else stdtrit(max(count - 1, 1), (1 + LEVEL) / 2)
-            size = min(size, score * (1 - score) * (z / t / error) ** 2)
-    centre = (score + z**2 / (2 * size)) / (1 + z**2 / size)
-    half = z * math.sqrt(score * (1 - score) / size + z**2 / (4 * size**2)) / (1 + z**2 / size)
-    return max(centre - half, 0.0), min(centre + half, 1.0)
+        # An error estimated from a few draws is itself uncertain (Korn and Graubard).
+        t = _Z if draws is None else float(stdtrit(max(count - 1, 1), (1 + LEVEL) / 2))
+        margins.append((t * error, count))
+    return margins
 
 
 def _by_draw(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from knnlab.config.schema import AnyModel, FeaturesConfig, Objective, Section
+from knnlab.config.schema import AnyModel, FeaturesConfig, Section
 from knnlab.errors import UserError
 from knnlab.features.dataset import Source
 from knnlab.features.encoding import Encoder
@@ -23,7 +23,7 @@ class Card(Section):
     fitted_on: FittedOn
     rows: int
     source: Source
-    objective: Objective
+    objective: str
     features: FeaturesConfig
     encoder: Encoder
     transformed_width: int | None = None  # columns that the scaler's transformer gives, if any

@@ -4,6 +4,7 @@ import numpy as np
 
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.splits import row_order
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
@@ -13,6 +14,7 @@ from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
 from knnlab.neighbors.classifier import KNNClassifier
+from knnlab.neighbors.scoring import SCORINGS
 
 
 def fit_model(
@@ -111,9 +113,16 @@ def _learn_weights(
         codes,
         owners=np.repeat([names.index(owner) for owner in encoder.owners], encoder.widths),
         classifier=KNNClassifier(**config.model.knn_params(config.threads)),
-        objective=config.objective,
+        objective=_scoring(config.objective),
         time=None if order is None else np.nan_to_num(order[positions]),
         groups=None if data.groups is None else data.groups[positions],
         **search,
     )
     return dict(zip(names, weights.tolist(), strict=True))
+
+
+def _scoring(objective: str) -> str:
+    """The score that weights are learned for: the objective, or the nearest that `SCORINGS` has."""
+    if objective in SCORINGS:
+        return objective
+    return "balanced_accuracy" if objective_named(objective).per_class else "accuracy"

@@ -23,13 +23,15 @@ def plot_k_curves(
     *,
     title: str,
     score_name: str,
+    direction: int = 1,
     chosen: tuple[str, int] | None = None,
 ) -> None:
     """Draw a line for each `series`, of `score` against `k`, within a band of ± `error` if given.
 
-    The legend lists the series from the highest peak down. `chosen` (series, k) gets a star.
+    The legend lists the series best first: highest, or lowest if `direction` is -1.
+    `chosen` (series, k) gets a star.
     """
-    ranked = _rank_series(curves, chosen)
+    ranked = _rank_series(curves.assign(score=curves["score"] * direction), chosen)
     shown = ranked[:MAX_SERIES]
     names = [shorten(series, 44) for series in shown]
     banded = shown if len(shown) <= MAX_BANDS else shown[:1]

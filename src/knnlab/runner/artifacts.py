@@ -1,6 +1,7 @@
 """How each stage's value is written and read. `key` says what it was computed from."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -123,11 +124,5 @@ def _write_predictions(data: Dataset, predictions: Predictions, path: Path) -> N
 
 
 def _write_validation(data: Dataset, predictions: Predictions, path: Path) -> None:
-    """What a paired comparison of two runs needs."""
-    groups, narrow = data.groups_at(predictions.positions), np.min_scalar_type(-len(data.classes))
-    np.savez(
-        path,
-        true=data.codes[predictions.positions].astype(narrow),
-        top=predictions.codes.astype(narrow),
-        units=(predictions.positions if groups is None else groups).astype(np.int32),
-    )
+    rows = predictions.labelled(data)
+    replace(rows, groups=rows.groups if len(rows.groups) else predictions.positions).write(path)

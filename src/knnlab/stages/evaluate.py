@@ -8,11 +8,10 @@ import pandas as pd
 
 from knnlab.config.identity import digest
 from knnlab.config.schema import Config
-from knnlab.evaluation.metrics import two_class_scores
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.predictions import Predictions, Trained
 from knnlab.evaluation.result import WITHOUT, Evaluation, ResultInfo
 from knnlab.evaluation.splits import Split, row_order
-from knnlab.evaluation.uncertainty import interval
 from knnlab.features.dataset import Dataset
 from knnlab.report.confusion_table import confusion_table
 
@@ -21,17 +20,13 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
     """Return every metric, the objective's interval, and what else is reported of a result."""
     objective, test = config.objective, trained.test.labelled(data)
     sizes = np.bincount(data.codes[split.train])
-    positive = _positive_class(sizes)
+    validation = trained.validation.labelled(data)
+    scores = _scores(test, objective)
     order = row_order(data, config.split)
-    low, high = interval(
-        test.contributions(objective),
-        data.groups_at(split.test),
-        test.weights(objective),
-        None if order is None else order[split.test],
-    )
+    low, high = test.interval(objective, None if order is None else order[split.test])
     metrics = {
-        **_scores(data, trained.test, positive),
-        **{f"val_{n}": s for n, s in _scores(data, trained.validation, positive).items()},
+        **scores,
+        **{f"val_{name}": score for name, score in _scores(validation, objective).items()},
         f"{objective}_low": low,
         f"{objective}_high": high,
         "baseline_accuracy": float((test.true == sizes.argmax()).mean()),
@@ -60,7 +55,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         rows_hash=digest([data.source.sha256, data.source.layout.target, kept])[:16],
         split_hash=split.hash + (test_file.sha256[:16] if test_file else ""),
         objective=objective,
-        positive_class=None if positive is None else data.classes[positive],
+        positive_class=None if test.positive < 0 else data.classes[test.positive],
         learned_weights=trained.fit.learned_weights,
         giveaways=split.giveaways,
         confusion=asdict(confusion_table(true, predicted)),
@@ -68,15 +63,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
     return Evaluation(metrics, info, data, trained)
 
 
-def _positive_class(sizes: np.ndarray) -> int | None:
-    """The rarer of two training classes; of two equal ones, the later in sorted order."""
-    present = np.flatnonzero(sizes)[::-1]
-    return int(present[sizes[present].argmin()]) if len(present) == 2 else None
-
-
-def _scores(data: Dataset, predictions: Predictions, positive: int | None) -> dict[str, float]:
-    labelled = predictions.labelled(data)
-    if positive is None:
-        return labelled.scores()
-    share = (predictions.shares * (predictions.codes == positive)).sum(axis=1)
-    return labelled.scores() | two_class_scores(labelled.true == positive, share)
+def _scores(rows: LabelledPredictions, objective: str) -> dict[str, float]:
+    """A project's own objective is there as `module.function` and, if free, as `function`."""
+    score = rows.score(objective)
+    return {objective.rpartition(".")[2]: score, objective: score} | rows.scores()

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import cast
+from math import isclose
 from zipfile import BadZipFile
 
 from knnlab.comparison.leaderboards import (
     DataLeaderboards,
-    Entry,
     Leaderboard,
     grouped,
     is_result,
@@ -17,9 +16,11 @@ from knnlab.comparison.leaderboards import (
 from knnlab.comparison.terminal import printable
 from knnlab.config.identity import file_hash
 from knnlab.config.project import Project
-from knnlab.config.schema import Objective
+from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.paired import UNKNOWN, PairedTest, Validation, Verdict
+from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.objectives import is_own
+from knnlab.evaluation.paired import UNKNOWN, PairedTest, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import progress
 from knnlab.tracking.experiments import plain_names
@@ -59,9 +60,10 @@ def results_of_experiment(store: Store, experiment: str) -> Results:
 
 
 def results_on_file(
-    project: Project, store: Store, experiment: str, path: str | None
+    project: Project, store: Store, config: Config, path: str | None
 ) -> tuple[Results, str]:
     """The runs on the file's present content (all, without one), and a message about the rest."""
+    experiment = config.experiment
     results = results_of_experiment(store, experiment)
     if not results.runs:
         raise UserError(
@@ -69,7 +71,7 @@ def results_on_file(
             f"`knnlab run experiment={experiment}`."
         )
     if path is None:
-        return results, ""
+        return _with_score(project, store, results, config.objective)
     sha256 = file_hash(project.root / path) if (project.root / path).exists() else None
     others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
     listed = "".join(f"\n  {printable(file)}" for file in others)
@@ -78,21 +80,44 @@ def results_on_file(
     if not wanted.runs:
         cause = f"No run used {path} as it is now" if sha256 else f"{path} does not exist"
         raise UserError(f"{cause}.\n{elsewhere}")
-    return wanted, elsewhere if others else ""
+    wanted, unscored = _with_score(project, store, wanted, config.objective)
+    return wanted, "\n".join(filter(None, [unscored, elsewhere if others else ""]))
 
 
-def compare_sweep(store: Store, parent_id: str) -> dict[Objective, list[DataLeaderboards]]:
+def _with_score(
+    project: Project, store: Store, results: Results, objective: str
+) -> tuple[Results, str]:
+    """The runs that were scored by the objective as it is now, and a message about the rest."""
+    project.make_importable()
+
+    def is_scored(run: LoggedRun) -> bool:
+        logged = run.metrics.get(f"val_{objective}")
+        if logged is not None and is_own(objective) and (rows := _answers(store, [run])):
+            return isclose(rows[0].score(objective), logged, rel_tol=1e-9)
+        return logged is not None and objective in run.metrics
+
+    scored, fix = results.where(is_scored), f"`knnlab run objective={objective}`"
+    if not scored.runs:
+        raise UserError(f"No run was scored by {objective} as it is now. Make one with {fix}.")
+    left = len(results.runs) - len(scored.runs)
+    return (
+        scored,
+        f"Runs left out, since {objective} as it is now did not score them: {left:,}." * (left > 0),
+    )
+
+
+def compare_sweep(store: Store, parent_id: str) -> dict[str, list[DataLeaderboards]]:
     """The boards of a sweep's own trials, each under the objective that it ran with."""
     names = plain_names(store)
     trials = filter(is_result, finished_runs(store, list(names), parent_id))
-    by_objective = grouped(trials, lambda run: cast(Objective, run.params["objective"]))
+    by_objective = grouped(trials, lambda run: run.params["objective"])
     return {
         objective: compare(store, Results(runs, names), objective)
         for objective, runs in by_objective.items()
     }
 
 
-def compare(store: Store, results: Results, objective: Objective) -> list[DataLeaderboards]:
+def compare(store: Store, results: Results, objective: str) -> list[DataLeaderboards]:
     compared = sort_into_leaderboards(results.runs, objective, results.is_simulated)
     entries = sum(len(board.entries) for data in compared for board in data.boards)
     with progress("Comparing", entries) as advance:
@@ -103,11 +128,11 @@ def compare(store: Store, results: Results, objective: Objective) -> list[DataLe
 
 
 def _judged(
-    store: Store, board: Leaderboard, objective: Objective, advance: Callable[[float], object]
+    store: Store, board: Leaderboard, objective: str, advance: Callable[[float], object]
 ) -> Leaderboard:
-    def answers() -> Iterator[list[Validation] | None]:
+    def answers() -> Iterator[list[LabelledPredictions] | None]:
         for entry in board.entries:
-            yield _answers(store, entry)
+            yield _answers(store, entry.runs)
             advance(1)
 
     each = answers()
@@ -119,8 +144,8 @@ def _judged(
     return replace(board, entries=[replace(entry, verdict=verdict) for entry, verdict in pairs])
 
 
-def _answers(store: Store, entry: Entry) -> list[Validation] | None:
-    files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in entry.runs]
+def _answers(store: Store, runs: Sequence[LoggedRun]) -> list[LabelledPredictions] | None:
+    files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in runs]
     with suppress(BadZipFile, EOFError, ValueError):  # a file is missing or damaged
-        return [Validation.from_bytes(content) for content in files]
+        return [LabelledPredictions.from_bytes(content) for content in files]
     return None

@@ -18,10 +18,10 @@ from knnlab.comparison.tables import across_table, leaderboard_table, legend
 from knnlab.config.commands import Commands
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
-from knnlab.config.schema import Objective
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_logged_yaml
 from knnlab.errors import UserError
+from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo
 from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.curves import plot_k_curves
@@ -46,7 +46,7 @@ _CAPTIONS = {
 class ComparisonReport:
     project: Project
     store: Store
-    objective: Objective
+    objective: str
     data_path: str | None  # where the compared data is now, if the user's choice tells
 
     def html(self, experiment: str, compared: Sequence[DataLeaderboards]) -> str:
@@ -75,7 +75,8 @@ class ComparisonReport:
         with TemporaryDirectory() as scratch:
             if (curves := k_curves(board, self.objective)) is not None:
                 path, score = Path(scratch, "curves.png"), f"validation {self.objective}"
-                plot_k_curves(curves, path, title=table.title, score_name=score)
+                sign = direction(self.objective)
+                plot_k_curves(curves, path, title=table.title, score_name=score, direction=sign)
             if info := read_artifact(self.store, best.runs[0], INFO_FILE):
                 seed = best.runs[0].params["split.seed"]
                 title = f"{describe(best.settings, table.keys)}, seed {seed}"

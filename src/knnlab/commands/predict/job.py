@@ -22,7 +22,8 @@ from knnlab.config.project import Project
 from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import check_destination, location, write_tables
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import OBJECTIVES, TOP
+from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.model.card import Card
 from knnlab.model.explain import Explainer
@@ -165,7 +166,7 @@ def _objective(card: Card, usage: Usage, project: Project | None) -> str:
             return str(override.value())
     if project and card.experiment in Experiments(project).names:
         return LocalSettings.of(project, card.experiment).objective
-    return card.objective
+    return card.objective if card.objective in OBJECTIVES else "accuracy"  # a card runs no code
 
 
 def _conclude(
@@ -191,7 +192,7 @@ def _score(
         return None
     if mismatch := running_score.label_mismatch():
         return f"No score: {mismatch}. Spell the file's labels as in the training data."
-    objectives = [name for name in OBJECTIVES if name in (objective, "accuracy")]
+    objectives = [n for n in dict.fromkeys(["accuracy", objective]) if not answers.why_not(n)]
     scores = ", ".join(f"{name} {answers.score(name):.4f}" for name in objectives)
     wrong = int((~answers.right).sum())
     lines = [f"Score on {len(answers.true):,} labelled rows: {scores} ({wrong:,} errors)."]

@@ -9,12 +9,12 @@ from typing import Self
 from knnlab.commands.records import CONFIG_FILE
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
-from knnlab.config.schema import Config, Objective
+from knnlab.config.schema import Config
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_logged_yaml
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import OBJECTIVES
+from knnlab.evaluation.objectives import OBJECTIVES, is_own
 from knnlab.evaluation.predictions import Predictions
 from knnlab.runner.trial import Trial
 from knnlab.stages import run_stages
@@ -74,22 +74,27 @@ class Candidate:
         kept = trial.kept_result(scratch)
         metrics = (kept or run_stages(trial.path, trial.sha256, self.config, self.project)).metrics
         for name in (f"{prefix}{goal}" for prefix in ("val_", "") for goal in OBJECTIVES):
-            if not isclose(metrics[name], logged[name], abs_tol=1e-9):
+            if name in logged and not isclose(metrics[name], logged[name], abs_tol=1e-9):
                 raise UserError(
                     f"Rebuilt from its config, {self} scores {name} {metrics[name]:.6f}, not the "
                     f"logged {logged[name]:.6f}. The data is the same, so the code or a library "
                     "has changed. Run it again and promote the new run."
                 )
 
-    def logged_score(self, objective: Objective) -> float | None:
-        """None after batch mode, whose score a model that answers each row alone would miss."""
-        return None if self.in_batch_mode else self.run.data.metrics[f"val_{objective}"]
+    def logged_score(self, objective: str) -> float | None:
+        """None where it must be computed anew.
 
-    def own_score(self, objective: Objective) -> float:
+        A model that answers each row alone would miss batch mode's score, and the project's own
+        objective may have been edited since.
+        """
+        stale = self.in_batch_mode or is_own(objective)
+        return None if stale else self.run.data.metrics.get(f"val_{objective}")
+
+    def own_score(self, objective: str) -> float:
         logged = self.logged_score(objective)
         return self.score_on(self, objective) if logged is None else logged
 
-    def score_on(self, host: "Candidate", objective: Objective) -> float:
+    def score_on(self, host: "Candidate", objective: str) -> float:
         """Validate this config on the host's data and folds, each row alone."""
         config = self._moved_to(host.config)
         data, split = Trial(self.project, config).data, host.trial.split

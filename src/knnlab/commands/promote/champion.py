@@ -8,10 +8,10 @@ from knnlab.commands.final_model import final_model
 from knnlab.commands.promote.candidate import Candidate
 from knnlab.config.experiments import Experiments, pipeline_sections
 from knnlab.config.project import Project
-from knnlab.config.schema import Objective
 from knnlab.config.usage import LocalSettings
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
+from knnlab.evaluation.objectives import direction
 from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
 from knnlab.runner.pipeline import Pipeline
@@ -123,7 +123,7 @@ def _contest(candidate: Candidate, champion: Candidate) -> str:
             "comparing."
         ) from None
     verdict = f"Validation {objective} is {new:.4f} against {old:.4f} for {champion}{how}."
-    if new < old - _ROUNDING:
+    if (old - new) * direction(objective) > _ROUNDING * abs(old):
         raise UserError(
             f"Not promoted: {candidate} validates worse than the champion. {verdict} Pass --force "
             "to promote it anyway."
@@ -131,9 +131,7 @@ def _contest(candidate: Candidate, champion: Candidate) -> str:
     return verdict
 
 
-def _scores(
-    candidate: Candidate, champion: Candidate, objective: Objective
-) -> tuple[float, float, str]:
+def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[float, float, str]:
     targets = [run.config.data.target for run in (champion, candidate)]
     if len(set(map(name_key, targets))) > 1:
         raise UserError(f"It predicts {targets[0]!r}, and this run {targets[1]!r}.")

@@ -24,7 +24,7 @@ from knnlab.config.identity import digest
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import direction
+from knnlab.evaluation.objectives import direction
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import ending, log_folder, logging_to, resume_run, start_run
@@ -162,7 +162,7 @@ def _log_curves(store: Store, parent: Run, sweep: Sweep) -> None:
     configs, report = sweep.configs, sweep.report
     objective, points = configs[0].objective, []
     for config, planned, trial in zip(configs, sweep.job.plan, report.trials, strict=True):
-        if (vote := config.model.vote) and not trial.error:
+        if (vote := config.model.vote) and f"val_{objective}" in trial.metrics:
             series = planned.name.replace(f"k={vote.k} ", "", 1)
             points.append((series, vote.k, trial.metrics[f"val_{objective}"]))
     if not points:
@@ -179,6 +179,7 @@ def _log_curves(store: Store, parent: Run, sweep: Sweep) -> None:
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "score_by_k.png")
         shown = curves[curves["series"].isin(best)]
-        plot_k_curves(shown, path, title=files, score_name=f"validation {objective}")
+        name, sign = f"validation {objective}", direction(objective)
+        plot_k_curves(shown, path, title=files, score_name=name, direction=sign)
         log_folder(store, parent, Path(scratch), "plots")
         (report.folder / path.name).write_bytes(path.read_bytes())

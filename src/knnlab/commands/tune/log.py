@@ -7,6 +7,7 @@ from pathlib import Path
 from knnlab.commands.records import base_record, log_result_files, metric_names
 from knnlab.commands.tune.search import Tuning
 from knnlab.config.project import Project
+from knnlab.evaluation.objectives import direction
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.describe import data_name, run_name
 from knnlab.tracking.curves import log_curves
@@ -35,6 +36,7 @@ def write_curves(project: Project, tuning: Tuning, folder: Path) -> None:
             folder / f"{name}.png",
             title=data_name(project, tuning.winner, tuning.trial.data.source.rows),
             score_name=f"validation {tuning.winner.objective}, ± 1 standard error",
+            direction=direction(tuning.winner.objective),
             chosen=(winner["series"], int(winner["k"])),
         )
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, repeat
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -15,10 +15,9 @@ from knnlab.config.flat import flatten
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import direction
+from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.splits import Fold
-from knnlab.evaluation.uncertainty import standard_error
 from knnlab.model.fitting import check_k
 from knnlab.neighbors.selection import choose_trial
 from knnlab.progress import progress
@@ -96,7 +95,7 @@ def tune(
     with progress("Tuning", len(fits)) as advance:
         for fit in fits:
             try:
-                scores = list(_scores(Trial(project, fit.config), fit, leave_one_out))
+                scores = _scores(Trial(project, fit.config), fit, leave_one_out)
             except UserError as error:
                 if fit.votes or len(failures) == len(fits) - 1:
                     raise
@@ -193,13 +192,20 @@ def _notes(fits: list[_Fit], failures: list[str], leave_one_out: bool) -> list[s
     return notes
 
 
-def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[tuple[float, float]]:
+def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, float]]:
     """Each candidate's validation score and its standard error."""
     data, objective = trial.data, trial.config.objective
-    for folds in _voted(trial, fit, leave_one_out) if fit.votes else [_refitted(trial)]:
-        predictions = Predictions.joined(folds)
-        labelled, groups = predictions.labelled(data), data.groups_at(predictions.positions)
-        yield labelled.score(objective), standard_error(labelled.contributions(objective), groups)
+    each = _voted(trial, fit, leave_one_out) if fit.votes else [_refitted(trial)]
+    labelled = (Predictions.joined(folds).labelled(data) for folds in each)
+    if not objective_named(objective).blocks:
+        return [(rows.score(objective), rows.error(objective)) for rows in labelled]
+    # Such an error takes many calls of the objective, so the best candidate's stands for all.
+    scores: list[float] = []
+    for rows in labelled:
+        scores.append(rows.score(objective))
+        if scores[-1] == max(scores):
+            best = rows
+    return list(zip(scores, repeat(best.error(objective))))
 
 
 def _refitted(trial: Trial) -> list[Predictions]:

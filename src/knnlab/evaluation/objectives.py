@@ -1,0 +1,171 @@
+"""The table of objectives. The schema reads it, so it imports neither pandas nor scikit-learn.
+
+An objective gives each row a contribution: their mean is the score, and their spread its sampling
+error. Where the score is no plain mean over rows, they are its linear approximation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from knnlab.errors import suggest
+from knnlab.neighbors.scoring import row_scores
+
+if TYPE_CHECKING:
+    from knnlab.evaluation.metrics import LabelledPredictions as Rows
+
+Task = Literal["classification", "regression"]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The two ends of its range give its direction and the shape of its interval."""
+
+    contributions: Callable[[Rows], np.ndarray]
+    worst: float = 0.0
+    best: float = 1.0
+    task: Task | None = "classification"  # None serves both
+    two_classes: bool = False
+    reads: Literal["prediction", "top", "share", "probability", "all"] = "prediction"
+    per_class: bool = False  # every class weighs the same, whatever its size
+    blocks: int = 0  # if any, its error is known only for this many blocks of rows
+    exact: Callable[[Rows], float] | None = None  # in place of the contributions' mean
+
+    @property
+    def direction(self) -> int:
+        """1 or -1: the factor that makes the better score the higher one."""
+        return 1 if self.best > self.worst else -1
+
+    def score(self, rows: Rows) -> float:
+        return float(self.exact(rows) if self.exact else self.contributions(rows).mean())
+
+
+def _ordered_mean(values: np.ndarray) -> float:
+    # Sorted, so that not even the last digit depends on how the classes are named.
+    return float(np.sort(values).mean())
+
+
+def _balanced_accuracy(rows: Rows) -> float:
+    actual, _, both = rows.counts
+    return _ordered_mean(both[actual > 0] / actual[actual > 0])
+
+
+def _balanced_accuracy_rows(rows: Rows) -> np.ndarray:
+    actual, _, both = rows.counts
+    change = (rows.right - both[rows.true] / actual[rows.true]) / actual[rows.true]
+    return _balanced_accuracy(rows) + change * len(change) / np.count_nonzero(actual)
+
+
+def _f1_macro(rows: Rows) -> float:
+    actual, predicted, both = rows.counts
+    seen = actual + predicted > 0
+    return _ordered_mean(2 * both[seen] / (actual + predicted)[seen])
+
+
+def _f1_macro_rows(rows: Rows) -> np.ndarray:
+    actual, predicted, both = rows.counts
+    mentions = np.maximum(actual + predicted, 1)
+    cost = 2 * both / mentions**2
+    change = 2 * rows.right / mentions[rows.true] - cost[rows.true] - cost[rows.prediction]
+    return _f1_macro(rows) + change * len(change) / np.count_nonzero(actual + predicted)
+
+
+def _mcc_terms(rows: Rows) -> tuple[float, float, float]:
+    """The covariance of truth and prediction, and their two variances."""
+    actual, predicted, both = rows.counts
+    size = len(rows.true)  # in whole numbers, which no order of the classes can round differently
+    terms = both.sum() * size - actual @ predicted, size**2 - actual @ actual
+    return terms[0] / size**2, terms[1] / size**2, (size**2 - predicted @ predicted) / size**2
+
+
+def _mcc(rows: Rows) -> float:
+    shared, of_truth, of_predictions = _mcc_terms(rows)
+    return shared / np.sqrt(of_truth * of_predictions) if of_truth * of_predictions else 0.0
+
+
+def _mcc_rows(rows: Rows) -> np.ndarray:
+    _, of_truth, of_predictions = _mcc_terms(rows)
+    if not of_truth * of_predictions:
+        return np.zeros(len(rows.true))
+    actual, predicted, _ = (count / len(rows.true) for count in rows.counts)
+    score, shared = _mcc(rows), rows.right - predicted[rows.true] - actual[rows.prediction]
+    change = shared / np.sqrt(of_truth * of_predictions) + score * (
+        actual[rows.true] / of_truth + predicted[rows.prediction] / of_predictions
+    )
+    return score + change - change.mean()
+
+
+def _by_share(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's rank among the distinct shares, highest first; each rank's rows by class."""
+    rank = np.unique(-rows.share, return_inverse=True)[1]
+    return rank, np.bincount(rank, rows.is_positive), np.bincount(rank, ~rows.is_positive)
+
+
+def _roc_auc_rows(rows: Rows) -> np.ndarray:
+    """DeLong's: the part of the other class that each row is rightly ordered against."""
+    rank, positives, negatives = _by_share(rows)
+    below = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
+    above = (positives.cumsum() - positives / 2) / positives.sum()
+    score = positives @ below / positives.sum()
+    change = (below - score) / positives.sum(), (above - score) / negatives.sum()
+    return score + len(rank) * np.where(rows.is_positive, change[0][rank], change[1][rank])
+
+
+def _average_precision_rows(rows: Rows) -> np.ndarray:
+    rank, positives, negatives = _by_share(rows)
+    flagged = (positives + negatives).cumsum()
+    precision = positives.cumsum() / flagged
+    score = positives @ precision / positives.sum()
+    # A row also moves the precision of every positive row from its own rank down.
+    gain, loss = (
+        (part * positives / flagged)[::-1].cumsum()[::-1] for part in (1 - precision, precision)
+    )
+    change = np.where(rows.is_positive, (precision - score + gain)[rank], -loss[rank])
+    return score + change * len(rank) / positives.sum()
+
+
+OBJECTIVES: dict[str, Objective] = {
+    "accuracy": Objective(lambda rows: rows.right.astype(np.float64)),
+    "balanced_accuracy": Objective(
+        _balanced_accuracy_rows, per_class=True, exact=_balanced_accuracy
+    ),
+    "f1_macro": Objective(_f1_macro_rows, per_class=True, exact=_f1_macro),
+    "map_at_3": Objective(lambda rows: row_scores(rows.true, rows.top, "map_at_3"), reads="top"),
+    "mcc": Objective(_mcc_rows, worst=-1, per_class=True, exact=_mcc),
+    "roc_auc": Objective(_roc_auc_rows, two_classes=True, reads="share", per_class=True),
+    "average_precision": Objective(
+        _average_precision_rows, two_classes=True, reads="share", per_class=True
+    ),
+}
+
+
+def is_own(name: str) -> bool:
+    """Whether the name has the form of a project's own objective, `module.function`."""
+    return "." in name and all(part.isidentifier() for part in name.split("."))
+
+
+def known_objective(name: str) -> str:
+    if name not in OBJECTIVES and not is_own(name):
+        raise ValueError(
+            f"{name!r} is unknown. {suggest(name, OBJECTIVES)} Your own is written module.function"
+        )
+    return name
+
+
+def objective_named(name: str) -> Objective:
+    """The table's row, or one for the project's own function, which is imported when it scores."""
+    if not is_own(name):
+        return OBJECTIVES[name]
+    from knnlab.evaluation.own_objective import BLOCKS, OwnObjective
+
+    own = OwnObjective(name)
+    return Objective(own.jackknife, -inf, inf, None, reads="all", blocks=BLOCKS, exact=own.score)
+
+
+def direction(name: str) -> int:
+    return objective_named(name).direction

@@ -1,0 +1,118 @@
+"""A project's own objective: `function(y_true, y_pred)` or a scikit-learn scorer, in src/."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+
+if TYPE_CHECKING:
+    from knnlab.evaluation.metrics import LabelledPredictions
+
+BLOCKS = 32
+
+
+@dataclass(frozen=True)
+class OwnObjective:
+    name: str
+
+    def load(self) -> Callable[..., Any]:
+        """Import it from a project's src/. A library's function may be better when lower."""
+        module, _, function = self.name.rpartition(".")
+        spec = find_spec(module.split(".")[0])
+        places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+        folders = [Path(place).parent for place in places]
+        if not any((project := Project.around(f)) and f == project.src for f in folders):
+            raise UserError(
+                f"objective: {self.name} is not a function of this project's src/. Write it as "
+                "module.function, in a module whose name no library has."
+            )
+        try:
+            return getattr(import_module(module), function)
+        except Exception as error:
+            raise self._failure("cannot be loaded", error) from error
+
+    def score(self, rows: LabelledPredictions) -> float:
+        function, labels = self.load(), _as_read(rows.classes)
+        true, predicted = (
+            labels[side] if len(labels) else side.copy() for side in (rows.true, rows.prediction)
+        )
+        try:
+            if type(function).__module__.startswith("sklearn.metrics"):
+                replay = _Classes if len(labels) else _Numbers
+                score = float(function(replay(rows, labels), predicted, true))
+            else:
+                score = float(function(true, predicted))
+        except Exception as error:
+            raise self._failure("failed", error) from error
+        if not math.isfinite(score):
+            raise UserError(f"The objective {self.name} gave {score}. Return a finite number.")
+        return score
+
+    def jackknife(self, rows: LabelledPredictions) -> np.ndarray:
+        """Contributions whose sum over a block says how the score moves without that block."""
+        score, block = self.score(rows), np.unique(rows.blocks(BLOCKS), return_inverse=True)[1]
+        sizes = np.bincount(block)
+        without = np.full(len(sizes), score)
+        for number in range(len(sizes)):
+            with suppress(UserError):  # the block may hold all the rows of a class
+                without[number] = self.score(rows.take(block != number))
+        change = ((score - without) * (len(block) - sizes) / sizes)[block]
+        return score + change - change.mean()
+
+    def _failure(self, what: str, error: Exception) -> UserError:
+        return UserError(
+            f"The objective {self.name} {what}: {type(error).__name__}: {error}. It is called as "
+            "function(y_true, y_pred) and returns one number."
+        )
+
+
+def _as_read(classes: Sequence[str]) -> np.ndarray:
+    """The labels as numbers if all are plain numbers, else as text.
+
+    >>> _as_read(["0", "1"]).tolist(), _as_read(["01", "1"]).tolist()
+    ([0, 1], ['01', '1'])
+    """
+    text = np.array(classes, str)
+    for kind in (np.int64, np.float64):
+        with suppress(ValueError, OverflowError):
+            if (text.astype(kind).astype(str) == text).all():
+                return text.astype(kind)
+    return text
+
+
+class _Replay(BaseEstimator):
+    """Stands in for the model before a scorer, which passes it its own predictions as X."""
+
+    def __init__(self, rows: LabelledPredictions, labels: np.ndarray) -> None:
+        self.rows, self.labels = rows, labels
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+
+class _Numbers(RegressorMixin, _Replay):
+    pass
+
+
+class _Classes(ClassifierMixin, _Replay):
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.sort(self.labels)
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        if self.rows.positive < 0:
+            raise ValueError("probabilities exist for two classes only")
+        positive = self.rows.probability[:, None]
+        return np.where(self.classes_ == self.labels[self.rows.positive], positive, 1 - positive)
