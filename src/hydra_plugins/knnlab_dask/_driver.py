@@ -138,7 +138,7 @@ def _result(future: "Future") -> dict[int, JobReturn]:
 
 
 class _Progress:
-    """Prints each trial once, though its news may come twice and on two threads."""
+    """Prints each trial's summary once, though an event and the task's result both report it."""
 
     def __init__(self, job: SweepJob) -> None:
         self._job, self._lock = job, Lock()

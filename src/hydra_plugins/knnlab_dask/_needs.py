@@ -1,4 +1,4 @@
-"""What a worker must share with the driver for its results to be the driver's."""
+"""The files, code, library versions and store that a worker must share with the driver."""
 
 import os
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ def _contents(project: Project, configs: Sequence[Config]) -> dict[str, str]:
 
 @cache
 def _installed() -> dict[str, str]:
-    """Read once, since a worker goes on running the code that it first imported."""
+    """The hash of knnlab's code and the libraries' versions, as this process first saw them."""
     files = sorted(Path(knnlab.__file__).parent.rglob("*.py"))
     code = digest([file.read_text(encoding="utf-8") for file in files])
     return {"knnlab's code": code} | {f"the version of {n}": version(n) for n in _LIBRARIES}

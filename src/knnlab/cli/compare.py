@@ -79,7 +79,7 @@ def _config(project: Project, name: str | None, objective: str | None) -> Config
 
 
 def _data_path(project: Project, config: Config, given: Path | None) -> str:
-    """As data.path would have it."""
+    """The file to compare runs on, written as in data.path: relative to the project's root."""
     if given is None:
         return config.data.path
     path = given.absolute()

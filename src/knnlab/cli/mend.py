@@ -1,4 +1,4 @@
-"""Set aside the records that DVC left cut short when it was killed or the disk filled up."""
+"""Move DVC's truncated lock files into .knnlab/, after DVC was killed or the disk filled up."""
 
 from argparse import ArgumentParser, Namespace
 

@@ -70,7 +70,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _ask(evidence: str, question: str) -> bool:
-    """Yes, which is the stricter split, unless a person at a terminal says no."""
+    """Show the evidence and ask a yes/no question. Without a terminal, yes: the stricter split."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return True
     print(textwrap.fill(evidence, shutil.get_terminal_size().columns))

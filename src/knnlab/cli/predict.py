@@ -71,7 +71,7 @@ def _check(arguments: Namespace, files: list[Path]) -> None:
 
 
 def _cells(row: str) -> dict[str, str]:
-    """A comma starts a new cell only if a name and = follow it.
+    """Parse --row into values by column. A comma separates only if a name and = follow it.
 
     >>> _cells("size=1,5, town=Ulm, Donau,note=")
     {'size': '1,5', 'town': 'Ulm, Donau', 'note': ''}

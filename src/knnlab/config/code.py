@@ -51,7 +51,7 @@ def project_code(project: Project) -> str | None:
 
 @cache
 def loaded_files() -> dict[str, str]:
-    """Read once, since a process goes on running the code that it first imported."""
+    """The hashes of knnlab's files, read once: a process keeps the code that it imported."""
     return file_hashes(PACKAGE)
 
 

@@ -61,7 +61,7 @@ class Experiments:
         return list(dict.fromkeys([*self._sections, *sorted(self._files)]))
 
     def layers(self, name: str) -> list[Layer]:
-        """The experiment's values, weakest first."""
+        """The experiment's file in conf/, then its section of params.yaml, which overrides it."""
         if name not in self.names:
             raise UserError(f"There is no experiment {name!r}. {suggest(name, self.names)}")
         layers = self._own_layers(name)
@@ -92,7 +92,7 @@ class Experiments:
 
 
 def picked_options(layers: list[Layer]) -> dict[str, str]:
-    """The option of each group that the strongest layer names."""
+    """The option that the layers name for each group. A later layer overrides an earlier one."""
     return {
         group: str(layer[group]["name"])
         for layer in layers

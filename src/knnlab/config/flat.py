@@ -31,7 +31,7 @@ def flatten(config: Config) -> dict[str, Any]:
 
 
 def as_params(config: Config) -> dict[str, str]:
-    """Text stays as it is; everything else is JSON. Unset file settings would only crowd the UI."""
+    """The config as MLflow parameters: text as it is, the rest as JSON, less unset data.format."""
     return {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in flatten(config).items()

@@ -82,7 +82,7 @@ def _targets(value: Any) -> Iterator[str]:
 
 
 def _exact(settings: dict[str, Any], config: Config) -> str:
-    """DVC takes 1, 1.0 and true for the same value; their digests differ.
+    """A digest of the settings that tells 1, 1.0 and true apart, which DVC does not.
 
     A model that shares searches stays out, or its trials could not; the schema fixes its types.
     """

@@ -37,7 +37,7 @@ def uninterpolated(text: str) -> str:
 
 
 def escaped(value: Any) -> Any:
-    """A config's value with all its text `uninterpolated`."""
+    """Return the value with `${` escaped in every string, however deeply nested."""
     if isinstance(value, list):
         return [escaped(item) for item in value]
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Where a project keeps things."""
+"""The paths of a project's files, and importing the modules in its src/."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What the sections of a config are made of."""
+"""The base classes and field types of the config's sections."""
 
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, get_origin

@@ -21,7 +21,7 @@ class LocalSettings(Section):
 
     @classmethod
     def of(cls, project: Project | None, experiment: str) -> Self:
-        """What the project sets today, whether or not it still has the experiment."""
+        """Read these settings from conf/config.yaml and, if it still exists, the experiment."""
         if project is None:
             return cls()
         experiments, values = Experiments(project), read_mapping(project.conf / "config.yaml")

@@ -1,4 +1,4 @@
-"""The settings that say how a table is written, for what the file itself leaves open."""
+"""The settings under `data.format`: header, separator, decimal mark, dates and units."""
 
 import io
 from typing import Literal

@@ -41,7 +41,7 @@ def check_labels(labels: pd.Series) -> list[str]:
 
 
 def _is_continuous(classes: pd.Series, rows: int) -> bool:
-    """Tell measurements from numbered classes, such as ratings or long ids."""
+    """Whether the labels are measurements, as opposed to numbered classes such as ratings."""
     if len(classes) <= FEW_CLASSES and rows >= 2 * len(classes):
         return False
     if is_number(pa.array(classes.tolist(), pa.string())).true_count < 0.9 * len(classes):

@@ -80,7 +80,7 @@ def parse_frame(
 def open_table(
     path: Path | str, wanted: Wanted, file_format: FileFormat, *, labelled: bool
 ) -> RawTable:
-    """Open a table by what its bytes are, whatever its name says."""
+    """Open a table with the reader that its first bytes call for, whatever its extension."""
     source = InputFile(Path(path), file_format.member, usual_member="train" if labelled else None)
     if source.path.is_dir():
         return open_parquet(source)

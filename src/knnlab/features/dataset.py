@@ -1,4 +1,4 @@
-"""What passes between the first stages."""
+"""The values that `prepare` and `featurize` return, and the description of their file."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -94,7 +94,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Features:
-    """What a model may see of some rows."""
+    """The feature columns and times of some rows, without their labels."""
 
     frame: pd.DataFrame  # float64 or categorical columns
     days: np.ndarray | None  # data.time, where there is one

@@ -17,7 +17,7 @@ LARGEST = 1e150  # past this, a squared distance overflows
 
 
 class Number(Section):
-    """A column that becomes (value - centre) / spread * weight; with quantiles, its rank does."""
+    """A column scaled as (value - centre) / spread * weight; with quantiles, after ranking."""
 
     name: str
     fill: float | None  # None refuses missing values
@@ -28,7 +28,7 @@ class Number(Section):
 
 
 class Category(Section):
-    """A column that becomes `weight` in its level's place and 0 in the others, or in all."""
+    """A one-hot column: `weight` at the row's level, 0 elsewhere. An unseen level is all 0s."""
 
     name: str
     levels: tuple[str | None, ...]  # None is the level of missing values

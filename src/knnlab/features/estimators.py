@@ -166,6 +166,6 @@ def load(file: Path, trusted: Collection[str]) -> Any:
 
 
 def brief(error: Exception) -> str:
-    """The message on one line; some list every row that they concern."""
+    """The error's message on one line, cut to about 400 characters."""
     text = " ".join(str(error).split())
     return text if len(text) <= 400 else f"{text[:150]} ... {text[-250:]}"

@@ -1,4 +1,4 @@
-"""Feature weights for kNN, learned by climbing a smoothed score on held-out training rows.
+"""Feature weights for kNN, learned by gradient ascent on a smoothed score of held-out rows.
 
 Each scoring searches the neighbours once, which gives the objective and also the gradient of the
 smoothed score in every weight. Steps follow the sign of that gradient (Rprop), so they need no
@@ -235,7 +235,7 @@ def _column_slopes(
 def _climb(
     scorer: _Scorer, start: np.ndarray, caution: float, scorings: int
 ) -> tuple[np.ndarray, float]:
-    """Return the last weights scored, and their score: the best score would be mostly luck."""
+    """Run Rprop, and return the last weights with their score. The best would be partly luck."""
     logs, steps, previous = np.log(start), np.full(len(start), FIRST_STEP), np.zeros(len(start))
     with progress("Learning weights", scorings) as advance:
         for _ in range(scorings):

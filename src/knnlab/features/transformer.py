@@ -24,7 +24,7 @@ class FittedTransformer:
     def fit(
         cls, estimator: Any, matrix: np.ndarray, targets: np.ndarray
     ) -> tuple[Self, np.ndarray]:
-        """Also return the training rows as a Pipeline would: a transformer may cross-fit them."""
+        """Return the fitted transformer, and `matrix` as its `fit_transform` gives it."""
         if not hasattr(estimator, "transform"):
             raise UserError(
                 f"scaler._target_: {type(estimator).__name__} cannot transform new rows. Name a "

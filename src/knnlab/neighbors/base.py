@@ -136,7 +136,7 @@ def _check_enough_rows(k: int, n_rows: int) -> None:
 def _without_self(
     rows: np.ndarray, distances: np.ndarray, indices: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Drop each row from its own neighbours, or the last one where earlier twins crowd it out."""
+    """Drop each row from its own neighbours; if duplicates displaced it, drop the farthest."""
     keep = indices != rows[:, None]
     keep[keep.all(axis=1), -1] = False
     return distances[keep].reshape(len(rows), -1), indices[keep].reshape(len(rows), -1)

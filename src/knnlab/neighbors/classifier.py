@@ -1,4 +1,4 @@
-"""The scikit-learn estimator over the exact search and the compiled vote."""
+"""`KNNClassifier`: exact kNN classification as a scikit-learn estimator."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Self

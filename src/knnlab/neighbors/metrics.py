@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Embedding(NamedTuple):
-    """Maps rows to points at most 1 from the origin, whose distances are in the metric's order."""
+    """Maps rows into the unit ball, so that the nearest points are the metric's nearest rows."""
 
     points: Callable[[np.ndarray, bool], np.ndarray]  # of rows, and whether they are queries
     distances: Callable[[np.ndarray], np.ndarray]  # the metric's, from those between the points

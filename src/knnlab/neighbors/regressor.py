@@ -1,4 +1,4 @@
-"""The scikit-learn regressor over the exact search."""
+"""`KNNRegressor`: exact kNN regression as a scikit-learn estimator."""
 
 from collections.abc import Callable
 from typing import Any, Self

@@ -44,7 +44,7 @@ class Scan:
         exact_pass(self._tree, frozen(queries), self._p, wanted, new_shortlist(k), distances, rows)
 
     def _widen(self, costs: np.ndarray, queries: np.ndarray) -> np.ndarray:
-        """From a rough cost that k rows stay within, return one that the true k nearest do.
+        """Widen each query's k-th float32 cost into a limit that its true k nearest lie within.
 
         By the triangle inequality, a rough distance is within e * (distance + 2 * |query|) of the
         exact one, where e covers the rounding of the inputs and of the sum. That applies twice:

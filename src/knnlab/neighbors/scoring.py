@@ -44,7 +44,7 @@ def _r2(errors: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def _neg_rmse(errors: np.ndarray, _: np.ndarray) -> np.ndarray:
-    """The root's tangent at the mean square, so that the rows also give its standard error."""
+    """One number a row, whose mean is minus the RMSE and whose spread gives its standard error."""
     root = np.sqrt((errors**2).mean(axis=0))
     return -(root + errors**2 / np.where(root > 0, root, 1)) / 2
 

@@ -1,4 +1,4 @@
-"""Batch mode: what the other unlabelled rows say about each class's current popularity.
+"""Batch mode: estimate each class's current popularity from the rows predicted together.
 
 A class's popularity is a prior from the training rows plus the rows of the batch that it is
 predicted to own around that time. Predictions and popularity are re-estimated in turn (EM). With
@@ -23,7 +23,7 @@ BLOCK_ROWS = 1 << 17
 
 
 class Scored(NamedTuple):
-    """Rows scored alone. The first three arrays have shape (rows, candidates)."""
+    """Candidates' scores before batch mode. The first three arrays are (rows, candidates)."""
 
     codes: np.ndarray  # -1 where there is no candidate
     scores: np.ndarray
@@ -42,7 +42,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True)
 class BatchPrior:
-    """A batch's rows, shared out among their candidates by predicted probability."""
+    """The expected number of a batch's rows in each class, accumulated over time bins."""
 
     first_bin: int
     timeline: np.ndarray  # float32 (classes, bins + 1): expected rows before each time bin
@@ -59,7 +59,7 @@ class BatchPrior:
         return cls(first_bin, np.cumsum(timeline, axis=1, out=timeline))
 
     def counts(self, codes: np.ndarray, bins: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Return the other rows of each candidate, shape (windows, rows, candidates).
+        """Count each candidate's other rows near in time; shape (windows, rows, candidates).
 
         `scores` are those that were gathered for these rows.
         """

@@ -1,4 +1,4 @@
-"""The classes that a row's neighbours propose, and how strongly."""
+"""Each row's candidate classes, those of its neighbours, with features of their votes."""
 
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ def _tally(
     slots: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    """Fill in the kNN's own vote, a sharp vote, the count, and the two nearest distances."""
+    """Write each candidate's kNN vote, 1/d⁴ vote, count and two nearest distances to `votes`."""
     for row in range(len(codes)):
         for slot in range(codes.shape[1]):
             if codes[row, slot] >= 0:

@@ -1,4 +1,4 @@
-"""When, where and how each row was recorded."""
+"""The time, position and attribute columns that the re-ranker reads."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ from knnlab.errors import UserError
 
 @dataclass(frozen=True)
 class Context:
-    """The columns that describe classes. `position` and `attributes` may have no columns."""
+    """One entry a row in each array. `position` and `attributes` may have no columns."""
 
     time: np.ndarray  # float64 (rows,), in days
     position: np.ndarray  # float64 (rows, d), in original units

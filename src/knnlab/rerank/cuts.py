@@ -1,4 +1,4 @@
-"""Backtests of prediction inside the training rows, which the networks learn from."""
+"""The networks' training examples: training rows held out and predicted from the others."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -23,14 +23,14 @@ CHUNK_ROWS = 16_384
 
 
 class Cut(NamedTuple):
-    """Two masks over the rows of a `Sample`."""
+    """Masks over a `Sample`: the `known` rows are fitted, and the `asked` rows predicted."""
 
     known: np.ndarray
     asked: np.ndarray
 
 
 class Backtest(NamedTuple):
-    """Held-out rows, described by the other rows only."""
+    """The features of held-out rows' candidates, and which candidate is the true class."""
 
     rows: Description
     right: np.ndarray  # bool (rows, candidates)
@@ -88,7 +88,7 @@ class Sample:
         return [*cuts, Cut(~asked, asked)]
 
     def backtest(self, cut: Cut, model: KNNClassifier) -> Backtest:
-        """Describe the asked rows by the known ones."""
+        """Fit on the cut's known rows, and return the candidates and features of its asked rows."""
         n_classes = self.codes.max() + 1
         profiles = Profiles.fit(
             self.grid, self.codes[cut.known], self.context[cut.known], n_classes

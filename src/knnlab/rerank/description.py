@@ -1,4 +1,4 @@
-"""A row's candidates as the numbers that the networks read."""
+"""The input features of the networks, for each row and candidate class."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Description(NamedTuple):
 
 
 def describe(profiles: Profiles, context: Context, candidates: Candidates) -> Description:
-    """Describe rows by their neighbours' votes and their candidates' profiles."""
+    """Return each candidate's features: its neighbours' votes and its class's statistics."""
     codes = candidates.codes.clip(0)
     # Times further than one training span away share a bin, which bounds batch mode's table.
     moments = profiles.grid.moments(context.time).clip(-TIME_BINS, 2 * TIME_BINS)

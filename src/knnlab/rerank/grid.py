@@ -74,7 +74,7 @@ class Grid:
     def offsets(
         self, context: Context, centres: np.ndarray, codes: np.ndarray, column: int
     ) -> np.ndarray:
-        """Return offsets from the classes `codes`, shape (rows, n), with the tails drawn in."""
+        """Return the arcsinh of each row's offset from the centres of `codes`, shape (rows, n)."""
         differences = context.position[:, [column]] - centres[:, column].take(codes)
         return np.arcsinh(np.clip(differences / self.spread[column], -1e6, 1e6).astype(np.float32))
 

@@ -1,4 +1,4 @@
-"""What the training rows say about each class: its place, rhythms and popularity."""
+"""Statistics of each class in the training rows: position, histograms and rows over time."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -66,7 +66,7 @@ class Profiles:
         return features
 
     def popularity_features(self, moments: np.ndarray, codes: np.ndarray) -> list[np.ndarray]:
-        """Return how busy the classes `codes` were, as near to `moments` as the rows reach.
+        """Return the recent row counts of the classes `codes`, at the time nearest to `moments`.
 
         The first is the log of the class's rows, the second the log of its recent rate, and the
         last grows with the time from the rows to the moment.

@@ -102,7 +102,7 @@ class Reranker:
             raise ValueError(f"Need n >= 1 and batch_rounds >= 0, got {n} and {batch_rounds}.")
 
     def _nearby_order(self, context: Context) -> np.ndarray:
-        """Put nearby rows together, as they read the same parts of the index and class tables."""
+        """Return an order that puts nearby rows together, so that they share cached memory."""
         cells = np.floor(context.position / (32 * self.profiles.grid.spread))
         return np.lexsort(cells.T) if cells.size else np.arange(len(context))
 

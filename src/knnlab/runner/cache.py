@@ -1,4 +1,4 @@
-"""Work that `knnlab run` keeps for later trials: bounded, and checked whenever it is read."""
+"""The cache in .knnlab/ of the in-process runner: limited in size, and verified on reading."""
 
 import os
 import shutil
@@ -105,5 +105,5 @@ class Cache:
 
 
 def _manifest(key: str, archive: zipfile.ZipFile) -> bytes:
-    """The checksums cover each file; this covers the list of files, and whose they are."""
+    """The entry's key and file names, stored in the zip's comment and checked on reading."""
     return " ".join([key, *sorted(archive.namelist())]).encode()

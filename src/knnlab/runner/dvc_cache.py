@@ -1,4 +1,4 @@
-"""Damaged entries of DVC's cache. DVC takes an entry on trust, and never writes over it."""
+"""Finds and deletes corrupt entries of DVC's cache, which DVC neither checks nor rewrites."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ _ENTRIES = "files/md5"
 
 
 def cache_folder(project: Project) -> Path:
-    """It may be shared with other projects, and lie anywhere."""
+    """The folder of DVC's cache, which may be shared and lie outside the project."""
     from dvc.config import Config
 
     own = project.root / ".dvc"

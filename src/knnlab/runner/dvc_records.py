@@ -1,4 +1,4 @@
-"""DVC rewrites its records in place, and refuses to run once one of them has been cut short."""
+"""Clears away the files that a killed DVC left truncated, with which it refuses to run."""
 
 import json
 import time

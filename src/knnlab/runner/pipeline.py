@@ -70,7 +70,7 @@ class Pipeline(Runner):
 
     @classmethod
     def current(cls, project: Project, experiment: str) -> Self:
-        """With the workspace's settings, code and data as they are now."""
+        """Compose the config and hash the code and data as they are in the workspace now."""
         from knnlab.config.compose import compose
         from knnlab.config.overrides import quote
 
@@ -79,7 +79,7 @@ class Pipeline(Runner):
 
     @classmethod
     def open(cls, project: Project, experiment: str) -> Self:
-        """As `configure` last found them."""
+        """Load the config and hashes that the `configure` stage wrote."""
         path = project.stage_outputs(experiment) / "config.yaml"
         text = path.read_bytes() if path.exists() else b""
         if text != _with_checksum(text.partition(b"\n")[2]):
@@ -112,7 +112,7 @@ class Pipeline(Runner):
             self.outputs.write_checksums(stage, round(time.perf_counter() - started, 3))
 
     def result(self) -> "Result":
-        """The result, if it is whole, comes from these inputs, and is the one in results/."""
+        """Return the stored result, or raise if it is damaged or out of date."""
         from knnlab.evaluation.result import METRICS_FILE, Result
 
         if self.outputs.is_intact("result") and self.outputs.is_intact(METRICS_FILE):
@@ -122,7 +122,7 @@ class Pipeline(Runner):
         raise _out_of_date(self.config.experiment)
 
     def _key(self, stage: str) -> str:
-        """Follows the key in the previous step's file, which may be older than the config."""
+        """The stage's key, chained from the key stored in the previous stage's output."""
         from knnlab.runner.artifacts import read_key
 
         previous = dict(pairwise(reversed(STEPS))).get(stage)

@@ -80,7 +80,7 @@ class Runner(ABC):
     def value_of(self, step: Step) -> Any: ...
 
     def compute(self, step: Step) -> Any:
-        """Run the step, unless its value would be stored under a key that it does not have."""
+        """Run the step and return its value. Raise if its data or code changed meanwhile."""
         arguments = [attrgetter(name)(self) for name in step.reads]
         value = step.function(*arguments)
         if stage_inputs(self.project, self.config) != self.inputs:

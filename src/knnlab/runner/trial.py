@@ -55,7 +55,7 @@ class Trial(Runner):
 
     @property
     def shortcut(self) -> Shortcut | None:
-        """Vote on searches for the sweep's largest k that is small enough to keep, if any."""
+        """A function that predicts a fold from a cached neighbour search, or None if it cannot."""
         if not (shares_searches(self.config) and (vote := self.config.model.vote)):
             return None
         split = self.split
@@ -86,7 +86,7 @@ class Trial(Runner):
         return Result.read(folder)
 
     def kept_result(self, folder: Path) -> Result | None:
-        """Copy the result into `folder`, if the cache has it."""
+        """Copy the cached result into `folder` and return it, or return None if there is none."""
         if not self._cache.load(self.fingerprint, lambda kept: _copy_result(kept, folder)):
             return None
         self.seconds = defaultdict(float, json.loads((folder / _SECONDS_FILE).read_bytes()))

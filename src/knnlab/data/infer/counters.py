@@ -28,7 +28,7 @@ def fills_range(values: np.ndarray) -> bool:
 
 
 def _spaced_like_measurements(distinct: np.ndarray, ties: int) -> bool:
-    """Sorted measurements tie where they crowd, and thin out towards an end. Ids do neither."""
+    """Whether sorted values repeat or thin out towards an end, as measurements do and ids don't."""
     spacing = np.diff(distinct)
     # Independent values are equal about half as often as they are 1 apart.
     if np.count_nonzero(spacing == 1) > 4 * ties + 8:

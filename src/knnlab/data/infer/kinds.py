@@ -1,4 +1,4 @@
-"""Judge from a sample of a column's cells what it holds. Its name is only a hint."""
+"""Infer a column's kind from a sample of its cells. Its name is only a hint."""
 
 import re
 from dataclasses import dataclass
@@ -107,7 +107,7 @@ class _Sample:
 
     @property
     def repeats(self) -> bool:
-        """A few rows entered twice do not count."""
+        """Whether values repeat, beyond the few rows that may have been entered twice."""
         return len(self.distinct) < 0.98 * self.rows
 
 
@@ -196,7 +196,7 @@ def _are_codes(numbers: pa.Array, others: pa.Array) -> bool:
 
 
 def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
-    """Beside many different values that fit, one or two that do not stand for missing ones."""
+    """The share of cells that fit. It is 1 if the only misfits are one or two placeholders."""
     fitting, others = (len(cells.filter(mask).unique()) for mask in (fits, pc.invert(fits)))
     return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
 

@@ -47,7 +47,7 @@ def shared_unit(text: pa.Array, share: float) -> str | None:
 
 
 def _are_numbered_names(text: pa.Array, amounts: pa.Array) -> bool:
-    """Tell P017 and Room 12 from R$17, CHF12.50 and USD 340."""
+    """Whether the cells are names such as P017 or Room 12, not amounts such as R$17 or USD 340."""
     if pc.match_substring_regex(text, r"\p{Sc}").true_count:
         return False
     if len(amounts.unique()) <= _MIN_AMOUNTS:

@@ -61,7 +61,7 @@ def profile_table(
     *,
     only_given: bool = False,
 ) -> TableProfile:
-    """Judge every column but the target, whose cells are not looked at. `given` kinds win."""
+    """Infer the kind and format of every column but the target. Kinds in `given` are kept."""
     wanted = Wanted([*(given or ()), target] if only_given else [target], target)
     table = open_table(path, wanted, file_format, labelled=True)
     target = table.header[
@@ -218,7 +218,7 @@ def _past_the_limit(
     shown: dict[str, _Cells],
     judged: dict[str, Judgement],
 ) -> dict[str, Judgement]:
-    """Leave out the categories of many levels that pass the limit only after the sample."""
+    """Find the category columns with too many levels in the whole file, and make them ids."""
     levels = {n: shown[n].text.unique() for n in judged if judged[n].kind == "category"}
     names = [name for name, seen in levels.items() if len(seen) > MAX_CATEGORIES / 20]
     for chunk in table.chunks([positions[name] for name in names]) if names else ():
@@ -243,7 +243,7 @@ def _distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
 def _judge(
     name: str, cells: dict[str, pa.Array], distinct: np.ndarray, file_format: FileFormat
 ) -> Judgement:
-    """A row counter stays one when whole rows are entered twice."""
+    """Infer a column's kind, recognising a row counter even where whole rows are duplicated."""
     verdict = judge_column(name, cells[name], file_format)
     if verdict.reason == WHOLE_NUMBERS and FEW_VALUES < len(distinct) < len(cells[name]):
         once = judge_column(name, cells[name].take(distinct), file_format)
@@ -283,7 +283,7 @@ def _agreed(conventions: set[str | None]) -> str | None:
 def _decimal(
     table: RawTable, numbers: dict[str, pa.Array], conventions: dict[str, str | None]
 ) -> str | None:
-    """Return the decimal mark, unless it is a point that no later file will leave in doubt."""
+    """Return the decimal mark to store, or None if it is a point and nothing suggests a comma."""
     mark = _agreed({conventions[name] for name in numbers})
     if mark != "." or table.separator == ";":
         return mark

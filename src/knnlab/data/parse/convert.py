@@ -1,4 +1,4 @@
-"""Give raw cells their kinds, settling each column's spelling once for the whole file."""
+"""Convert raw cells to typed columns, with one decimal mark or date order for each column."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -151,7 +151,7 @@ class Converter:
         return self._assumed[name]
 
     def _refuse_year_first(self, name: str, cells: pa.Array) -> None:
-        """Judge by the whole column: one chunk of a sorted file may hold a single day."""
+        """Raise if dates such as 20/04/25 may have the year first, judging by the whole column."""
         row = dates.first_short_date(self._open_to_doubt(name, cells))
         if row is None:
             return
@@ -197,7 +197,7 @@ class Converter:
         self._surveyed.add(kind)
 
     def _assume(self, kind: ColumnKind, text: pa.Array, row: int) -> str:
-        """Decide for a column that has only ambiguous cells."""
+        """Return the convention of a column whose cells are all ambiguous, or raise."""
         others = {shown for name, shown in self._evident.items() if self._kinds[name] == kind}
         if len(others) == 1:
             return others.pop()

@@ -51,7 +51,7 @@ def first_ambiguous_number(text: pa.Array) -> int | None:
 
 
 def looks_grouped(text: pa.Array) -> bool:
-    """Say whether the marks begin at a thousand, as in 950 and 1.235: decimals would be 950.000."""
+    """Say whether the point seems to mark thousands, as in a column of 950 and 1.235."""
     small, large = (
         pc.match_substring_regex(_bare(text), rf"^[+-]?{digits}$").true_count
         for digits in (r"\d{2,3}", r"\d{4,}")
@@ -64,7 +64,7 @@ def without_plain_numbers(text: pa.Array) -> pa.Array:
 
 
 class Units:
-    """Holds a column to the currency and scale of its first cells, from one chunk to the next."""
+    """Checks that a column keeps one currency, and a % sign in all cells or none, across chunks."""
 
     def __init__(self) -> None:
         self._currency: str | None = None
@@ -166,7 +166,7 @@ def _fits(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _may_hold_mark(text: pa.Array) -> bool:
-    """Rule out columns of whole numbers from their bytes, many times faster than by pattern."""
+    """Whether any cell has a point or a comma. Reading the bytes is far faster than a regex."""
     characters = np.frombuffer(text.buffers()[2] or b"", np.uint8)
     return bool((characters == ord(".")).any() or (characters == ord(",")).any())
 

@@ -122,7 +122,7 @@ class _Body:
         return Chunk(columns, np.arange(line, line + table.num_rows))
 
     def _is_tidy(self, block: bytes) -> bool:
-        """pyarrow knows neither runs of whitespace nor a space before an opening quote."""
+        """Whether pyarrow can parse it: no runs of whitespace, no space before an opening quote."""
         if self.separator == " ":
             return not any(spacing in b"\n" + block for spacing in (b"\t", b"  ", b"\n ", b" \n"))
         if b'"' not in block:

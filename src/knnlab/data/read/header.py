@@ -31,7 +31,7 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns that the caller is after, which tell a header from a title."""
+    """The column names that the caller needs. They also help to find the header row."""
 
     names: Collection[str]
     target: str | None
@@ -49,7 +49,7 @@ class HeaderLayout:
 
 
 def name_key(name: str) -> str:
-    """Return what is left of a name when case and spacing do not count.
+    """Return the name without case, spaces and underscores, for matching.
 
     >>> name_key(" Flyer  Miles") == name_key("flyer_miles")
     True
@@ -125,7 +125,7 @@ def _header_by_name(
     matches = [len(keys.intersection(map(name_key, row.cells))) for row in candidates]
 
     def merit(i: int) -> tuple[int, bool, int]:
-        """A title or a label can spell a column's name too, as `spam` does in a column `spam`."""
+        """Rank a row as the header: by wanted names, by lying above the data, then by width."""
         headings = len(rows[i].filled) + (not rows[i].cells[0].strip())
         return matches[i], i < (start or 0), -abs(headings - width)
 
@@ -157,7 +157,7 @@ def _with_header(header: Row, rows: list[Row]) -> HeaderLayout:
 
 
 def _has_row_names(header: Row, below: list[Row]) -> bool:
-    """R's write.table starts each row with a unique name, and gives that column no heading."""
+    """Whether rows start with a unique name that has no heading, as R's write.table writes."""
     width, names = len(header.cells) + 1, [row.cells[0].strip() for row in below]
     return (
         all(len(row.cells) == width for row in below)

@@ -1,4 +1,4 @@
-"""Ask the library for a text file's separator."""
+"""Detect a text file's separator, with CleverCSV."""
 
 import re
 from collections.abc import Sequence
