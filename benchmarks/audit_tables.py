@@ -94,6 +94,30 @@ def numbered_series(random: Generator) -> pd.DataFrame:
     return _table(random, features, labels, shuffle=False, when=seconds)
 
 
+def shuffled_series(random: Generator) -> pd.DataFrame:
+    features, labels = _series(random)
+    clock = random.integers(10**6) + np.cumsum(
+        random.integers(1, random.choice([2, 900]), len(labels))
+    )
+    return _table(random, features, labels, shuffle=True, when=clock)
+
+
+def few_uneven_subjects(random: Generator) -> pd.DataFrame:
+    count, width = random.integers(12, 20), random.integers(4, 10)
+    who = np.repeat(np.arange(count), np.append(random.integers(20, 60, count - 1), 300))
+    features = random.normal(size=(count, width))[who] + random.normal(size=(len(who), width))
+    labels = random.integers(2, size=count)[who]
+    return _table(random, features, labels, code=[chr(1040 + w) for w in who])
+
+
+def copied_answers(random: Generator) -> pd.DataFrame:
+    rows, width = random.integers(200, 600), random.integers(12, 20)
+    answers = random.integers(5, size=(rows, width))
+    again = answers.copy()
+    again[np.arange(rows), random.integers(width, size=rows)] = random.integers(5, size=rows)
+    return _table(random, np.vstack([answers, again]), np.tile(random.integers(2, size=rows), 2))
+
+
 def bare_series(random: Generator) -> pd.DataFrame:
     return _table(random, *_series(random), shuffle=False)
 
@@ -152,6 +176,6 @@ def sorted_by_a_column(random: Generator) -> pd.DataFrame:
 UNPREDICTABLE = [
     *(text_codes, number_codes, id_stems, unnamed_subjects, subjects_in_sites),
     *(dated_series, numbered_series, bare_series, altered_copies, rounded_copies),
-    independent_noise,
+    *(shuffled_series, few_uneven_subjects, copied_answers, independent_noise),
 ]
 INDEPENDENT = [shuffled, sorted_by_label, sorted_by_a_column]

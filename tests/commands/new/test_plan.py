@@ -42,11 +42,12 @@ def in_spells(table):
     ("rows", "columns", "split", "time", "group"),
     [
         (pd.DataFrame, {}, "stratified", None, "auto"),
-        (pd.DataFrame, {"seen": DAYS, "patient_id": ROWS % 47}, "stratified", None, "auto"),
+        (pd.DataFrame, {"seen": DAYS, "patient_id": ROWS % 47}, "stratified", "auto", "auto"),
+        (pd.DataFrame, {"patient_id": ROWS % 40}, "group", None, "patient_id"),
         (in_spells, {"seen": DAYS}, "time", "seen", "auto"),
         (in_spells, {"seen": DAYS.where(ROWS != 150)}, "time", "seen", "auto"),
         (in_spells, {"t": ROWS * 0.25}, "time", "t", "auto"),
-        (visits, {"seen": DAYS, "kto": ROWS // 4 * 3}, "group", None, "kto"),
+        (visits, {"seen": DAYS, "kto": ROWS // 4 * 3}, "group", "auto", "kto"),
         (visits, {"auto": [f"C{row // 4:03}" for row in ROWS]}, "group", None, "auto "),
         (visits, {"n": ROWS // 4 * 700 + ROWS % 4 + 10_001}, "group", None, "n"),
     ],
@@ -80,6 +81,18 @@ def test_recordings_that_follow_each_other_by_class_are_cut_within_each(plan):
 def test_a_date_that_follows_the_sorted_labels_is_left_out(plan, table):
     config = plan(table.sort_values("label").assign(seen=DAYS.to_numpy()))[1]
     assert (config.split.name, config.data.columns["seen"]) == ("stratified", "identifier")
+
+
+def test_birth_dates_and_a_category_given_twice_do_not_split(plan, table):
+    random = np.random.default_rng(0)
+    age, level = random.permutation(200), random.integers(12, size=200)
+    table["born"] = pd.Timestamp("2001-01-01") + pd.to_timedelta(age * 20, "D")
+    assert (
+        plan(table.assign(label=age + random.normal(0, 30, 200) > 100))[1].split.name
+        == "stratified"
+    )
+    twice = {"school": [chr(97 + n) for n in level], "years": level + 4, "label": level % 2}
+    assert plan(table.assign(**twice))[1].split.name == "stratified"
 
 
 def test_only_the_parts_of_a_date_that_bear_on_the_label_are_features(plan, table):

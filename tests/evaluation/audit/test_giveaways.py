@@ -23,6 +23,13 @@ def test_a_giveaway_is_named_beside_the_score_without_it(run_trial, kind):
         assert result.metrics[f"{name}_without_giveaways"] == alone[name] < 0.62
 
 
+def test_among_few_subjects_a_copy_of_the_label_is_named_and_their_own_traits_are_not(make_trial):
+    who = np.arange(400) % 14
+    traits = {"who": who, "height": who * 7.3, "label": who % 2}
+    table = NOISE.assign(**traits, after=(who % 2) ^ (np.arange(400) % 50 == 0))
+    assert make_trial("split=group", "data.group=who", table=table).split.giveaways == ("after",)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_irises_petals_are_honest_measurements(make_trial, seed):
     assert make_trial("experiment=iris", f"split.seed={seed}").split.giveaways == ()

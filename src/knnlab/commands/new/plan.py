@@ -116,6 +116,14 @@ class _Planner:
             if section.columns[name].reason != GIVEN
             and renames_label(table.frame[name], table.frame[layout.target], rows)
         ]
+        order = next((f.column for f in table.source.findings if f.kind == "order"), None)
+        if (
+            order
+            and section.columns[order].value == "identifier"
+            and section.columns[order].reason != GIVEN
+        ):
+            counter = {order: Choice("number", "it counts the rows in their order")}
+            return self._read(replace(section, columns={**section.columns, **counter}))
         if not leaks:
             return section, table
         if len(leaks) == len(layout.columns):
@@ -187,6 +195,8 @@ def _data_settings(profile: TableProfile) -> dict[str, Choice]:
 
 
 def _split_notes(data: Dataset, split: Split) -> Iterator[str]:
+    if len(split.test) > 1 and len(np.unique(data.codes[split.test])) == 1:
+        yield "All test rows are of one class, so their score says little. Go by validation."
     if unseen := np.count_nonzero(~np.isin(data.codes[split.test], data.codes[split.train])):
         yield (
             f"{unseen:,} of the {len(split.test):,} test rows are of classes that no training row "

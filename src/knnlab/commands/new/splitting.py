@@ -22,6 +22,8 @@ def split_choices(table: Table, ask: Ask, asked: Collection[str]) -> list[dict[s
     """Return the settings to try, the strictest first. `asked` holds the keys the user has set."""
     layout, found = table.source.layout, {f.kind: f for f in table.source.findings}
     group, order = found.get("group"), found.get("order")
+    if order and order.column in layout.identifiers:  # which the user has asked to leave out
+        order = None
     plain = {
         "split.name": Choice("stratified", "the audit found no rows that depend on each other"),
         "data.time": Choice(None, "no column orders the rows"),

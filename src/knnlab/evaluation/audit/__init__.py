@@ -4,7 +4,7 @@
 a `sample`. The audit only decides which rows stay together; no model is fitted on what it finds.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import asdict
 
 import numpy as np
@@ -38,19 +38,20 @@ def audit(
     inputs = _inputs(frame, features)
     if examiner := _examiner(inputs, classes):
         sample = examiner.sample
-        groups = [(r, examiner.lift(r)) for r in candidates.group_relations(frame, sample)]
-        groups = sorted((g for g in groups if g[1]), key=lambda g: -g[1])[:_MAX_WEIGHED]
-        named = [r for r, _ in groups if not r.graded]
-        numbered = [r for r, _ in groups if r.graded]
-        # A fraction that repeats is a trace of copies or of a subject, and names neither.
-        whole = [r for r in numbered if (frame[r.structure.column].dropna() % 1 == 0).all()]
+        relations = list(candidates.group_relations(frame, sample))
+        groups = _likeliest(examiner, relations)
+        # Near-copies share every column's value, so few levels or fractions come after them.
+        plain = [r for r in groups if _names_groups(r, frame[r.structure.column])]
         ranked = [
-            named + whole,
+            plain,
             list(candidates.copy_relations(inputs, sample)),
+            [r for r in groups if not any(r is other for other in plain)],
             list(candidates.order_relations(frame, inputs, classes, clocks, sample)),
-            [r for r in numbered if not any(r is other for other in whole)],
+            _likeliest(examiner, candidates.hidden_orders(frame, clocks, sample)),
         ]
         found = [_finding(evidence) for evidence in _select(examiner, ranked)]
+        if all(finding.kind != "group" for finding in found):
+            found += _labelled_ids(relations, features, sample.classes)
     if all(finding.kind == "copies" for finding in found):
         found += _labels_in_runs(frame, inputs, classes, clocks)
     return found
@@ -63,7 +64,7 @@ def examine(frame: pd.DataFrame, layout: Layout, classes: np.ndarray) -> Finding
         return None
     group = Structure("group", layout.group, layout.group_pattern)
     column = frame[layout.group].iloc[examiner.sample.rows]
-    evidence = examiner.weigh(candidates.group_relation(group, column))
+    evidence = examiner.weigh(candidates.group_relation(group, column, examiner.sample.classes))
     return _finding(evidence) if evidence else None
 
 
@@ -85,6 +86,17 @@ def _examiner(inputs: pd.DataFrame, classes: np.ndarray) -> Examiner | None:
     random = np.random.default_rng(0)
     sample = AuditSample.of(inputs, classes, random)
     return Examiner(sample, random) if len(sample.rows) >= MIN_ROWS else None
+
+
+def _likeliest(examiner: Examiner, relations: Iterable[Relation]) -> list[Relation]:
+    lifts = ((relation, examiner.lift(relation)) for relation in relations)
+    ranked = sorted((pair for pair in lifts if pair[1]), key=lambda pair: -pair[1])
+    return [relation for relation, _ in ranked[:_MAX_WEIGHED]]
+
+
+def _names_groups(relation: Relation, column: pd.Series) -> bool:
+    is_fraction = relation.graded and (column.dropna() % 1 != 0).any()
+    return not is_fraction and np.nanmax(relation.keys) >= candidates.FEW_LEVELS
 
 
 def _select(examiner: Examiner, ranked: list[list[Relation]]) -> list[Evidence]:
@@ -129,6 +141,23 @@ def _finding(evidence: Evidence) -> Finding:
     return Finding(**asdict(structure), reason=f"{reason} ({chance} by chance)", scores=scores)
 
 
+def _labelled_ids(
+    relations: list[Relation], features: Collection[str], classes: np.ndarray
+) -> list[Finding]:
+    """An id whose rows share their label: they are one draw, however little else they share."""
+    for relation in relations:
+        column, pattern = relation.structure.column, relation.structure.pattern
+        is_id = relation.bar == "one label" and column not in features and not pattern
+        if (
+            is_id
+            and len(relation.pairs()[0]) >= MIN_ROWS
+            and candidates.could_split(relation.keys, classes, 5)
+        ):
+            reason = f"rows that share a {column!r} share their label"
+            return [Finding(kind="group", column=column, reason=reason)]
+    return []
+
+
 def _labels_in_runs(
     frame: pd.DataFrame, inputs: pd.DataFrame, classes: np.ndarray, clocks: Collection[str]
 ) -> list[Finding]:
@@ -139,7 +168,9 @@ def _labels_in_runs(
         far = [min(len(frame), 500_000) // 20 + lag for lag in _LAGS]
         if candidates.is_one_run_each(in_order):
             continue
-        if label_runs(in_order, _LAGS, () if name in events else far):
+        # Along a measurement or a date of birth the label changes too, but slowly.
+        is_recorded = name in events and candidates.runs_in_order(frame[name])
+        if label_runs(in_order, _LAGS, () if is_recorded else far):
             reason = f"rows that are close in {name!r} share their label"
             return [Finding(kind="order", column=name, reason=reason)]
     return []

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -13,8 +14,9 @@ from knnlab.evaluation.audit.near_copies import copy_radius, copy_sets, measurem
 from knnlab.evaluation.audit.sample import AuditSample
 
 MIN_GROUPS = 5
-_FEW_LEVELS = 20
-_MAX_GROUP_SHARE = 0.3
+FEW_LEVELS = 20
+_MAX_GROUP_SHARE = 0.6
+_MIXED = 0.1  # groups have one label each if they mix labels less than this part of chance
 _WINDOWS = (2, 16, 128)  # rows on either side, in an order
 _LIFETIME = np.timedelta64(30 * 365, "D")
 # 12a and S12T3; then codes that end in a take's number.
@@ -43,10 +45,16 @@ class Relation:
     # Blocks of a sorted file, in which rows are alike with no structure at all.
     blocks: np.ndarray | None = None
     # How much it takes to count; see `evidence.BARS`.
-    bar: Literal["low", "usual", "high", "closeness"] = "low"
+    bar: Literal["one label", "low", "usual", "high", "hidden", "closeness"] = "low"
 
     def holds(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.abs(self.keys[left] - self.keys[right]) <= self.width
+
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Related rows that follow each other in the order of the keys."""
+        order = np.argsort(self.keys)
+        related = self.holds(order[1:], order[:-1])
+        return order[1:][related], order[:-1][related]
 
 
 def group_relations(frame: pd.DataFrame, sample: AuditSample) -> Iterator[Relation]:
@@ -54,21 +62,33 @@ def group_relations(frame: pd.DataFrame, sample: AuditSample) -> Iterator[Relati
     for name, column in frame.iloc[sample.rows].items():
         if column.dtype.kind == "M":
             continue
-        relation = group_relation(Structure("group", str(name)), column)
-        if _could_split(relation.keys, sample.classes):
+        relation = group_relation(Structure("group", str(name)), column, sample.classes)
+        # A quantity's commonest value, such as 0, names no group.
+        is_heaped = (
+            relation.graded
+            and relation.bar != "one label"
+            and (column.value_counts(normalize=True).max() > _MAX_GROUP_SHARE / 3)
+        )
+        if not is_heaped and could_split(relation.keys, sample.classes):
             yield relation
         for pattern in _stem_patterns(column.dropna()):
-            relation = group_relation(Structure("group", str(name), pattern), column)
-            if _could_split(relation.keys, sample.classes):
+            relation = group_relation(
+                Structure("group", str(name), pattern), column, sample.classes
+            )
+            if could_split(relation.keys, sample.classes):
                 yield relation
 
 
-def group_relation(structure: Structure, column: pd.Series) -> Relation:
+def group_relation(structure: Structure, column: pd.Series, classes: np.ndarray) -> Relation:
     codes, levels = pd.factorize(stems(column, structure.pattern), sort=True)
     relation = Relation(structure, _as_keys(codes), graded=column.dtype.kind == "f")
+    left, right = relation.pairs()
+    by_chance = np.mean(classes[1:] != classes[:-1])
+    if len(left) and np.mean(classes[left] != classes[right]) < _MIXED * by_chance:
+        return replace(relation, bar="one label")
     if column.dtype == "str":
         return relation
-    return replace(relation, bar="high" if len(levels) < _FEW_LEVELS else "usual")
+    return replace(relation, bar="high" if len(levels) < FEW_LEVELS else "usual")
 
 
 def stems(column: pd.Series, pattern: str | None) -> pd.Series:
@@ -86,8 +106,8 @@ def _as_text(column: pd.Series) -> pd.Series:
 def copy_relations(features: pd.DataFrame, sample: AuditSample) -> Iterator[Relation]:
     points = measurements(features.iloc[sample.rows])
     if radius := copy_radius(points, sample.queries):
-        sets = copy_sets(points, radius, sample.queries)
-        if _could_split(keys := _as_keys(sets), sample.classes):
+        keys = _as_keys(copy_sets(points, radius, sample.queries))
+        if could_split(keys, sample.classes):
             yield Relation(Structure("copies", radius=radius), keys)
 
 
@@ -107,7 +127,7 @@ def order_relations(
     if any(runs_in_order(frame[name]) for name in times):
         return
     # A list of combinations of a few levels is in some order of their values.
-    is_coarse = all(features[name].iloc[sample.rows].nunique() <= _FEW_LEVELS for name in features)
+    is_coarse = all(features[name].iloc[sample.rows].nunique() <= FEW_LEVELS for name in features)
     relation = Relation(
         Structure("order", next(iter(in_order), None)),
         sample.rows.astype(np.float32),
@@ -116,6 +136,25 @@ def order_relations(
     )
     # Along a measurement that the file is sorted by, the label may change slowly as well.
     yield from _windows(relation, len(frame), broad=not in_order)
+
+
+def hidden_orders(
+    frame: pd.DataFrame, clocks: Collection[str], sample: AuditSample
+) -> Iterator[Relation]:
+    """Any number, date or numbered id whose values mostly differ: it may be a shuffled time."""
+    events = event_columns(frame, clocks)
+    for name, part in frame.iloc[sample.rows].items():
+        if name in events or part.dtype == "category" or part.nunique() < len(part) / 2:
+            continue
+        if part.dtype == "str" and not part.dropna().str.fullmatch(r"\d{1,15}").all():
+            continue
+        column = pd.to_numeric(frame[name], errors="coerce") if part.dtype == "str" else frame[name]
+        if part.notna().mean() < 0.9 or runs_in_order(column):
+            continue
+        keys = np.searchsorted(np.sort(column.to_numpy()), column.to_numpy()[sample.rows])
+        keys = np.where(part.isna(), np.nan, keys).astype(np.float32)
+        relation = Relation(Structure("order", str(name)), keys, bar="hidden")
+        yield from islice(_windows(relation, len(frame), broad=False), 2)
 
 
 def _windows(relation: Relation, rows: int, *, broad: bool) -> Iterator[Relation]:
@@ -187,7 +226,7 @@ def _sorted_blocks(in_order: pd.DataFrame, classes: np.ndarray, rows: np.ndarray
 def _stem_patterns(ids: pd.Series) -> list[str]:
     if ids.dtype.kind == "f" and not (ids.is_unique and (ids % 1 == 0).all()):
         return []
-    if ids.nunique() <= max(_FEW_LEVELS, len(ids) / 10):
+    if ids.nunique() <= max(FEW_LEVELS, len(ids) / 10):
         return []
     ids = _as_text(ids.head(1_000))
     head = ids.head(200)
@@ -208,7 +247,7 @@ def _as_keys(codes: np.ndarray) -> np.ndarray:
     return np.where(codes < 0, np.nan, codes).astype(np.float32)
 
 
-def _could_split(keys: np.ndarray, classes: np.ndarray) -> bool:
+def could_split(keys: np.ndarray, classes: np.ndarray, per_class: int = 3) -> bool:
     """Whether whole groups can be held out, and still leave most classes on both sides."""
     known = ~np.isnan(keys)
     codes, classes = keys[known].astype(np.int64), classes[known]
@@ -216,4 +255,4 @@ def _could_split(keys: np.ndarray, classes: np.ndarray) -> bool:
     if np.count_nonzero(sizes > 1) < MIN_GROUPS or sizes.max() > _MAX_GROUP_SHARE * len(keys):
         return False
     groups_per_class = np.bincount(pd.unique(classes * len(sizes) + codes) // len(sizes))
-    return bool(np.median(groups_per_class[classes]) >= 3)
+    return bool(np.median(groups_per_class[classes]) >= per_class)

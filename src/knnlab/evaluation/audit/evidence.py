@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,27 @@ from knnlab.evaluation.audit.sample import AuditSample
 # Standard errors that count as more than chance, with some hundred structures tried on a table.
 SURE = 3.7
 MIN_GAIN = 0.02  # of score; a smaller one is not worth a stricter split
-# The share of the quick kNN's lead over chance that a structure must explain, and the share of
-# nearest rows that must have it. An identifier or a date has no other use; a feature or the file's
-# order may matter a little anywhere; and a feature of few levels is most likely just a category.
-BARS = {"low": (0, 0), "usual": (0.1, 0), "high": (0.2, 0.8), "closeness": (np.inf, 0)}
+
+
+class Bar(NamedTuple):
+    """What it takes for a structure that neighbours share to count."""
+
+    errors: float = SURE  # the least gain and excess of sharing, in standard errors
+    lead: float = 0  # the least gain as a part of the quick kNN's lead over chance
+    share: float = 0  # of nearest rows that must have the structure
+    closeness: bool = True  # whether clearly closer rows will do in place of a gain
+
+
+BARS = {
+    "one label": Bar(errors=2),  # knowing a row's group is knowing its label
+    "low": Bar(),  # an identifier or a date has no other use
+    "usual": Bar(lead=0.1),  # a feature, or the file's order, may matter a little anywhere
+    "high": Bar(lead=0.2, share=0.8, closeness=False),  # few levels are most likely a category
+    "hidden": Bar(lead=0.2, closeness=False),  # a shuffled number is most likely a measurement
+    "closeness": Bar(lead=np.inf),
+}
+_MIN_ENTITIES = 10
+_TWIN = 0.98  # the correlation of ranks at which two columns say the same
 _QUANTITY = 4  # along a quantity, up to so many times more neighbours have a value than the next
 _CLEARLY_CLOSER = 0.7**2
 _SHUFFLES = 8
@@ -55,7 +73,7 @@ class Examiner:
 
     def weigh(self, relation: Relation, given: Sequence[Relation] = ()) -> Evidence | None:
         """What the relation adds to those `given`. None if neighbours share it only by chance."""
-        columns = [name for name in self.sample.points if name != relation.structure.column]
+        columns = self._other_columns(relation)
         if not columns:
             return None
         whole = len(columns) == len(self.sample.points)
@@ -65,21 +83,54 @@ class Examiner:
         share, expected = self._shares(relation, distances.argmin(axis=1))
         if not self._is_shared(relation, share, expected):
             return None
+        if relation.bar == "hidden":  # A row's twin is close in every column; a series goes on.
+            fourth = np.argpartition(distances, 3, axis=1)[:, 3]
+            if self._shares(relation, fourth)[0] < share / 2:
+                return None
         shuffled = replace(relation, keys=relation.keys[self._shuffles_for(relation)[0]])
         # Barring any rows from the vote costs something, so as many are barred at random.
         control = self.sample.hits(self._without(shuffled, distances))
         apart = self.sample.hits(self._without(relation, distances))
         weights = self.sample.weights[self._queries] / self.sample.weights[self._queries].sum()
         gains = weights * (control.astype(float) - apart)
-        gain, (lead_needed, share_needed) = gains.sum(), BARS[relation.bar]
+        gain, bar = gains.sum(), BARS[relation.bar]
         together = weights @ self.sample.hits(distances)
         classes = np.bincount(self.sample.classes[self._queries], weights)
         lead = max(together - (classes**2).sum(), MIN_GAIN)
-        counts = gain >= max(MIN_GAIN, SURE * self._error(gains, given), lead_needed * lead)
-        if not counts and not given and relation.bar != "high" and share > 3 * expected:
+        counts = gain >= max(MIN_GAIN, bar.errors * self._error(gains, given), bar.lead * lead)
+        if not counts and not given and bar.closeness and share > 3 * expected:
             counts = self._is_tight(relation, columns)
-        counts = bool(counts and share >= share_needed)
+        counts = bool(counts and share >= bar.share)
         return Evidence(relation, share, expected, together, together - gain, counts)
+
+    def _other_columns(self, relation: Relation) -> list[str]:
+        """The features, less the relation's own column and any that only repeats it."""
+        points = self.sample.points
+        columns = [name for name in points if name != relation.structure.column]
+        if relation.bar == "hidden":
+            keys = np.nan_to_num(relation.keys, nan=np.nanmean(relation.keys))
+            with np.errstate(invalid="ignore"):
+                twins = [
+                    n for n in columns if abs(np.corrcoef(keys, points[n][:, 0])[0, 1]) > _TWIN
+                ]
+        elif relation.structure.kind == "group":
+            # Many groups with several attributes each, as cities have, are told apart by them.
+            twins = self._fixed_by(relation, columns)
+            if len(twins) > 1 and np.nanmax(relation.keys) >= _MIN_ENTITIES - 1:
+                return columns
+        else:
+            return columns
+        return [name for name in columns if name not in twins]
+
+    def _fixed_by(self, relation: Relation, columns: list[str]) -> list[str]:
+        (left, right), points = relation.pairs(), self.sample.points
+        varied = (name for name in columns if np.ptp(points[name], axis=0).any())
+        return [
+            name
+            for name in varied
+            if np.mean(points[name][left] != points[name][right])
+            < 0.02 * np.mean(points[name][1:] != points[name][:-1])
+        ]
 
     def _shares(self, relation: Relation, nearest: np.ndarray) -> tuple[float, float]:
         """How often a query's nearest row is related to it, and how often chance explains."""
@@ -105,20 +156,16 @@ class Examiner:
     def _is_shared(self, relation: Relation, share: float, expected: float) -> bool:
         # On the arcsine scale, and with half the rows: two rows are often each other's nearest.
         excess = np.arcsin(share**0.5) - np.arcsin(expected**0.5)
-        is_broad = relation.width and not relation.graded
+        is_slight = relation.bar == "one label" or (relation.width and not relation.graded)
         return bool(
-            excess * (2 * self.sample.queries) ** 0.5 > SURE
-            and share > (1.3 if is_broad else 2) * expected
+            excess * (2 * self.sample.queries) ** 0.5 > BARS[relation.bar].errors
+            and share > (1.3 if is_slight else 2) * expected
         )
 
     def _is_tight(self, relation: Relation, columns: list[str]) -> bool:
         """Whether a quarter of the rows have a related row clearly closer than any other."""
-        if not relation.width:
-            # A column that the group fixes, such as a second name for it, is no evidence.
-            order = np.argsort(relation.keys)
-            same = relation.holds(order[1:], order[:-1])
-            left, right, points = order[1:][same], order[:-1][same], self.sample.points
-            columns = [n for n in columns if (points[n][left] != points[n][right]).mean() > 0.02]
+        if relation.structure.kind == "group":  # The group's own attributes are no evidence.
+            columns = sorted(set(columns) - set(self._fixed_by(relation, columns)))
         if not columns:
             return False
         distances = self.sample.distances(columns)

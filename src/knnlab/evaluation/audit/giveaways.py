@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 
 from knnlab.evaluation.splits import Split
 from knnlab.features.dataset import Dataset
@@ -15,7 +16,7 @@ _FEW_VALUES = 12
 
 
 def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
-    """Judge each feature on the training rows, by predicting each row from the others."""
+    """Judge each feature on the training rows, by predicting each row from other groups' rows."""
     features, classes, groups, rows = data.features.frame, data.codes, data.groups, split.train
     if split.forward:  # The time tells the label of rows beside it, and such a split has none.
         features = features.drop(columns=f"{data.source.layout.time}_elapsed", errors="ignore")
@@ -23,8 +24,7 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
         return ()
     most = int(np.clip(_MAX_CELLS / features.shape[1], _MIN_ROWS, MAX_ROWS))
     rows = np.random.default_rng(0).choice(rows, min(len(rows), most), replace=False)
-    if groups is not None:
-        rows = rows[np.unique(groups[rows], return_index=True)[1]]
+    groups = np.arange(len(rows)) if groups is None else pd.factorize(groups[rows])[0]
     classes = pd.factorize(classes[rows])[0]
     baseline = len(rows) - np.bincount(classes).max()
     if baseline < _MIN_ERRORS:
@@ -33,9 +33,9 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     for name, column in features.iloc[rows].items():
         codes, levels = pd.factorize(column, sort=True)
         is_measurement[name] = column.dtype.kind == "f" and len(levels) > _FEW_VALUES
-        errors = _errors_by_level(codes + 1, classes)
+        errors = _errors_by_level(codes + 1, classes, groups)
         if is_measurement[name]:
-            errors = min(errors, _errors_by_neighbors(codes, classes))
+            errors = min(errors, _errors_by_neighbors(codes, classes, groups))
         left[name] = errors / baseline
     stands_alone = sum(share < _MANY for share in left.values()) == 1
     return tuple(
@@ -45,20 +45,19 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     )
 
 
-def _errors_by_level(levels: np.ndarray, classes: np.ndarray) -> int:
-    """Rows whose class does not lead among the other rows of their level."""
-    width = classes.max() + 1
-    cells, sizes = np.unique(levels * width + classes, return_counts=True)
-    order = np.lexsort((-sizes, cells // width))
-    level, sizes = np.append(cells[order] // width, -1), np.append(sizes[order], 0)
-    first = np.flatnonzero(np.diff(level, prepend=-1) > 0)
-    rival = np.where(level[first + 1] == level[first], sizes[first + 1], 0)
-    return int(len(classes) - sizes[first][sizes[first] - 1 > rival].sum())
+def _errors_by_level(levels: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> int:
+    """Rows whose class is not that of most of the other groups' rows of their level."""
+    cells = pd.factorize(levels * len(levels) + classes)[0]
+    own = pd.factorize(cells * len(levels) + groups)[0]
+    sizes = np.bincount(cells)[cells]
+    rivals = np.bincount(levels)[levels] - sizes
+    return int(np.count_nonzero(sizes - np.bincount(own)[own] <= rivals))
 
 
-def _errors_by_neighbors(ranks: np.ndarray, classes: np.ndarray) -> int:
-    """Rows whose class fewer than three of the six next in value have; missing values go first."""
-    in_order = classes[np.argsort(ranks, kind="stable")]
-    padded = np.pad(in_order, 3, mode="reflect")
-    agreeing = sum(padded[start : start + len(ranks)] == in_order for start in (0, 1, 2, 4, 5, 6))
-    return int(np.count_nonzero(agreeing < 3))
+def _errors_by_neighbors(ranks: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> int:
+    """Rows whose class is not that of most other groups' rows among the six next in value."""
+    order = np.argsort(ranks, kind="stable")
+    near = sliding_window_view(np.pad(order, 3, mode="reflect"), 7)
+    others = groups[near] != groups[order, None]
+    agreeing = (others & (classes[near] == classes[order, None])).sum(axis=1)
+    return int(np.count_nonzero((2 * agreeing < others.sum(axis=1)) | (agreeing == 0)))

@@ -8,19 +8,34 @@ import pandas as pd
 from knnlab.evaluation.audit.sample import ranks, squared_distances
 
 MAX_COPIES = 24
-_MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 3, 32, 10
+_MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 2, 32, 10
 _MIN_COLUMNS_TO_FORGIVE_ONE = 5
 _MAX_DIRECT_PAIRS = 3e7  # more are left to the compiled search, which takes longer to load
+_CLOSED = 0.8
 _VALLEY, _MAX_IN_VALLEY = 1.5, 0.2
 
 
 def measurements(records: pd.DataFrame) -> np.ndarray:
-    """The ranks of the number columns that are fine enough for closeness to be no accident."""
-    numbers = records.select_dtypes("float")
-    step = max(1, len(numbers) // 10_000)
-    fine = (n for n in numbers if numbers[n].iloc[::step].nunique() >= _MIN_LEVELS)
-    columns = [ranks(numbers[name]) for name, _ in zip(fine, range(_MAX_COLUMNS), strict=False)]
-    return np.column_stack(columns) if len(columns) >= _MIN_COLUMNS else np.empty((len(records), 0))
+    """Ranks, NaN where missing, of the columns in which closeness is no accident.
+
+    Coarse columns count only where there are too few fine ones, and enough of all together.
+    """
+    step = max(1, len(records) // 10_000)
+    levels = {name: column.iloc[::step].nunique() for name, column in records.items()}
+    names = [n for n in records.select_dtypes("float") if levels[n] >= _MIN_LEVELS]
+    coarse = [
+        n for n in records if levels[n] > 1 and n not in names and records[n].dtype.kind != "M"
+    ]
+    if len(names) < _MIN_COLUMNS_TO_FORGIVE_ONE <= len(names) + len(coarse):
+        names += coarse
+    if len(names) < _MIN_COLUMNS:
+        return np.empty((len(records), 0))
+    columns = [records[name] for name in names[:_MAX_COLUMNS]]
+    return np.column_stack([np.where(c.isna(), np.nan, ranks(_as_number(c))) for c in columns])
+
+
+def _as_number(column: pd.Series) -> pd.Series:
+    return column.cat.codes if column.dtype == "category" else column
 
 
 def copy_radius(points: np.ndarray, queries: int) -> float | None:
@@ -53,7 +68,13 @@ def copy_sets(points: np.ndarray, radius: float, queries: int | None = None) -> 
     if not points.shape[1]:
         return np.arange(len(points))
     left, right, _ = _close_pairs(points, queries or len(points), radius)
-    return linked(len(points), left, right)
+    sets = linked(len(points), left, right)
+    # Copies are all close to each other. Rows on a grid, each next to a few others, form chains.
+    others = np.bincount(sets)[sets] - 1
+    close = np.bincount(left, minlength=len(points))
+    if queries and np.mean(close[left] >= _CLOSED * others[left]) < _CLOSED:
+        return np.arange(len(points))
+    return sets
 
 
 def linked(rows: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -78,14 +99,18 @@ def _close_pairs(
 
     def keep(rows: np.ndarray, near: np.ndarray) -> None:
         squares = (points[near] - points[rows, None]) ** 2
+        compared = np.count_nonzero(~np.isnan(squares), axis=2) - forgiven
+        squares = np.nan_to_num(squares)
         total = np.maximum(squares.sum(axis=2) - forgiven * squares.max(axis=2), 0)
-        distances = np.sqrt(total / (width - forgiven))
+        distances = np.where(
+            2 * compared > width - forgiven, np.sqrt(total / np.maximum(compared, 1)), 1
+        )
         close = (distances <= radius) & (near != rows[:, None])
         found.append(((rows[:, None] * len(points) + near)[close], distances[close]))
 
     found: list[tuple[np.ndarray, np.ndarray]] = []
     for view in views:
-        _search(points[:, view], queries, k, keep)
+        _search(np.nan_to_num(points[:, view]), queries, k, keep)
     pairs, lengths = map(np.concatenate, zip(*found, strict=True))
     pairs, first = np.unique(pairs, return_index=True)
     return pairs // len(points), pairs % len(points), lengths[first]
