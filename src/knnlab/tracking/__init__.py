@@ -1,6 +1,7 @@
 """The only package that imports MLflow."""
 
 import os
+import warnings
 
 # MLflow reads these when it is imported, so they are set before any module of this package runs.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
@@ -16,3 +17,5 @@ for _name, _value in {
     "PGCONNECT_TIMEOUT": "5",
 }.items():
     os.environ.setdefault(_name, _value)
+# In a notebook, importing MLflow asks for widgets for progress bars that knnlab never shows.
+warnings.filterwarnings("ignore", "IProgress not found")
