@@ -50,10 +50,8 @@ def write_tables(tables: Iterable[pa.Table], path: Path | None, *, upload: bool 
 
 def _is_device(path: Path) -> bool:
     """Whether `path` is a device or a pipe. /dev/stdout is one even when it leads to a file."""
-    is_stream = path.is_symlink() and location(path).parent in (
-        Path("/dev"),
-        Path("/dev/fd").resolve(),
-    )
+    streams = Path("/dev"), Path("/dev/fd").resolve()
+    is_stream = path.is_symlink() and location(path).parent in streams
     return is_stream or (path.exists() and not path.is_file())
 
 

@@ -71,7 +71,7 @@ def parse_frame(
         yield Chunk(cells, np.arange(1, len(frame) + 1))
 
     table = RawTable("The input", [str(name) for name in frame.columns], chunks)
-    positions = locate_columns(table.name, table.header, Wanted(list(columns), None), ())
+    positions = locate_columns(table.name, table.header, Wanted(list(columns)))
     chunk = next(chunks(list(positions.values())))
     converted = Converter(table, positions, columns, file_format).convert(chunk)
     return _to_frame([_Part(converted, range(len(frame)))], columns).set_axis(frame.index)

@@ -47,7 +47,7 @@ _TIME_NAME = re.compile(
 )
 
 
-class Judgement(NamedTuple):
+class Inferred(NamedTuple):
     kind: ColumnKind
     reason: str
     unit: str | None = None
@@ -111,11 +111,11 @@ class _Sample:
         return len(self.distinct) < 0.98 * self.rows
 
 
-def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Judgement:
+def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
     """Return the kind of a column, given its cells as text in the file's order."""
     text = without_missing(cells, file_format.missing).drop_null()
     if not len(text):
-        return Judgement("identifier", "no values")
+        return Inferred("identifier", "no values")
     step = -(-len(text) // _SHAPE_SAMPLE)
     sample = _Sample(name, text, text.unique(), text[::step])
     fits = is_number(sample.spread)
@@ -128,38 +128,38 @@ def judge_column(name: str, cells: pa.Array, file_format: FileFormat) -> Judgeme
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
 
 
-def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Judgement | None:
+def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inferred | None:
     if not is_numeric:
         share = _fitting_share(sample.spread, is_date(sample.spread, file_format))
-        return Judgement("time", "dates") if share >= 0.5 else None
+        return Inferred("time", "dates") if share >= 0.5 else None
     # Other numbers of eight digits soon show a thirteenth month or a fortieth day.
     is_evident = len(sample.distinct) > FEW_VALUES and not _ID_NAME.fullmatch(sample.words)
     if (is_evident or _TIME_NAME.fullmatch(sample.words)) and sample.share(COMPACT_DATE) > 0.9:
-        return Judgement("time", "dates")
+        return Inferred("time", "dates")
     if _DATE_NAME.search(sample.words) and holds_serial_dates(sample.spread):
-        return Judgement("time", "dates, as a spreadsheet numbers them", unit=SERIAL)
+        return Inferred("time", "dates, as a spreadsheet numbers them", unit=SERIAL)
     return None
 
 
-def _with_unit(sample: _Sample) -> Judgement | None:
+def _with_unit(sample: _Sample) -> Inferred | None:
     if unit := clock_unit(sample.spread):
         reason = "durations, in seconds" if unit == DURATION else "times of day"
-        return Judgement("number", reason, unit=unit)
+        return Inferred("number", reason, unit=unit)
     # Among few values, one that does not fit ("over 5 kg") is a level and no slip.
     is_few = len(sample.distinct) <= FEW_VALUES
     unit = shared_unit(sample.distinct, 1.0) if is_few else shared_unit(sample.spread, 0.9)
     if unit and not _by_name(sample):
-        return Judgement("number", f"numbers in {unit}", unit=unit)
+        return Inferred("number", f"numbers in {unit}", unit=unit)
     return None
 
 
-def _numbers(sample: _Sample, fits: pa.Array) -> Judgement | None:
+def _numbers(sample: _Sample, fits: pa.Array) -> Inferred | None:
     """Judge a column of mostly numbers. None says that they are codes, to be judged as text."""
     if _has_open_level(sample):
         return _category(len(sample.distinct))
     numbers, others = sample.spread.filter(fits), sample.spread.filter(pc.invert(fits))
     if pc.match_substring_regex(numbers, FRACTION).true_count:
-        return Judgement("number", "numbers")
+        return Inferred("number", "numbers")
     if _are_codes(numbers, others) or _by_name(sample):
         return None
     whole = numbers.filter(pc.match_substring_regex(numbers, r"^\d{1,19}(\.0)?$"))
@@ -171,10 +171,10 @@ def _numbers(sample: _Sample, fits: pa.Array) -> Judgement | None:
         if is_padded or (could_be_codes and _CODE_NAME.fullmatch(sample.words)):
             return None
         if shortest > _EXACT_DIGITS:
-            return Judgement("identifier", "long codes of digits")
+            return Inferred("identifier", "long codes of digits")
     if not is_clock and _counts_rows(sample):
-        return Judgement("identifier", ROW_COUNTER)
-    return Judgement("number", WHOLE_NUMBERS)
+        return Inferred("identifier", ROW_COUNTER)
+    return Inferred("number", WHOLE_NUMBERS)
 
 
 def _has_open_level(sample: _Sample) -> bool:
@@ -201,17 +201,17 @@ def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
     return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
 
 
-def _by_name(sample: _Sample) -> Judgement | None:
+def _by_name(sample: _Sample) -> Inferred | None:
     is_owner = bool(_OWNER_NAME.fullmatch(sample.words))
     if not is_owner and not _ID_NAME.fullmatch(sample.words):
         return None
     count = len(sample.distinct)
     if not sample.repeats:
-        return Judgement("identifier", "an id, different in each row")
+        return Inferred("identifier", "an id, different in each row")
     # A `subject` may be a school's and a `device` a phone; such words are ordinary categories.
     is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
     if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
-        return Judgement("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows")
+        return Inferred("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows")
     return _category(count)
 
 
@@ -231,21 +231,21 @@ def _counts_rows(sample: _Sample) -> bool:
     return values.min() < 0.1 * values.max() < 10 * sample.rows or numbers_rows(values)
 
 
-def _text(sample: _Sample) -> Judgement:
+def _text(sample: _Sample) -> Inferred:
     count = len(sample.distinct)
     if count > FEW_VALUES and sample.share(r"(\S+\s+){5}") > 0.5:
-        return Judgement("identifier", "free text")
+        return Inferred("identifier", "free text")
     if not sample.repeats and (sample.rows >= 10 or sample.is_unnamed):
-        return Judgement("identifier", "text that is different in each row")
+        return Inferred("identifier", "text that is different in each row")
     is_serial = sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9
     if count > FEW_VALUES and is_serial and (count > 100 or 10 * count >= sample.rows):
-        return Judgement("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows")
+        return Inferred("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows")
     if count > MAX_CATEGORIES:
-        return Judgement("identifier", TOO_MANY_LEVELS)
+        return Inferred("identifier", TOO_MANY_LEVELS)
     if count > FEW_VALUES and 2 * count > sample.rows:
-        return Judgement("identifier", f"too varied for categories: {count:,} values")
+        return Inferred("identifier", f"too varied for categories: {count:,} values")
     return _category(count)
 
 
-def _category(count: int) -> Judgement:
-    return Judgement("category", f"{count:,} different value{'s' * (count > 1)}")
+def _category(count: int) -> Inferred:
+    return Inferred("category", f"{count:,} different value{'s' * (count > 1)}")

@@ -17,9 +17,9 @@ from knnlab.data.infer.kinds import (
     ROW_COUNTER,
     TOO_MANY_LEVELS,
     WHOLE_NUMBERS,
-    Judgement,
+    Inferred,
     holds_serial_dates,
-    judge_column,
+    infer_kind,
 )
 from knnlab.data.infer.notation import first_year
 from knnlab.data.limits import MAX_CATEGORIES
@@ -65,13 +65,11 @@ def profile_table(
     wanted = Wanted([*(given or ()), target] if only_given else [target], target)
     table = open_table(path, wanted, file_format, labelled=True)
     target = table.header[
-        locate_columns(table.name, table.header, Wanted([target], target), ())[target]
+        locate_columns(table.name, table.header, Wanted([target], target))[target]
     ]
     asked = _as_in_header(table, given or {}, target)
-    names = Wanted(
-        [n for n in table.header if n != target and (n in asked or not only_given)], None
-    )
-    positions = locate_columns(table.name, table.header, names, ())
+    names = Wanted([n for n in table.header if n != target and (n in asked or not only_given)])
+    positions = locate_columns(table.name, table.header, names)
     sample = _sample(table, list(positions.values()))
     cells = dict(zip(positions, sample.columns, strict=True))
     is_cut = len(sample.lines) == _sample_rows(len(positions))
@@ -87,10 +85,10 @@ def profile_table(
     shown = {name: late.get(name, _Cells(cells[name], sample.lines)) for name in cells}
     distinct = _distinct_rows(cells)
     judged = {name: _judge(name, cells, distinct, file_format) for name in cells}
-    judged |= {name: judge_column(name, late[name].text, file_format) for name in late}
+    judged |= {name: infer_kind(name, late[name].text, file_format) for name in late}
     for name, column in column_formats(file_format, cells).items():
         if column.unit:
-            judged[name] = Judgement("time" if column.unit == SERIAL else "number", GIVEN)
+            judged[name] = Inferred("time" if column.unit == SERIAL else "number", GIVEN)
     if is_cut:
         judged |= _past_the_limit(table, positions, shown, judged)
     verdicts = judged | {
@@ -102,7 +100,7 @@ def profile_table(
         table, {name: positions[name] for name in cells}, kinds, _adding(file_format, units)
     )
     conventions = {
-        name: converter.settle(name, *shown[name])
+        name: converter.training_convention(name, *shown[name])
         for name, kind in kinds.items()
         if kind in ("number", "time")
     }
@@ -128,7 +126,7 @@ def profile_table(
 def _as_in_header(
     table: RawTable, given: Mapping[str, ColumnKind], target: str
 ) -> dict[str, ColumnKind]:
-    positions = locate_columns(table.name, table.header, Wanted(given, None), ())
+    positions = locate_columns(table.name, table.header, Wanted(given))
     kinds = {table.header[position]: given[name] for name, position in positions.items()}
     if kinds.pop(target, "identifier") != "identifier":
         raise UserError(
@@ -137,11 +135,11 @@ def _as_in_header(
     return kinds
 
 
-def _as_asked(kind: ColumnKind, judged: Judgement, text: pa.Array) -> Judgement:
+def _as_asked(kind: ColumnKind, judged: Inferred, text: pa.Array) -> Inferred:
     unit = judged.unit if kind == judged.kind else None
     if kind == "time" and holds_serial_dates(text.drop_null()):
         unit = SERIAL
-    return Judgement(kind, GIVEN, unit)
+    return Inferred(kind, GIVEN, unit)
 
 
 def _adding(file_format: FileFormat, found: Mapping[str, ColumnFormat]) -> FileFormat:
@@ -152,7 +150,7 @@ def _adding(file_format: FileFormat, found: Mapping[str, ColumnFormat]) -> FileF
 
 
 def _times_with_dates(
-    verdicts: dict[str, Judgement], shown: dict[str, _Cells]
+    verdicts: dict[str, Inferred], shown: dict[str, _Cells]
 ) -> dict[str, ColumnFormat]:
     """Pair each time of day with a neighbouring column of dates that have no time of their own."""
     free = {
@@ -216,8 +214,8 @@ def _past_the_limit(
     table: RawTable,
     positions: dict[str, int],
     shown: dict[str, _Cells],
-    judged: dict[str, Judgement],
-) -> dict[str, Judgement]:
+    judged: dict[str, Inferred],
+) -> dict[str, Inferred]:
     """Find the category columns with too many levels in the whole file, and make them ids."""
     levels = {n: shown[n].text.unique() for n in judged if judged[n].kind == "category"}
     names = [name for name, seen in levels.items() if len(seen) > MAX_CATEGORIES / 20]
@@ -227,7 +225,7 @@ def _past_the_limit(
                 levels[name] = (
                     pa.concat_arrays([levels[name], as_text(column)]).drop_null().unique()
                 )
-    left_out = Judgement("identifier", TOO_MANY_LEVELS)
+    left_out = Inferred("identifier", TOO_MANY_LEVELS)
     return {name: left_out for name in names if len(levels[name]) > MAX_CATEGORIES}
 
 
@@ -242,11 +240,11 @@ def _distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
 
 def _judge(
     name: str, cells: dict[str, pa.Array], distinct: np.ndarray, file_format: FileFormat
-) -> Judgement:
+) -> Inferred:
     """Infer a column's kind, recognising a row counter even where whole rows are duplicated."""
-    verdict = judge_column(name, cells[name], file_format)
+    verdict = infer_kind(name, cells[name], file_format)
     if verdict.reason == WHOLE_NUMBERS and FEW_VALUES < len(distinct) < len(cells[name]):
-        once = judge_column(name, cells[name].take(distinct), file_format)
+        once = infer_kind(name, cells[name].take(distinct), file_format)
         # A measurement is different in each distinct row if it alone tells rows apart.
         others = {other: column for other, column in cells.items() if other != name}
         is_counter = once.reason == ROW_COUNTER and bool(others)

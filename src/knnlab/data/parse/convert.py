@@ -1,7 +1,7 @@
 """Convert raw cells to typed columns, with one decimal mark or date order for each column."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -55,9 +55,9 @@ class Converter:
         }
         self._evident: dict[str, str] = {}
         self._assumed: dict[str, str] = {}
-        self._surveyed: set[ColumnKind] = set()
+        self._fully_read: set[ColumnKind] = set()
         self._year_last: set[str] = set()
-        self._units: dict[str, numbers.Units] = defaultdict(numbers.Units)
+        self._units: dict[str, numbers.UnitCheck] = defaultdict(numbers.UnitCheck)
 
     def convert(self, chunk: Chunk) -> dict[str, pa.Array]:
         """Return the chunk's typed columns, or name the first bad cell of each column."""
@@ -74,7 +74,7 @@ class Converter:
             lines.append(f"{more:,} more columns have such cells.")
         raise UserError("\n".join(lines))
 
-    def settle(self, name: str, cells: pa.Array, lines: np.ndarray) -> str | None:
+    def training_convention(self, name: str, cells: pa.Array, lines: np.ndarray) -> str | None:
         """Return a training column's convention, or None if these cells do not need one."""
         try:
             text = self._without_unit(name, cells)
@@ -137,26 +137,23 @@ class Converter:
             self._refuse_year_first(name, cells)
         if known := self._assumed.get(name) or self._evident.get(name):
             return known
-        text = self._open_to_doubt(name, cells)
-        if self._weigh(name, text):
+        text = self._undecided(name, cells)
+        if self._record_evidence(name, text):
             return self._evident[name]
-        is_number = kind == "number"
-        row = (
-            numbers.first_ambiguous_number(text) if is_number else dates.first_ambiguous_date(text)
-        )
-        if row is None:
+        find = numbers.first_ambiguous_number if kind == "number" else dates.first_ambiguous_date
+        if (row := find(text)) is None:
             return None
-        self._survey(name)
+        self._read_ahead(name)
         self._assumed[name] = self._evident.get(name) or self._assume(kind, text, row)
         return self._assumed[name]
 
     def _refuse_year_first(self, name: str, cells: pa.Array) -> None:
         """Raise if dates such as 20/04/25 may have the year first, judging by the whole column."""
-        row = dates.first_short_date(self._open_to_doubt(name, cells))
+        row = dates.first_short_date(self._undecided(name, cells))
         if row is None:
             return
         chunks = self._table.chunks([self._positions[name]])
-        if dates.fit_year_first(self._open_to_doubt(name, as_text(c.columns[0])) for c in chunks):
+        if dates.fit_year_first(self._undecided(name, as_text(c.columns[0])) for c in chunks):
             raise BadCellError(
                 row,
                 "could have the year first or last. Set data.format.date_format, such as "
@@ -167,34 +164,33 @@ class Converter:
     def _is_typed(self, name: str) -> bool:
         return self._table.is_typed(self._positions[name])
 
-    def _open_to_doubt(self, name: str, text: pa.Array) -> pa.Array:
+    def _undecided(self, name: str, text: pa.Array) -> pa.Array:
         """Blank the cells that read the same under any convention."""
         if self._kinds[name] == "time":
             return dates.without_matches(text, self._format.date_format)
         return numbers.without_plain_numbers(text) if self._is_typed(name) else text
 
-    def _weigh(self, name: str, text: pa.Array) -> bool:
+    def _record_evidence(self, name: str, text: pa.Array) -> bool:
         is_number = self._kinds[name] == "number"
-        votes: Counter[str] = (numbers.decimal_evidence if is_number else dates.order_evidence)(
-            text
-        )
+        votes = numbers.decimal_evidence(text) if is_number else dates.order_evidence(text)
         if votes:
             self._evident[name] = votes.most_common(1)[0][0]
         return bool(votes)
 
-    def _survey(self, name: str) -> None:
+    def _read_ahead(self, name: str) -> None:
         """Read ahead in the columns of this one's kind, until it shows its convention."""
         kind = self._kinds[name]
-        if kind in self._surveyed:
+        if kind in self._fully_read:
             return
         alike = [other for other in self._positions if self._kinds[other] == kind]
         for chunk in self._table.chunks([self._positions[other] for other in alike]):
             for other, cells in zip(alike, chunk.columns, strict=True):
                 if other not in self._evident and cells.type == pa.string():
-                    self._weigh(other, self._open_to_doubt(other, self._without_unit(other, cells)))
+                    text = self._undecided(other, self._without_unit(other, cells))
+                    self._record_evidence(other, text)
             if name in self._evident:
                 return
-        self._surveyed.add(kind)
+        self._fully_read.add(kind)
 
     def _assume(self, kind: ColumnKind, text: pa.Array, row: int) -> str:
         """Return the convention of a column whose cells are all ambiguous, or raise."""

@@ -63,7 +63,7 @@ def without_plain_numbers(text: pa.Array) -> pa.Array:
     return blank_out(text, pc.match_substring_regex(text, _PLAIN))
 
 
-class Units:
+class UnitCheck:
     """Checks that a column keeps one currency, and a % sign in all cells or none, across chunks."""
 
     def __init__(self) -> None:
@@ -88,9 +88,8 @@ class Units:
             if (first := first_true(has_scale)) is None:
                 return
             self._is_percent = is_percent[first].as_py()
-        if (
-            row := first_true(pc.and_(has_scale, pc.xor(is_percent, self._is_percent)))
-        ) is not None:
+        row = first_true(pc.and_(has_scale, pc.xor(is_percent, self._is_percent)))
+        if row is not None:
             raise BadCellError(
                 row,
                 f"has {'no' if self._is_percent else 'a'} % sign, unlike the numbers above it, so "
@@ -102,7 +101,7 @@ def parse_numbers(
     cells: pa.Array,
     decimal: str | None,
     file_format: FileFormat,
-    units: Units,
+    units: UnitCheck,
     *,
     accept_plain: bool,
 ) -> pa.Array:

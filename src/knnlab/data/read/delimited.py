@@ -46,7 +46,7 @@ def _separator_of(
 ) -> str:
     filled = list(islice(filter(str.strip, lines), HEAD_ROWS))
     features = [name for name in wanted.names if name != wanted.target]
-    is_one_column = len(features) == 1 and Wanted(features, None).count_in(filled[:1])
+    is_one_column = len(features) == 1 and Wanted(features).count_in(filled[:1])
     if not filled or (is_one_column and file_format.header_row in (None, 1)):
         return _NO_SEPARATOR
     return sniff_separator(source.name, filled) or _NO_SEPARATOR
@@ -88,9 +88,7 @@ class _Body:
                 line += block.count("\n") - unfinished.count("\n")
             else:
                 line, unfinished = line + len(chunk.lines), ""
-            yield (
-                chunk.without_blank_rows().without_rows_like(self.layout.headings).select(positions)
-            )
+            yield chunk.data_cells(positions, self.layout.headings)
         if unfinished:
             raise UserError(
                 f"{self._place(line)} opens a quotation mark that is never closed. "

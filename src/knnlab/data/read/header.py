@@ -34,7 +34,7 @@ class Wanted:
     """The column names that the caller needs. They also help to find the header row."""
 
     names: Collection[str]
-    target: str | None
+    target: str | None = None
 
     def count_in(self, cells: Sequence[str]) -> int:
         return len(set(map(name_key, self.names)) & set(map(name_key, cells)))
@@ -105,8 +105,8 @@ def _first_data_row(rows: list[Row], file_format: FileFormat) -> int | None:
         }
         is_note = len(row.filled) < min(3, width) and 0 in words  # "Exported on, 2024-01-31"
         is_title = len(row.filled) == 1 and 0 not in value_columns
-        has_only_gaps = not words and len(row.cells) == width and not is_title
-        if (values and not is_note) or has_only_gaps:
+        has_only_missing = not words and len(row.cells) == width and not is_title
+        if (values and not is_note) or has_only_missing:
             return number
     return None
 
@@ -213,7 +213,7 @@ def fit_row(place: str, cells: list[str], header: list[str]) -> list[str]:
 
 
 def locate_columns(
-    source: str, header: Sequence[str], wanted: Wanted, optional: Collection[str]
+    source: str, header: Sequence[str], wanted: Wanted, optional: Collection[str] = ()
 ) -> dict[str, int]:
     """Return the position of each wanted column. An exact name wins over a similar one."""
     exact = set(wanted.names)

@@ -26,29 +26,23 @@ class Chunk:
         columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(width)]
         return cls(columns, np.array(lines, dtype=np.int64))
 
-    def select(self, positions: Sequence[int]) -> "Chunk":
-        return Chunk([self.columns[position] for position in positions], self.lines)
-
-    def without_blank_rows(self) -> "Chunk":
-        filled = np.zeros(len(self.lines), dtype=bool)
+    def data_cells(self, positions: Sequence[int], headings: Mapping[int, str]) -> "Chunk":
+        """Return these columns, without blank rows and rows that repeat the header's cells."""
+        kept, columns = np.zeros(len(self.lines), bool), [self.columns[i] for i in positions]
         for cells in self.columns:
-            filled |= as_text(cells).is_valid().to_numpy(zero_copy_only=False)
-            if filled.all():
-                return self
-        return Chunk([cells.filter(filled) for cells in self.columns], self.lines[filled])
-
-    def without_rows_like(self, cells: Mapping[int, str]) -> "Chunk":
-        """Drop the rows that have all these cells, given by position."""
-        rows = np.arange(len(self.lines) if cells else 0)
-        for position, cell in cells.items():
-            same = pc.equal(pc.utf8_trim_whitespace(self.columns[position].take(rows)), cell)
-            rows = rows[same.fill_null(False).to_numpy(zero_copy_only=False)]
-            if not len(rows):
+            kept |= as_text(cells).is_valid().to_numpy(zero_copy_only=False)
+            if kept.all():
                 break
-        if not len(rows):
-            return self
-        kept = np.delete(np.arange(len(self.lines)), rows)
-        return Chunk([column.take(kept) for column in self.columns], self.lines[kept])
+        repeats = np.arange(len(self.lines) if headings else 0)
+        for position, cell in headings.items():
+            same = pc.equal(pc.utf8_trim_whitespace(self.columns[position].take(repeats)), cell)
+            repeats = repeats[same.fill_null(False).to_numpy(zero_copy_only=False)]
+            if not len(repeats):
+                break
+        kept[repeats] = False
+        if kept.all():
+            return Chunk(columns, self.lines)
+        return Chunk([cells.filter(kept) for cells in columns], self.lines[kept])
 
 
 def batches(rows: Iterable[tuple[int, list[str]]], width: int) -> Iterator[Chunk]:

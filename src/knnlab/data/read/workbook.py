@@ -63,9 +63,7 @@ def open_workbook(source: InputFile, wanted: Wanted, file_format: FileFormat) ->
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         with progress(f"Reading {source.path.name}", sheet.height) as advance:
             for chunk in batches(rows(positions), len(header)):
-                yield (
-                    chunk.without_blank_rows().without_rows_like(layout.headings).select(positions)
-                )
+                yield chunk.data_cells(positions, layout.headings)
                 advance(len(chunk.lines))
 
     as_text = set(range(len(header)))
