@@ -72,6 +72,11 @@ class BatchPrior:
         return np.maximum(counts, 0) * (codes >= 0)
 
 
+def batch_counts(codes: np.ndarray, bins: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return `BatchPrior.counts` for all the rows of one batch."""
+    return BatchPrior.gather(codes, bins, scores).counts(codes, bins, scores)
+
+
 def revise(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Return the scores with the prior popularity replaced by the updated one.
 
@@ -87,9 +92,7 @@ def fit_trust(batches: list[Scored], right: np.ndarray) -> np.ndarray:
     scores = [batch.scores for batch in batches]
     for _ in range(PASSES_PER_ROUND):
         counts = [
-            BatchPrior.gather(batch.codes, batch.bins, latest).counts(
-                batch.codes, batch.bins, latest
-            )
+            batch_counts(batch.codes, batch.bins, latest)
             for batch, latest in zip(batches, scores, strict=True)
         ]
         trust = minimize(
@@ -116,9 +119,8 @@ def cross_entropy(
     error = probabilities(scores) - right
     shared = error.sum(axis=1) / (1 + evidence.sum(axis=1))
     gradients = np.einsum("wrc,rc->wr", parts, error / (rows.prior + evidence) - shared[:, None])
-    return loss, np.append(gradients.sum(axis=1), gradients.sum(axis=0) @ rows.staleness).astype(
-        float
-    )
+    gradient = np.append(gradients.sum(axis=1), gradients.sum(axis=0) @ rows.staleness)
+    return loss, gradient.astype(float)
 
 
 def _evidence(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ def describe(profiles: Profiles, context: Context, candidates: Candidates) -> De
     """Return each candidate's features: its neighbours' votes and its class's statistics."""
     codes = candidates.codes.clip(0)
     # Times further than one training span away share a bin, which bounds batch mode's table.
-    moments = profiles.grid.moments(context.time).clip(-TIME_BINS, 2 * TIME_BINS)
+    moments = profiles.grid.time_bins(context.time).clip(-TIME_BINS, 2 * TIME_BINS)
     columns = [
         *candidates.votes,
         *profiles.fit_features(context, codes),

@@ -51,12 +51,7 @@ class Grid:
             np.array([context.time.min(), context.time.max()], np.float64),
             np.array(periods, np.float64),
             np.reshape(edges, (-1, len(levels))),
-            np.array(
-                [
-                    np.median(difference[difference > 0]) if difference.any() else 1.0
-                    for difference in offsets.T
-                ]
-            ),
+            np.array([np.median(each[each > 0]) if each.any() else 1.0 for each in offsets.T]),
         )
 
     @property
@@ -67,7 +62,7 @@ class Grid:
             + [Axis(OFFSET_BINS, (1.0, 3.0))] * len(self.spread)
         )
 
-    def moments(self, time: np.ndarray) -> np.ndarray:
+    def time_bins(self, time: np.ndarray) -> np.ndarray:
         """Return times in bins: the training rows lie between 0 and TIME_BINS."""
         return (time - self.span[0]) / (self.span[1] - self.span[0]) * (TIME_BINS - 1e-6)
 
@@ -91,11 +86,8 @@ class Grid:
             edges = self.edges[column] + np.abs(self.edges[column]) * 1e-14
             return np.searchsorted(edges, context.attributes[:, [column]])
         offsets = self.offsets(context, centres, codes, column - len(self.edges))
-        return (
-            ((offsets / OFFSET_REACH + 1) * (OFFSET_BINS / 2))
-            .astype(np.intp)
-            .clip(0, OFFSET_BINS - 1)
-        )
+        places = (offsets / OFFSET_REACH + 1) * (OFFSET_BINS / 2)
+        return places.astype(np.intp).clip(0, OFFSET_BINS - 1)
 
 
 def class_centres(codes: np.ndarray, position: np.ndarray, n_classes: int) -> np.ndarray:

@@ -26,14 +26,14 @@ class Profiles:
     @classmethod
     def fit(cls, grid: Grid, codes: np.ndarray, context: Context, n_classes: int) -> Self:
         centres = class_centres(codes, context.position, n_classes)
-        bins = int(grid.moments(context.time.max())) + 1
+        bins = int(grid.time_bins(context.time.max())) + 1
         timeline = np.zeros((n_classes, bins + 1), np.int32)
         counts = [np.zeros((n_classes, axis.bins), np.int32) for axis in grid.axes]
         traits = np.zeros((2 + len(grid.spread), n_classes))
         traits[0] = TIME_BINS
         for start in range(0, len(codes), BLOCK_ROWS):
             block, owners = context[start : start + BLOCK_ROWS], codes[start : start + BLOCK_ROWS]
-            moments = grid.moments(block.time)
+            moments = grid.time_bins(block.time)
             _count(timeline, owners, moments.astype(np.intp) + 1)
             np.minimum.at(traits[0], owners, moments)
             np.maximum.at(traits[1], owners, moments)
@@ -51,12 +51,10 @@ class Profiles:
         """Return how well each row suits the classes `codes`, in arrays that broadcast to it."""
         features: list[np.ndarray] = []
         for axis, table in enumerate(self.lifts):
-            cells = codes * np.intp(table.shape[1]) + self.grid.bins(
-                axis, context, self.centres, codes
-            )
-            features.extend(
-                np.moveaxis(table.reshape(-1, table.shape[2]).take(cells, axis=0), 2, 0)
-            )
+            bins = self.grid.bins(axis, context, self.centres, codes)
+            cells = codes * np.intp(table.shape[1]) + bins
+            lifts = table.reshape(-1, table.shape[2]).take(cells, axis=0)
+            features.extend(np.moveaxis(lifts, 2, 0))
         for column, spread in enumerate(self.traits[2:]):
             offsets = self.grid.offsets(context, self.centres, codes, column)
             features += [np.abs(offsets), spread.take(codes)]

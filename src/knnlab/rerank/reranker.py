@@ -138,10 +138,8 @@ class Reranker:
         return scored
 
     def _score_in_batch(self, rows: Scored, scores: np.ndarray) -> np.ndarray:
-        batch_prior, revised = (
-            BatchPrior.gather(rows.codes, rows.bins, scores),
-            np.empty_like(scores),
-        )
+        batch_prior = BatchPrior.gather(rows.codes, rows.bins, scores)
+        revised = np.empty_like(scores)
 
         def score(chunk: slice) -> None:
             counts = batch_prior.counts(rows.codes[chunk], rows.bins[chunk], scores[chunk])

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
-from knnlab.rerank.batch_prior import WINDOWS, BatchPrior, Scored, fit_trust
+from knnlab.rerank.batch_prior import WINDOWS, Scored, batch_counts, fit_trust
 from knnlab.rerank.cuts import Backtest
 from knnlab.rerank.description import FIT, POPULARITY, RECENT_RATE, STALENESS, Description
 from knnlab.rerank.network import ABSENT, Network
@@ -63,10 +63,7 @@ class Scorer:
 
 def _true_share(rows: Description, right: np.ndarray) -> np.ndarray:
     """Return each candidate's log share of the other backtested rows around that time."""
-    certain = np.where(right, -ABSENT, ABSENT)
-    counts = BatchPrior.gather(rows.codes, rows.bins, certain).counts(
-        rows.codes, rows.bins, certain
-    )
+    counts = batch_counts(rows.codes, rows.bins, np.where(right, -ABSENT, ABSENT))
     rate = (counts[2] + 0.2) / WINDOWS[2] + (counts[3] + 0.2) / WINDOWS[3]
     return _log_share(rate, rows.codes)
 
