@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knnlab.config.commands import Commands
+from knnlab.config.commands import CommandWriter
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.overrides import from_shell
 from knnlab.config.project import Project
@@ -15,7 +15,7 @@ def loader(make_workspace):
     project = Project(make_workspace(store=False).root)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(project.root)
-        yield project, ProjectLoader(project), Commands(project)
+        yield project, ProjectLoader(project), CommandWriter(project)
 
 
 def composed_again(loader, values):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knnlab.config.commands import Commands
+from knnlab.config.commands import CommandWriter
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
 from knnlab.errors import UserError
@@ -70,4 +70,4 @@ def test_an_experiments_class_weight_holds_for_other_models_but_not_for_older_ru
     project = Project(workspace.root)
     logged = compose(project, ["model=forest"]).as_dict()
     assert logged["model"].pop("class_weight") == "balanced"
-    assert compose(project, Commands(project).overrides(logged)).model.class_weight is None
+    assert compose(project, CommandWriter(project).overrides(logged)).model.class_weight is None

@@ -16,7 +16,7 @@ from hydra.core.utils import JobReturn
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from hydra_plugins.knnlab_dask._needs import Needs
+from hydra_plugins.knnlab_dask._requirements import Requirements
 from hydra_plugins.knnlab_dask._tasks import check_worker, run_trials
 from knnlab.commands.cluster import connect, live_workers
 from knnlab.commands.run.job import SweepJob
@@ -47,14 +47,14 @@ def checked_cluster(
         )
     with open_store(job.location) as store:
         store.experiments()  # a fault that the driver has too is not the workers'
-    needs = Needs.of(job.project, Path(master.hydra.sweep.dir).absolute(), job.location, configs)
+    folder = Path(master.hydra.sweep.dir).absolute()
+    required = Requirements.of(job.project, folder, job.location, configs)
     with connect(address, workers) as client:
-        for worker, fault in client.run(
-            check_worker, pickle.dumps(needs), on_error="return"
-        ).items():
+        faults = client.run(check_worker, pickle.dumps(required), on_error="return")
+        for worker, fault in faults.items():
             if fault:
                 raise UserError(f"The worker {worker} cannot run this sweep. {_explain(fault)}")
-        yield Cluster(client, needs)
+        yield Cluster(client, required)
 
 
 def _explain(fault: Exception) -> str:
@@ -69,7 +69,7 @@ def _explain(fault: Exception) -> str:
 @dataclass(frozen=True)
 class Cluster:
     client: "Client"
-    needs: Needs
+    required: Requirements
 
     def run(
         self,
@@ -84,9 +84,9 @@ class Cluster:
 
         topic, progress, returns = f"knnlab-{uuid4().hex}", _Progress(job), {}
         self.client.subscribe_topic(topic, lambda event: progress.show(*event[1]))
-        bare = replace(job.location, uri=self.needs.store_address)
+        bare = replace(job.location, uri=self.required.store_address)
         sent = replace(job, location=bare, quiet=True)
-        sweep = SharedSweep(sent, context, master, Singleton.get_state(), self.needs, topic)
+        sweep = SharedSweep(sent, context, master, Singleton.get_state(), self.required, topic)
         # A task, unlike scattered data, is made again if the worker that holds it dies.
         shared = self.client.submit(bytes, cloudpickle.dumps(sweep), key=topic)
         for future in self._spread(shared, _groups(job, jobs)):

@@ -9,9 +9,9 @@ from typing import Any
 _one_at_a_time = Lock()
 
 
-async def check_worker(needs: bytes) -> None:
+async def check_worker(required: bytes) -> None:
     # In a thread, so that the worker answers its scheduler while it imports and hashes.
-    await asyncio.to_thread(lambda: pickle.loads(needs).check())
+    await asyncio.to_thread(lambda: pickle.loads(required).check())
 
 
 def run_trials(sweep: bytes, jobs: dict[int, list[str]]) -> dict[int, Any]:

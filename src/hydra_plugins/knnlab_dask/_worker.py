@@ -9,7 +9,7 @@ from hydra.core.utils import JobReturn, run_job, setup_globals
 from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
-from hydra_plugins.knnlab_dask._needs import Needs
+from hydra_plugins.knnlab_dask._requirements import Requirements
 from knnlab.commands.run.job import SweepJob, SweepStopped
 from knnlab.errors import UserError
 
@@ -20,13 +20,13 @@ class SharedSweep:
     context: HydraContext
     master: DictConfig
     singletons: Any
-    needs: Needs
+    required: Requirements
     topic: str  # under which the driver hears of each trial
 
     def run(self, jobs: dict[int, list[str]]) -> dict[int, JobReturn]:
         worker, returns = get_worker(), {}
         try:
-            self.needs.check()  # this worker may have joined after the driver's check
+            self.required.check()  # this worker may have joined after the driver's check
         except UserError as error:
             raise UserError(f"The worker {worker.address} cannot go on. {error}") from None
         setup_globals()
@@ -45,8 +45,8 @@ class SharedSweep:
         config = self.context.config_loader.load_sweep_config(self.master, overrides)
         with open_dict(config):
             config.hydra.job.id = config.hydra.job.num = number
-            config.hydra.sweep.dir = str(self.needs.sweep_folder)  # workers start in any folder
-        job = replace(self.job, location=self.needs.location())
+            config.hydra.sweep.dir = str(self.required.sweep_folder)  # workers start in any folder
+        job = replace(self.job, location=self.required.location())
         try:
             return run_job(
                 job,

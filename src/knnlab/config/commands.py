@@ -23,7 +23,7 @@ _WORD = re.compile(rf"{_NO_CONSTANT}[A-Za-z_/][\w./-]*", re.ASCII)
 _KEY = re.compile(rf"{_NO_CONSTANT}[A-Za-z_]\w*", re.ASCII)
 
 
-class Commands:
+class CommandWriter:
     def __init__(self, project: Project) -> None:
         self._loader = ProjectLoader(project)
         self._composed: dict[tuple[str, ...], Values] = {}

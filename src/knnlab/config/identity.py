@@ -51,7 +51,7 @@ def stage_inputs(project: Project, config: Config) -> StageInputs:
     }
     code = _stage_code(project, config)
     return {
-        stage: {**own, "digest": _exact(own, config), "code": code[stage]}
+        stage: {**own, "digest": _typed_digest(own, config), "code": code[stage]}
         for stage, own in settings.items()
     }
 
@@ -81,7 +81,7 @@ def _targets(value: Any) -> Iterator[str]:
         yield from _targets(item)
 
 
-def _exact(settings: dict[str, Any], config: Config) -> str:
+def _typed_digest(settings: dict[str, Any], config: Config) -> str:
     """A digest of the settings that tells 1, 1.0 and true apart, which DVC does not.
 
     A model that shares searches stays out, or its trials could not; the schema fixes its types.

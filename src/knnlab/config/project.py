@@ -60,11 +60,8 @@ class Project:
 
     def is_sample(self, data_path: str) -> bool:
         """Whether the file is one of the shipped, simulated ones."""
-        return (
-            (self.root / data_path)
-            .resolve()
-            .is_relative_to((self.root / "data" / "samples").resolve())
-        )
+        samples = (self.root / "data" / "samples").resolve()
+        return (self.root / data_path).resolve().is_relative_to(samples)
 
     def make_importable(self) -> None:
         """Let the config name the project's own feature steps and classifiers."""

@@ -15,7 +15,7 @@ from knnlab.data.read.header import name_key
 from knnlab.errors import UserError, suggest
 from knnlab.features.custom import run_step
 from knnlab.features.dataset import Features, Layout
-from knnlab.features.times import Moments, at_time_of_day, on_circle
+from knnlab.features.times import TimeColumn, at_time_of_day, on_circle
 
 
 def derive(
@@ -25,7 +25,7 @@ def derive(
     inputs = frame[list(layout.columns)]
     joined, clocks = _join_times_of_day(inputs, layout)
     moments = {
-        name: Moments(joined[name], layout.time_unit)
+        name: TimeColumn(joined[name], layout.time_unit)
         for name, kind in layout.columns.items()
         if kind == "time" or name == layout.time
     }
@@ -76,7 +76,7 @@ def _check(config: FeaturesConfig, layout: Layout, *, has_time: bool) -> None:
 
 
 def _built_in(
-    inputs: pd.DataFrame, moments: dict[str, Moments], clocks: list[str], config: FeaturesConfig
+    inputs: pd.DataFrame, moments: dict[str, TimeColumn], clocks: list[str], config: FeaturesConfig
 ) -> Iterator[tuple[str, Any]]:
     for name, column in inputs.items():
         if name in moments:

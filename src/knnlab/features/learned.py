@@ -62,7 +62,7 @@ def learn_weights(
     """
     rng = np.random.default_rng(seed)
     equal = np.ones(owners.max() + 1)
-    start = _separation(X, codes, owners, rng)
+    start = _first_weights(X, codes, owners, rng)
     rows = compact_regions(X, start[owners], max(MAX_CELLS // X.shape[1], MIN_ROWS), rng)
     cuts = _cuts(
         None if time is None else time[rows],
@@ -75,12 +75,12 @@ def learn_weights(
         return equal
     labels = np.unique(codes[rows], return_inverse=True)[1]
     scorer = _Scorer(X[rows], labels, owners, classifier, objective, cuts)
-    caution = 0.0 if time is None else DRIFT * sum(len(cut.queries) for cut in cuts)
-    weights, score = _climb(scorer, start, caution, budget - 1)
+    drift_penalty = 0.0 if time is None else DRIFT * sum(len(cut.queries) for cut in cuts)
+    weights, score = _rprop(scorer, start, drift_penalty, budget - 1)
     return weights / weights.max() if score >= scorer.score(equal)[0] else equal
 
 
-def _separation(
+def _first_weights(
     X: np.ndarray, codes: np.ndarray, owners: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Return first weights: how many times closer two rows of one class lie than any two rows."""
@@ -90,12 +90,12 @@ def _separation(
     if not same.any():
         return np.ones(owners.max() + 1)
 
-    def typical_gap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         # The mean root is robust to heavy tails and, unlike the median, to discrete columns.
         roots = np.sqrt(np.abs(X[first] - X[second])).mean(axis=0)
         return (np.bincount(owners, roots) / np.bincount(owners)) ** 2 + 0.01
 
-    return typical_gap(rows[1:], rows[:-1]) / typical_gap(by_class[1:][same], by_class[:-1][same])
+    return difference(rows[1:], rows[:-1]) / difference(by_class[1:][same], by_class[:-1][same])
 
 
 def _cuts(
@@ -112,7 +112,7 @@ def _cuts(
         for index, moment in enumerate(np.quantile(time, TIME_CUTS)):
             early, late = time <= moment, time > moment
             if np.isin(groups[early], groups[late]).mean() > 1 / FOLDS:
-                # Units span the cut, and removing them all would leave too little to search.
+                # Groups span the cut, and removing them all would leave too little to search.
                 late &= fold == index
             sides.append((early & ~np.isin(groups, groups[late]), late))
     return [
@@ -136,9 +136,9 @@ class _Scorer:
         results: list[tuple[np.ndarray, np.ndarray]] = []
         for cut in self.cuts:
             search = clone(self.classifier).fit(scaled[cut.known], self.codes[cut.known])
-            judge = partial(self._judge, scaled, cut.known, search.set_params(n_jobs=1))
+            rank_block = partial(self._rank_block, scaled, cut.known, search.set_params(n_jobs=1))
             blocks = np.array_split(cut.queries, len(cut.queries) // BLOCK_QUERIES + 1)
-            results.extend(in_threads(judge, blocks, threads))
+            results.extend(in_threads(rank_block, blocks, threads))
         tops, gradients = zip(*results, strict=True)
         truth = self.codes[np.concatenate([cut.queries for cut in self.cuts])]
         score = row_scores(truth, np.vstack(tops), self.objective).mean()
@@ -148,7 +148,7 @@ class _Scorer:
     def _balance(self) -> np.ndarray:
         return balanced_class_weights(self.codes, self.codes.max() + 1)
 
-    def _judge(
+    def _rank_block(
         self, scaled: np.ndarray, known: np.ndarray, model: KNNClassifier, rows: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the three best classes of `rows`, and their gradient in each column."""
@@ -167,14 +167,14 @@ class _Scorer:
         )
         strength = self._balance[voters] if model.class_weight else 1.0
         softness = RANK_SOFTNESS / sum(len(cut.queries) for cut in self.cuts) ** 0.25
-        pull = _distance_slopes(distances, voters, truth, strength, softness, model)
+        pull = _distance_gradients(distances, voters, truth, strength, softness, model)
         if self.objective in PER_CLASS:
             pull *= self._balance[truth, None]
         order = min(minkowski_order(model.metric, model.p), MAX_ORDER)
-        return ranking.codes, _column_slopes(scaled, scaled[rows], known[found], pull, order)
+        return ranking.codes, _column_gradients(scaled, scaled[rows], known[found], pull, order)
 
 
-def _distance_slopes(
+def _distance_gradients(
     distances: np.ndarray,
     voters: np.ndarray,
     truth: np.ndarray,
@@ -192,14 +192,14 @@ def _distance_slopes(
     inside = expit((logs[:, edge].mean(axis=1, keepdims=True) - logs) / width)
     power = {"uniform": 0.0, "distance": model.power}.get(model.weights, 1.0)
     votes = strength * inside * np.exp(-power * (logs - logs[:, :1]))
-    gain = _vote_slopes(votes + 1e-100, voters, truth, softness)
+    gain = _vote_gradients(votes + 1e-100, voters, truth, softness)
     fading = gain * (1 - inside) / width
     gradients = -power * gain - fading
     gradients[:, edge] += fading.sum(axis=1, keepdims=True) / gradients[:, edge].shape[1]
     return gradients
 
 
-def _vote_slopes(
+def _vote_gradients(
     votes: np.ndarray, voters: np.ndarray, truth: np.ndarray, softness: float
 ) -> np.ndarray:
     """Return the gradient of 1 / (smoothed rank of the true class) in each log vote.
@@ -207,8 +207,8 @@ def _vote_slopes(
     A rank, unlike a share of the vote, does not reward a metric for mere confidence.
     """
     rows = np.arange(len(votes))[:, None]
-    teams = pd.factorize((rows * (voters.max() + 1) + voters).ravel())[0].reshape(votes.shape)
-    totals = np.bincount(teams.ravel(), votes.ravel())[teams]
+    row_and_class = pd.factorize((rows * (voters.max() + 1) + voters).ravel())[0]
+    totals = np.bincount(row_and_class, votes.ravel())[row_and_class].reshape(votes.shape)
     right, part = voters == truth[:, None], votes / totals
     own = (votes * right).sum(axis=1, keepdims=True)
     ahead = expit(np.log(totals / (own + 1e-100)) / softness) * ~right * (own > 0)
@@ -217,7 +217,7 @@ def _vote_slopes(
     return (right * part * threat.sum(axis=1, keepdims=True) - threat) / rank**2
 
 
-def _column_slopes(
+def _column_gradients(
     known: np.ndarray, queries: np.ndarray, found: np.ndarray, pull: np.ndarray, order: float
 ) -> np.ndarray:
     """Share each neighbour's gradient among the columns, by their part in its distance."""
@@ -232,8 +232,8 @@ def _column_slopes(
     return gradients
 
 
-def _climb(
-    scorer: _Scorer, start: np.ndarray, caution: float, scorings: int
+def _rprop(
+    scorer: _Scorer, start: np.ndarray, drift_penalty: float, scorings: int
 ) -> tuple[np.ndarray, float]:
     """Run Rprop, and return the last weights with their score. The best would be partly luck."""
     logs, steps, previous = np.log(start), np.full(len(start), FIRST_STEP), np.zeros(len(start))
@@ -241,8 +241,8 @@ def _climb(
         for _ in range(scorings):
             weights = np.exp(logs)
             score, gradient = scorer.score(weights)
-            strain = SHRINKAGE * logs + caution * (logs - np.log(start))
-            direction = np.sign(gradient - (strain - strain.mean()))
+            penalty = SHRINKAGE * logs + drift_penalty * (logs - np.log(start))
+            direction = np.sign(gradient - (penalty - penalty.mean()))
             turn = direction * previous
             steps = np.minimum(steps * np.select([turn > 0, turn < 0], [1.2, 0.5], 1), MAX_STEP)
             logs = logs + direction * steps

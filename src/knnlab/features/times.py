@@ -34,7 +34,7 @@ def at_time_of_day(dates: pd.Series, hours: pd.Series) -> pd.Series:
     return dates.where(hours.isna(), dates.dt.normalize() + microseconds)
 
 
-class Moments:
+class TimeColumn:
     """Dates, or numbers that count a unit from the start of 1970."""
 
     def __init__(self, column: pd.Series, unit: TimeUnit | None) -> None:

@@ -35,8 +35,6 @@ from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import balanced_class_weights, neighbors_needed, rank_votes
 
 Trial = dict[str, Any]
-
-
 Scorer = Callable[[Trial], np.ndarray]
 
 

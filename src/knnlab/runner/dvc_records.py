@@ -14,7 +14,7 @@ _WRITING_SECONDS = 1  # a younger draft may be a colleague's, in a shared cache
 def mend(project: Project) -> list[Path]:
     """Move into .knnlab/ the records that DVC was writing when it was killed or the disk filled."""
     records = {
-        project.root / "dvc.lock": _is_whole_lock,
+        project.root / "dvc.lock": _is_intact_lock,
         project.root / ".dvc/tmp/rwlock": _is_json,
     }
     broken = [path for path, is_intact in records.items() if path.exists() and not is_intact(path)]
@@ -29,7 +29,7 @@ def mend(project: Project) -> list[Path]:
     return broken
 
 
-def _is_whole_lock(path: Path) -> bool:
+def _is_intact_lock(path: Path) -> bool:
     from dvc.exceptions import DvcException
     from dvc.schema import COMPILED_LOCKFILE_SCHEMA
     from dvc.utils import strictyaml

@@ -51,7 +51,8 @@ class Outputs:
                 path.unlink(missing_ok=True)
 
     def write_checksums(self, stage: str, seconds: float) -> None:
-        sums = {name: _checksums(self.path(name), self._files(name)) for name in OUTPUTS[stage]}
+        paths = {name: self.path(name) for name in OUTPUTS[stage]}
+        sums = {name: _checksums(path, sorted(_files_in([path]))) for name, path in paths.items()}
         file = self._checksum_file(stage)
         file.parent.mkdir(exist_ok=True)
         file.write_text(_Checksums(seconds=seconds, crc32=sums).model_dump_json(), encoding="utf-8")
@@ -89,9 +90,6 @@ class Outputs:
                 f"DVC's cache held a damaged output of {stage}@{self.experiment}, which is now "
                 "deleted. Run `dvc repro` to compute it again."
             )
-
-    def _files(self, name: str) -> list[Path]:
-        return sorted(_files_in([self.path(name)]))
 
     def _checksum_file(self, stage: str) -> Path:
         return self.path(f"seconds/{stage}.json")

@@ -77,7 +77,7 @@ class Trial(Runner):
 
     def result(self, folder: Path) -> Result:
         """Write the result into `folder`."""
-        if result := self.kept_result(folder):
+        if result := self.cached_result(folder):
             return result
         with self._timed("evaluate"):
             write_evaluation(self.compute(STEPS["evaluate"]), folder, self.fingerprint)
@@ -85,7 +85,7 @@ class Trial(Runner):
         self._cache.save(self.fingerprint, lambda kept: _copy_result(folder, kept))
         return Result.read(folder)
 
-    def kept_result(self, folder: Path) -> Result | None:
+    def cached_result(self, folder: Path) -> Result | None:
         """Copy the cached result into `folder` and return it, or return None if there is none."""
         if not self._cache.load(self.fingerprint, lambda kept: _copy_result(kept, folder)):
             return None

@@ -15,7 +15,7 @@ from knnlab.comparison.curves import k_curves
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.settings import describe
 from knnlab.comparison.tables import across_table, leaderboard_table, legend
-from knnlab.config.commands import Commands
+from knnlab.config.commands import CommandWriter
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
 from knnlab.config.validate import validate
@@ -117,8 +117,8 @@ class ComparisonReport:
             return f"# This project can no longer make the run. {' '.join(str(error).split())}"
 
     @cached_property
-    def _commands(self) -> Commands:
-        return Commands(self.project)
+    def _commands(self) -> CommandWriter:
+        return CommandWriter(self.project)
 
     def _config(self, run: LoggedRun) -> dict[str, Any]:
         content = read_artifact(self.store, run, CONFIG_FILE)

@@ -10,7 +10,7 @@ from knnlab.evaluation.audit import tells_label
 from knnlab.evaluation.audit.candidates import is_one_run_each, runs_in_order
 from knnlab.evaluation.leaks import comes_in_runs
 from knnlab.features.dataset import Dataset, Finding, Table
-from knnlab.features.times import Moments
+from knnlab.features.times import TimeColumn
 
 # Given the evidence and a question, says whether to take the stricter split.
 Ask = Callable[[str, str], bool]
@@ -105,7 +105,7 @@ def date_features(table: Table, data: Dataset, rows: np.ndarray) -> dict[str, Ch
     if not dates or len(dates) == len(layout.columns):
         return {}
     features = data.features.frame
-    days = [features.get(f"{n}_elapsed", Moments(table.frame[n], None).days) for n in dates]
+    days = [features.get(f"{n}_elapsed", TimeColumn(table.frame[n], None).days) for n in dates]
     days = [np.asarray(column)[rows] for column in days]
 
     def matters(period: float) -> bool:

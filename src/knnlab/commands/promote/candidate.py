@@ -71,7 +71,7 @@ class Candidate:
                 "rebuilt. Move its class into src/, run it again and promote the new run."
             )
         trial, logged = self.trial, self.run.data.metrics
-        kept = trial.kept_result(scratch)
+        kept = trial.cached_result(scratch)
         metrics = (kept or run_stages(trial.path, trial.sha256, self.config, self.project)).metrics
         for name in (f"{prefix}{goal}" for prefix in ("val_", "") for goal in OBJECTIVES):
             if name in logged and not isclose(metrics[name], logged[name], abs_tol=1e-9):

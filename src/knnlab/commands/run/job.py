@@ -130,7 +130,7 @@ class SweepJob:
         tags = {PARENT_TAG: self.parent_id, "trial": planned.key}
         experiment = mlflow_experiment(self.project, config)
         if done := sole_finished(store, experiment, tags):
-            if not Trial(self.project, config).kept_result(folder):
+            if not Trial(self.project, config).cached_result(folder):
                 scores = {n: v for n, v in done.data.metrics.items() if "/" not in n}
                 (folder / METRICS_FILE).write_text(json.dumps(scores, indent=2) + "\n")
             return _report(done, done.data.metrics, "done before")

@@ -9,8 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
-import knnlab
-from knnlab.config.code import project_code
+from knnlab.config.code import loaded_files, project_code
 from knnlab.config.identity import data_hash, digest, file_hash, find_test_file
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
@@ -22,7 +21,7 @@ _LIBRARIES = ("hydra-core", "numba", "numpy", "pandas", "pyarrow", "scikit-learn
 
 
 @dataclass(frozen=True)
-class Needs:
+class Requirements:
     project: Project
     sweep_folder: Path
     store_address: str
@@ -81,6 +80,5 @@ def _contents(project: Project, configs: Sequence[Config]) -> dict[str, str]:
 @cache
 def _installed() -> dict[str, str]:
     """The hash of knnlab's code and the libraries' versions, as this process first saw them."""
-    files = sorted(Path(knnlab.__file__).parent.rglob("*.py"))
-    code = digest([file.read_text(encoding="utf-8") for file in files])
+    code = digest({name: sha for name, sha in loaded_files().items() if name.endswith(".py")})
     return {"knnlab's code": code} | {f"the version of {n}": version(n) for n in _LIBRARIES}
