@@ -23,7 +23,7 @@ from knnlab.stages import run_stages
 def new_project(table: pd.DataFrame, folder: Path) -> Config:
     """Write what `knnlab new` would, less git and DVC."""
     table.to_csv(folder / "table.csv", index=False)
-    section = make_plan(folder / "table.csv", "label", []).section
+    section = make_plan(folder / "table.csv", "label", ["model=knn"]).section
     for name, content in (conf_files() | section.files()).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
