@@ -183,3 +183,9 @@ def test_an_undated_row_is_placed_by_a_sorted_file_and_otherwise_left_out(make_t
     assert 190 in make_trial(*overrides, table=table).split.test
     split = make_trial(*overrides, table=table.iloc[np.r_[100:200, :100]]).split
     assert {*split.train, *split.test} == set(range(200)) - {90}
+
+
+def test_a_sparse_column_whose_few_values_go_with_classes_is_kept(make_trial):
+    table = events(200)[["a", "label"]]
+    table["grade"] = table["label"].str.upper().where(table["a"] < 0.15)
+    assert make_trial(table=table).split.giveaways == ()

@@ -26,6 +26,8 @@ def renames_label(column: pd.Series, labels: pd.Series, rows: np.ndarray) -> boo
     values, levels = pd.factorize(column.iloc[rows])
     codes, values = labels.array.codes[rows][values >= 0].astype(np.int64), values[values >= 0]
     classes = len(pd.unique(codes))
+    if len(values) < len(rows) / 2:  # The few values of a sparse column may well go with a class.
+        return False
     # Among a handful of rows, a true feature can pair off by chance.
     if classes < 2 or len(codes) - classes < _MIN_REPEATS or len(levels) != classes:
         return False
