@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from knnlab.commands.run.sweep import SweepReport
 
 _LINES_PER_TABLE = 10
-_MAX_LINKED = 200  # MLflow's comparison page fetches its runs one by one
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -66,24 +65,21 @@ def _sweep(project: Project, overrides: list[str]) -> None:
 def _summarise(project: Project, report: "SweepReport") -> None:
     """Print the sweep's leaderboards, then its link."""
     from knnlab.commands.compare.leaderboard import compare_sweep
+    from knnlab.commands.run.summary import describe_sweep
     from knnlab.comparison.terminal import print_boards
-    from knnlab.tracking.location import Location, comparison_link
+    from knnlab.tracking.location import Location, run_link
     from knnlab.tracking.store import open_store
 
     project.make_importable()  # for its own objective
-    location, printed = Location.of(project.root), set()
+    location = Location.of(project.root)
     with open_store(location) as store:
-        for objective, compared in compare_sweep(store, report.parent_id).items():
+        by_objective = compare_sweep(store, report.parent_id)
+        for objective, compared in by_objective.items():
             print_boards(compared, objective, _LINES_PER_TABLE)
-            lines = [
-                line for d in compared for b in d.boards for line in b.entries[:_LINES_PER_TABLE]
-            ]
-            printed |= {run.run_id for line in lines for run in line.runs}
-    runs = {trial.run_id: trial.experiment_id for trial in report.trials if not trial.error}
-    which = "Side by side"
-    if len(runs) > _MAX_LINKED:
-        runs = dict([pair for pair in runs.items() if pair[0] in printed][:_MAX_LINKED])
-        which = f"{len(runs)} of the runs above, side by side"
+        parent = store.client.get_run(report.parent_id)
+        if by_objective:
+            describe_sweep(store, parent, by_objective)
     start = "" if location.is_server else " (start it with `knnlab ui`)"
-    print(f"\nFiles: {report.folder}\n{which} in MLflow{start}:")
-    print(comparison_link(location.ui(), list(runs), list(dict.fromkeys(runs.values()))))
+    print(f"\nFiles: {report.folder}\nThe sweep in MLflow{start}:")
+    experiment_id = parent.info.experiment_id
+    print(run_link(location.ui(view=experiment_id), experiment_id, report.parent_id))

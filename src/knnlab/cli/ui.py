@@ -21,12 +21,14 @@ def run(arguments: Namespace) -> None:
     if not 0 < arguments.port < 2**16:
         raise UserError("--port must lie between 1 and 65535.")
     location = Location.of(Project.find().root)
-    ui = location.ui(arguments.port)
     with open_store(location) as store:
         if not location.is_server:  # where the user may have no right to write
             close_abandoned(store)
-        links = [f"{name}: {link}" for name, link in experiment_links(store, ui).items()]
-    text = "\n".join(links or [f"No runs yet; `dvc repro` makes the first. {runs_link(ui, '0')}"])
+        links = [
+            f"{name}: {link}" for name, link in experiment_links(store, arguments.port).items()
+        ]
+    empty = runs_link(location.ui(arguments.port, view="0"), "0")
+    text = "\n".join(links or [f"No runs yet; `dvc repro` makes the first. {empty}"])
     if location.is_server:
         print(text)
         return

@@ -19,6 +19,7 @@ from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
 from knnlab.report.describe import is_ordered, notes, run_name
 from knnlab.tracking.location import SIMULATED
+from knnlab.tracking.markdown import NOTE_TAG, plain
 from knnlab.tracking.origin import git_tags
 from knnlab.tracking.runs import Record, log_folder
 from knnlab.tracking.store import Run, Store
@@ -60,7 +61,7 @@ def result_record(
         "data.group": info.source.layout.group,
         "split.hash": info.split_hash,
         "positive_class": info.positive_class,
-        "mlflow.note.content": _as_plain_text(" ".join(notes(config, result))),
+        NOTE_TAG: plain(" ".join(notes(config, result))),
     }
     weights = info.learned_weights or {}
     metrics = {
@@ -116,8 +117,3 @@ def metric_names(prefix: str, labels: list[str]) -> list[str]:
             name = f"{legal}_{repeat}"
         names[name] = None
     return list(names)
-
-
-def _as_plain_text(note: str) -> str:
-    """MLflow renders a run's description as Markdown, and notes may quote labels."""
-    return re.sub(r"([\\`*_\[\]<>])", r"\\\1", note)

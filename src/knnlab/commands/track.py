@@ -55,7 +55,7 @@ def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
     from knnlab.tracking.models import log_model, model_of
 
     if model_of(store, run.info.run_id) is None:
-        log_model(store, run, pipeline.folder / "model")
+        log_model(store, run, pipeline.folder / "model", pipeline.project)
         say(f"Copied the model of {pipeline.config.experiment} into MLflow.")
     store.client.delete_tag(run.info.run_id, _LEFT_IN)
 
@@ -79,7 +79,7 @@ def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
         if not too_large:
             from knnlab.tracking.models import log_model
 
-            log_model(store, run, model)
+            log_model(store, run, model, pipeline.project)
     where = store.client.get_experiment(run.info.experiment_id).name
     say(f"Logged {base.name} to the MLflow experiment {where}.")
     return run

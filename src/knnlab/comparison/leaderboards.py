@@ -1,6 +1,5 @@
 """Sorts runs into leaderboards. The lines of one board share their data and their splits."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from knnlab.config.schema import FORWARD
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.markdown import NOTE_TAG, as_text
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -20,7 +20,6 @@ K = TypeVar("K", bound=Hashable)
 CODE = "code"  # shown like a parameter where nothing else tells two lines apart
 _ROW_TAGS = ("data.sha256", "data.rows_hash", "split.hash")
 _NO_SETTINGS = ("experiment", "data.path", "split.seed")
-_NOTE_TAG = "mlflow.note.content"
 
 
 def is_result(run: LoggedRun) -> bool:
@@ -68,8 +67,7 @@ class Entry:
 
     @property
     def note(self) -> str:
-        markdown = self.runs[0].tags.get(_NOTE_TAG, "")
-        return re.sub(r"\\([\\`*_\[\]<>])", r"\1", markdown)
+        return as_text(self.runs[0].tags.get(NOTE_TAG, ""))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A saved model at work on raw rows. Loading it runs no code from its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -37,10 +37,15 @@ class Predictor:
         *,
         batch_rounds: int = 0,
         threads: int | None = None,
+        settings: LocalSettings | None = None,
+        skip_idle_steps: bool = False,
     ) -> Self:
-        """Load knnlab's folder, or MLflow's around it, whose loader and code are ignored."""
+        """Load knnlab's folder, or MLflow's around it, whose loader and code are ignored.
+
+        Outside a project, custom steps that add no feature are always skipped.
+        """
         folder = next((folder / "data").glob(f"*/{CARD_FILE}"), folder / CARD_FILE).parent
-        settings = LocalSettings.of(project, load_card(folder).experiment)
+        settings = settings or LocalSettings.of(project, load_card(folder).experiment)
         if project:
             project.make_importable()
         model = load_model(
@@ -49,6 +54,8 @@ class Predictor:
             threads=threads or settings.threads,
             batch_rounds=batch_rounds,
         )
+        if (skip_idle_steps or project is None) and not needs_custom_steps(folder):
+            model = replace(model, card=_without_steps(model.card))
         predictor = cls(model, folder, project)
         predictor.check_custom_steps()
         return predictor
@@ -98,3 +105,20 @@ class Predictor:
                 "other values than when this model was built. Restore that version of src/, or "
                 "build the model again."
             )
+
+
+def needs_custom_steps(folder: Path) -> bool:
+    """Whether any of the model's features comes from a custom step. No step is run to tell."""
+    card = load_card(folder)
+    if not card.features.custom:
+        return False
+    inputs, expected = read_probe(folder)
+    try:
+        made = derive(inputs, card.source.layout, _without_steps(card).features, None)
+    except UserError:  # features.columns names a step's column, or only steps make any
+        return True
+    return list(made.frame) != list(expected)
+
+
+def _without_steps(card: Card) -> Card:
+    return card.model_copy(update={"features": card.features.model_copy(update={"custom": ()})})

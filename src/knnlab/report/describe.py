@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from knnlab.config.overrides import quote
+from knnlab.config.flat import as_params
+from knnlab.config.overrides import parse, quote
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation.result import WITHOUT, Result
@@ -11,14 +12,23 @@ from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.dataset import Finding, Source
 
 _MAX_NAMES = 20
+_IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
 
 
-def run_name(config: Config) -> str:
-    """Such as `k=4 minmax head`, or `svm minmax head`."""
-    model = config.model
-    kind = [] if model.vote_only else [model.name]
+def run_name(config: Config, overrides: Sequence[str] = ()) -> str:
+    """Such as `k=4 minmax head`, then `metric=cosine` for each override that this leaves out."""
+    model, params = config.model, as_params(config)
+    name = params["model._target_"].rpartition(".")[2] if model.name == "sklearn" else model.name
+    kind = [] if model.vote_only else [name]
     k = [f"k={model.vote.k}"] if model.vote else []
-    return " ".join([*kind, *k, config.scaler.name, config.split.name])
+    # Not every key is a parameter: scaler.weights.x is part of one, and model.params holds several.
+    given = {parse(line).key_or_group: line.partition("=")[2] for line in overrides}
+    extras = [
+        f"{key.removeprefix('model.')}={params.get(key, value)}"
+        for key, value in given.items()
+        if key.removesuffix(".name") not in _IN_RUN_NAMES
+    ]
+    return " ".join([*kind, *k, config.scaler.name, config.split.name, *extras])
 
 
 def data_name(project: Project, config: Config, rows: int) -> str:

@@ -30,7 +30,7 @@ def check_reachable(location: Location) -> None:
     if location.is_server:
         # Any reply will do, even a refused certificate: MLflow has its own TLS settings.
         with suppress(requests.exceptions.SSLError):
-            requests.get(f"{location.ui()}/health", timeout=_PROBE_SECONDS, allow_redirects=False)
+            requests.get(f"{location.ui()}health", timeout=_PROBE_SECONDS, allow_redirects=False)
     elif not location.database:
         _check_database(location)
 

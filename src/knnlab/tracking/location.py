@@ -1,13 +1,11 @@
 """Where the store is, and links into its UI. Needs no MLflow."""
 
-import json
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from knnlab.errors import UserError, hide_secrets
 
@@ -57,10 +55,11 @@ class Location:
     def __str__(self) -> str:
         return str(self.database or hide_secrets(self.uri))
 
-    def ui(self, port: int | None = None) -> str:
+    def ui(self, port: int | None = None, view: str | None = None) -> str:
+        """The UI's address. `view` is an experiment's id, whose columns `knnlab ui` then sets."""
         if self.is_server:
-            return without_credentials(self.uri).split("?")[0].rstrip("/")
-        return f"http://127.0.0.1:{port or default_port()}"
+            return without_credentials(self.uri).split("?")[0].rstrip("/") + "/"
+        return f"http://127.0.0.1:{port or default_port()}/" + (f"?view={view}" if view else "")
 
 
 def without_credentials(uri: str) -> str:
@@ -103,14 +102,17 @@ def default_port() -> int:
     return int(os.environ.get("MLFLOW_PORT") or 5000)
 
 
-def runs_link(ui: str, experiment_id: str, view: str | None = None) -> str:
-    link = f"{ui}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
-    return f"{link}&viewStateShareKey={view}" if view else link
+def runs_link(ui: str, experiment_id: str, **search: str) -> str:
+    """The table of runs. With an empty `ui`, links lead from one of MLflow's pages to another."""
+    query = urlencode({"workflowType": "machine_learning", **search}, quote_via=quote)
+    return f"{ui}#/experiments/{experiment_id}/runs?{query}"
 
 
-def comparison_link(ui: str, run_ids: Sequence[str], experiment_ids: Sequence[str]) -> str:
-    runs, experiments = (
-        quote(json.dumps(list(ids), separators=(",", ":")), safe=",")
-        for ids in (run_ids, experiment_ids)
-    )
-    return f"{ui}/#/compare-runs?runs={runs}&experiments={experiments}"
+def run_link(ui: str, experiment_id: str, run_id: str, file: str = "") -> str:
+    page = f"/artifacts/{file}" if file else ""
+    return f"{ui}#/experiments/{experiment_id}/runs/{run_id}{page}"
+
+
+def artifact_link(run_id: str, path: str) -> str:
+    """The file itself, from one of MLflow's pages."""
+    return f"get-artifact?{urlencode({'run_uuid': run_id, 'path': path})}"

@@ -1,30 +1,48 @@
 """Logs a model folder in MLflow's `python_function` flavour."""
 
+import json
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
-from mlflow.entities import LoggedModel, LoggedModelOutput, Run
+from mlflow.entities import (
+    Dataset,
+    DatasetInput,
+    InputTag,
+    LoggedModel,
+    LoggedModelOutput,
+    Metric,
+    Run,
+)
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
+from knnlab.config.project import Project
 from knnlab.evaluation.metrics import TOP
 from knnlab.model.card import Card, load_card
+from knnlab.progress import remark
+from knnlab.tracking.code import CODE_FOLDER, copy_code
 from knnlab.tracking.origin import knnlab_requirement
 from knnlab.tracking.store import Store
 
 MODEL_NAME = "model"
+_TYPES = {"number": "double", "time": "datetime"}  # MLflow's, by kind of column
 
 
-def log_model(store: Store, run: Run, folder: Path) -> LoggedModel:
-    """Attach the model to the run."""
+def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedModel:
+    """Attach the model to the run, with the code that it needs, its settings and its scores."""
     card, run_id = load_card(folder), run.info.run_id
+    run = store.client.get_run(run_id)  # with all that has been logged since it began
     tags: dict[str, str] = {"fitted_on": card.fitted_on}
     with TemporaryDirectory() as scratch, store.writing():
-        logged = store.client.create_logged_model(run.info.experiment_id, MODEL_NAME, run_id, tags)
-        packed = Path(scratch, MODEL_NAME)
+        packed, code = Path(scratch, MODEL_NAME), Path(scratch, CODE_FOLDER)
+        if carried := copy_code(project, folder, code):
+            remark(f"The logged model carries {', '.join(f'src/{name}' for name in carried)}.")
+        logged = store.client.create_logged_model(
+            run.info.experiment_id, MODEL_NAME, run_id, tags, run.data.params
+        )
         # An example would put one of the user's rows into the model's description.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         mlflow.pyfunc.save_model(
@@ -37,10 +55,39 @@ def log_model(store: Store, run: Run, folder: Path) -> LoggedModel:
             mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
             metadata=tags,
         )
+        if carried:
+            code.rename(packed / CODE_FOLDER)
         store.client.log_model_artifacts(logged.model_id, str(packed))
+        _link_scores(store, run, logged, card)
         store.client.finalize_logged_model(logged.model_id, "READY")
         store.client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, 0)])
     return logged
+
+
+def _link_scores(store: Store, run: Run, model: LoggedModel, card: Card) -> None:
+    """Name the run's data file as its dataset, and show its scores on that file under the model."""
+    run_id, tags = run.info.run_id, run.data.tags
+    inputs = card.source.layout.inputs
+    columns = [{"name": name, "type": _TYPES.get(kind, "string")} for name, kind in inputs.items()]
+    dataset = Dataset(
+        tags["data.file"],
+        card.source.sha256[:8],
+        "local",
+        json.dumps({"uri": run.data.params["data.path"]}),
+        schema=json.dumps({"mlflow_colspec": columns}),
+        profile=json.dumps({"num_rows": card.source.rows}),
+    )
+    context = InputTag("mlflow.data.context", "training")
+    store.client.log_inputs(run_id, [DatasetInput(dataset, [context])])
+    goal = run.data.params["objective"]
+    names = {f"val_{goal}", goal, f"{goal}_low", f"{goal}_high"} & run.data.metrics.keys()
+    # With its first timestamp, a score stays one point of the run's.
+    scores = [
+        Metric(name, first.value, first.timestamp, 0, model.model_id, dataset.name, dataset.digest)
+        for name in sorted(names)
+        for first in store.client.get_metric_history(run_id, name)[:1]
+    ]
+    store.client.log_batch(run_id, metrics=scores)
 
 
 def model_of(store: Store, run_id: str) -> LoggedModel | None:

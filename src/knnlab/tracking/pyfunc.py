@@ -7,22 +7,34 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from knnlab.config.project import Project
+from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
+from knnlab.model.card import load_card
 from knnlab.model.predictor import Predictor
 from knnlab.model.requests import answer
+from knnlab.tracking.code import CODE_FOLDER, CarriedCode, load_trusting
 
 
 @dataclass(frozen=True)
 class ServedModel:
     predictor: Predictor
+    code: CarriedCode
 
     def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
         try:
-            return answer(self.predictor, rows)
+            with self.code.imported():
+                return answer(self.predictor, rows)
         except UserError as error:  # the server hides the message of any other exception
             raise MlflowException.invalid_parameter_value(str(error)) from None
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:
-    # The project around the working folder, not around the model, which could bring its own src/.
-    return ServedModel(Predictor.load(Path(data_path), Project.around(Path.cwd())))
+    folder = Path(data_path).resolve()
+    code = CarriedCode(folder.parents[1] / CODE_FOLDER)
+    around = Project.around(Path.cwd())
+    threads = LocalSettings.of(around, load_card(folder).experiment).threads
+    project = code.project if code.project.src.is_dir() else around
+    # Whoever runs the loader that a model names has chosen to trust that model.
+    with code.imported():
+        predictor = load_trusting(folder, project, threads)
+    return ServedModel(predictor, code)

@@ -4,6 +4,7 @@ Addresses are resolved here with the store's own client. MLflow's loaders would 
 tracking URI, and make an mlflow.db in the working folder.
 """
 
+import json
 import re
 import shlex
 from collections.abc import Mapping
@@ -16,12 +17,14 @@ from mlflow.exceptions import MlflowException
 
 from knnlab.errors import UserError
 from knnlab.tracking.experiments import belongs_to_another, plain_names
-from knnlab.tracking.location import Location
+from knnlab.tracking.location import Location, run_link
+from knnlab.tracking.markdown import plain
 from knnlab.tracking.models import model_of
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.store import NAME_TAG, Store, all_pages
 
 CHAMPION = "champion"
+_VERSIONS_TAG = "mlflow.modelVersions"
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
@@ -113,10 +116,30 @@ def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str,
             model.artifact_location,
             model.source_run_id,
             {**tags, PROJECT_TAG: store.owner.id},
+            description=_description(run_or_none(store, model.source_run_id)),
             model_id=model.model_id,
         )
+        # MLflow's UI calls a model without this tag "Not registered".
+        versions = json.loads(model.tags.get(_VERSIONS_TAG, "[]"))
+        versions.append({"name": registered, "version": version.version})
+        store.client.set_logged_model_tags(model.model_id, {_VERSIONS_TAG: json.dumps(versions)})
         store.client.set_registered_model_alias(registered, CHAMPION, version.version)
     return Champion(registered, str(version.version), version.run_id)
+
+
+def _description(run: Run | None) -> str | None:
+    """What the registry says of a version: its run, that run's scores and its data file."""
+    if run is None:
+        return None
+    info, tags, goal = run.info, run.data.tags, run.data.params["objective"]
+    scores = ", ".join(
+        f"{side} {goal} {run.data.metrics[name]:.4f}"
+        for side, name in (("validation", f"val_{goal}"), ("test", goal))
+        if name in run.data.metrics
+    )
+    rows = f"{int(tags['data.rows']):,} rows, sha256 {tags['data.sha256'][:8]}"
+    link = f"[{plain(info.run_name)}]({run_link('', info.experiment_id, info.run_id)})"
+    return link + plain(f": {scores}. Fitted on {tags['data.file']} ({rows}).")
 
 
 def _registered_name(store: Store, name: str) -> str:
@@ -126,11 +149,11 @@ def _registered_name(store: Store, name: str) -> str:
     for model in models.values():
         if tags.items() <= model.tags.items():
             return model.name
-    present, plain = champions(store).get(name), models.get(name)
+    present, namesake = champions(store).get(name), models.get(name)
     experiment = store.client.get_experiment_by_name(name)
     if present and present.has_alias and not belongs_to_another(store, models[present.name].tags):
         chosen = present.name
-    elif (plain and (plain.aliases or PROJECT_TAG in plain.tags)) or (
+    elif (namesake and (namesake.aliases or PROJECT_TAG in namesake.tags)) or (
         experiment and belongs_to_another(store, experiment.tags)
     ):
         chosen = f"{name}.{store.owner.id}"

@@ -22,13 +22,10 @@ def serve(location: Location, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Yield the server once it listens, and end it afterwards."""
     if _listens(port):
         raise UserError(f"Port {port} is in use. Choose another with `knnlab ui --port`.")
-    command = [sys.executable, "-m", "mlflow", "server", "--host", _HOST, "--port", str(port)]
-    command += ["--workers", "1", "--artifacts-destination", str(location.artifacts)]
+    command = [sys.executable, "-m", "uvicorn", "--host", _HOST, "--port", str(port)]
+    command += ["--workers", "1", "--factory", "knnlab.tracking.app:create_app"]
     # In the environment, so that a database password stays out of the process list.
-    settings = {
-        "MLFLOW_BACKEND_STORE_URI": location.uri,
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
+    settings = {"MLFLOW_TRACKING_URI": location.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with TemporaryFile() as log:
         server = subprocess.Popen(
             command, env=os.environ | settings, stdout=log, stderr=log, cwd=location.root

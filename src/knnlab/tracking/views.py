@@ -1,53 +1,75 @@
-"""Links to an experiment's runs, with the columns that matter.
+"""The table of an experiment's runs in MLflow's UI: its link and its columns."""
 
-MLflow takes a table's columns from a view saved in the experiment's tags, not from the link.
-"""
+from collections.abc import Sequence
+from typing import Any
 
-import json
-
-from mlflow.entities import Experiment
+from mlflow.entities import RunData
 
 from knnlab.tracking.experiments import belongs_to_another
 from knnlab.tracking.location import runs_link
 from knnlab.tracking.store import Store
 
-_VIEW = "knnlab"
-_VIEW_TAG = f"mlflow.sharedViewState.{_VIEW}"
+_NEWEST = 100  # the runs on the table's first page
+_NO_SWEEPS = "tags.kind != 'sweep'"
+_NAME = "attributes.`Run Name`"
+_ALWAYS = ("model.k", "scaler", "split")
+_ORIGINS = ("kind", "current", "data.rows", "data.sha256", "code")
 
 
-def experiment_links(store: Store, ui: str) -> dict[str, str]:
+def experiment_links(store: Store, port: int) -> dict[str, str]:
     """A link for each experiment that has runs, but not another project's, last used first."""
     links = []
     for experiment in store.experiments():
         if belongs_to_another(store, experiment.tags):
             continue
-        for newest in store.client.search_runs([experiment.experiment_id], max_results=1):
-            objective = newest.data.params.get("objective", "").partition(",")[0]
-            # A team's server is left as it is: the user may have no right to write to it.
-            view = _VIEW if objective and not store.location.is_server else None
-            if view:
-                _save_view(store, experiment, objective)
-            link = runs_link(ui, experiment.experiment_id, view)
-            links.append((newest.info.start_time, experiment.name, link))
+        id_ = experiment.experiment_id
+        for newest in store.client.search_runs([id_], max_results=1):
+            page = store.location.ui(port, view=id_)
+            links.append((newest.info.start_time, experiment.name, runs_link(page, id_)))
     return {name: link for _, name, link in sorted(links, reverse=True)}
 
 
-def _save_view(store: Store, experiment: Experiment, objective: str) -> None:
+def runs_view(store: Store, experiment_id: str) -> dict[str, Any]:
+    """The table's state, as MLflow's UI keeps it in the browser. Empty without runs of knnlab's."""
+    found = store.client.search_runs([experiment_id], _NO_SWEEPS, max_results=_NEWEST)
+    runs = [run.data for run in found if "objective" in run.data.params]
+    if not runs:
+        return {}
+    objectives = list(dict.fromkeys(run.params["objective"] for run in runs))
+    params = [name for name in _ALWAYS if any(name in run.params for run in runs)]
     columns = [
-        "tags.`data.file`",
-        *(f"params.`{name}`" for name in ("model.k", "scaler", "split")),
-        *(f"metrics.`{name}`" for name in (f"val_{objective}", objective)),
+        *(("metrics", prefix + name) for name in objectives for prefix in ("val_", "")),
+        *(("params", name) for name in params),
+        ("tags", "data.file"),
     ]
-    view = json.dumps(
-        {
-            "selectedColumns": columns,
-            "columnWidths": dict.fromkeys(columns[1:], 115),
-            "searchFilter": "tags.kind != 'sweep'",
-            # Sorted by date, trials are folded away under their sweep. Under this key all runs
-            # tie, which also lists the newest first.
-            "orderByKey": "params.`experiment`",
-        }
-    )
-    if experiment.tags.get(_VIEW_TAG) != view:
-        with store.writing():
-            store.client.set_experiment_tag(experiment.experiment_id, _VIEW_TAG, view)
+    columns += _telling_apart(runs, columns)
+    widths = {f"{kind}.`{name}`": max(85, 45 + 7 * len(name)) for kind, name in columns}
+    widths["tags.`data.file`"] = 160
+    longest = max(len(run.tags.get("mlflow.runName", "")) for run in runs)
+    return {
+        "selectedColumns": list(widths),
+        "columnOrder": [_NAME, *widths],
+        "columnWidths": {_NAME: min(max(190, 60 + 7 * longest), 340), **widths},
+        "searchFilter": _NO_SWEEPS,
+        # Sorted by date, trials are folded away under their sweep. Under this key all runs tie,
+        # which also lists the newest first.
+        "orderByKey": "params.`experiment`",
+    }
+
+
+def _telling_apart(
+    runs: Sequence[RunData], shown: Sequence[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """Further columns, each of which separates runs that the columns before it do not."""
+
+    def distinct(columns: Sequence[tuple[str, str]]) -> int:
+        settings = [(kind, name) for kind, name in columns if kind != "metrics"]
+        return len({tuple(getattr(r, kind).get(name) for kind, name in settings) for r in runs})
+
+    # Short names first: `model` rather than the settings that come with a model.
+    names = sorted({name for run in runs for name in run.params}, key=lambda n: (n.count("."), n))
+    added: list[tuple[str, str]] = []
+    for column in [*(("params", name) for name in names), *(("tags", name) for name in _ORIGINS)]:
+        if distinct([*shown, *added, column]) > distinct([*shown, *added]):
+            added.append(column)
+    return added

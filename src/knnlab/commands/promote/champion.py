@@ -155,4 +155,4 @@ def _usable_model(
         return logged
     folder = final_model(candidate.trial, scratch)
     Predictor.load(folder, candidate.project)
-    return log_model(store, candidate.run, folder)
+    return log_model(store, candidate.run, folder, candidate.project)

@@ -1,6 +1,7 @@
 """What Hydra calls for each job: compute one trial in the job's folder and log it."""
 
 import json
+import re
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
 from knnlab.evaluation.result import METRICS_FILE, Result
 from knnlab.progress import say
-from knnlab.report.describe import data_name, score_report
+from knnlab.report.describe import data_name, run_name, score_report
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
@@ -33,6 +34,10 @@ from knnlab.tracking.runs import (
 from knnlab.tracking.store import Run, Store, open_store
 
 MakeTrial = Callable[[Project, Config], Trial]
+# Overrides that stay out of a run's name: they are shown elsewhere, or change no result.
+_UNNAMED = re.compile(
+    r"\W*(experiment|data\.path|model\._target_|note|threads|trusted_types|cache|tracking)\b"
+)
 
 
 class SweepStopped(BaseException):
@@ -54,7 +59,8 @@ class SingleJob:
     def _run(self, job: DictConfig) -> Result:
         trial = self.make_trial(self.project, checked(job))
         config, folder = trial.config, Path(HydraConfig.get().runtime.output_dir)
-        base = base_record(self.project, config, "run", {})
+        lines = [line for line in HydraConfig.get().overrides.task if not _UNNAMED.match(line)]
+        base = replace(base_record(self.project, config, "run", {}), name=run_name(config, lines))
         with logging_to(Location.of(self.project.root)) as store:
             try:
                 result = trial.result(folder)

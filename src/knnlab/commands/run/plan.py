@@ -17,8 +17,6 @@ from knnlab.errors import UserError
 from knnlab.report.describe import run_name
 from knnlab.runner.trial import Trial
 
-_IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
-
 
 @dataclass(frozen=True)
 class SweepPlan:
@@ -57,18 +55,11 @@ def plan_trials(
 def _plan(
     project: Project, overrides: tuple[str, ...], config: Config, swept: tuple[str, ...]
 ) -> PlannedTrial:
-    params = as_params(config)
-    # Not every key is a parameter: scaler.weights.x is part of one, and model.params holds several.
-    given = {parse(line).key_or_group: line.partition("=")[2] for line in overrides}
-    extras = [
-        f"{key.removeprefix('model.')}={params.get(key, given[key])}"
-        for key in swept
-        if key.removesuffix(".name") not in _IN_RUN_NAMES
-    ]
-    name = " ".join([run_name(config), *extras])
+    given = {parse(line).key_or_group: line for line in overrides}
+    name = run_name(config, [given[key] for key in swept])
     try:
         trial = Trial(project, config)
     except UserError:  # no data file: the trial's job records that as its failure
-        return PlannedTrial(overrides, name, digest(params), "")
+        return PlannedTrial(overrides, name, digest(as_params(config)), "")
     key = digest([config.experiment, config.data.path, trial.fingerprint])
     return PlannedTrial(overrides, name, key, trial.search_key)

@@ -1,0 +1,65 @@
+"""The description of a sweep's parent run, which the sweep's link opens in MLflow."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
+from knnlab.comparison.tables import leaderboard_table
+from knnlab.evaluation.objectives import direction
+from knnlab.tracking.location import artifact_link, run_link, runs_link
+from knnlab.tracking.markdown import plain, table
+from knnlab.tracking.runs import MAX_TAG, PARENT_TAG, describe_run
+from knnlab.tracking.store import Run, Store
+
+Compared = Mapping[str, Sequence[DataLeaderboards]]  # by objective
+_MAX_LINES = 10
+
+
+def describe_sweep(store: Store, parent: Run, compared: Compared) -> None:
+    """Rank the trials by validation, beside the settings that vary. Test scores are left out."""
+    info, objective = parent.info, next(iter(compared))
+    ranked = runs_link(
+        "",
+        info.experiment_id,
+        searchFilter=f"tags.`{PARENT_TAG}` = '{info.run_id}'",
+        orderByKey=f"metrics.`val_{objective}`",
+        orderByAsc=str(direction(objective) < 0).lower(),
+    )
+    links, plots = [f"[All trials]({ranked})"], []
+    for plot in store.client.list_artifacts(info.run_id, "plots"):
+        page = run_link("", info.experiment_id, info.run_id, plot.path)
+        links.insert(0, f"[Plot of the validation score by k]({page})")
+        plots.append(f"![Validation score by k]({artifact_link(info.run_id, plot.path)})")
+    for most in range(_MAX_LINES, 0, -1):
+        parts = [" · ".join(links), *_tables(compared, most), *plots]
+        if len("\n\n".join(parts)) <= MAX_TAG:
+            break
+    else:
+        parts = [parts[0], "Too many tables for this page: see `knnlab compare`.", *plots]
+    describe_run(store, info.run_id, "\n\n".join(parts))
+
+
+def _tables(compared: Compared, most: int) -> Iterator[str]:
+    for objective, found in compared.items():
+        for data in found:
+            for board in data.boards:
+                yield from _table(data, board, objective, most)
+
+
+def _table(data: DataLeaderboards, board: Leaderboard, objective: str, most: int) -> Iterator[str]:
+    text, rows = leaderboard_table(data, board, objective, most), []
+    for rank, entry in enumerate(board.entries[:most], 1):
+        run = entry.runs[0]
+        rows.append(
+            [
+                str(rank),
+                f"{entry.score(f'val_{objective}').mean:.4f}",
+                entry.verdict.word,
+                *(plain(entry.settings.get(key, "-")) for key in text.keys),
+                f"[{run.run_id[:8]}]({run_link('', run.experiment_id, run.run_id)})",
+            ]
+        )
+    seeds = f", mean of {len(board.seeds)} seeds" * (len(board.seeds) > 1)
+    best = f", best {most} of {len(board.entries):,}" * (len(board.entries) > most)
+    yield f"**{plain(text.title)}**{seeds}{best}"
+    header = ["#", f"validation {objective}", "vs best", *text.keys, "run"]
+    yield table([plain(name) for name in header], rows)
