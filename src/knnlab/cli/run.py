@@ -65,7 +65,7 @@ def _sweep(project: Project, overrides: list[str]) -> None:
 def _summarise(project: Project, report: "SweepReport") -> None:
     """Print the sweep's leaderboards, then its link."""
     from knnlab.commands.compare.leaderboard import compare_sweep
-    from knnlab.commands.run.summary import describe_sweep
+    from knnlab.commands.run.summary import SUMMARY_FILE, log_summary
     from knnlab.comparison.terminal import print_boards
     from knnlab.tracking.location import Location, run_link
     from knnlab.tracking.store import open_store
@@ -78,8 +78,8 @@ def _summarise(project: Project, report: "SweepReport") -> None:
             print_boards(compared, objective, _LINES_PER_TABLE)
         parent = store.client.get_run(report.parent_id)
         if by_objective:
-            describe_sweep(store, parent, by_objective)
+            log_summary(store, parent, by_objective)
     start = "" if location.is_server else " (start it with `knnlab ui`)"
     print(f"\nFiles: {report.folder}\nThe sweep in MLflow{start}:")
     experiment_id = parent.info.experiment_id
-    print(run_link(location.ui(view=experiment_id), experiment_id, report.parent_id))
+    print(run_link(location.ui(view=experiment_id), experiment_id, report.parent_id, SUMMARY_FILE))

@@ -137,7 +137,7 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 def _distinct(runs: Sequence[LoggedRun]) -> list[LoggedRun]:
     """One run for each result: the pipeline's if there is one, since it has the model."""
     return [
-        max(copies, key=lambda run: (run.tags["kind"] == "pipeline", _NOTE_TAG in run.tags))
+        max(copies, key=lambda run: (run.tags["kind"] == "pipeline", NOTE_TAG in run.tags))
         for copies in grouped(runs, lambda run: run.tags["fingerprint"]).values()
     ]
 

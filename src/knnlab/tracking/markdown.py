@@ -1,4 +1,4 @@
-"""Descriptions in MLflow's UI, which renders them as Markdown."""
+"""Markdown for MLflow's UI, in descriptions and in files."""
 
 import re
 from collections.abc import Iterable, Sequence

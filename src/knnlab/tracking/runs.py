@@ -17,14 +17,13 @@ from mlflow.exceptions import MlflowException
 from knnlab.tracking.experiments import experiment_ids
 from knnlab.tracking.failures import StoreError, timed_out
 from knnlab.tracking.location import Location
-from knnlab.tracking.markdown import NOTE_TAG
 from knnlab.tracking.ownership import PROJECT_TAG
 from knnlab.tracking.store import Store, open_store
 
 PARENT_TAG = "mlflow.parentRunId"
 CURRENT_TAG = "current"
 _PROCESS_TAG = "knnlab.process"
-_MAX_NAME, _MAX_PARAM, MAX_TAG = 250, 6000, 5000  # characters that every database holds
+_MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000  # characters that every database holds
 _MAX_ROUNDS = 10  # of giving way to another machine that changes the same runs
 
 
@@ -50,7 +49,7 @@ def new_run(store: Store, record: Record, *, status: str = "FINISHED") -> Iterat
 
 def start_run(store: Store, record: Record) -> Run:
     now = int(time.time() * 1000)
-    tags = {name: _cut(text, MAX_TAG) for name, text in record.tags.items()}
+    tags = {name: _cut(text, _MAX_TAG) for name, text in record.tags.items()}
     with store.writing():
         run = store.client.create_run(
             experiment_ids(store, record.experiment)[0],
@@ -72,11 +71,6 @@ def _cut(text: str, limit: int) -> str:
         return text
     mark = f"… [cut from {len(text):,} characters, {hashlib.sha256(text.encode()).hexdigest()[:8]}]"
     return text[: limit - len(mark)] + mark
-
-
-def describe_run(store: Store, run_id: str, markdown: str) -> None:
-    with store.writing():
-        store.client.set_tag(run_id, NOTE_TAG, markdown)
 
 
 def resume_run(store: Store, run_id: str) -> None:

@@ -1,20 +1,23 @@
-"""The description of a sweep's parent run, which the sweep's link opens in MLflow."""
+"""The summary among the files of a sweep's parent run, which the sweep's link opens in MLflow."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.tables import leaderboard_table
 from knnlab.evaluation.objectives import direction
 from knnlab.tracking.location import artifact_link, run_link, runs_link
 from knnlab.tracking.markdown import plain, table
-from knnlab.tracking.runs import MAX_TAG, PARENT_TAG, describe_run
+from knnlab.tracking.runs import PARENT_TAG, log_folder
 from knnlab.tracking.store import Run, Store
 
 Compared = Mapping[str, Sequence[DataLeaderboards]]  # by objective
-_MAX_LINES = 10
+SUMMARY_FILE = "sweep.md"
+_MAX_LINES = 20
 
 
-def describe_sweep(store: Store, parent: Run, compared: Compared) -> None:
+def log_summary(store: Store, parent: Run, compared: Compared) -> None:
     """Rank the trials by validation, beside the settings that vary. Test scores are left out."""
     info, objective = parent.info, next(iter(compared))
     ranked = runs_link(
@@ -29,25 +32,22 @@ def describe_sweep(store: Store, parent: Run, compared: Compared) -> None:
         page = run_link("", info.experiment_id, info.run_id, plot.path)
         links.insert(0, f"[Plot of the validation score by k]({page})")
         plots.append(f"![Validation score by k]({artifact_link(info.run_id, plot.path)})")
-    for most in range(_MAX_LINES, 0, -1):
-        parts = [" · ".join(links), *_tables(compared, most), *plots]
-        if len("\n\n".join(parts)) <= MAX_TAG:
-            break
-    else:
-        parts = [parts[0], "Too many tables for this page: see `knnlab compare`.", *plots]
-    describe_run(store, info.run_id, "\n\n".join(parts))
+    tables = [
+        part
+        for objective, found in compared.items()
+        for data in found
+        for board in data.boards
+        for part in _table(data, board, objective)
+    ]
+    with TemporaryDirectory() as scratch:
+        text = "\n\n".join([" · ".join(links), *tables, *plots])
+        Path(scratch, SUMMARY_FILE).write_text(text, encoding="utf-8")
+        log_folder(store, parent, Path(scratch))
 
 
-def _tables(compared: Compared, most: int) -> Iterator[str]:
-    for objective, found in compared.items():
-        for data in found:
-            for board in data.boards:
-                yield from _table(data, board, objective, most)
-
-
-def _table(data: DataLeaderboards, board: Leaderboard, objective: str, most: int) -> Iterator[str]:
-    text, rows = leaderboard_table(data, board, objective, most), []
-    for rank, entry in enumerate(board.entries[:most], 1):
+def _table(data: DataLeaderboards, board: Leaderboard, objective: str) -> Iterator[str]:
+    text, rows = leaderboard_table(data, board, objective, _MAX_LINES), []
+    for rank, entry in enumerate(board.entries[:_MAX_LINES], 1):
         run = entry.runs[0]
         rows.append(
             [
@@ -59,7 +59,7 @@ def _table(data: DataLeaderboards, board: Leaderboard, objective: str, most: int
             ]
         )
     seeds = f", mean of {len(board.seeds)} seeds" * (len(board.seeds) > 1)
-    best = f", best {most} of {len(board.entries):,}" * (len(board.entries) > most)
+    best = f", best {_MAX_LINES} of {len(board.entries):,}" * (len(board.entries) > _MAX_LINES)
     yield f"**{plain(text.title)}**{seeds}{best}"
     header = ["#", f"validation {objective}", "vs best", *text.keys, "run"]
     yield table([plain(name) for name in header], rows)
