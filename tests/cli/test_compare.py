@@ -73,8 +73,7 @@ def test_other_data_is_shown_when_asked_for(swept):
 
 
 def test_a_sweep_ends_with_its_own_tables_and_then_its_link(swept):
-    assert swept.printed.rindex("worse") < swept.printed.index("compare-runs")
-    assert len(re.findall(r"%22\w{32}%22", swept.printed)) == 4
+    assert swept.printed.rindex("worse") < swept.printed.index("/artifacts/sweep.md")
     titles = re.findall(r"^(.*), \d+ rows: (.*)$", swept.printed_seeds, re.MULTILINE)
     assert [what for _, what in titles] == [
         "split random 10%",

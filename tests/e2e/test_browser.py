@@ -12,6 +12,10 @@ from playwright.sync_api import expect, sync_playwright
 
 LABEL = "<script>document.title='ran'</script>"
 FILE = "<img src=x>&amp;.csv"
+NOTE = "<b>a</b> *b* _c_ [d](e) &amp; f_g"
+OBJECTIVE = "f1_macro"
+VALIDATION = f"val_{OBJECTIVE}"
+GOAL = f"objective={OBJECTIVE}"
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -21,7 +25,7 @@ OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +41,8 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    with browser.new_page(viewport={"width": 2000, "height": 1000}) as opened:
-        opened.set_default_timeout(90_000)
+    with browser.new_page(viewport={"width": 1600, "height": 1000}) as opened:
+        opened.set_default_timeout(20_000)
         yield opened
 
 
@@ -57,9 +61,12 @@ def project(browser, make_workspace, port):
     workspace.knnlab("run", "-m", "experiment=iris", f"data.path={FILE}", "model.k=1,5")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MLFLOW_PORT", port)
-        printed = workspace.knnlab("run", "-m", "model.k=3,7", "scaler=minmax,none")
+        printed = workspace.knnlab("run", "-m", "model.k=3,7", "scaler=minmax,none", GOAL)
     workspace.sweep_link = printed.split()[-1]
     workspace.trials = workspace.runs(kind="trial", experiment="dating")
+    workspace.job("model.k=3", "model.metric=manhattan", GOAL, f"note='{NOTE}'")
+    workspace.champion = workspace.runs()[0]
+    workspace.knnlab("promote", workspace.champion.info.run_id)
     return workspace
 
 
@@ -80,32 +87,70 @@ def ui_links(project, port):
             ui.terminate()
 
 
-def test_the_sweeps_link_shows_k_scaler_split_and_accuracy(project, ui_links, page):
+def test_a_sweeps_link_ranks_by_validation_and_leads_to_the_plot(project, ui_links, page):
+    trials = sorted((run.data for run in project.trials), key=lambda t: -t.metrics[VALIDATION])
+    rows = [
+        rf"^{t.metrics[VALIDATION]:.4f}[a-z]+{t.params['model.k']}{t.params['scaler']}\w{{8}}$"
+        for t in trials
+    ]
+
+    def shows_the_ranking():
+        header = f"{VALIDATION}vs bestmodel.kscalerrun"
+        expect(page.get_by_role("row")).to_have_text([header, *map(re.compile, rows)])
+
     page.goto(project.sweep_link)
-    trials = [run.data for run in reversed(project.trials)]
-    for name in ("model.k", "scaler", "split"):
-        row = page.locator("tr", has=page.locator("th").get_by_text(name, exact=True))
-        expect(row.locator("td")).to_have_text([trial.params[name] for trial in trials])
-    # The metrics are two grids side by side: their names, and their values row by row.
-    grids = page.locator(".ReactVirtualized__Grid__innerScrollContainer")
-    names, values = (grids.nth(place).locator("> *") for place in (0, 1))
-    expect(names.first).to_have_text("accuracy")
-    expect(values.first).to_be_visible()
-    shown = [float(text) for text in values.all_inner_texts()[: len(trials)]]
-    assert shown == pytest.approx([trial.metrics["accuracy"] for trial in trials], abs=1e-3)
+    shows_the_ranking()
+    with page.context.expect_page() as plot:
+        page.get_by_role("link", name="Plot of the validation score").click()
+    plot.value.wait_for_function("[...document.images].some(image => image.naturalWidth > 600)")
+    page.get_by_role("link", name="All trials").click()
+    expect(column(page, "Run Name")).to_have_text([t.tags["mlflow.runName"] for t in trials])
+    page.go_back()
+    shows_the_ranking()
 
 
-def test_the_first_link_lists_the_latest_runs_with_their_settings(project, ui_links, page):
+def column(page, name):
+    return page.locator(f"[role=gridcell][col-id$='`{name}`']")
+
+
+def test_the_table_tells_runs_apart_after_reload_and_back(project, ui_links, page):
+    runs = [run.data for run in (project.champion, *project.trials)]
+
+    def shows_the_view():
+        for name in ("model.k", "scaler", "split", "model.metric"):
+            expect(column(page, name)).to_have_text([run.params[name] for run in runs])
+        for name in (VALIDATION, OBJECTIVE):
+            shown = list(map(float, column(page, name).all_inner_texts()))
+            assert shown == pytest.approx([run.metrics[name] for run in runs], abs=1e-3)
+
     assert list(ui_links) == ["dating-simulated", "iris"]
     page.goto(ui_links["dating-simulated"])
-    for name in ("model.k", "scaler", "split"):
-        expect(page.locator(f"[role=gridcell][col-id*='{name}']")).to_have_text(
-            [run.data.params[name] for run in project.trials]
-        )
-    for name in ("accuracy", "val_accuracy"):
-        shown = page.locator(f"[role=gridcell][col-id*='`{name}`']").all_inner_texts()
-        scores = [run.data.metrics[name] for run in project.trials]
-        assert list(map(float, shown)) == pytest.approx(scores, abs=1e-3)
+    shows_the_view()
+    page.reload()
+    shows_the_view()
+    page.get_by_role("link", name="k=3 minmax head metric=manhattan").click()
+    expect(page.get_by_text(NOTE, exact=True)).to_be_visible()
+    page.go_back()
+    shows_the_view()
+
+
+def test_the_registry_leads_to_the_run_its_scores_its_data_and_its_model(project, ui_links, page):
+    run, file = project.champion, "dating-simulated.txt"
+    score = run.data.metrics[VALIDATION]
+    page.goto(ui_links["dating-simulated"])
+    page.get_by_role("link", name="Model registry").click()
+    page.get_by_role("link", name="Version 1").first.click()
+    expect(page.get_by_text(f"validation {OBJECTIVE} {score:.4f}")).to_contain_text(file)
+    page.get_by_role("link", name=run.info.run_name).first.click()
+    expect(page.get_by_role("row").filter(has_text=f"{VALIDATION}{score}")).to_have_count(1)
+    page.get_by_text(f"{file} ({run.data.tags['data.sha256'][:8]})").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"data/samples/{file}")
+    page.keyboard.press("Escape")
+    page.get_by_role("link", name="model", exact=True).first.click()
+    expect(page.get_by_text("About this logged model")).to_be_visible()
+    for text in (VALIDATION, file, "v1", f"Parameters ({len(run.data.params)})"):
+        expect(page.get_by_text(text).first).to_be_visible()
+    expect(page.get_by_text("Not registered")).to_have_count(0)
 
 
 def test_the_report_needs_no_network_and_keeps_labels_as_text(project, page, tmp_path):

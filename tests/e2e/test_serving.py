@@ -1,15 +1,22 @@
 """A promoted model behind `mlflow models serve`, and models on a tracking server and on Dask."""
 
 import shlex
+import shutil
 import socket
 import subprocess
-from contextlib import chdir, suppress
+import sys
+from contextlib import suppress
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import requests
+
+from knnlab import load_model
+from knnlab.config.project import Project
+from knnlab.errors import UserError
 
 COLUMNS = ["id", "visits", "town", "zone", "member", "day"]
 # As JSON values, and as the cells of a file in the training file's form.
@@ -21,6 +28,41 @@ ROWS = [
     (["e", "7", "北京", 1, True, "2024-04-30"], "e,7,北京,01,true,2024-04-30"),
 ]
 STEP = "def add(rows):\n    return (rows['visits'] ** 2).to_frame('squared')\n"
+# A step, a scaler and a classifier, with helpers that are imported late and a table that is read.
+OWN_CODE = {
+    "own/__init__.py": "",
+    "own/steps.py": """
+def add(rows):
+    from .table import factor
+    return (rows["height"] * factor()).to_frame("more")
+""",
+    "own/table.py": """
+from pathlib import Path
+def factor():
+    return float((Path(__file__).parent / "factor.txt").read_text())
+def upload():
+    import passwords
+""",
+    "own_scaler.py": """
+from sklearn.base import BaseEstimator
+class Last(BaseEstimator):
+    def fit(self, X, y):
+        return self
+    def transform(self, X):
+        return X[:, -1:]
+""",
+    "own_model.py": """
+from sklearn.base import BaseEstimator, ClassifierMixin
+class Above(ClassifierMixin, BaseEstimator):
+    def fit(self, X, y):
+        return self
+    def predict(self, X):
+        import rule
+        return (X[:, 0] > rule.LIMIT).astype(int)
+""",
+    "rule.py": "LIMIT = 3",
+}
+UNRELATED = ["passwords.py", "own/notes.py", "own/token.json", ".env"]
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +116,7 @@ def expected(shop):
 
 @pytest.fixture(scope="module")
 def post(shop, wait_for, tmp_path_factory):
-    """Starts the very command that `promote` printed, on a free port."""
+    """Starts the very command that `promote` printed, in another folder and on a free port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     words = shlex.split(shop.promotion.splitlines()[-1])
@@ -83,7 +125,7 @@ def post(shop, wait_for, tmp_path_factory):
     log = tmp_path_factory.mktemp("serve") / "log.txt"
     with log.open("wb") as output:
         command = ["env", *words[:-1], str(port)]
-        server = psutil.Popen(command, cwd=shop.root, stdout=output, stderr=subprocess.STDOUT)
+        server = psutil.Popen(command, cwd=log.parent, stdout=output, stderr=subprocess.STDOUT)
     session = requests.Session()
     session.trust_env = False
 
@@ -135,8 +177,7 @@ def test_the_loaded_model_takes_ordinary_pandas_types(shop):
     import mlflow.pyfunc
 
     (folder,) = shop.root.glob("mlartifacts/*/models/*/artifacts")
-    with chdir(shop.root):
-        model = mlflow.pyfunc.load_model(str(folder))
+    model = mlflow.pyfunc.load_model(str(folder))
     frame = pd.read_csv(shop.root / "shop.csv", keep_default_na=False, parse_dates=["day"])
     assert [frame[name].dtype.kind for name in ("visits", "zone", "member", "day")] == list("ifbM")
     frame = frame.assign(visits=frame["visits"] + 1).astype({"town": "category"})
@@ -147,6 +188,57 @@ def test_the_loaded_model_takes_ordinary_pandas_types(shop):
         answers = model.predict(rows)
         assert answers.index.equals(rows.index)
         assert answers.to_dict("records") == expected
+
+
+def champion_alone(workspace, files, *overrides):
+    """Promote a run with these files in src/, delete the project, and return the model's folder."""
+    for name, text in files.items():
+        (workspace.root / "src" / name).parent.mkdir(parents=True, exist_ok=True)
+        (workspace.root / "src" / name).write_text(text)
+    with Project(workspace.root).fresh_modules():
+        workspace.job("experiment=heights", *overrides)
+        workspace.knnlab("promote", workspace.runs()[0].info.run_id)
+    (folder,) = workspace.root.glob("mlartifacts/*/models/*/artifacts")
+    folder = folder.rename(workspace.root.parent / "model")
+    shutil.rmtree(workspace.root)
+    return folder
+
+
+def test_models_carry_just_their_own_code_and_keep_it_apart(make_workspace, monkeypatch, tmp_path):
+    import mlflow.pyfunc
+
+    overrides = ["features.custom=[own.steps.add]", "model=sklearn", "scaler=sklearn"]
+    overrides += ["model._target_=own_model.Above", "scaler._target_=own_scaler.Last"]
+    files = OWN_CODE | dict.fromkeys(UNRELATED, "")
+    folders = [
+        champion_alone(make_workspace(), files | {"own/factor.txt": factor}, *overrides)
+        for factor in ("1", "2")
+    ]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "rule", callers := ModuleType("rule"))
+    search_path, rows = list(sys.path), pd.DataFrame({"height": [1.0, 2.0, 4.0]})
+    once, twice = (mlflow.pyfunc.load_model(str(folder)) for folder in folders)
+    for _ in range(2):
+        assert list(once.predict(rows)["top_1"]) == ["medium", "medium", "short"]
+        assert list(twice.predict(rows)["top_1"]) == ["medium", "short", "short"]
+    assert sys.modules["rule"] is callers and sys.path == search_path and "own" not in sys.modules
+    src = folders[0] / "project/src"
+    carried = {file.relative_to(src).as_posix() for file in src.rglob("*") if file.is_file()}
+    assert carried == {*OWN_CODE, "own/factor.txt"}
+    with pytest.raises(UserError, match="does not trust: own_model"):
+        load_model(folders[0])
+
+
+def test_a_step_that_adds_nothing_needs_no_code(workspace, monkeypatch, tmp_path):
+    import mlflow.pyfunc
+
+    files = {"idle.py": "def add(rows):\n    return rows[[]]\n"}
+    folder = champion_alone(workspace, files, "features.custom=[idle.add]")
+    monkeypatch.chdir(tmp_path)
+    rows = pd.DataFrame({"height": [1.5, 2.2]})
+    assert not list(folder.rglob("*.py"))
+    assert list(mlflow.pyfunc.load_model(str(folder)).predict(rows)["top_1"]) == ["short", "tall"]
+    assert list(load_model(folder).predict(rows)) == ["short", "tall"]
 
 
 def test_promote_and_predict_work_through_a_tracking_server(team_workspace, server):

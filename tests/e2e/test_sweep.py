@@ -17,7 +17,9 @@ def test_a_sweep_is_a_parent_with_a_child_per_trial(workspace, tmp_path):
     (parent,) = workspace.runs(kind="sweep")
     children = workspace.runs(**{"mlflow.parentRunId": parent.info.run_id})
     assert [run.info.status for run in [parent, *children]] == ["FINISHED"] * 13
-    assert all(run.info.run_id in printed for run in children)
+    (summary,) = workspace.root.glob(f"mlartifacts/*/{parent.info.run_id}/artifacts/sweep.md")
+    assert parent.info.run_id in printed.split()[-1]
+    assert all(run.info.run_id in summary.read_text() for run in children)
     assert children[0].info.run_name == "k=5 standard random"
     stored = [file.name for file in (workspace.root / "mlartifacts").rglob("*")]
     assert "score_by_k.png" in stored

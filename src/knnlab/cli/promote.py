@@ -25,4 +25,4 @@ def run(arguments: Namespace) -> None:
         promotion = promote(project, store, arguments.run, force=arguments.force)
     print(promotion.summary)
     print(f"\nTo predict:\n  knnlab predict {promotion.champion.uri} FILE")
-    print(f"To serve, from the project's folder:\n  {serve_command(location, promotion.champion)}")
+    print(f"To serve:\n  {serve_command(location, promotion.champion)}")

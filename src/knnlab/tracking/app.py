@@ -17,9 +17,10 @@ from knnlab.tracking.views import runs_view
 
 _STORE_VIEW = """<!doctype html><title>MLflow</title><script>
 try {
-  // A first visit would open on the pages for language models, under a chat panel.
+  // A first visit would open on the pages for language models, a chat panel and a pop-up.
   localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
   localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
+  localStorage["_mlflow_model_registry_promo_modal_dismissed_v1"] = "true";
   const ids = JSON.stringify([{{ experiment_id | tojson }}]), view = {{ view | tojson }};
   const key = `MLflowLocalStorage-1.1-ExperimentPage-${ids}-ReactComponentState`;
   const own = JSON.parse(localStorage.getItem(key)) ?? {};

@@ -111,8 +111,3 @@ def runs_link(ui: str, experiment_id: str, **search: str) -> str:
 def run_link(ui: str, experiment_id: str, run_id: str, file: str = "") -> str:
     page = f"/artifacts/{file}" if file else ""
     return f"{ui}#/experiments/{experiment_id}/runs/{run_id}{page}"
-
-
-def artifact_link(run_id: str, path: str) -> str:
-    """The file itself, from one of MLflow's pages."""
-    return f"get-artifact?{urlencode({'run_uuid': run_id, 'path': path})}"

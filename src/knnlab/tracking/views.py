@@ -13,7 +13,7 @@ _NEWEST = 100  # the runs on the table's first page
 _NO_SWEEPS = "tags.kind != 'sweep'"
 _NAME = "attributes.`Run Name`"
 _ALWAYS = ("model.k", "scaler", "split")
-_ORIGINS = ("kind", "current", "data.rows", "data.sha256", "code")
+_ORIGINS = ("data.sha256", "code", "kind")
 
 
 def experiment_links(store: Store, port: int) -> dict[str, str]:
@@ -40,9 +40,8 @@ def runs_view(store: Store, experiment_id: str) -> dict[str, Any]:
     columns = [
         *(("metrics", prefix + name) for name in objectives for prefix in ("val_", "")),
         *(("params", name) for name in params),
-        ("tags", "data.file"),
     ]
-    columns += _telling_apart(runs, columns)
+    columns += [*_telling_apart(runs, columns), ("tags", "data.file")]
     widths = {f"{kind}.`{name}`": max(85, 45 + 7 * len(name)) for kind, name in columns}
     widths["tags.`data.file`"] = 160
     longest = max(len(run.tags.get("mlflow.runName", "")) for run in runs)

@@ -5,16 +5,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
-from knnlab.comparison.tables import leaderboard_table
+from knnlab.comparison.tables import leaderboard_table, legend
 from knnlab.evaluation.objectives import direction
-from knnlab.tracking.location import artifact_link, run_link, runs_link
+from knnlab.tracking.location import run_link, runs_link
 from knnlab.tracking.markdown import plain, table
 from knnlab.tracking.runs import PARENT_TAG, log_folder
 from knnlab.tracking.store import Run, Store
 
 Compared = Mapping[str, Sequence[DataLeaderboards]]  # by objective
 SUMMARY_FILE = "sweep.md"
-_MAX_LINES = 20
+_MAX_LINES = 50
 
 
 def log_summary(store: Store, parent: Run, compared: Compared) -> None:
@@ -27,11 +27,13 @@ def log_summary(store: Store, parent: Run, compared: Compared) -> None:
         orderByKey=f"metrics.`val_{objective}`",
         orderByAsc=str(direction(objective) < 0).lower(),
     )
-    links, plots = [f"[All trials]({ranked})"], []
+    links = []
     for plot in store.client.list_artifacts(info.run_id, "plots"):
-        page = run_link("", info.experiment_id, info.run_id, plot.path)
-        links.insert(0, f"[Plot of the validation score by k]({page})")
-        plots.append(f"![Validation score by k]({artifact_link(info.run_id, plot.path)})")
+        # MLflow shows another of a run's files only on a fresh page, which the query opens.
+        page = run_link(f"?view={info.experiment_id}", info.experiment_id, info.run_id, plot.path)
+        links.append(f"[Plot of the validation score by k]({page})")
+    links.append(f"[All trials]({ranked})")
+    meanings = legend([data for found in compared.values() for data in found])
     tables = [
         part
         for objective, found in compared.items()
@@ -40,18 +42,17 @@ def log_summary(store: Store, parent: Run, compared: Compared) -> None:
         for part in _table(data, board, objective)
     ]
     with TemporaryDirectory() as scratch:
-        text = "\n\n".join([" · ".join(links), *tables, *plots])
+        text = "\n\n".join([" · ".join(links), *tables, *meanings])
         Path(scratch, SUMMARY_FILE).write_text(text, encoding="utf-8")
         log_folder(store, parent, Path(scratch))
 
 
 def _table(data: DataLeaderboards, board: Leaderboard, objective: str) -> Iterator[str]:
     text, rows = leaderboard_table(data, board, objective, _MAX_LINES), []
-    for rank, entry in enumerate(board.entries[:_MAX_LINES], 1):
+    for entry in board.entries[:_MAX_LINES]:
         run = entry.runs[0]
         rows.append(
             [
-                str(rank),
                 f"{entry.score(f'val_{objective}').mean:.4f}",
                 entry.verdict.word,
                 *(plain(entry.settings.get(key, "-")) for key in text.keys),
@@ -60,6 +61,6 @@ def _table(data: DataLeaderboards, board: Leaderboard, objective: str) -> Iterat
         )
     seeds = f", mean of {len(board.seeds)} seeds" * (len(board.seeds) > 1)
     best = f", best {_MAX_LINES} of {len(board.entries):,}" * (len(board.entries) > _MAX_LINES)
-    yield f"**{plain(text.title)}**{seeds}{best}"
-    header = ["#", f"validation {objective}", "vs best", *text.keys, "run"]
+    yield f"**{plain(text.title)}**, ranked by validation {plain(objective)}{seeds}{best}"
+    header = [f"val_{objective}", "vs best", *text.keys, "run"]
     yield table([plain(name) for name in header], rows)
