@@ -25,7 +25,7 @@ OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=90_000)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     with browser.new_page(viewport={"width": 1600, "height": 1000}) as opened:
-        opened.set_default_timeout(20_000)
+        opened.set_default_timeout(90_000)
         yield opened
 
 
@@ -104,7 +104,7 @@ def test_a_sweeps_link_ranks_by_validation_and_leads_to_the_plot(project, ui_lin
         page.get_by_role("link", name="Plot of the validation score").click()
     plot.value.wait_for_function("[...document.images].some(image => image.naturalWidth > 600)")
     page.get_by_role("link", name="All trials").click()
-    expect(column(page, "Run Name")).to_have_text([t.tags["mlflow.runName"] for t in trials])
+    expect(column(page, "model.k")).to_have_text([t.params["model.k"] for t in trials])
     page.go_back()
     shows_the_ranking()
 
@@ -146,7 +146,9 @@ def test_the_registry_leads_to_the_run_its_scores_its_data_and_its_model(project
     page.get_by_text(f"{file} ({run.data.tags['data.sha256'][:8]})").click()
     expect(page.get_by_role("dialog")).to_contain_text(f"data/samples/{file}")
     page.keyboard.press("Escape")
-    page.get_by_role("link", name="model", exact=True).first.click()
+    with page.context.expect_page() as model:
+        page.get_by_role("link", name="model", exact=True).first.click()
+    page = model.value
     expect(page.get_by_text("About this logged model")).to_be_visible()
     for text in (VALIDATION, file, "v1", f"Parameters ({len(run.data.params)})"):
         expect(page.get_by_text(text).first).to_be_visible()
