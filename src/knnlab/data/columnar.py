@@ -1,4 +1,4 @@
-"""knnlab's own Parquet files, read a column at a time so that big tables fit in memory."""
+"""knnlab's own Parquet files, read a few columns at a time so that big tables fit in memory."""
 
 import json
 from collections.abc import Mapping
@@ -19,6 +19,7 @@ _METADATA_KEY = b"knnlab"
 _GROUP_ROWS = 4_000_000  # each group repeats a column's categories
 _BATCH_ROWS = 262_144
 _MAX_READERS = 4
+_BLOCK_CELLS = 2**24  # opening the file costs as much as it has columns, so they are read in blocks
 
 
 def write_columns(columns: Mapping[str, Any], metadata: Mapping[str, Any], path: Path) -> None:
@@ -53,31 +54,37 @@ def read_columns(path: Path) -> dict[str, Any]:
     """Each column as a NumPy or pandas array, with categories sorted."""
     with pq.ParquetFile(path) as file:
         fields = list(file.schema_arrow)
-        read = partial(_read_column, path, file.metadata)
-    columns = {}
+        read, rows = partial(_read_block, path, file.metadata), file.metadata.num_rows
+    width, columns = max(1, _BLOCK_CELLS // max(rows, 1)), {}
+    blocks = [fields[first : first + width] for first in range(0, len(fields), width)]
     with (
         ThreadPoolExecutor(min(pa.cpu_count(), _MAX_READERS)) as pool,
         progress(f"Reading {path.name}", len(fields)) as advance,
     ):
-        for field, values in zip(fields, pool.map(read, fields), strict=True):
-            columns[field.name] = values
-            advance(1)
+        for block in pool.map(read, blocks):
+            columns |= block
+            advance(len(block))
     pa.default_memory_pool().release_unused()
-    return columns
+    return {field.name: columns[field.name] for field in fields}
 
 
-def _read_column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> Any:
+def _read_block(path: Path, metadata: pq.FileMetaData, fields: list[pa.Field]) -> dict[str, Any]:
+    plain = [field for field in fields if pa.types.is_primitive(field.type)]
+    columns = {f.name: np.empty(metadata.num_rows, f.type.to_pandas_dtype()) for f in plain}
+    texts = [field.name for field in fields if field.name not in columns]
     with pq.ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
-        if not pa.types.is_primitive(field.type):
-            values = file.read([field.name], use_threads=False).column(0).to_pandas().array
-            is_text = not pa.types.is_dictionary(field.type)
-            return values if is_text else values.reorder_categories(values.categories.sort_values())
-        # Batch by batch into its final place, so that the column is never held twice.
-        values, start = np.empty(metadata.num_rows, field.type.to_pandas_dtype()), 0
-        for batch in file.iter_batches(_BATCH_ROWS, columns=[field.name], use_threads=False):
-            values[start : start + len(batch)] = batch.column(0).to_numpy(zero_copy_only=False)
+        # Batch by batch into their final place, so that no column is ever held twice.
+        start = 0
+        for batch in file.iter_batches(_BATCH_ROWS, columns=list(columns), use_threads=False):
+            for name, values in columns.items():
+                values[start : start + len(batch)] = batch[name].to_numpy(zero_copy_only=False)
             start += len(batch)
-        return values
+        table = file.read(texts, use_threads=False)
+    for name in texts:
+        values = columns[name] = table[name].to_pandas().array
+        if isinstance(values, pd.Categorical):
+            columns[name] = values.reorder_categories(values.categories.sort_values())
+    return columns
 
 
 def as_columns(frame: pd.DataFrame) -> dict[str, Any]:
