@@ -138,6 +138,7 @@ def test_every_option_runs_or_says_why_not(make_trial, run_trial, experiment, gr
         "features=checkins": "time column",
         "split=group": "data.group",
         "split=time": "data.time",
+        "split=file": "split.path",
         "scaler=weighted": "scaler.weights",
         "model=reranked": "data.time",
     }
