@@ -10,10 +10,15 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-objective: accuracy  # or another of docs/scores.md, or your own as module.function
+task: classification  # or regression, to predict a number
+objective: null      # null: accuracy, or rmse for a number. A score's name, or module.function
 note: null           # printed and logged with every score
 threads: null        # null: every core
 trusted_types: []    # types, beyond knnlab's own list, that a saved scikit-learn model may hold
+
+decision:            # between two classes; if both are null, the vote decides
+  costs: null        # such as {false_negative: 5, false_positive: 1}
+  threshold: null    # on the probability of data.positive; auto tunes it for the objective
 
 cache:
   max_gb: 4          # what `knnlab run` may keep in .knnlab/cache; 0 keeps nothing

@@ -13,3 +13,4 @@ near_copies: null  # rows closer than this, in ranks from 0 to 1, stay on one si
 map: null          # two columns to draw as a map
 min_class_rows: 1  # rarer classes are left out of the training rows
 drop_rare_before_split: false
+positive: null  # of two classes, the one that `probability` is of; null: the rarer

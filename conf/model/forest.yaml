@@ -1,4 +1,6 @@
 # A random forest.
-_target_: sklearn.ensemble.RandomForestClassifier
+_target_:
+  classification: sklearn.ensemble.RandomForestClassifier
+  regression: sklearn.ensemble.RandomForestRegressor
 params: {n_estimators: 100}
 memory_gb: 4.0

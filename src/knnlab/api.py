@@ -35,11 +35,11 @@ class LoadedModel:
     title: str
 
     def predict(self, rows: pd.DataFrame) -> pd.Series:
-        """Each row's label, under the rows' own index. `rows` has the training file's columns."""
+        """Each row's label or number, under its own index. `rows` has the training columns."""
         return self.predict_top(rows).iloc[:, 0].rename(self._predictor.layout.target)
 
     def predict_top(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The columns of `knnlab predict --top 3`."""
+        """The columns of `knnlab predict`, with `--top 3` for classes."""
         project = self._predictor.project
         with project.fresh_modules() if project else nullcontext():
             self._predictor.check_custom_steps()  # src/ may have been edited since loading

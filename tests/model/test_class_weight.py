@@ -29,7 +29,7 @@ def found(make_trial, tmp_path):
         folder = tmp_path / str(len(overrides))
         save_model(fit_model(trial.data, np.arange(600), trial.config), folder)
         model, unseen = load_model(folder), np.flatnonzero(RARE)[60:]
-        return model.rank(model.encode(trial.data.features, unseen), 1).codes.mean()
+        return model.predict(model.encode(trial.data.features, unseen), 1).codes.mean()
 
     return recall
 

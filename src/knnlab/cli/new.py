@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_NUMBER_LINES = 100
 _SHOWN = (
+    "task",
     "data.time",
     "data.group",
     "data.near_",
@@ -83,7 +84,8 @@ def _ask(evidence: str, question: str) -> bool:
 
 def _print_plan(plan: "ProjectPlan") -> None:
     columns, settings = plan.section.columns, plan.section.settings
-    print(f"{plan.rows:,} labelled rows; {plan.target!r} has {plan.classes:,} classes.\n\nColumns")
+    label = f"has {plan.classes:,} classes" if plan.classes else "is a number"
+    print(f"{plan.rows:,} labelled rows; {plan.target!r} {label}.\n\nColumns")
     unlisted = set([n for n, c in columns.items() if c.value == "number"][MAX_NUMBER_LINES:])
     _print_choices({name: c for name, c in columns.items() if name not in unlisted})
     if unlisted:

@@ -71,6 +71,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
+    from knnlab.evaluation.result import shown
     from knnlab.report.describe import data_name
 
     winner, split, table = tuning.winner, tuning.trial.split, tuning.table
@@ -87,7 +88,7 @@ def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
         return (f"k={vote.k} " if vote else "") + table["series"][position]
 
     for row in tuning.ranked.drop_duplicates("series").head(_SHOWN).itertuples():
-        say(f"  {row.score:.4f} ± {row.error:.4f}  {settings(row.Index)}")
-    say(f"Chosen: {settings(tuning.chosen)} ({table['score'][tuning.chosen]:.4f})")
+        say(f"  {shown(row.score)} ± {shown(row.error, like=row.score)}  {settings(row.Index)}")
+    say(f"Chosen: {settings(tuning.chosen)} ({shown(table['score'][tuning.chosen])})")
     for note in tuning.notes:
         say(f"Note: {note}")

@@ -18,6 +18,7 @@ from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
 from knnlab.report.describe import is_ordered, notes, run_name
+from knnlab.tracking.curves import log_curves
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.markdown import NOTE_TAG, plain
 from knnlab.tracking.origin import git_tags
@@ -83,13 +84,18 @@ def log_result_files(store: Store, run: Run, config: Config, result: Result | No
             if result:
                 shutil.copyfile(result.folder / name, Path(scratch, name))
         log_folder(store, run, Path(scratch))
+    if result and result.info.positive_class is not None and run.data.tags["kind"] != "trial":
+        # A metric's step is a whole number, so x is in percent.
+        curves = {
+            f"curve/{name}": {round(100 * x): y for x, y in zip(*points, strict=True)}
+            for name, points in result.info.curves.items()
+        }
+        log_curves(store, run, curves)
 
 
 def _per_class(result: Result) -> dict[str, float]:
-    if (
-        result.info.confusion["pooled_classes"] + len(result.info.confusion["labels"])
-        > MAX_CLASS_METRICS
-    ):
+    confusion = result.info.confusion
+    if not confusion or confusion["pooled_classes"] + len(confusion["labels"]) > MAX_CLASS_METRICS:
         return {}
     table = pd.DataFrame(**json.loads((result.folder / files.PER_CLASS_FILE).read_bytes()))
     return {

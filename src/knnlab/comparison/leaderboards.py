@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean, stdev
 from typing import NamedTuple, TypeVar
 
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
 from knnlab.config.schema import FORWARD
-from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.markdown import NOTE_TAG, as_text
@@ -76,6 +76,7 @@ class Leaderboard:
     batch: bool  # whether a row's answer depends on the rows predicted with it
     optimistic: bool  # whether later rows help to predict earlier ones
     entries: Sequence[Entry]  # best first
+    terms: str = ""  # the positive class and the costs, if the score depends on them
 
     @cached_property
     def keys(self) -> list[str]:
@@ -111,10 +112,10 @@ def sort_into_leaderboards(
     """`runs` come newest first. The boards' lines are ranked, but not yet judged."""
     found = []
     for same in grouped(runs, lambda r: (r.tags["data.sha256"], r.tags["data.rows_hash"])).values():
-        families = grouped(_distinct(same), _family)
+        families = grouped(_distinct(same), partial(_family, objective))
         boards = [
-            Leaderboard(split, batch, optimistic, _ranked(entries, objective))
-            for (split, batch, optimistic), family in families.items()
+            Leaderboard(split, batch, optimistic, _ranked(entries, objective), terms)
+            for (split, batch, optimistic, terms), family in families.items()
             for entries in _on_shared_splits(_entries(family))
         ]
         boards.sort(key=lambda board: (board.split, board.batch, len(board.seeds), board.seeds))
@@ -142,12 +143,22 @@ def _distinct(runs: Sequence[LoggedRun]) -> list[LoggedRun]:
     ]
 
 
-def _family(run: LoggedRun) -> tuple[SplitKind, bool, bool]:
+def score_terms(objective: str, params: Settings, tags: Settings) -> str:
+    """What a run's score means, where that depends on its settings. Only equal terms compare."""
+    costs = (
+        float(params.get(f"decision.costs.false_{kind}", 1)) for kind in ("negative", "positive")
+    )
+    terms = {"positive": repr(tags.get("positive_class")), "costs": "{:g}:{:g}".format(*costs)}
+    return ", ".join(f"{name} {terms[name]}" for name in objective_named(objective).terms)
+
+
+def _family(objective: str, run: LoggedRun) -> tuple[SplitKind, bool, bool, str]:
     params = run.params
     size, folds = float(params["split.test_size"]), int(params["split.folds"])
     split = SplitKind(params["split"], size, folds, run.tags.get("data.group", ""))
     optimistic = run.tags.get("data.time_ordered") == "true" and split.name not in FORWARD
-    return split, int(params.get("model.batch_rounds", 0)) > 0, optimistic
+    batch = int(params.get("model.batch_rounds", 0)) > 0
+    return split, batch, optimistic, score_terms(objective, params, run.tags)
 
 
 def _entries(runs: Sequence[LoggedRun]) -> list[Entry]:

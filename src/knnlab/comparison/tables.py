@@ -8,7 +8,7 @@ from knnlab.comparison.across import across_splits
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings
 from knnlab.evaluation.paired import RISK
-from knnlab.evaluation.result import WITHOUT
+from knnlab.evaluation.result import WITHOUT, shown
 from knnlab.evaluation.uncertainty import LEVEL
 
 # A line that stands alone differs from nothing, but still needs a name.
@@ -73,6 +73,7 @@ def leaderboard_table(
 def _title(data: DataLeaderboards, board: Leaderboard) -> str:
     folds = {other.split.folds for other in data.boards if other.split.name == board.split.name}
     marks = [f", {board.split.folds} folds"] * (len(folds) > 1)
+    marks += [f", {board.terms}"] * bool(board.terms)
     marks += [", batch mode"] * board.batch + [" (optimistic)"] * board.optimistic
     return f"{data}: split {board.split}{''.join(marks)}"
 
@@ -91,12 +92,15 @@ def _cells(entry: Entry, objective: str) -> list[str]:
     if len(entry.runs) > 1:
         return [*scores, entry.verdict.word]
     interval = entry.interval(objective)
-    ends = f"{interval[0]:.3f}-{interval[1]:.3f}" if interval else ""
+    test = entry.score(objective).mean
+    sides = [shown(end, 3 if abs(test) < 10 else 4, test) for end in interval or ()]
+    ends = (" to " if interval and interval[0] < 0 else "-").join(sides)
     return [*scores, ends, entry.verdict.word, entry.runs[0].run_id[:8]]
 
 
 def _score(score: Score) -> str:
-    return f"{score.mean:.4f}" + ("" if score.spread is None else f" ± {score.spread:.4f}")
+    spread = "" if score.spread is None else f" ± {shown(score.spread, like=score.mean)}"
+    return shown(score.mean) + spread
 
 
 def _rest(entries: Sequence[Entry]) -> list[str]:

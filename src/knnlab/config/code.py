@@ -19,6 +19,7 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/train.py": "train",
     "model/": "train",
     "stages/evaluate.py": "evaluate",
+    "evaluation/summaries.py": "evaluate",
     "report/": "plots",  # redraws them, and is in no key
     "report/classes.py": "evaluate",
     "report/confusion_table.py": "evaluate",

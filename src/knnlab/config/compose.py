@@ -103,8 +103,13 @@ class ProjectLoader(ConfigLoaderImpl):
         for group, option in choices.items():
             values[group] = {"name": option} | values[group]
         apply_layers(values, layers, self._default_options, choices)
+        task = values.get("task", "classification")
         for override in changes:
             apply_override(values, override)
+        if values.get("task", task) != task and not any(
+            override.key_or_group == "objective" for override in changes
+        ):
+            values["objective"] = None  # it was written for the other task
         return base, values
 
     def _compose_groups(self, picks: dict[str, str], hydra: list[Override]) -> DictConfig:

@@ -15,7 +15,7 @@ GROUPS = ("data", "features", "split", "scaler", "model")
 Layer = dict[str, Any]
 
 # Several options declare these keys, but a value only makes sense for the option it was set for.
-TIED_TO_OPTION = {"_target_", "params"}
+TIED_TO_OPTION = {"_target_", "params", "inputs"}
 # Every model takes this, whether or not its file in conf/ says so.
 _OF_EVERY_OPTION = {"class_weight"}
 

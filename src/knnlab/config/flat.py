@@ -31,9 +31,9 @@ def flatten(config: Config) -> dict[str, Any]:
 
 
 def as_params(config: Config) -> dict[str, str]:
-    """The config as MLflow parameters: text as it is, the rest as JSON, less unset data.format."""
+    """The config as MLflow parameters: text as it is, the rest as JSON, less some unset ones."""
     return {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in flatten(config).items()
-        if value is not None or not key.startswith("data.format.")
+        if value is not None or not key.startswith(("data.format.", "data.positive", "decision."))
     }

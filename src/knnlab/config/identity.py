@@ -17,6 +17,7 @@ from knnlab.errors import UserError
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
 StageInputs = dict[str, dict[str, Any]]
 
+_OF_THE_VOTE = dict.fromkeys(["model", "decision"])
 _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 
 
@@ -34,12 +35,14 @@ def stage_inputs(project: Project, config: Config) -> StageInputs:
     fitting = {key: features.pop(key) for key in ("missing_numbers", "missing_categories")}
     if not config.data.drop_rare_before_split:
         fitting["min_class_rows"] = data.pop("min_class_rows")
-    if config.scaler.weight_search:
+    if config.scaler.weight_search or config.decision.threshold == "auto":
         fitting["objective"] = config.objective
     test = find_test_file(project, config)
     del values["split"]["path"]
+    fitting["decision"] = values["decision"] | {"positive": data.pop("positive")}
     settings: StageInputs = {
         "prepare": {
+            "task": config.task,
             "data": data,
             "test": test and file_hash(test),
             "ids": bool(features["custom"]),
@@ -86,7 +89,7 @@ def _typed_digest(settings: dict[str, Any], config: Config) -> str:
 
     A model that shares searches stays out, or its trials could not; the schema fixes its types.
     """
-    return digest(settings | {"model": None} if config.model.shares_searches else settings)
+    return digest(settings | _OF_THE_VOTE if config.model.shares_searches else settings)
 
 
 def stage_keys(inputs: StageInputs, data_hash: str) -> dict[str, str]:

@@ -16,7 +16,14 @@ from pydantic import (
 from knnlab.config.section import Count, Distinct, Names, Natural, Section
 from knnlab.config.yaml_files import to_yaml
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.evaluation.objectives import known_objective
+from knnlab.evaluation.objectives import (
+    OBJECTIVES,
+    USUAL,
+    Task,
+    fits,
+    known_objective,
+    objective_named,
+)
 from knnlab.features.scalers import ScalerConfig
 from knnlab.model.backends import ModelConfig
 
@@ -39,10 +46,17 @@ def _one_part(pattern: str) -> str:
     return pattern
 
 
+def _threshold(value: Any) -> Any:
+    if value != "auto" and not (type(value) in (int, float) and 0 <= value <= 1):
+        raise ValueError(f"{value!r} is neither a probability from 0 to 1 nor auto")
+    return value
+
+
 class DataConfig(Section):
     name: str
     path: str
     target: str
+    positive: Annotated[str, BeforeValidator(str)] | None = None
     columns: dict[str, ColumnKind] | None = None
     other_columns: Literal["infer", "ignore"] = "infer"
     format: FileFormat = FileFormat()
@@ -90,6 +104,24 @@ class SplitConfig(Section):
         return self
 
 
+class Costs(Section):
+    false_negative: PositiveFloat = 1.0
+    false_positive: PositiveFloat = 1.0
+
+
+class DecisionConfig(Section):
+    costs: Costs | None = None
+    threshold: Annotated[float | Literal["auto"], BeforeValidator(_threshold)] | None = None
+
+    @property
+    def pair(self) -> tuple[float, float] | None:
+        return (self.costs.false_negative, self.costs.false_positive) if self.costs else None
+
+    @property
+    def is_set(self) -> bool:
+        return self.costs is not None or self.threshold is not None
+
+
 class CacheConfig(Section):
     max_gb: NonNegativeFloat = 4.0
 
@@ -100,8 +132,10 @@ class TrackingConfig(Section):
 
 class Config(Section):
     experiment: str
+    task: Task = "classification"
     objective: ObjectiveName = "accuracy"
     note: str | None = None
+    decision: DecisionConfig = DecisionConfig()
     data: DataConfig
     features: FeaturesConfig
     split: SplitConfig
@@ -111,6 +145,40 @@ class Config(Section):
     trusted_types: tuple[str, ...] = ()
     cache: CacheConfig = CacheConfig()
     tracking: TrackingConfig = TrackingConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _for_the_task(cls, values: Any) -> Any:
+        """Fill in the task's objective, and pick its `_target_` where a model has one for each."""
+        task, model = str(values.get("task", "classification")), values.get("model")
+        if isinstance(model, dict) and isinstance(targets := model.get("_target_"), dict):
+            chosen = targets.get(task if task in USUAL else "classification")
+            values = values | {"model": model | {"_target_": chosen}}
+        return values | {"objective": values.get("objective") or USUAL.get(task, "accuracy")}
+
+    @model_validator(mode="after")
+    def _fits_the_task(self) -> Self:
+        if not fits(self.objective, self.task):
+            names = ", ".join(name for name in OBJECTIVES if fits(name, self.task))
+            raise ValueError(
+                f"objective={self.objective} does not fit task={self.task}. Choose from: {names}"
+            )
+        for_classes = {
+            "data.positive": self.data.positive is not None,
+            "data.min_class_rows": self.data.min_class_rows > 1,
+            "decision": self.decision.is_set,
+            "split.by_class": self.split.by_class,
+            **self.model.for_classes,
+        }
+        for setting in filter(for_classes.get, for_classes) if self.task == "regression" else ():
+            raise ValueError(f"{setting} needs classes, and this is task=regression. Leave it out")
+        reads = objective_named(self.objective).reads
+        if self.decision.threshold == "auto" and reads in ("share", "probability"):
+            raise ValueError(
+                f"decision.threshold=auto cannot be tuned for objective={self.objective}, which "
+                "no threshold changes. Give a number or costs, or choose another objective"
+            )
+        return self
 
     def as_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

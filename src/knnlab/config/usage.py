@@ -8,16 +8,19 @@ from pydantic import ValidationError
 from knnlab.config.experiments import Experiments, read_mapping
 from knnlab.config.overrides import apply_override, parse
 from knnlab.config.project import Project
-from knnlab.config.schema import ObjectiveName
+from knnlab.config.schema import USUAL, ObjectiveName, fits
 from knnlab.config.section import Count, Natural, Section
 from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 
 
 class LocalSettings(Section):
-    objective: ObjectiveName = "accuracy"
+    objective: ObjectiveName | None = None
     threads: Count | None = None
     trusted_types: tuple[str, ...] = ()
+
+    def objective_for(self, task: str) -> str:
+        return self.objective if self.objective and fits(self.objective, task) else USUAL[task]
 
     @classmethod
     def of(cls, project: Project | None, experiment: str) -> Self:

@@ -1,7 +1,7 @@
 """Turns composed values into a `Config`, or into one message per mistake."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -29,7 +29,7 @@ def _explain(mistake: ErrorDetails, values: Mapping[str, Any]) -> str:
     if mistake["type"] == "missing":
         return f"{key} is not set. Set it in params.yaml or on the command line."
     if mistake["type"] == "value_error":
-        return f"{key}: {str(mistake['ctx']['error']).rstrip('.')}."
+        return f"{key}: " * bool(key) + f"{str(mistake['ctx']['error']).rstrip('.')}."
     return f"{key} cannot be {mistake['input']!r}. {mistake['msg']}."
 
 
@@ -38,5 +38,6 @@ def _known_keys(path: list[str], values: Mapping[str, Any]) -> list[str]:
     section: Any = Config
     for part in path[:-1]:
         section, values = section.model_fields[part].annotation, values[part]
+        section = next(iter(get_args(section)), section)  # of an optional one
         section = section.class_for(values) if issubclass(section, Option) else section
     return [field.alias or name for name, field in section.model_fields.items()]

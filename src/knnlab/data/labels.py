@@ -1,7 +1,8 @@
-"""Checks that a label column can be classified."""
+"""Checks a label column, and gives its rows the classes that splits and guards go by."""
 
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -10,11 +11,47 @@ from knnlab.errors import UserError
 
 FEW_CLASSES = 20
 MAX_NOTES = 10
+BINS = 5
 _CODE = r"0\d+|\d{8,}"
 
 
+def label_codes(labels: pd.Series, edges_from: int | None = None) -> np.ndarray:
+    """Each row's class or, for numbers, its bin among the quantiles of the first rows or of all.
+
+    >>> label_codes(pd.Series([1.0, 50, 2, 3, 4, 99]), edges_from=5).tolist()
+    [0, 4, 0, 1, 2, 4]
+    """
+    if labels.dtype.kind != "f":
+        return labels.array.codes
+    return np.searchsorted(_edges(labels.iloc[:edges_from].to_numpy()), labels).astype(np.int8)
+
+
+def as_classes(labels: pd.Series) -> pd.Series:
+    """The labels as a categorical column; numbers as their named bins."""
+    if labels.dtype.kind != "f":
+        return labels
+    edges = _edges(labels.to_numpy()).tolist()
+    names = [*(f"up to {repr(edge).removesuffix('.0')}" for edge in edges), "higher"]
+    bins = pd.Categorical.from_codes(label_codes(labels), names)
+    return pd.Series(bins, labels.index, name=labels.name)
+
+
+def _edges(values: np.ndarray) -> np.ndarray:
+    """The highest value of each bin but the last. Equal values share a bin."""
+    edges = np.quantile(values, np.arange(1, BINS) / BINS, method="lower")
+    below_highest = values[values < values.max()].max(initial=values.min())
+    return np.unique(np.minimum(edges, below_highest))
+
+
 def check_labels(labels: pd.Series) -> list[str]:
-    """Refuse labels that are not classes, and return notes on those that look like slips."""
+    """Refuse labels that cannot be learned, and return notes on those that look like slips."""
+    if labels.dtype.kind == "f":
+        if not 0 < labels.max() - labels.min() < 1e100:
+            raise UserError(
+                f"The label column {labels.name!r} needs at least two different numbers, less than "
+                "1e100 apart. Correct it, or set data.target to another column."
+            )
+        return []
     counts = labels.value_counts()
     counts = counts[counts > 0]
     classes = pd.Series(counts.index.astype(str))
@@ -29,8 +66,8 @@ def check_labels(labels: pd.Series) -> list[str]:
     if _is_continuous(classes, rows=int(counts.sum())):
         raise UserError(
             f"{column} looks like a continuous measurement: {len(counts):,} different numbers in "
-            f"{counts.sum():,} rows, such as {', '.join(classes[:3])}. knnlab predicts classes. "
-            "Group the values into named ranges, or set data.target to another column."
+            f"{counts.sum():,} rows, such as {', '.join(classes[:3])}. To predict the number, "
+            "set task=regression. Or set data.target to another column."
         )
     if len(counts) > FEW_CLASSES and counts.max() == 1:
         raise UserError(

@@ -21,11 +21,14 @@ def with_test_rows(
 ) -> pd.DataFrame:
     """Append the labelled rows of the file at `path`, numbered on from the last of `frame`."""
     ids = [name for name, kind in kinds.items() if kind == "identifier"]
-    test = read_table(path, kinds, file_format, target=target, optional=ids, window=window)
+    label: ColumnKind = "number" if frame[target].dtype.kind == "f" else "category"
+    test = read_table(
+        path, kinds, file_format, target=target, label=label, optional=ids, window=window
+    )
     test = (
         test[test[target].notna()].reindex(columns=frame.columns).astype(dict.fromkeys(ids, "str"))
     )
-    if not test[target].isin(frame[target].cat.categories).any():
+    if test.empty or not (label == "number" or test[target].isin(frame[target].unique()).any()):
         raise UserError(
             f"No row of {path.name} has a label of the training file, such as "
             f"{frame[target].iloc[0]!r}. Give split.path a file whose labels are spelt the same."

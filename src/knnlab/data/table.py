@@ -34,10 +34,11 @@ def iter_table(
     file_format: FileFormat,
     *,
     target: str | None = None,
+    label: ColumnKind = "category",
     optional: Collection[str] = (),
 ) -> Iterator[pd.DataFrame]:
     """Yield the table in frames of bounded size. See `read_table`."""
-    kinds = _with_target(columns, target)
+    kinds = _with_target(columns, target, label)
     for part in _read_parts(path, kinds, file_format, target, optional, {}):
         yield _to_frame([part], kinds)
 
@@ -48,6 +49,7 @@ def read_table(
     file_format: FileFormat,
     *,
     target: str | None = None,
+    label: ColumnKind = "category",
     optional: Collection[str] = (),
     window: Mapping[str, tuple[float, float]] | None = None,
 ) -> pd.DataFrame:
@@ -56,7 +58,7 @@ def read_table(
     Columns named in `optional` are left out if the file lacks them. `window` keeps the rows
     with low < value < high in each of its columns.
     """
-    kinds = _with_target(columns, target)
+    kinds = _with_target(columns, target, label)
     parts = list(_read_parts(path, kinds, file_format, target, optional, window or {}))
     return _to_frame(parts, kinds)
 
@@ -119,7 +121,9 @@ class _Part:
     rows: range | np.ndarray
 
 
-def _with_target(columns: Mapping[str, ColumnKind], target: str | None) -> dict[str, ColumnKind]:
+def _with_target(
+    columns: Mapping[str, ColumnKind], target: str | None, label: ColumnKind
+) -> dict[str, ColumnKind]:
     if target is None:
         return dict(columns)
     if target in columns:
@@ -127,7 +131,7 @@ def _with_target(columns: Mapping[str, ColumnKind], target: str | None) -> dict[
             f"The label {target!r} is also among the features, which would give the answer away. "
             "Remove it from data.columns."
         )
-    return {**columns, target: "category"}
+    return {**columns, target: label}
 
 
 def _read_parts(

@@ -17,7 +17,7 @@ from knnlab.evaluation.audit.candidates import event_columns
 from knnlab.features.dataset import Finding, Layout
 
 
-def find_layout(path: Path, config: DataConfig) -> Layout:
+def find_layout(path: Path, config: DataConfig, task: str = "classification") -> Layout:
     """Return what the settings say and the file's first rows add; `auto` is left to `audited`."""
     target, file_format, kinds = config.target, config.format, dict(config.columns or {})
     if not kinds or config.other_columns == "infer":
@@ -45,6 +45,7 @@ def find_layout(path: Path, config: DataConfig) -> Layout:
     identifiers = [name for name in kinds if name not in columns and not _same_name(name, target)]
     return Layout(
         target=target,
+        label="number" if task == "regression" else "category",
         columns=columns,
         identifiers=tuple(identifiers),
         format=file_format,

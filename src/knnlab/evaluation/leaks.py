@@ -15,7 +15,7 @@ def refuse_renamed_label(features: pd.DataFrame, labels: pd.Series, rows: np.nda
         if renames_label(column, labels, rows):
             raise UserError(
                 f"The feature {name!r} only renames the label {labels.name!r}: each of its values "
-                "goes with one class and each class with one value, so the score would be a leak. "
+                "goes with one label and each label with one value, so the score would be a leak. "
                 "Mark it as identifier in data.columns, or leave it out of features.columns."
             )
 
@@ -23,6 +23,8 @@ def refuse_renamed_label(features: pd.DataFrame, labels: pd.Series, rows: np.nda
 def renames_label(column: pd.Series, labels: pd.Series, rows: np.ndarray) -> bool:
     """Whether the column is a code for the class. A measurement, such as a latitude, is not."""
     rows = rows[:: max(1, len(rows) // _CHECKED_ROWS)]
+    if labels.dtype.kind == "f":  # a rescaled number is a giveaway, not refused
+        return np.array_equal(column.iloc[rows], labels.iloc[rows])
     values, levels = pd.factorize(column.iloc[rows])
     codes, values = labels.array.codes[rows][values >= 0].astype(np.int64), values[values >= 0]
     classes = len(pd.unique(codes))

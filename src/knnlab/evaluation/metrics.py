@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.errors import UserError
-from knnlab.evaluation.objectives import OBJECTIVES, objective_named
+from knnlab.evaluation.objectives import OBJECTIVES, fits, objective_named
 from knnlab.evaluation.uncertainty import interval, standard_error
 
 TOP = 3
@@ -21,7 +21,10 @@ NONE = partial(np.empty, 0)  # an array that these predictions do not have
 
 @dataclass(frozen=True)
 class LabelledPredictions:
-    """`true`, shape (rows,), and `top`, shape (rows, n): class codes, best first, or -1."""
+    """`true`, shape (rows,), and `top`, shape (rows, n): class codes, best first, or -1.
+
+    Under regression they hold numbers, and n is 1.
+    """
 
     true: np.ndarray
     top: np.ndarray
@@ -30,6 +33,11 @@ class LabelledPredictions:
     positive: int = -1  # with two classes, the code of the one that the next two are of
     share: np.ndarray = field(default_factory=NONE)
     probability: np.ndarray = field(default_factory=NONE)
+    costs: tuple[float, float] = (1.0, 1.0)  # of a false negative and of a false positive
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.true.dtype.kind == "f"
 
     @property
     def prediction(self) -> np.ndarray:
@@ -53,17 +61,32 @@ class LabelledPredictions:
         )
         return actual, predicted, both
 
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """Masks of the false negatives and of the false positives, shape (2, rows)."""
+        flagged = self.prediction == self.positive
+        return np.array([self.is_positive & ~flagged, flagged & ~self.is_positive])
+
+    @cached_property
+    def by_share(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's rank among the distinct shares, highest first; each rank's rows by class."""
+        rank = np.unique(-self.share, return_inverse=True)[1]
+        return rank, np.bincount(rank, self.is_positive), np.bincount(rank, ~self.is_positive)
+
     def take(self, rows: np.ndarray) -> Self:
         taken: dict[str, Any] = {n: a[rows] for n in _BY_ROW if len(a := getattr(self, n))}
         return replace(self, **taken)
 
     def followed_by(self, *others: Self) -> Self:
         parts = {name: [getattr(part, name) for part in (self, *others)] for name in _BY_ROW}
-        return replace(self, **{name: np.concatenate(arrays) for name, arrays in parts.items()})
+        whole: dict[str, Any] = {name: np.concatenate(arrays) for name, arrays in parts.items()}
+        return replace(self, **whole)
 
     def why_not(self, name: str) -> str | None:
         """Why these rows have no such score, if they have none."""
         objective = objective_named(name)
+        if not fits(name, "regression" if self.is_numeric else "classification"):
+            return f"needs task={objective.task}"
         if objective.two_classes and self.positive < 0:
             return "needs a label with two classes"
         if objective.reads == "share" and not 0 < self.is_positive.sum() < len(self.true):
@@ -78,7 +101,7 @@ class LabelledPredictions:
     def scores(self) -> dict[str, float]:
         """Every objective of the table that these rows have."""
         scores = {name: self.score(name) for name in OBJECTIVES if not self.why_not(name)}
-        return scores | {"error_rate": float((~self.right).mean())}
+        return scores if self.is_numeric else scores | {"error_rate": float((~self.right).mean())}
 
     def contributions(self, name: str) -> np.ndarray:
         """A value per row whose mean is the score and whose spread is its sampling error."""
@@ -101,11 +124,13 @@ class LabelledPredictions:
     def interval(self, name: str, order: np.ndarray | None = None) -> tuple[float, float]:
         objective = objective_named(name)
         weights = 1 / self.counts[0][self.true] if objective.per_class else None
-        ends = objective.worst, objective.best
+        ends = objective.worst * objective.unit(self), objective.best * objective.unit(self)
         return interval(self.contributions(name), self.draws(name), weights, order, ends)
 
     def per_class(self, classes: pd.Index) -> pd.DataFrame:
         """Precision and recall of each class that occurs; NaN where one has no rows to go by."""
+        if self.is_numeric:
+            return pd.DataFrame(columns=["label", "rows", "precision", "recall"])
         actual, predicted, both = self.counts
         seen = np.flatnonzero(actual + predicted)
         table = pd.DataFrame({"label": classes[seen], "rows": actual[seen]})
@@ -114,7 +139,7 @@ class LabelledPredictions:
 
     def write(self, path: Path) -> None:
         """Save what a paired comparison of two runs needs."""
-        narrow = np.min_scalar_type(-len(self.classes))
+        narrow = np.float64 if self.is_numeric else np.min_scalar_type(-len(self.classes))
         np.savez(
             path,
             true=self.true.astype(narrow),
@@ -122,6 +147,7 @@ class LabelledPredictions:
             units=self.groups.astype(np.int32),
             classes=np.frombuffer("\0".join(self.classes).encode(), np.uint8),
             positive=self.positive,
+            costs=self.costs,
             share=self.share,
             probability=self.probability,
         )

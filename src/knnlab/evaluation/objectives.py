@@ -8,18 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from knnlab.errors import suggest
-from knnlab.neighbors.scoring import row_scores
+from knnlab.neighbors.scoring import regression_row_scores, row_scores
 
 if TYPE_CHECKING:
     from knnlab.evaluation.metrics import LabelledPredictions as Rows
 
 Task = Literal["classification", "regression"]
+USUAL = {"classification": "accuracy", "regression": "rmse"}  # each task's default objective
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Objective:
     two_classes: bool = False
     reads: Literal["prediction", "top", "share", "probability", "all"] = "prediction"
     per_class: bool = False  # every class weighs the same, whatever its size
+    terms: tuple[str, ...] = ()  # settings that must agree before two runs' scores compare
+    unit: Callable[[Rows], float] = lambda _: 1.0  # multiplies `worst` and `best`
     blocks: int = 0  # if any, its error is known only for this many blocks of rows
     exact: Callable[[Rows], float] | None = None  # in place of the contributions' mean
 
@@ -100,15 +104,9 @@ def _mcc_rows(rows: Rows) -> np.ndarray:
     return score + change - change.mean()
 
 
-def _by_share(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's rank among the distinct shares, highest first; each rank's rows by class."""
-    rank = np.unique(-rows.share, return_inverse=True)[1]
-    return rank, np.bincount(rank, rows.is_positive), np.bincount(rank, ~rows.is_positive)
-
-
 def _roc_auc_rows(rows: Rows) -> np.ndarray:
     """DeLong's: the part of the other class that each row is rightly ordered against."""
-    rank, positives, negatives = _by_share(rows)
+    rank, positives, negatives = rows.by_share
     below = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
     above = (positives.cumsum() - positives / 2) / positives.sum()
     score = positives @ below / positives.sum()
@@ -117,7 +115,7 @@ def _roc_auc_rows(rows: Rows) -> np.ndarray:
 
 
 def _average_precision_rows(rows: Rows) -> np.ndarray:
-    rank, positives, negatives = _by_share(rows)
+    rank, positives, negatives = rows.by_share
     flagged = (positives + negatives).cumsum()
     precision = positives.cumsum() / flagged
     score = positives @ precision / positives.sum()
@@ -129,6 +127,30 @@ def _average_precision_rows(rows: Rows) -> np.ndarray:
     return score + change * len(rank) / positives.sum()
 
 
+def _log_loss_rows(rows: Rows) -> np.ndarray:
+    given = np.where(rows.is_positive, rows.probability, 1 - rows.probability)
+    return -np.log(np.maximum(given, np.finfo(np.float64).eps))
+
+
+def _cost_rows(rows: Rows) -> np.ndarray:
+    return np.array(rows.costs, np.float64) @ rows.errors
+
+
+def _errors(scoring: str) -> Callable[[Rows], np.ndarray]:
+    return lambda rows: -regression_row_scores(rows.true, rows.prediction, f"neg_{scoring}_error")
+
+
+def _r2_rows(rows: Rows) -> np.ndarray:
+    scores = regression_row_scores(rows.true, rows.prediction, "r2")
+    if not np.ptp(rows.true):
+        return scores
+    # The labels' variance is an estimate too.
+    return scores + (1 - scores.mean()) * (
+        (rows.true - rows.true.mean()) ** 2 / rows.true.var() - 1
+    )
+
+
+_of_two = partial(Objective, two_classes=True)
 OBJECTIVES: dict[str, Objective] = {
     "accuracy": Objective(lambda rows: rows.right.astype(np.float64)),
     "balanced_accuracy": Objective(
@@ -137,10 +159,18 @@ OBJECTIVES: dict[str, Objective] = {
     "f1_macro": Objective(_f1_macro_rows, per_class=True, exact=_f1_macro),
     "map_at_3": Objective(lambda rows: row_scores(rows.true, rows.top, "map_at_3"), reads="top"),
     "mcc": Objective(_mcc_rows, worst=-1, per_class=True, exact=_mcc),
-    "roc_auc": Objective(_roc_auc_rows, two_classes=True, reads="share", per_class=True),
-    "average_precision": Objective(
-        _average_precision_rows, two_classes=True, reads="share", per_class=True
+    "roc_auc": _of_two(_roc_auc_rows, reads="share", per_class=True),
+    "average_precision": _of_two(
+        _average_precision_rows, reads="share", per_class=True, terms=("positive",)
     ),
+    "log_loss": _of_two(_log_loss_rows, inf, 0, reads="probability"),
+    "brier": _of_two(
+        lambda rows: (rows.probability - rows.is_positive) ** 2, 1, 0, reads="probability"
+    ),
+    "cost": _of_two(_cost_rows, 1, 0, terms=("positive", "costs"), unit=lambda r: max(r.costs)),
+    "rmse": Objective(_errors("root_mean_squared"), inf, 0, "regression"),
+    "mae": Objective(_errors("mean_absolute"), inf, 0, "regression"),
+    "r2": Objective(_r2_rows, -inf, 1, "regression"),
 }
 
 
@@ -169,3 +199,7 @@ def objective_named(name: str) -> Objective:
 
 def direction(name: str) -> int:
     return objective_named(name).direction
+
+
+def fits(name: str, task: str) -> bool:
+    return is_own(name) or OBJECTIVES[name].task == task

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from knnlab.config.project import Project
 from knnlab.errors import UserError
@@ -50,8 +49,7 @@ class OwnObjective:
         )
         try:
             if type(function).__module__.startswith("sklearn.metrics"):
-                replay = _Classes if len(labels) else _Numbers
-                score = float(function(replay(rows, labels), predicted, true))
+                score = float(function(_Replay(rows, labels), predicted, true))
             else:
                 score = float(function(true, predicted))
         except Exception as error:
@@ -92,24 +90,24 @@ def _as_read(classes: Sequence[str]) -> np.ndarray:
     return text
 
 
-class _Replay(BaseEstimator):
+@dataclass(frozen=True)
+class _Replay:
     """Stands in for the model before a scorer, which passes it its own predictions as X."""
 
-    def __init__(self, rows: LabelledPredictions, labels: np.ndarray) -> None:
-        self.rows, self.labels = rows, labels
+    rows: LabelledPredictions
+    labels: np.ndarray
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return X
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.dummy import DummyClassifier, DummyRegressor
 
+        return (DummyRegressor if self.rows.is_numeric else DummyClassifier)().__sklearn_tags__()
 
-class _Numbers(RegressorMixin, _Replay):
-    pass
-
-
-class _Classes(ClassifierMixin, _Replay):
     @property
     def classes_(self) -> np.ndarray:
         return np.sort(self.labels)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         if self.rows.positive < 0:

@@ -1,69 +1,114 @@
-"""What `train` hands to `evaluate`."""
+"""A model's predictions of some rows: classes with their shares, or numbers with their spread."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from knnlab.evaluation.metrics import NONE, LabelledPredictions
 from knnlab.features.dataset import Dataset
 
 if TYPE_CHECKING:
+    from knnlab.neighbors.averages import Average
     from knnlab.neighbors.votes import Ranking
 
 
 @dataclass(frozen=True)
-class Predictions:
-    """The best classes of the rows at `positions`, as codes of the dataset's classes."""
+class Predictions(ABC):
+    """Its arrays have a line for each row, or none if they do not apply."""
 
     positions: np.ndarray
-    codes: np.ndarray
-    shares: np.ndarray
 
-    @classmethod
-    def of(cls, positions: np.ndarray, ranking: "Ranking", classes: np.ndarray) -> Self:
-        """`classes` holds the dataset's code for each of the model's."""
-        codes = np.append(classes, -1).astype(np.int32)[ranking.codes]
-        return cls(positions, codes, ranking.shares)
+    @staticmethod
+    def of(
+        positions: np.ndarray, answer: "Ranking | Average", classes: np.ndarray | None = None
+    ) -> "Predictions":
+        """Wrap a backend's answer. `classes` holds the dataset's code for each of the model's."""
+        if not hasattr(answer, "codes"):
+            return NumberPredictions(positions, *answer)
+        codes, shares = answer
+        if classes is not None:
+            codes = np.append(classes, -1).astype(np.int32)[codes]
+        return ClassPredictions(positions, codes, shares)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """All the parts' rows, in file order."""
-        order = np.argsort(np.concatenate([part.positions for part in parts]))
-        fields = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*(np.concatenate(pieces)[order] for pieces in fields))
+        whole: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in parts[0].arrays
+        }
+        return replace(parts[0], **whole).take(np.argsort(whole["positions"]))
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {n: a for n, a in vars(self).items() if isinstance(a, np.ndarray) and len(a)}
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        taken: dict[str, Any] = {name: array[rows] for name, array in self.arrays.items()}
+        return replace(self, **taken)
 
     def labelled(self, data: Dataset) -> LabelledPredictions:
-        groups = data.groups_at(self.positions)
-        rows = LabelledPredictions(
-            data.codes[self.positions],
-            self.codes,
-            NONE() if groups is None else groups,
-            data.classes,
-        )
-        if len(data.classes) != 2:
-            return rows
-        positive = 1 - int(np.bincount(data.codes)[::-1].argmin())
+        rows, groups = self.beside(data.targets[self.positions]), data.groups_at(self.positions)
+        return replace(rows, groups=NONE() if groups is None else groups, classes=data.classes)
+
+    @abstractmethod
+    def beside(self, true: np.ndarray) -> LabelledPredictions: ...
+
+    @abstractmethod
+    def columns(self, classes: pa.Array, top: int) -> dict[str, pa.Array]:
+        """The columns that files and served answers have. Labels come as dictionary arrays."""
+
+
+@dataclass(frozen=True)
+class ClassPredictions(Predictions):
+    codes: np.ndarray  # (rows, n): the best classes, -1 where the candidates run out
+    shares: np.ndarray
+    probability: np.ndarray = field(default_factory=NONE)  # of the class `positive`
+    positive: int = -1
+    costs: tuple[float, float] = (1.0, 1.0)  # of a false negative and of a false positive
+
+    def share_of(self, code: int) -> np.ndarray:
         # Rounding undoes the last-digit raise that marks the winner of a tied vote.
-        share = (self.shares * (self.codes == positive)).sum(axis=1).round(12)
-        return replace(rows, positive=positive, share=share, probability=share)
+        return (self.shares * (self.codes == code)).sum(axis=1).round(12)
+
+    def beside(self, true: np.ndarray) -> LabelledPredictions:
+        return LabelledPredictions(
+            true,
+            self.codes,
+            positive=self.positive,
+            share=NONE() if self.positive < 0 else self.share_of(self.positive),
+            probability=self.probability,
+            costs=self.costs,
+        )
+
+    def columns(self, classes: pa.Array, top: int) -> dict[str, pa.Array]:
+        columns = {}
+        for place in range(top):
+            columns[f"top_{place + 1}"] = as_labels(self.codes[:, place], classes)
+            columns[f"share_{place + 1}"] = pa.array(self.shares[:, place])
+        return columns | ({} if self.positive < 0 else {"probability": pa.array(self.probability)})
 
 
-class FitInfo(NamedTuple):
-    """What a result reports of a fitted model."""
+@dataclass(frozen=True)
+class NumberPredictions(Predictions):
+    prediction: np.ndarray
+    spread: np.ndarray  # how far the neighbours disagree; 0 for a model without any
+    low: np.ndarray = field(default_factory=NONE)
+    high: np.ndarray = field(default_factory=NONE)
 
-    rows_kept: int
-    learned_weights: dict[str, float] | None
+    def beside(self, true: np.ndarray) -> LabelledPredictions:
+        return LabelledPredictions(true, self.prediction[:, None])
+
+    def columns(self, classes: pa.Array, top: int) -> dict[str, pa.Array]:
+        return {name: pa.array(getattr(self, name)) for name in ("prediction", "low", "high")}
 
 
-class HeldOut(NamedTuple):
-    predictions: Predictions
-    fit: FitInfo
-
-
-class Trained(NamedTuple):
-    validation: Predictions
-    test: Predictions
-    fit: FitInfo  # of the model that predicted the test rows
-    without: "Trained | None" = None  # the same without the features that give the label away
+def as_labels(targets: np.ndarray, classes: pa.Array) -> pa.Array:
+    """Class codes as their labels, null for -1; numbers as they are."""
+    if targets.dtype.kind == "f":
+        return pa.array(targets)
+    return pa.DictionaryArray.from_arrays(targets, classes, mask=targets < 0)

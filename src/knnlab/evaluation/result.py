@@ -1,14 +1,16 @@
 """A result's folder, as `evaluate` writes it and as tracking and reports read it."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
+from pydantic import Field
 
 from knnlab.config.schema import Section
-from knnlab.evaluation.predictions import Trained
+from knnlab.evaluation.trained import Trained
 from knnlab.features.dataset import Dataset, Source
 
 METRICS_FILE = "metrics.json"
@@ -18,6 +20,18 @@ PER_CLASS_FILE = "per_class.json"
 VALIDATION_FILE = "validation.npz"
 RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, INFO_FILE, METRICS_FILE)
 WITHOUT = "_without_giveaways"  # ends the name of a score
+
+
+def shown(score: float, places: int = 4, like: float | None = None) -> str:
+    """A score as text, with more decimals if it, or the one that it is `like`, is very small.
+
+    >>> shown(0.91234), shown(0.00031234), shown(38123.4), shown(0.0012, like=0.9)
+    ('0.9123', '0.0003123', '38123', '0.0012')
+    """
+    size = abs(score if like is None else like)
+    if size >= 10 or 1e-12 < size < 0.01:
+        places = max(places - 1 - math.floor(math.log10(size)), 0)
+    return f"{score:.{places}f}"
 
 
 class ResultInfo(Section):
@@ -30,7 +44,9 @@ class ResultInfo(Section):
     objective: str
     positive_class: str | None
     learned_weights: dict[str, float] | None
-    confusion: dict[str, Any]  # a ConfusionTable's fields
+    confusion: dict[str, Any]  # a ConfusionTable's fields; empty for numbers
+    curves: dict[str, tuple[list[float], list[float]]] = Field({})  # the x and y of other plots
+    threshold: float | None = None
     giveaways: tuple[str, ...] = ()
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from knnlab.data.labels import spelling_keys
 from knnlab.evaluation.metrics import TOP, LabelledPredictions
+from knnlab.evaluation.predictions import Predictions
 
 
 class RunningScore:
@@ -16,14 +17,19 @@ class RunningScore:
         self._classes = pd.Index(classes)  # grows by the labels that the model has never seen
         self._parts: list[LabelledPredictions] = []
 
-    def add(self, labels: pd.Series, top: np.ndarray) -> None:
-        """Count the rows that have a label. `labels` is categorical."""
-        levels, codes = labels.cat.categories, labels.array.codes
+    def add(self, labels: pd.Series, predictions: Predictions) -> None:
+        """Count the rows that have a label. `labels` is categorical, or holds numbers."""
+        if not (labelled := labels.notna().to_numpy()).any():
+            return
+        true = self._codes(labels[labelled]) if self._known else labels[labelled].to_numpy()
+        rows = predictions.take(labelled).beside(true)
+        self._parts.append(replace(rows, top=rows.top[:, :TOP].copy()))
+
+    def _codes(self, labels: pd.Series) -> np.ndarray:
+        levels = labels.cat.categories
         if len(new := levels[self._classes.get_indexer(levels) < 0]):
             self._classes = self._classes.append(new)
-        if (labelled := codes >= 0).any():
-            true = self._classes.get_indexer(levels).astype(np.int32)[codes[labelled]]
-            self._parts.append(LabelledPredictions(true, top[labelled, :TOP]))
+        return self._classes.get_indexer(levels).astype(np.int32)[labels.array.codes]
 
     def answers(self) -> LabelledPredictions | None:
         if not self._parts:
@@ -47,4 +53,4 @@ class RunningScore:
 
     @property
     def unknown_rows(self) -> int:
-        return sum(int((part.true >= self._known).sum()) for part in self._parts)
+        return self._known and sum(int((part.true >= self._known).sum()) for part in self._parts)

@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.schema import SplitConfig
+from knnlab.data.labels import label_codes
 from knnlab.errors import UserError
 from knnlab.evaluation.leaks import refuse_sorted_labels
 from knnlab.evaluation.sampling import draw
 from knnlab.features.dataset import Dataset
 
 MAX_VALIDATION_ROWS = 100_000
+_BIN_ROWS = 20
 _MAX_UNDATED = 0.1  # of the rows
 _SIZE_TOLERANCE = 0.25  # of the test set, when whole groups are drawn
 _MIN_OTHER_CLASSES = 10  # validation rows outside the commonest class
@@ -70,7 +72,7 @@ def make_split(data: Dataset, config: SplitConfig) -> Split:
     if order is None:
         fold = _folds(data, train, config, random)
     else:
-        fold = _forward_folds(order[train], data.codes[train], config)
+        fold = _forward_folds(order[train], data.codes_at(train), config)
     candidates = np.flatnonzero(fold > 0) if forward else np.arange(len(train))
     if len(candidates) > MAX_VALIDATION_ROWS:
         candidates = random.choice(candidates, MAX_VALIDATION_ROWS, replace=False)
@@ -111,9 +113,11 @@ def _test_rows(data: Dataset, config: SplitConfig, order: np.ndarray | None) -> 
     drawn = np.unique(groups) if grouped or data.source.layout.near_copies else np.arange(rows)
     ordinals, strata = np.arange(len(drawn)), np.zeros(len(drawn), np.uint64)
     if config.name == "stratified":
-        codes = data.codes[drawn]
+        # The bins of numbers come from the first rows, so that appended rows cannot move them.
+        codes = label_codes(data.labels, edges_from=_BIN_ROWS)[drawn]
         ordinals = pd.Series(codes).groupby(codes).cumcount().to_numpy()
-        strata = np.array([zlib.crc32(label.encode()) for label in data.classes])[codes]
+        keys = np.array([zlib.crc32(label.encode()) for label in data.classes])
+        strata = codes if data.is_numeric else keys[codes]
     picked = np.zeros(rows, bool)
     picked[drawn] = draw(ordinals, strata, config.test_size, config.seed)
     if data.groups is not None:
@@ -207,7 +211,7 @@ def _folds(
         )
     shuffled = random.permutation(len(first))
     # Classes go by first appearance, so that the folds do not depend on how labels are spelt.
-    classes = pd.factorize(data.codes[train[first]])[0]
+    classes = pd.factorize(data.codes_at(train[first]))[0]
     dealt = shuffled[np.argsort(classes[shuffled], kind="stable")]
     fold = np.empty(len(first), np.int16)
     fold[dealt] = np.arange(len(first)) % config.folds

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from knnlab.config.schema import Section, TimeUnit
 from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.data.labels import label_codes
 
 
 class Layout(Section):
@@ -23,6 +25,7 @@ class Layout(Section):
     group: str | None
     group_pattern: str | None = None
     near_copies: float | None = None
+    label: ColumnKind = "category"  # the kind of the target: number under task=regression
     read_by_steps: tuple[str, ...] = ()  # the identifiers that custom feature steps need
 
     @property
@@ -103,17 +106,33 @@ class Features:
 @dataclass(frozen=True)
 class Dataset:
     features: Features
-    labels: pd.Series  # categorical, with sorted categories
+    labels: pd.Series  # categorical, with sorted categories; float64 under task=regression
     groups: np.ndarray | None  # rows that belong together share the position of the first of them
     source: Source
 
     @property
+    def is_numeric(self) -> bool:
+        return self.labels.dtype.kind == "f"
+
+    @property
+    def targets(self) -> np.ndarray:
+        """What a model predicts of each row: its class's code, or its number."""
+        return self.labels.to_numpy() if self.is_numeric else self.codes
+
+    @cached_property
     def codes(self) -> np.ndarray:
-        return self.labels.array.codes
+        """Each row's class, or the quantile bin of its number."""
+        return label_codes(self.labels)
+
+    def codes_at(self, positions: np.ndarray) -> np.ndarray:
+        """As `codes`, with bins that no other row's label has shaped."""
+        return (
+            label_codes(self.labels.iloc[positions]) if self.is_numeric else self.codes[positions]
+        )
 
     @property
     def classes(self) -> pd.Index:
-        return self.labels.cat.categories
+        return pd.Index([], "str") if self.is_numeric else self.labels.cat.categories
 
     def without(self, names: Collection[str]) -> Self:
         """The same rows with these features made constant, so that settings may still name them."""

@@ -1,1 +1,1 @@
-"""A fitted model: encoding, scaling and a classifier, and its files."""
+"""A fitted model: encoding, scaling and an estimator, and its files."""

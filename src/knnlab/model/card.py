@@ -6,11 +6,12 @@ from typing import Literal
 
 from knnlab.config.schema import AnyModel, FeaturesConfig, Section
 from knnlab.errors import UserError
+from knnlab.evaluation.calibration import Calibration
 from knnlab.features.dataset import Source
 from knnlab.features.encoding import Encoder
 
 CARD_FILE = "model.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FittedOn = Literal["training rows", "all labelled rows"]
 
 
@@ -29,7 +30,13 @@ class Card(Section):
     transformed_width: int | None = None  # columns that the scaler's transformer gives, if any
     learned_weights: dict[str, float] | None
     model: AnyModel
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # none under regression
+    calibration: Calibration = None
+    giveaways: tuple[str, ...] = ()
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.source.layout.label == "number" else "classification"
 
 
 def load_card(folder: Path) -> Card:

@@ -1,9 +1,12 @@
 """Fits a model. All that learns is called from here, and sees only the rows that it is given."""
 
+from functools import partial
+
 import numpy as np
 
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.splits import row_order
 from knnlab.features.dataset import Dataset
@@ -24,15 +27,18 @@ def fit_model(
     *,
     key: str = "",
     fitted_on: FittedOn = "training rows",
+    calibration: Calibration = None,
+    giveaways: tuple[str, ...] = (),
 ) -> Model:
     """Fit the scaler and the model to these rows. If fewer than k are kept, all vote."""
     positions = without_rare_classes(data, positions, config)
     config = _with_k_at_most(len(positions), config)
-    targets = _targets(data, positions)
+    targets = _targets(data, positions, config)
     encoder = fit_encoder(data.features.frame, positions, config.features, config.scaler)
     learned = None
     if search := config.scaler.weight_search:
-        learned = _learn_weights(data, positions, targets.values, encoder, config, search)
+        codes = data.codes_at(positions) if data.is_numeric else targets.values
+        learned = _learn_weights(data, positions, codes, encoder, config, search)
         encoder = encoder.weighted(learned)
     rows, transformer, width = Rows(encoder, data.features, positions), None, None
     if (estimator := config.scaler.transformer()) is not None:
@@ -56,17 +62,22 @@ def fit_model(
         learned_weights=learned,
         model=config.model,
         classes=targets.classes,
+        calibration=calibration,
+        giveaways=giveaways,
     )
     backend = config.model.backend.fit(rows, targets, config.model, config.threads)
     return Model(card, backend, positions, transformer)
 
 
-def _targets(data: Dataset, positions: np.ndarray) -> Targets:
+def _targets(data: Dataset, positions: np.ndarray, config: Config) -> Targets:
+    rows = data.groups, partial(row_order, data, config.split)
+    if data.is_numeric:
+        return Targets(data.targets[positions], (), (), *rows)
     classes = np.flatnonzero(np.bincount(data.codes[positions]))
     recode = np.zeros(len(data.classes), np.int32)
     recode[classes] = np.arange(len(classes))
     labels = tuple(data.classes[classes].tolist())
-    return Targets(recode[data.codes[positions]], labels, data.classes)
+    return Targets(recode[data.codes[positions]], labels, data.classes, *rows)
 
 
 def without_rare_classes(data: Dataset, positions: np.ndarray, config: Config) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A fitted model: how to read rows, make features, scale them and rank classes."""
+"""A fitted model: how to read rows, make features, scale them and predict."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.backends import Backend
 from knnlab.model.card import Card
 from knnlab.model.rows import Rows
+from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
 from knnlab.progress import progress
 
@@ -25,7 +26,7 @@ class Model:
             positions = np.arange(len(features.frame))
         return Rows(self.card.encoder, features, positions, self.transformer)
 
-    def rank(self, rows: Rows, top: int) -> Ranking:
-        """Each row's best classes, as positions in `card.classes`."""
+    def predict(self, rows: Rows, top: int) -> Ranking | Average:
+        """Each row's best classes, as positions in `card.classes`, or its number."""
         with progress("Predicting", len(rows.positions)) as advance:
             return self.backend.predict(rows, top, advance)

@@ -12,6 +12,8 @@ import pyarrow as pa
 from knnlab.config.project import Project
 from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
+from knnlab.evaluation.calibration import applied
+from knnlab.evaluation.predictions import Predictions, as_labels
 from knnlab.features.custom import same_values
 from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
@@ -20,6 +22,7 @@ from knnlab.model.examples import read_probe
 from knnlab.model.files import load_model
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows
+from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
 
 
@@ -71,22 +74,26 @@ class Predictor:
     def encode(self, frame: pd.DataFrame) -> Rows:
         return self.model.encode(self._features(frame))
 
-    def rank(self, frame: pd.DataFrame, top: int) -> Ranking:
-        """The best classes of rows that `knnlab.data.table` has read."""
-        if frame.empty:
-            return Ranking(np.empty((0, top), np.int32), np.empty((0, top)))
-        return self.model.rank(self.encode(frame), top)
+    def predict(self, frame: pd.DataFrame, top: int) -> Predictions:
+        """Predict rows that `knnlab.data.table` has read. `top` is at least 2."""
+        answer: Ranking | Average = Average(np.empty(0), np.empty(0))
+        if not frame.empty:
+            answer = self.model.predict(self.encode(frame), top)
+        elif self.card.classes:
+            answer = Ranking(np.empty((0, top), np.int32), np.empty((0, top)))
+        made = Predictions.of(np.arange(len(frame)), answer)
+        return applied(self.card.calibration, made, self._index)
 
-    def labels(self, codes: np.ndarray) -> pa.Array:
-        return self._classes.take(pa.array(codes, mask=codes < 0))
+    def labels(self, targets: np.ndarray) -> pa.Array:
+        return _decoded(as_labels(targets, self._classes))
 
-    def top_columns(self, ranking: Ranking, top: int) -> dict[str, pa.Array]:
-        """top_1, share_1, top_2 and so on; null and 0 where the candidates run out."""
-        columns = {}
-        for place in range(top):
-            columns[f"top_{place + 1}"] = self.labels(ranking.codes[:, place])
-            columns[f"share_{place + 1}"] = pa.array(ranking.shares[:, place])
-        return columns
+    def columns(self, made: Predictions, top: int) -> dict[str, pa.Array]:
+        """top_1, share_1, top_2 and so on, then any probability; or prediction, low and high."""
+        return {name: _decoded(cells) for name, cells in made.columns(self._classes, top).items()}
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.card.classes)
 
     @cached_property
     def _classes(self) -> pa.Array:
@@ -122,3 +129,7 @@ def needs_custom_steps(folder: Path) -> bool:
 
 def _without_steps(card: Card) -> Card:
     return card.model_copy(update={"features": card.features.model_copy(update={"custom": ()})})
+
+
+def _decoded(cells: pa.Array) -> pa.Array:
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells

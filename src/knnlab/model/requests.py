@@ -14,7 +14,7 @@ from knnlab.model.predictor import Predictor
 
 
 def answer(predictor: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
-    """The columns of `knnlab predict --top 3`, under the rows' own index."""
+    """The columns of `knnlab predict`, with `--top 3` for classes, under the rows' own index."""
     cells, layout = rows.reset_index(drop=True), predictor.layout
     for name, column in cells.select_dtypes(object, exclude="str").items():
         if not column.map(pd.api.types.is_scalar).all():
@@ -25,11 +25,11 @@ def answer(predictor: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
     for feature in predictor.card.encoder.columns:
         if isinstance(feature, Category) and feature.name in cells:
             cells[feature.name] = _as_levels(cells[feature.name], feature.levels)
-    ranking = predictor.rank(parse_frame(cells, layout.inputs, layout.format), TOP)
+    made = predictor.predict(parse_frame(cells, layout.inputs, layout.format), TOP)
     columns = {
         # As objects, so that a missing candidate is None, and null in JSON.
         name: pd.Series(column.to_pylist(), dtype=object if name.startswith("top") else float)
-        for name, column in predictor.top_columns(ranking, TOP).items()
+        for name, column in predictor.columns(made, TOP).items()
     }
     return pd.DataFrame(columns).set_axis(rows.index)
 

@@ -1,10 +1,11 @@
 """What a backend is given."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from knnlab.features.dataset import Features
 from knnlab.features.encoding import Encoder
@@ -22,6 +23,11 @@ class Rows:
     encoded: np.ndarray | None = None
 
     @property
+    def frame(self) -> pd.DataFrame:
+        """The features as they are: unscaled, with their missing values and categories."""
+        return self.features.frame.iloc[self.positions]
+
+    @property
     def matrix(self) -> np.ndarray:
         if self.encoded is None:
             plain = self.encoder.transform(self.features.frame, self.positions)
@@ -30,6 +36,9 @@ class Rows:
 
 
 class Targets(NamedTuple):
-    values: np.ndarray  # each row's position in `classes`
+    values: np.ndarray  # each row's position in `classes`; without classes, its number
     classes: tuple[str, ...]
     known: Collection[str]  # the labels of all the data, of which a fold may lack some
+    # Both have a line for each of the dataset's rows, so `Rows.positions` indexes them.
+    groups: np.ndarray | None = None  # rows that belong together
+    order: Callable[[], np.ndarray | None] = lambda: None  # their place in a forward split

@@ -1,15 +1,17 @@
 """`KNNRegressor`: exact kNN regression as a scikit-learn estimator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from knnlab.neighbors.averages import Average, average_targets
 from knnlab.neighbors.base import BaseKNN
+from knnlab.neighbors.index import Index
+from knnlab.neighbors.threads import thread_count
 
 
 class KNNRegressor(MultiOutputMixin, RegressorMixin, BaseKNN):
@@ -50,6 +52,25 @@ class KNNRegressor(MultiOutputMixin, RegressorMixin, BaseKNN):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the weighted mean of each row's neighbours' targets."""
         return self.average(X).mean
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
+        check_is_fitted(self)
+        return {"targets": self.targets_, **self.index_.to_arrays()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
+        """Return a fitted model that uses the arrays in place. Damaged ones raise ValueError."""
+        model = cls(**params)
+        model.check_params()
+        try:
+            model._use_index(Index.from_arrays(arrays, thread_count(model.n_jobs)))
+            model.targets_ = np.asarray(arrays["targets"])
+        except KeyError as missing:
+            raise ValueError(f"The saved model lacks the array {missing}.") from None
+        if len(model.targets_) != model.n_samples_fit_:
+            raise ValueError("The saved model's targets do not match its training rows.")
+        return model
 
 
 def as_targets(y: ArrayLike) -> np.ndarray:

@@ -7,7 +7,9 @@ from knnlab.config.flat import as_params
 from knnlab.config.overrides import parse, quote
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
-from knnlab.evaluation.result import WITHOUT, Result
+from knnlab.evaluation.calibration import COVERAGE
+from knnlab.evaluation.objectives import OBJECTIVES, fits
+from knnlab.evaluation.result import WITHOUT, Result, shown
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.dataset import Finding, Source
 
@@ -38,32 +40,86 @@ def data_name(project: Project, config: Config, rows: int) -> str:
 
 def score_report(project: Project, config: Config, result: Result) -> str:
     metrics, objective = result.metrics, config.objective
-    source, tested = result.info.source, int(metrics["n_test"])
-    wrong = round(metrics["error_rate"] * tested)
+    source = result.info.source
     lines = [
         f"{config.experiment} ({run_name(config)}) on {data_name(project, config, source.rows)}",
-        f"  test {objective} {metrics[objective]:.4f} ({LEVEL:.0%} interval "
-        f"{metrics[f'{objective}_low']:.3f} to {metrics[f'{objective}_high']:.3f}), "
-        f"validation {metrics[f'val_{objective}']:.4f}",
-        f"  {wrong:,} error{'s' * (wrong != 1)} in {tested:,} test rows: "
-        f"accuracy {metrics['accuracy']:.4f}, majority baseline {metrics['baseline_accuracy']:.4f}",
+        f"  test {_with_interval(metrics, objective)}, "
+        f"validation {shown(metrics[f'val_{objective}'])}",
+        *(_number_lines if config.task == "regression" else _class_lines)(config, result),
     ]
     if giveaways := result.info.giveaways:
         lines.append(
-            f"  without {_listed(giveaways)}: test {metrics[f'{objective}{WITHOUT}']:.4f}, "
-            f"validation {metrics[f'val_{objective}{WITHOUT}']:.4f}"
+            f"  without {_listed(giveaways)}: test {shown(metrics[f'{objective}{WITHOUT}'])}, "
+            f"validation {shown(metrics[f'val_{objective}{WITHOUT}'])}"
         )
     if shared := metrics.get("n_test_in_both"):
         what = f"record or {source.layout.group!r}" if source.layout.group else "record"
         new = metrics.get(f"{objective}_new_rows")
         lines.append(
             f"  {shared:,.0f} test rows repeat a {what} of the training file, so are in both"
-            + ("" if new is None else f"; the others score {new:.4f}")
+            + ("" if new is None else f"; the others score {shown(new)}")
         )
     if left_out := [name for name in source.left_out if name not in source.layout.read_by_steps]:
         lines.append(f"  Left out of the features (see data.columns): {_listed(left_out)}")
     lines += [f"  Note: {note}" for note in notes(config, result)]
     return "\n".join(lines)
+
+
+def _with_interval(metrics: dict[str, float], name: str) -> str:
+    score = metrics[name]
+    places = 3 if abs(score) < 10 else 4
+    low, high = (shown(metrics[f"{name}_{end}"], places, score) for end in ("low", "high"))
+    return f"{name} {shown(score)} ({LEVEL:.0%} interval {low} to {high})"
+
+
+def _class_lines(config: Config, result: Result) -> list[str]:
+    metrics, info, tested = result.metrics, result.info, int(result.metrics["n_test"])
+    wrong = round(metrics["error_rate"] * tested)
+    lines = [
+        f"  {wrong:,} error{'s' * (wrong != 1)} in {tested:,} test rows: "
+        f"accuracy {metrics['accuracy']:.4f}, majority baseline {metrics['baseline_accuracy']:.4f}",
+    ]
+    if info.positive_class is not None:
+        errors = int(metrics["false_negatives"]), int(metrics["false_positives"])
+        costs = config.decision.pair
+        told = decision_lines(info.positive_class, info.threshold, costs, errors, tested)
+        lines += [f"  {line}" for line in told]
+    return lines
+
+
+def decision_lines(
+    positive: str,
+    threshold: float | None,
+    costs: tuple[float, float] | None,
+    errors: Sequence[int],
+    rows: int,
+) -> list[str]:
+    """Both kinds of error and their cost. `costs` and `errors` have the false negatives first."""
+    lines = [
+        f"{positive!r} was missed in {errors[0]:,} rows (false negatives) and wrongly predicted "
+        f"in {errors[1]:,} (false positives)"
+    ]
+    if threshold is not None:
+        lines.append(f"{positive!r} is predicted from a probability of {threshold:.3g} up")
+    if costs:
+        total = costs[0] * errors[0] + costs[1] * errors[1]
+        lines.append(
+            f"at {costs[0]:g} for a false negative and {costs[1]:g} for a false positive, the "
+            f"errors cost {total:,.10g}, or {shown(total / rows)} per row"
+        )
+    return lines
+
+
+def _number_lines(config: Config, result: Result) -> list[str]:
+    metrics, names = result.metrics, [name for name in OBJECTIVES if fits(name, config.task)]
+    baseline = ", ".join(f"{name} {shown(metrics[f'baseline_{name}'])}" for name in names)
+    return [
+        *(f"  test {_with_interval(metrics, name)}" for name in names if name != config.objective),
+        f"  baseline of predicting the training mean: {baseline}",
+        f"  the {COVERAGE:.0%} prediction intervals hold {metrics['coverage']:.1%} of "
+        f"{metrics['n_test']:,.0f} test rows, and are {shown(metrics['interval_width'])} wide "
+        "on average",
+    ]
 
 
 def notes(config: Config, result: Result) -> list[str]:
@@ -76,11 +132,13 @@ def notes(config: Config, result: Result) -> list[str]:
     ]
 
 
-def giveaway_notes(names: Sequence[str]) -> list[str]:
+def giveaway_notes(names: Sequence[str], without: float | None = None) -> list[str]:
+    """`without` is the validation score without these features."""
+    score = "" if without is None else f" Without it, the validation score is {shown(without)}."
     subject = f"{_listed(names)} by itself" if len(names) == 1 else f"Each of {_listed(names)}"
     return [
         f"{subject} all but gives the label away. If it is not known when predicting, the "
-        "score is a leak: mark it as identifier in data.columns."
+        f"score is a leak: mark it as identifier in data.columns.{score}"
     ] * bool(names)
 
 

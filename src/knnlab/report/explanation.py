@@ -7,6 +7,8 @@ from datetime import datetime
 import pyarrow as pa
 from rich.cells import cell_len
 
+from knnlab.evaluation.calibration import COVERAGE
+
 
 def explanation_blocks(answers: pa.Table, neighbors: pa.Table) -> Iterator[str]:
     """One block for each row. `neighbors` ends in the label, the distance and the vote."""
@@ -18,18 +20,22 @@ def explanation_blocks(answers: pa.Table, neighbors: pa.Table) -> Iterator[str]:
             [_text(name), *(_text(value, places) for value in near[name].to_pylist())]
             for name, places in zip(near.column_names, digits, strict=True)
         ]
-        yield "\n".join([_heading(answer), f"  votes: {_votes(near)}", *_aligned(cells), ""])
+        votes = [] if pa.types.is_floating(near.columns[-3].type) else [f"  votes: {_votes(near)}"]
+        yield "\n".join([_heading(answer, is_number=not votes), *votes, *_aligned(cells), ""])
 
 
-def _heading(answer: dict[str, object]) -> str:
-    names = list(answer)
-    first = next(place for place, name in enumerate(names) if isinstance(answer[name], float)) - 1
+def _heading(answer: dict[str, object], *, is_number: bool) -> str:
+    """`answer` holds the ids, which are no floats, and then `Predictor.columns`."""
+    names, values = list(answer), list(answer.values())
+    first = next(n for n, value in enumerate(values) if isinstance(value, float)) - (not is_number)
     ids = ", ".join(f"{_text(name)} {_text(answer[name])}" for name in names[:first])
-    ranked = list(answer.values())[first:]
-    pairs = zip(ranked[::2], ranked[1::2], strict=True)
-    return f"Prediction for {ids}: " + ", ".join(
-        f"{_text(label)} ({share:.0%})" for label, share in pairs if label is not None
-    )
+    if is_number:
+        value, low, high = (_text(number, 6) for number in values[first:])
+        return f"Prediction for {ids}: {value} ({COVERAGE:.0%} interval {low} to {high})"
+    pairs = zip(values[first::2], values[first + 1 :: 2], strict=False)
+    ranked = [f"{_text(label)} ({share:.0%})" for label, share in pairs if label is not None]
+    probability = f"; probability {values[-1]:.3f}" if (len(values) - first) % 2 else ""
+    return f"Prediction for {ids}: {', '.join(ranked)}{probability}"
 
 
 def _votes(near: pa.Table) -> str:

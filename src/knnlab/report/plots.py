@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from knnlab.config.schema import Config
+from knnlab.data.labels import as_classes
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.result import ResultInfo
 from knnlab.features.dataset import Dataset, Table
@@ -10,21 +11,29 @@ from knnlab.report.confusion import draw_confusion
 from knnlab.report.confusion_table import ConfusionTable
 from knnlab.report.curves import plot_weights
 from knnlab.report.data_plots import plot_map, plot_pairs
+from knnlab.report.scores import plot_curve, plot_numbers
 
 
 def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    plot_pairs(data.features.frame, data.labels, folder / "pairs.png", title=title)
+    labels = as_classes(data.labels)
+    plot_pairs(data.features.frame, labels, folder / "pairs.png", title=title)
     if config.data.map:
         numbers = list(table.frame.select_dtypes("number").columns)
         for name in set(config.data.map) - set(numbers):
             raise UserError(f"data.map: {name!r} is no number column. {suggest(name, numbers)}")
         x, y = (table.frame[name] for name in config.data.map)
-        plot_map(x, y, data.labels, folder / "map.png", title=title)
+        plot_map(x, y, labels, folder / "map.png", title=title)
 
 
 def plot_result(info: ResultInfo, title: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    draw_confusion(ConfusionTable(**info.confusion), folder / "confusion.png", title=title)
+    if info.confusion:
+        draw_confusion(ConfusionTable(**info.confusion), folder / "confusion.png", title=title)
+    for name, (x, y) in info.curves.items():
+        if info.positive_class is None:
+            plot_numbers(x, y, info.source.layout.target, folder, title=title)
+        else:
+            plot_curve(name, x, y, info.positive_class, folder / f"{name}.png", title=title)
     if info.learned_weights:
         plot_weights(info.learned_weights, folder / "weights.png", title=title)

@@ -8,13 +8,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pydantic import TypeAdapter
 
 from knnlab.data.columnar import as_columns, as_frame, read_columns, read_metadata, write_columns
 from knnlab.evaluation import result as files
+from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.metrics import TOP
-from knnlab.evaluation.predictions import FitInfo, Predictions, Trained
+from knnlab.evaluation.predictions import (
+    ClassPredictions,
+    NumberPredictions,
+    Predictions,
+    as_labels,
+)
 from knnlab.evaluation.result import Evaluation
 from knnlab.evaluation.splits import Split
+from knnlab.evaluation.trained import FitInfo, Trained
 from knnlab.features.dataset import Dataset, Features, Source, Table
 
 _LABEL, _DAYS, _GROUP = "__label__", "__days__", "__unit__"
@@ -78,16 +86,27 @@ def write_trained(trained: Trained, folder: Path, key: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for side in _SIDES:
         np.savez(folder / f"{side}.npz", **vars(getattr(trained, side)))
-    (folder / _FIT_FILE).write_text(json.dumps({"key": key, "fit": trained.fit}))
+    calibration = trained.calibration and trained.calibration.model_dump()
+    stored = {"key": key, "fit": trained.fit, "calibration": calibration}
+    (folder / _FIT_FILE).write_text(json.dumps(stored))
     if trained.without:
         write_trained(trained.without, folder / _WITHOUT, key)
 
 
 def read_trained(folder: Path) -> Trained:
-    validation, test = (Predictions(**np.load(folder / f"{side}.npz")) for side in _SIDES)
-    fit = FitInfo(*json.loads((folder / _FIT_FILE).read_bytes())["fit"])
+    validation, test = (_read_predictions(folder / f"{side}.npz") for side in _SIDES)
+    stored = json.loads((folder / _FIT_FILE).read_bytes())
+    calibration: Calibration = TypeAdapter(Calibration).validate_python(stored["calibration"])
     without = read_trained(folder / _WITHOUT) if (folder / _WITHOUT).is_dir() else None
-    return Trained(validation, test, fit, without)
+    return Trained(validation, test, FitInfo(*stored["fit"]), calibration, without)
+
+
+def _read_predictions(path: Path) -> Predictions:
+    arrays = dict(np.load(path))
+    if "codes" not in arrays:
+        return NumberPredictions(**arrays)
+    positive, costs = int(arrays.pop("positive")), tuple(arrays.pop("costs").tolist())
+    return ClassPredictions(**arrays, positive=positive, costs=costs)
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path, key: str) -> None:
@@ -104,19 +123,16 @@ def write_evaluation(evaluation: Evaluation, folder: Path, key: str) -> None:
 
 
 def _write_predictions(data: Dataset, predictions: Predictions, path: Path) -> None:
-    positions, test = predictions.positions, predictions.labelled(data)
-    names = pa.array(data.classes, pa.string())
-    codes = {"label": test.true} | {f"top_{r + 1}": test.top[:, r] for r in range(TOP)}
-    labels = {
-        name: pa.DictionaryArray.from_arrays(column, names, mask=column < 0)
-        for name, column in codes.items()
-    }
-    table = pa.table({"row": data.file_rows(positions)} | labels)
+    positions, names = predictions.positions, pa.array(data.classes, pa.string())
+    columns = predictions.columns(names, TOP)
+    columns = dict(sorted(columns.items(), key=lambda item: not item[0].startswith("top")))
+    columns = {"label": as_labels(data.targets[positions], names)} | columns
+    table = pa.table({"row": data.file_rows(positions)} | columns)
     # Without Arrow's schema, the dictionaries read back as plain text.
     pq.write_table(
         table,
         path,
-        use_dictionary=list(labels),
+        use_dictionary=[name for name in columns if name.startswith(("label", "top"))],
         dictionary_pagesize_limit=2**26,
         write_statistics=["row"],
         store_schema=False,

@@ -9,12 +9,14 @@ import numpy as np
 
 from knnlab.config.schema import Config
 from knnlab.evaluation.metrics import TOP
-from knnlab.evaluation.predictions import FitInfo, HeldOut, Predictions
+from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.splits import Fold
+from knnlab.evaluation.trained import FitInfo, HeldOut
 from knnlab.features.dataset import Dataset
 from knnlab.model.backends.base import Neighbors, Vote
 from knnlab.model.fitting import fit_model
 from knnlab.model.model import Model
+from knnlab.neighbors.averages import average_targets
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.stages.train import fit_info
 
@@ -27,7 +29,7 @@ _ARRAYS = ("queries", "distances", "codes", "classes", "balanced")
 class Search:
     queries: np.ndarray
     distances: np.ndarray  # (queries, width)
-    codes: np.ndarray  # of the neighbours' classes, as positions in `classes`
+    codes: np.ndarray  # of the neighbours' classes, as positions in `classes`; or their numbers
     classes: np.ndarray
     balanced: np.ndarray
     fit: FitInfo
@@ -48,17 +50,23 @@ class Search:
             distances,
             codes[neighbors],
             data.classes.get_indexer(model.card.classes),
-            balanced_class_weights(codes, len(model.card.classes)),
+            np.empty(0)
+            if data.is_numeric
+            else balanced_class_weights(codes, len(model.card.classes)),
             fit_info(model),
         )
 
     def vote(self, vote: Vote) -> HeldOut:
+        k = min(vote.k, self.distances.shape[1])
+        how: dict[str, Any] = {"k": k, "weights": vote.weights, "power": vote.power}
+        if not len(self.classes):
+            places = np.arange(self.codes.size).reshape(self.codes.shape)
+            average = average_targets(self.distances, places, self.codes.ravel(), **how)
+            return HeldOut(Predictions.of(self.queries, average), self.fit)
         ranking = rank_votes(
             self.distances,
             self.codes,
-            k=min(vote.k, self.distances.shape[1]),
-            weights=vote.weights,
-            power=vote.power,
+            **how,
             class_weights=self.balanced if vote.balanced else None,
             n_classes=len(self.classes),
             top=TOP,
@@ -99,8 +107,8 @@ def shares_searches(config: Config) -> bool:
 
 
 def search_inputs(config: Config, train_inputs: dict[str, Any]) -> dict[str, Any]:
-    """The inputs of the train stage, less those that only the vote uses."""
+    """The inputs of the train stage, less those that only the vote and the decision use."""
     if not shares_searches(config):
         return train_inputs
     model = {key: value for key, value in train_inputs["model"].items() if key not in VOTE_SETTINGS}
-    return train_inputs | {"model": model}
+    return train_inputs | {"model": model, "decision": None}

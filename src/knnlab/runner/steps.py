@@ -24,8 +24,9 @@ from knnlab.errors import UserError
 from knnlab.runner.dvc_cache import check_tracked_data
 
 if TYPE_CHECKING:
-    from knnlab.evaluation.predictions import Trained
+    from knnlab.evaluation.calibration import Calibration
     from knnlab.evaluation.splits import Split
+    from knnlab.evaluation.trained import Trained
     from knnlab.features.dataset import Dataset, Table
     from knnlab.stages.train import Shortcut
 
@@ -47,7 +48,7 @@ class Step(NamedTuple):
 _STEPS = (
     Step(
         "prepare",
-        ("path", "config.data", "sha256", "test_path", "config.features.custom"),
+        ("path", "config.data", "sha256", "test_path", "config.features.custom", "config.task"),
         "table",
         "prepared.parquet",
     ),
@@ -107,7 +108,7 @@ class Runner(ABC):
     def shortcut(self) -> "Shortcut | None":
         return None
 
-    def write_model(self, folder: Path, key: str) -> None:
+    def write_model(self, folder: Path, key: str, calibration: "Calibration") -> None:
         """Refit on all labelled rows. That model has seen the test rows, so it is never scored."""
         import numpy as np
 
@@ -117,9 +118,17 @@ class Runner(ABC):
         from knnlab.stages.train import check_trainable
 
         data, rows = self.data, np.arange(self.data.source.rows)
-        self.split  # noqa: B018 (making it refuses a leaking feature)
+        giveaways = self.split.giveaways
         check_trainable(data, rows, self.config)
         save_examples(self.table, data, folder)
         del self.table, self.split  # to leave their memory to the model
-        model = fit_model(data, rows, self.config, key=key, fitted_on="all labelled rows")
+        model = fit_model(
+            data,
+            rows,
+            self.config,
+            key=key,
+            fitted_on="all labelled rows",
+            calibration=calibration,
+            giveaways=giveaways,
+        )
         save_model(model, folder)

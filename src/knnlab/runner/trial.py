@@ -14,6 +14,7 @@ from knnlab.config.identity import data_hash, digest, stage_inputs
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
+from knnlab.evaluation.calibration import Calibrator
 from knnlab.evaluation.result import Result
 from knnlab.evaluation.splits import Fold
 from knnlab.runner.artifacts import write_evaluation
@@ -94,7 +95,9 @@ class Trial(Runner):
 
     def save_final_model(self, folder: Path) -> None:
         """Write the model refitted on all labelled rows, as the pipeline's train stage does."""
-        self.write_model(folder, self.keys["train"])
+        needs_folds = Calibrator(self.data, self.split, self.config).applies
+        calibration = self.trained.calibration if needs_folds else None
+        self.write_model(folder, self.keys["train"], calibration)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

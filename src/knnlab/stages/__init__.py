@@ -24,7 +24,7 @@ def run_stages(path: Path, sha256: str, config: Config, project: Project) -> "Ev
     from knnlab.stages.train import train
 
     test_path, steps = find_test_file(project, config), config.features.custom
-    table = prepare(path, config.data, sha256, test_path, steps)  # the labelled rows
+    table = prepare(path, config.data, sha256, test_path, steps, config.task)  # the labelled rows
     data = featurize(table, config.features, project)  # X and y; nothing is fitted yet
     rows = split(data, config.split)  # training rows, their folds, and test rows
     trained = train(data, rows, config)  # fit, and predict the rows that were held out

@@ -8,7 +8,7 @@ import pandas as pd
 from knnlab.config.identity import file_hash
 from knnlab.config.schema import DataConfig, Names
 from knnlab.data.format import ColumnKind
-from knnlab.data.labels import check_labels
+from knnlab.data.labels import check_labels, label_codes
 from knnlab.data.second_file import with_test_rows
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
@@ -17,16 +17,23 @@ from knnlab.features.dataset import SecondFile, Source, Table
 
 
 def prepare(
-    path: Path, config: DataConfig, sha256: str, test_path: Path | None = None, steps: Names = ()
+    path: Path,
+    config: DataConfig,
+    sha256: str,
+    test_path: Path | None = None,
+    steps: Names = (),
+    task: str = "classification",
 ) -> Table:
     """Read the file at `path`, whose content has the hash `sha256`, into typed columns.
 
     The rows of `test_path` follow its own. Identifiers are kept if there are custom `steps`.
     """
-    layout = find_layout(path, config)
+    layout = find_layout(path, config, task)
     ids = [n for n in layout.identifiers if steps or config.group == "auto" or n == layout.group]
     kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
-    frame = read_table(path, kinds, layout.format, target=layout.target, window=config.window)
+    frame = read_table(
+        path, kinds, layout.format, target=layout.target, label=layout.label, window=config.window
+    )
     notes = check_labels(frame[layout.target])
     unlabelled = int(frame[layout.target].isna().sum())
     if unlabelled:
@@ -38,7 +45,7 @@ def prepare(
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.remove_unused_categories()
     rows, labels = frame.drop(columns=layout.target), frame[layout.target]
-    layout, findings = audited(layout, rows, labels.array.codes, config)
+    layout, findings = audited(layout, rows, label_codes(labels), config)
     test_file = None
     if test_path:
         test_file = SecondFile(sha256=file_hash(test_path), first_row=frame.index[-1] + 1)

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from knnlab.config.schema import Config
-from knnlab.evaluation.metrics import TOP
-from knnlab.evaluation.predictions import FitInfo, HeldOut, Predictions, Trained
+from knnlab.evaluation.calibration import Calibrator, applied
+from knnlab.evaluation.metrics import TOP, LabelledPredictions
+from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.splits import Fold, Split
+from knnlab.evaluation.trained import FitInfo, HeldOut, Trained
 from knnlab.features.dataset import Dataset
 from knnlab.model.fitting import check_k, fit_model, without_rare_classes
 from knnlab.model.model import Model
@@ -20,17 +22,30 @@ Shortcut = Callable[[str, Fold], HeldOut]
 def train(data: Dataset, split: Split, config: Config, shortcut: Shortcut | None = None) -> Trained:
     """Predict each fold from a model fitted without it, and the test rows from all training rows.
 
+    Probabilities, a threshold and intervals are learned from the folds' predictions.
     A `shortcut` gives what `fit_and_predict` would, faster: sweeps reuse neighbour searches.
     """
     check_trainable(data, split.train, config)
+    calibrator = Calibrator(data, split, config)
     held_out = shortcut or (lambda _name, fold: fit_and_predict(data, fold, config))
     folds = for_each_fold(data, split, held_out)
     validation = Predictions.joined([fold.predictions for fold in folds])
-    test = held_out("test", Fold(fit=split.train, queries=split.test))
+    calibration = calibrator.fit(validation)
+    test, fit = held_out("test", Fold(fit=split.train, queries=split.test))
+    test = applied(calibration, test, data.classes)
     without = None
     if split.giveaways:
         without = train(data.without(split.giveaways), replace(split, giveaways=()), config)
-    return Trained(validation, test.predictions, test.fit, without)
+    return Trained(calibrator.cross_fitted(validation), test, fit, calibration, without)
+
+
+def validate(data: Dataset, split: Split, config: Config, objective: str) -> LabelledPredictions:
+    """The validation half of `train`, ready to be scored by `objective`."""
+    check_trainable(data, split.train, config)
+    calibrator = Calibrator(data, split, config)
+    folds = for_each_fold(data, split, lambda _, fold: fit_and_predict(data, fold, config))
+    joined = Predictions.joined([fold.predictions for fold in folds])
+    return calibrator.scorable(joined, objective).labelled(data)
 
 
 def fit_and_predict(data: Dataset, fold: Fold, config: Config) -> HeldOut:
@@ -40,8 +55,8 @@ def fit_and_predict(data: Dataset, fold: Fold, config: Config) -> HeldOut:
 
 
 def predict(model: Model, data: Dataset, positions: np.ndarray) -> Predictions:
-    ranking = model.rank(model.encode(data.features, positions), TOP)
-    return Predictions.of(positions, ranking, data.classes.get_indexer(model.card.classes))
+    answer = model.predict(model.encode(data.features, positions), TOP)
+    return Predictions.of(positions, answer, data.classes.get_indexer(model.card.classes))
 
 
 def fit_info(model: Model) -> FitInfo:

@@ -107,4 +107,8 @@ def signature(card: Card) -> ModelSignature:
         for place in range(1, TOP + 1)
         for name, kind in (("top", "string"), ("share", "double"))
     ]
+    if not card.classes:
+        outputs = [ColSpec("double", name) for name in ("prediction", "low", "high")]
+    elif card.calibration:
+        outputs.append(ColSpec("double", "probability"))
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))

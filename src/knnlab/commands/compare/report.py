@@ -36,6 +36,11 @@ MAX_ILLUSTRATED_BOARDS = 8  # for each set of rows; those with the most lines
 _CAPTIONS = {
     "curves.png": "Validation score against k",
     "confusion.png": "The best run's confusion matrix on the test rows",
+    "predicted.png": "The best run's predictions against the true values",
+    "residuals.png": "The best run's residuals",
+    "roc.png": "The best run's ROC curve",
+    "precision_recall.png": "The best run's precision against recall",
+    "calibration.png": "The best run's probabilities against the true rates",
     "weights.png": "The best run's learned feature weights",
     "pairs.png": "The features, pair by pair",
     "map.png": "The rows on a map",
@@ -88,7 +93,9 @@ class ComparisonReport:
         content = read_artifact(self.store, run, PER_CLASS_FILE)
         if content is None:
             return []
-        classes = pd.DataFrame(**json.loads(content)).nlargest(MAX_CLASSES, "rows")
+        classes = (
+            pd.DataFrame(**json.loads(content)).astype({"rows": int}).nlargest(MAX_CLASSES, "rows")
+        )
         return classes.astype({"precision": float, "recall": float}).to_dict("records")
 
     def _data_pictures(self, data: DataLeaderboards) -> list[Picture]:

@@ -13,6 +13,7 @@ from knnlab.commands.new.files import EXAMPLE_STEP, conf_files, stored_path
 from knnlab.commands.new.request import ProjectRequest, read_request
 from knnlab.commands.new.section import Choice, ExperimentSection, column_choice
 from knnlab.commands.new.splitting import Ask, date_features, split_choices, unfit_columns
+from knnlab.commands.new.task import choose_task
 from knnlab.config.compose import compose
 from knnlab.config.identity import find_test_file
 from knnlab.config.project import Project
@@ -20,8 +21,10 @@ from knnlab.config.schema import Config
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
 from knnlab.errors import UserError
 from knnlab.evaluation.audit.giveaways import find_giveaways
+from knnlab.evaluation.calibration import Calibrator
 from knnlab.evaluation.layout import find_layout
 from knnlab.evaluation.leaks import refuse_renamed_label, renames_label
+from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.scaling import fit_encoder
@@ -70,11 +73,15 @@ class _Planner:
             "data.path": Choice(stored_path(self.file)),
             "data.target": column_choice(target),
         }
+        objective = self.request.settings.get("objective")
+        if objective and (row := OBJECTIVES.get(str(objective.value))):
+            located["task"] = Choice(row.task, f"you have asked for {objective.value}")
         file_format = self._compose(ExperimentSection({}, located)).data.format
         profile = profile_table(self.file, target, file_format, self.request.columns)
         columns = {name: Choice(k, profile.reasons[name]) for name, k in profile.columns.items()}
         section = ExperimentSection(columns, located | _data_settings(profile) | _FEATURES)
-        section, table = self._read(section)
+        task = self._as_asked(section).settings.get("task") or choose_task(self.file, profile)
+        section, table = self._read(_with(section, {"task": task}))
         section, data, split = self._split(section, table, ask)
         dates = date_features(table, data, split.train)
         if dates and not any(key.startswith("features.") for key in self.request.settings):
@@ -108,7 +115,8 @@ class _Planner:
     def _read(self, section: ExperimentSection) -> tuple[ExperimentSection, Table]:
         """Read and audit the whole file, leaving out the columns that only rename the label."""
         config = self._compose(section)
-        table = prepare(self.file, config.data, "", find_test_file(Project(Path.cwd()), config))
+        test = find_test_file(Project(Path.cwd()), config)
+        table = prepare(self.file, config.data, "", test, task=config.task)
         layout, rows = table.source.layout, np.arange(table.source.rows)
         leaks = [
             name
@@ -153,14 +161,19 @@ class _Planner:
         self, section: ExperimentSection, table: Table
     ) -> tuple[ExperimentSection, Dataset, Split]:
         config = self._compose(section)
-        table = table.under(find_layout(self.file, config.data))
+        table = table.under(find_layout(self.file, config.data, config.task))
         data = featurize(table, config.features, self.project)
         return section, data, make_split(data, config.split)
 
     def _learning(self, data: Dataset, split: Split) -> dict[str, Choice]:
         sizes = np.unique(data.codes[split.train], return_counts=True)[1]
         asked = self.request.settings
-        objective = asked.get("objective") or defaults.choose_objective(sizes)
+        objective = defaults.choose_objective(sizes)
+        if data.is_numeric:
+            sizes, objective = np.array([len(split.train)]), Choice("rmse", "or mae, r2")
+        elif any(key.startswith("decision.costs") for key in asked):
+            objective = Choice("cost", "you have given the errors' costs")
+        objective = asked.get("objective", objective)
         model = asked.get("model.name", Choice("knn"))
         return {
             "objective": objective,
@@ -173,6 +186,7 @@ class _Planner:
         features = data.features.frame
         refuse_renamed_label(features, data.labels, np.arange(data.source.rows))
         check_trainable(data, split.train, config)
+        Calibrator(data, split, config)  # refuses what needs two classes
         for_each_fold(data, split, lambda _name, _fold: None)  # refuses a fold with nothing to fit
         encoder = fit_encoder(features, split.train, config.features, config.scaler)
         encoder.transform(features, np.arange(len(features)))
@@ -197,7 +211,8 @@ def _data_settings(profile: TableProfile) -> dict[str, Choice]:
 def _split_notes(data: Dataset, split: Split) -> Iterator[str]:
     if len(split.test) > 1 and len(np.unique(data.codes[split.test])) == 1:
         yield "All test rows are of one class, so their score says little. Go by validation."
-    if unseen := np.count_nonzero(~np.isin(data.codes[split.test], data.codes[split.train])):
+    unseen = np.count_nonzero(~np.isin(data.codes[split.test], data.codes[split.train]))
+    if unseen and not data.is_numeric:
         yield (
             f"{unseen:,} of the {len(split.test):,} test rows are of classes that no training row "
             "has, so they will count as errors."

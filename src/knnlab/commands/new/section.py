@@ -11,7 +11,7 @@ from knnlab.config.overrides import escaped
 from knnlab.config.yaml_files import to_yaml
 
 EXPERIMENT = "main"
-_ORDER = ("objective", *GROUPS)
+_ORDER = ("task", "objective", "decision", *GROUPS)
 _HEADING = """\
 # One section per experiment that `dvc repro` runs. To add one, copy a section under a new name.
 # `name` picks a file of that group in conf/, which lists the group's other settings.

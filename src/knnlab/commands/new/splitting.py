@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.commands.new.section import Choice, column_choice
+from knnlab.data.labels import label_codes
 from knnlab.evaluation.audit import tells_label
 from knnlab.evaluation.audit.candidates import is_one_run_each, runs_in_order
 from knnlab.evaluation.leaks import comes_in_runs
@@ -66,7 +67,7 @@ def split_choices(table: Table, ask: Ask, asked: Collection[str]) -> list[dict[s
 
 
 def _forward(table: Table, order: Finding) -> dict[str, Choice]:
-    codes = table.frame[table.source.layout.target].array.codes
+    codes = label_codes(labels := table.frame[table.source.layout.target])
     choices = {"split.name": Choice("tail", f"the last rows are the test: {order.reason}")}
     if order.column:
         codes = codes[np.argsort(table.frame[order.column].to_numpy(), kind="stable")]
@@ -78,8 +79,10 @@ def _forward(table: Table, order: Finding) -> dict[str, Choice]:
         np.bincount(part, minlength=codes.max() + 1) / len(part)
         for part in np.split(codes, [len(codes) * 4 // 5])
     )
-    if comes_in_runs(codes) and (
-        np.abs(early - late).sum() / 2 > _OTHER_CLASSES or np.count_nonzero(late) == 1
+    if (
+        labels.dtype == "category"
+        and comes_in_runs(codes)
+        and (np.abs(early - late).sum() / 2 > _OTHER_CLASSES or np.count_nonzero(late) == 1)
     ):
         choices["split.by_class"] = Choice(True, "the classes come one after another")
     return choices
@@ -92,7 +95,7 @@ def unfit_columns(table: Table) -> Iterator[tuple[str, str]]:
         group not in layout.columns or table.frame[group].nunique() > _MAX_GROUPS_AS_FEATURE
     ):
         yield group, "it names the groups of rows"
-    codes = table.frame[layout.target].array.codes
+    codes = label_codes(table.frame[layout.target])
     for name, kind in layout.columns.items():
         if kind == "time" and runs_in_order(table.frame[name]) and is_one_run_each(codes):
             yield name, "the classes were recorded one after another, so it would be a leak"
@@ -100,7 +103,7 @@ def unfit_columns(table: Table) -> Iterator[tuple[str, str]]:
 
 def date_features(table: Table, data: Dataset, rows: np.ndarray) -> dict[str, Choice]:
     """Choose the parts of dates that bear on the label in the training `rows`."""
-    layout, codes = table.source.layout, data.codes[rows]
+    layout, codes = table.source.layout, data.codes_at(rows)
     dates = [name for name, kind in layout.columns.items() if kind == "time"]
     if not dates or len(dates) == len(layout.columns):
         return {}

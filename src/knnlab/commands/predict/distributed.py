@@ -1,4 +1,4 @@
-"""Ranks a file's rows on a Dask cluster whose workers can read the model's folder."""
+"""Predicts a file's rows on a Dask cluster whose workers can read the model's folder."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from knnlab.commands.cluster import live_workers
-from knnlab.commands.predict.tables import Ranked
+from knnlab.commands.predict.tables import Predicted
 from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.evaluation.predictions import Predictions
 from knnlab.model.card import load_card
 from knnlab.model.predictor import Predictor
-from knnlab.neighbors.votes import Ranking
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -34,31 +34,31 @@ class _Order:
 
 def spread(
     client: "Client", predictor: Predictor, frames: Iterable[pd.DataFrame], top: int
-) -> Iterator[Ranked]:
+) -> Iterator[Predicted]:
     """Yield the rows in order. Two tasks a worker thread are under way, so memory is bounded."""
     order = _Order(predictor.folder, predictor.card.key, predictor.project)
     inputs = list(predictor.layout.inputs)
     rows = max(1, TASK_CELLS // len(inputs))
     pending: deque[tuple[pd.DataFrame, Future]] = deque()
 
-    def finish(until: int) -> Iterator[Ranked]:
+    def finish(until: int) -> Iterator[Predicted]:
         while len(pending) > until:
             piece, task = pending.popleft()
-            yield Ranked(piece, task.result())
+            yield Predicted(piece, task.result())
 
     for frame in frames:
         most = 2 * sum(live_workers(client).values())
         for start in range(0, len(frame), rows):
             piece = frame.iloc[start : start + rows]
-            pending.append((piece, client.submit(_rank, order, piece[inputs], top, pure=False)))
+            pending.append((piece, client.submit(_predict, order, piece[inputs], top, pure=False)))
             yield from finish(most)
     yield from finish(0)
 
 
-def _rank(order: _Order, frame: pd.DataFrame, top: int) -> Ranking:
+def _predict(order: _Order, frame: pd.DataFrame, top: int) -> Predictions:
     with _LOADING:
         predictor = _load(order)
-    return predictor.rank(frame, top)
+    return predictor.predict(frame, top)
 
 
 @lru_cache(maxsize=1)

@@ -14,7 +14,7 @@ from knnlab.commands.predict import tables
 from knnlab.commands.predict.destination import protect_project
 from knnlab.commands.predict.distributed import spread
 from knnlab.commands.predict.new_rows import file_rows, typed_rows, with_trained_spelling
-from knnlab.commands.predict.tables import MAX_CELLS, PredictionSummary, Ranked
+from knnlab.commands.predict.tables import MAX_CELLS, Predicted, PredictionSummary
 from knnlab.config.experiments import Experiments
 from knnlab.config.identity import file_hash
 from knnlab.config.overrides import parse
@@ -22,13 +22,16 @@ from knnlab.config.project import Project
 from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import check_destination, location, write_tables
 from knnlab.errors import UserError
+from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
-from knnlab.evaluation.objectives import OBJECTIVES
+from knnlab.evaluation.objectives import OBJECTIVES, USUAL
+from knnlab.evaluation.result import shown
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.model.card import Card
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
+from knnlab.report.describe import decision_lines, giveaway_notes
 from knnlab.report.explanation import explanation_blocks
 
 
@@ -59,6 +62,8 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         )
         _protect_model(request.output, found, predictor.card)
         remark(_introduction(found, predictor.card, request))
+        if request.top and not predictor.card.classes:
+            raise UserError("--top ranks classes, and this model predicts a number. Leave it out.")
         objective = _objective(predictor.card, usage, project)
         if request.kaggle and request.top is None:
             request = replace(request, top=TOP if objective == "map_at_3" else 1)
@@ -66,7 +71,7 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         chunks = (
             spread(client, predictor, frames, top)
             if client
-            else _ranked_here(predictor, frames, top, whole=usage.batch_rounds > 0)
+            else _predicted_here(predictor, frames, top, whole=usage.batch_rounds > 0)
         )
         report = PredictionSummary(predictor.card)
         _write(request, predictor, report.watch(chunks))
@@ -111,21 +116,21 @@ def _frames(request: PredictRequest, predictor: Predictor) -> Iterable[pd.DataFr
     return (with_trained_spelling(frame, predictor.card) for frame in frames)
 
 
-def _ranked_here(
+def _predicted_here(
     predictor: Predictor, frames: Iterable[pd.DataFrame], top: int, *, whole: bool
-) -> Iterator[Ranked]:
+) -> Iterator[Predicted]:
     card = predictor.card
     rows = max(1, MAX_CELLS // max(top, sum(card.encoder.widths), card.transformed_width or 0))
     for frame in frames:
         if whole:
-            yield from Ranked(frame, predictor.rank(frame, top)).pieces(rows)
+            yield from Predicted(frame, predictor.predict(frame, top)).pieces(rows)
             continue
         for start in range(0, len(frame), rows):
             piece = frame.iloc[start : start + rows]
-            yield Ranked(piece, predictor.rank(piece, top))
+            yield Predicted(piece, predictor.predict(piece, top))
 
 
-def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Ranked]) -> None:
+def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Predicted]) -> None:
     top, output = request.top, request.output
     if request.kaggle:
         pieces = (tables.submission(predictor, chunk, top or 1) for chunk in chunks)
@@ -154,6 +159,9 @@ def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
     elif card.model.rounds:
         rounds = f"model.batch_rounds={card.model.rounds}"
         lines.append(f"Each row is answered alone. For batch mode, add {rounds}.")
+    if isinstance(two := card.calibration, TwoClasses):
+        cut = "" if two.threshold is None else f", which is predicted from {two.threshold:.3g} up"
+        lines.append(f"The probability is that of {two.positive!r}{cut}.")
     if request.explain and card.model.explain_note:
         lines.append(card.model.explain_note)
     return "\n".join(lines)
@@ -165,8 +173,10 @@ def _objective(card: Card, usage: Usage, project: Project | None) -> str:
         if override.key_or_group == "objective":
             return str(override.value())
     if project and card.experiment in Experiments(project).names:
-        return LocalSettings.of(project, card.experiment).objective
-    return card.objective if card.objective in OBJECTIVES else "accuracy"  # a card runs no code
+        return LocalSettings.of(project, card.experiment).objective_for(card.task)
+    return (
+        card.objective if card.objective in OBJECTIVES else USUAL[card.task]
+    )  # a card runs no code
 
 
 def _conclude(
@@ -192,10 +202,16 @@ def _score(
         return None
     if mismatch := running_score.label_mismatch():
         return f"No score: {mismatch}. Spell the file's labels as in the training data."
-    objectives = [n for n in dict.fromkeys(["accuracy", objective]) if not answers.why_not(n)]
-    scores = ", ".join(f"{name} {answers.score(name):.4f}" for name in objectives)
-    wrong = int((~answers.right).sum())
-    lines = [f"Score on {len(answers.true):,} labelled rows: {scores} ({wrong:,} errors)."]
+    usual = ["accuracy"] if card.classes else OBJECTIVES
+    objectives = [name for name in dict.fromkeys([*usual, objective]) if not answers.why_not(name)]
+    scores = ", ".join(f"{name} {shown(answers.score(name))}" for name in objectives)
+    wrong = f" ({(~answers.right).sum():,} errors)" if card.classes else ""
+    lines = [f"Score on {len(answers.true):,} labelled rows: {scores}{wrong}."]
+    if isinstance(two := card.calibration, TwoClasses):
+        errors = answers.errors.sum(axis=1).tolist()
+        told = decision_lines(two.positive, None, two.costs, errors, len(answers.true))
+        lines.append(f"{'; '.join(told)}.")
+    lines += giveaway_notes(card.giveaways)
     if unknown := running_score.unknown_rows:
         lines.append(f"{unknown:,} of them have a label that the model does not know.")
     if isinstance(request.rows, Path) and _is_training_file(request.rows, card):

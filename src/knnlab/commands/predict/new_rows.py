@@ -23,9 +23,13 @@ def file_rows(
     header = open_table(path, wanted, file_format, labelled=False).header
     columns, target = _with_ids(layout, header), layout.target
     if whole:
-        yield read_table(path, columns, file_format, target=target, optional=[target])
+        yield read_table(
+            path, columns, file_format, target=target, label=layout.label, optional=[target]
+        )
     else:
-        yield from iter_table(path, columns, file_format, target=target, optional=[target])
+        yield from iter_table(
+            path, columns, file_format, target=target, label=layout.label, optional=[target]
+        )
 
 
 def typed_rows(
@@ -37,7 +41,7 @@ def typed_rows(
             raise UserError(f"Only some of the rows give {min(differing)!r}. Give it in each.")
     columns = _with_ids(layout, names)
     if name_key(layout.target) in map(name_key, names):
-        columns[layout.target] = "category"
+        columns[layout.target] = layout.label
     return parse_frame(pd.DataFrame(rows, dtype=object), columns, file_format)
 
 

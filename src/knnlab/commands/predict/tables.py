@@ -1,4 +1,4 @@
-"""Turns ranked rows into the tables that `knnlab predict` writes."""
+"""Turns predicted rows into the tables that `knnlab predict` writes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,24 +10,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError
+from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.encoding import Category
 from knnlab.model.card import Card
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
-from knnlab.neighbors.votes import Ranking
 
 MAX_CELLS = 4_000_000  # of one piece of the output
 
 
-class Ranked(NamedTuple):
+class Predicted(NamedTuple):
     frame: pd.DataFrame
-    ranking: Ranking
+    made: Predictions
 
-    def pieces(self, rows: int) -> Iterator["Ranked"]:
+    def pieces(self, rows: int) -> Iterator["Predicted"]:
         for start in range(0, len(self.frame), rows):
             span = slice(start, start + rows)
-            yield Ranked(self.frame.iloc[span], Ranking(*(side[span] for side in self.ranking)))
+            yield Predicted(self.frame.iloc[span], self.made.take(span))
 
 
 class PredictionSummary:
@@ -40,11 +40,11 @@ class PredictionSummary:
         self._categories = {column.name: column for column in categories}
         self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
 
-    def watch(self, chunks: Iterable[Ranked]) -> Iterator[Ranked]:
+    def watch(self, chunks: Iterable[Predicted]) -> Iterator[Predicted]:
         for chunk in chunks:
             self.rows += len(chunk.frame)
             if self._target in chunk.frame:
-                self.running_score.add(chunk.frame[self._target], chunk.ranking.codes)
+                self.running_score.add(chunk.frame[self._target], chunk.made)
             for name in chunk.frame.columns.intersection(list(self._categories)):
                 counts = chunk.frame[name].value_counts()
                 is_new = self._categories[name].places(counts.index) < 0
@@ -53,17 +53,17 @@ class PredictionSummary:
             yield chunk
 
 
-def predictions(predictor: Predictor, chunk: Ranked, top: int | None) -> pa.Table:
-    """The ids, or else the row's position, then the label or the `top` labels with shares."""
+def predictions(predictor: Predictor, chunk: Predicted, top: int | None) -> pa.Table:
+    """The ids, or else the row's position, then the prediction; with `top`, labels and shares."""
     ids = _ids(predictor, chunk.frame) or {"row": pa.array(chunk.frame.index.to_numpy(np.int64))}
-    columns = predictor.top_columns(chunk.ranking, top or 1)
+    columns = predictor.columns(chunk.made, top or 1)
     if top is None:
-        del columns["share_1"]
+        columns.pop("share_1", None)
     return _side_by_side(pa.table(ids), pa.table(columns))
 
 
 def explained(
-    explainer: Explainer, chunks: Iterable[Ranked], top: int | None
+    explainer: Explainer, chunks: Iterable[Predicted], top: int | None
 ) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Yield predictions, and their k neighbours each, in pieces of bounded size."""
     predictor = explainer.predictor
@@ -78,18 +78,21 @@ def line_per_neighbor(answers: pa.Table, neighbors: pa.Table) -> pa.Table:
     return _side_by_side(answers.take(rows), pa.table({"neighbor": places + 1}), neighbors)
 
 
-def submission(predictor: Predictor, chunk: Ranked, top: int) -> pa.Table:
+def submission(predictor: Predictor, chunk: Predicted, top: int) -> pa.Table:
     """Kaggle's format: the row's id, and its `top` labels separated by spaces."""
     ids, layout, classes = _ids(predictor, chunk.frame), predictor.layout, predictor.card.classes
     name = next(iter(layout.identifiers or ids), "row_id")
     if name not in ids:
         raise UserError(f"A Kaggle submission needs each row's id. Add the column {name!r}.")
+    if not isinstance(chunk.made, ClassPredictions):
+        numbers = predictor.columns(chunk.made, top)["prediction"]
+        return pa.table({name: ids[name], layout.target: numbers})
     if top > 1 and (spaced := next((label for label in classes if " " in label), None)):
         raise UserError(
             f"A Kaggle submission separates labels by spaces, and {spaced!r} holds one. Add "
             "--top 1, or leave out --kaggle."
         )
-    codes = _filled(chunk.ranking.codes[:, :top], len(classes))
+    codes = _filled(chunk.made.codes[:, :top], len(classes))
     labels = [predictor.labels(column) for column in codes.T]
     joined = pc.binary_join_element_wise(*labels, " ", null_handling="skip")
     return pa.table({name: ids[name], layout.target: joined})

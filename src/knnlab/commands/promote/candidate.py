@@ -15,11 +15,9 @@ from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_logged_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES, is_own
-from knnlab.evaluation.predictions import Predictions
 from knnlab.runner.trial import Trial
 from knnlab.stages import run_stages
-from knnlab.stages.folds import for_each_fold
-from knnlab.stages.train import fit_and_predict
+from knnlab.stages.train import validate as validate_config
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.store import Run, Store
 
@@ -49,6 +47,13 @@ class Candidate:
         return self.run.data.tags["data.rows_hash"], self.run.data.tags["split.hash"]
 
     @property
+    def objective(self) -> str:
+        """The one that its experiment has today."""
+        return LocalSettings.of(self.project, self.config.experiment).objective_for(
+            self.config.task
+        )
+
+    @property
     def in_batch_mode(self) -> bool:
         return self.config.model.rounds > 0
 
@@ -74,7 +79,7 @@ class Candidate:
         kept = trial.cached_result(scratch)
         metrics = (kept or run_stages(trial.path, trial.sha256, self.config, self.project)).metrics
         for name in (f"{prefix}{goal}" for prefix in ("val_", "") for goal in OBJECTIVES):
-            if name in logged and not isclose(metrics[name], logged[name], abs_tol=1e-9):
+            if name in logged and not isclose(metrics[name], logged[name], abs_tol=1e-12):
                 raise UserError(
                     f"Rebuilt from its config, {self} scores {name} {metrics[name]:.6f}, not the "
                     f"logged {logged[name]:.6f}. The data is the same, so the code or a library "
@@ -102,9 +107,8 @@ class Candidate:
             raise UserError(f"The config of {self} reads other rows from that file.")
         # The host's folds were dealt by its own groups; other groups would cut across them.
         data = replace(data, groups=host.trial.data.groups)
-        folds = for_each_fold(data, split, lambda _, fold: fit_and_predict(data, fold, config))
-        predictions = Predictions.joined([fold.predictions for fold in folds])
-        return predictions.labelled(data).score(objective)
+        rows = validate_config(data, split, config, objective)
+        return replace(rows, costs=host.config.decision.pair or (1.0, 1.0)).score(objective)
 
     def _moved_to(self, host: Config) -> Config:
         names = (*_ROW_SETTINGS, *(["min_class_rows"] if host.data.drop_rare_before_split else []))

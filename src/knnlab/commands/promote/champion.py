@@ -6,14 +6,17 @@ from tempfile import TemporaryDirectory
 
 from knnlab.commands.final_model import final_model
 from knnlab.commands.promote.candidate import Candidate
+from knnlab.comparison.leaderboards import score_terms
 from knnlab.config.experiments import Experiments, pipeline_sections
 from knnlab.config.project import Project
-from knnlab.config.usage import LocalSettings
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.result import WITHOUT, shown
+from knnlab.model.card import Card
 from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
+from knnlab.report.describe import giveaway_notes
 from knnlab.runner.pipeline import Pipeline
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import plain_names
@@ -53,13 +56,16 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
         if present and not force:
             rival = Candidate.of(project, store, _run_behind(store, present), scratch / "champion")
             verdict = _contest(candidate, rival)
-        model = _usable_model(candidate, store, model, scratch)
+        model, card = _usable_model(candidate, store, model, scratch)
     champion = set_champion(store, registered, model, {"verdict": verdict})
     alone = " It answers each row alone, without batch mode." if candidate.in_batch_mode else ""
+    without = run.data.metrics.get(f"val_{candidate.config.objective}{WITHOUT}")
+    notes = "".join(f"\nNote: {note}" for note in giveaway_notes(card.giveaways, without))
     return Promotion(
         champion,
         f"Promoted {candidate} to {champion.uri}, version {champion.version}.\n{verdict}\n"
-        f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.{alone}",
+        f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.{alone}"
+        + notes,
     )
 
 
@@ -114,7 +120,7 @@ def _run_behind(store: Store, champion: Champion) -> Run:
 
 def _contest(candidate: Candidate, champion: Candidate) -> str:
     """Say how the two validate on the same rows, or refuse. Test scores play no part."""
-    objective = LocalSettings.of(candidate.project, candidate.config.experiment).objective
+    objective = candidate.objective
     try:
         new, old, how = _scores(candidate, champion, objective)
     except UserError as error:
@@ -122,7 +128,7 @@ def _contest(candidate: Candidate, champion: Candidate) -> str:
             f"Cannot compare with the champion, {champion}. {error} --force promotes without "
             "comparing."
         ) from None
-    verdict = f"Validation {objective} is {new:.4f} against {old:.4f} for {champion}{how}."
+    verdict = f"Validation {objective} is {shown(new)} against {shown(old)} for {champion}{how}."
     if (old - new) * direction(objective) > _ROUNDING * abs(old):
         raise UserError(
             f"Not promoted: {candidate} validates worse than the champion. {verdict} Pass --force "
@@ -135,8 +141,14 @@ def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[
     targets = [run.config.data.target for run in (champion, candidate)]
     if len(set(map(name_key, targets))) > 1:
         raise UserError(f"It predicts {targets[0]!r}, and this run {targets[1]!r}.")
+    if champion.config.task != candidate.config.task:
+        raise UserError(f"It is for task={champion.config.task}, and this run is not.")
+    runs = [each.run.data for each in (champion, candidate)]
+    terms = {score_terms(objective, run.params, run.tags) for run in runs}
+    if len(terms) > 1 and len({run.tags.get("positive_class") for run in runs}) > 1:
+        raise UserError(f"Its positive class differs, which changes what {objective} means.")
     alone = ", each row alone" if candidate.in_batch_mode or champion.in_batch_mode else ""
-    old = champion.logged_score(objective)
+    old = champion.logged_score(objective) if len(terms) == 1 else None  # else at the new costs
     if candidate.rows == champion.rows and old is not None and not candidate.in_batch_mode:
         return candidate.own_score(objective), old, ", on the same rows"
     same_split = candidate.trial.split.hash == candidate.rows[1]  # new code may draw another
@@ -148,11 +160,11 @@ def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[
 
 def _usable_model(
     candidate: Candidate, store: Store, logged: LoggedModel | None, scratch: Path
-) -> LoggedModel:
+) -> tuple[LoggedModel, Card]:
     """The run's logged model, once it has been seen to load in this project."""
     if logged:
-        Predictor.load(fetch(store, logged.artifact_location, scratch / "model"), candidate.project)
-        return logged
-    folder = final_model(candidate.trial, scratch)
-    Predictor.load(folder, candidate.project)
-    return log_model(store, candidate.run, folder, candidate.project)
+        folder = fetch(store, logged.artifact_location, scratch / "model")
+    else:
+        folder = final_model(candidate.trial, scratch)
+    card = Predictor.load(folder, candidate.project).card
+    return logged or log_model(store, candidate.run, folder, candidate.project), card

@@ -8,7 +8,8 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.pipeline import Pipeline
 
 from knnlab.config.identity import digest
 from knnlab.config.project import Project
@@ -39,7 +40,7 @@ class EstimatorTrial(Trial):
     @cached_property
     def fingerprint(self) -> str:
         sides = (self.trained.validation, self.trained.test)
-        arrays = [np.ascontiguousarray(array) for side in sides for array in vars(side).values()]
+        arrays = [np.ascontiguousarray(array) for side in sides for array in side.arrays.values()]
         return digest([self.keys["evaluate"], [hashlib.sha256(a.data).hexdigest() for a in arrays]])
 
 
@@ -50,6 +51,10 @@ class _GivenModel(SklearnModel):
 
     def estimator(self, targets: Targets, threads: int | None) -> Any:
         estimator = clone(self._given, safe=False)
+        other = RegressorMixin if targets.classes else ClassifierMixin
+        if isinstance(estimator[-1] if isinstance(estimator, Pipeline) else estimator, other):
+            task = "regression" if targets.classes else "classification"
+            raise UserError(f"{self.name} is an estimator for task={task}. Pass another.")
         for part in _parts(estimator):
             named = {k: v for k, v in part.get_params(deep=False).items() if k in _NAMING_LABELS}
             part.set_params(**coded_params(self.model_copy(update={"params": named}), targets))

@@ -16,7 +16,7 @@ from knnlab.config.compose import CONFIG_NAME, ProjectLoader, checked
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
-from knnlab.evaluation.result import METRICS_FILE, Result
+from knnlab.evaluation.result import METRICS_FILE, Result, shown
 from knnlab.progress import say
 from knnlab.report.describe import data_name, run_name, score_report
 from knnlab.runner.trial import Trial
@@ -153,8 +153,8 @@ class SweepJob:
             return _report(run, {}, f"FAILED. {reason}", reason)
         run = log_once(store, experiment, tags, lambda: _log_result(store, base, trial, result))
         summary = (
-            f"validation {config.objective} {result.metrics[f'val_{config.objective}']:.4f}, test "
-            f"{result.metrics[config.objective]:.4f} "
+            f"validation {config.objective} {shown(result.metrics[f'val_{config.objective}'])}, "
+            f"test {shown(result.metrics[config.objective])} "
             f"({data_name(self.project, config, result.info.source.rows)})"
         )
         return _report(run, result.metrics, summary)

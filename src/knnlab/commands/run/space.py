@@ -16,7 +16,7 @@ from knnlab.errors import UserError
 
 MAX_TRIALS = 10_000
 Point = tuple[str, ...]  # an override for each dimension of a space
-_TUNABLE_GROUPS = ("model", "scaler", "features")
+_TUNABLE = ("model.", "scaler.", "features.", "decision.threshold.")
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def search_space(loader: ProjectLoader, overrides: Sequence[str]) -> dict[str, D
     for override in map(parse, overrides):
         key = override.key_or_group.removesuffix(".name")
         space[key] = dimension(override, loader)
-        if space[key].size > 1 and key.split(".")[0] not in _TUNABLE_GROUPS:
+        if space[key].size > 1 and not f"{key}.".startswith(_TUNABLE):
             raise UserError(
                 f"{key} cannot be tuned: its values would not share their validation rows or "
                 "their score. Give it one value, or sweep it with a plain `knnlab run -m`."

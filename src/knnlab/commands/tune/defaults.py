@@ -14,7 +14,7 @@ _SCALERS = ("minmax", "standard", "robust")
 _FEW_KS = (1, 3, 5, 9, 15, 25, 45, 75)  # where each k costs a fit
 _STRENGTHS = (1.0, 0.01, 0.1, 10.0, 100.0)
 _FOREST = {"max_features": ("sqrt", 0.5, 1.0), "min_samples_leaf": (1, 3, 10)}
-# By scikit-learn's class name, less its "Classifier". The default comes first, and so wins a tie.
+# By scikit-learn's class name, less "Classifier" or "Regressor". The first value wins a tie.
 _TREES: dict[str, dict[str, tuple[Any, ...]]] = {
     "DecisionTree": {"max_depth": (None, 3, 6, 12), "min_samples_leaf": (1, 3, 10)},
     "ExtraTrees": _FOREST,
@@ -28,7 +28,7 @@ _PARAMS: dict[str, dict[str, tuple[Any, ...]]] = {
     "LinearSVC": {"C": _STRENGTHS},
     "LogisticRegression": {"C": _STRENGTHS},
     "MLP": {"alpha": (0.0001, 0.01, 1.0)},
-    "Ridge": {"alpha": _STRENGTHS},
+    "Ridge": {"alpha": (*_STRENGTHS, 1000.0)},
     "SVC": {"C": (1.0, 0.1, 10.0, 100.0), "gamma": ("scale", 0.01, 0.1, 1.0)},
 }
 
@@ -36,14 +36,16 @@ _PARAMS: dict[str, dict[str, tuple[Any, ...]]] = {
 def default_space(config: Config, training_rows: int) -> dict[str, Choices]:
     """The usual values of the model's main settings, by key."""
     own = flatten(config)
-    estimator = str(own.get("model._target_")).rpartition(".")[2].removesuffix("Classifier")
+    estimator = str(own.get("model._target_")).rpartition(".")[2]
+    estimator = estimator.removesuffix("Classifier").removesuffix("Regressor")
 
     def with_own(key: str, usual: Iterable[Any]) -> dict[str, list[Any]]:
         first = [own[key]] if key in own else []
         return {key: first + [value for value in usual if value not in first]}
 
     values: dict[str, list[Any]] = {}
-    if config.scaler.plain and estimator not in _TREES:  # a tree splits alike on any scale
+    any_scale = estimator in _TREES or own.get("model.inputs", "encoded") != "encoded"
+    if config.scaler.plain and not any_scale:
         values |= with_own("scaler", _SCALERS)
     if config.model.vote_only:
         values |= with_own("model.metric", ("euclidean", "manhattan"))

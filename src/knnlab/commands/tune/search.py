@@ -15,16 +15,18 @@ from knnlab.config.flat import flatten
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.evaluation.calibration import Calibrator
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.splits import Fold
 from knnlab.model.fitting import check_k
 from knnlab.neighbors.selection import choose_trial
 from knnlab.progress import progress
+from knnlab.report.describe import giveaway_notes
 from knnlab.runner.searches import VOTE_SETTINGS, Search, shares_searches
 from knnlab.runner.trial import MAX_SEARCH_CELLS, Trial
 from knnlab.stages.folds import for_each_fold
-from knnlab.stages.train import check_trainable, fit_and_predict
+from knnlab.stages.train import validate
 
 DEFAULT_DRAWS = 30
 _MAX_SETTINGS = 10 * MAX_TRIALS
@@ -108,7 +110,7 @@ def tune(
     table = table.astype({"k": "Int64"})
     gains = table["score"] * direction(trial.config.objective)
     chosen = choose_trial(gains, table["error"], table["k"].fillna(0), rule)
-    notes = _notes(fits, failures, leave_one_out)
+    notes = _notes(fits, failures, leave_one_out) + _giveaways(Trial(project, candidates[chosen]))
     return Tuning(trial, candidates, table, chosen, _grid(fits), notes)
 
 
@@ -192,11 +194,24 @@ def _notes(fits: list[_Fit], failures: list[str], leave_one_out: bool) -> list[s
     return notes
 
 
+def _giveaways(winner: Trial) -> list[str]:
+    split, config = winner.split, winner.config
+    if not split.giveaways:
+        return []
+    rows = validate(winner.data.without(split.giveaways), split, config, config.objective)
+    return giveaway_notes(split.giveaways, rows.score(config.objective))
+
+
 def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, float]]:
     """Each candidate's validation score and its standard error."""
     data, objective = trial.data, trial.config.objective
-    each = _voted(trial, fit, leave_one_out) if fit.votes else [_refitted(trial)]
-    labelled = (Predictions.joined(folds).labelled(data) for folds in each)
+    split, config = trial.split, trial.config
+    if fit.votes:
+        calibrator = Calibrator(data, split, config)
+        joined = map(Predictions.joined, _voted(trial, fit, leave_one_out))
+        labelled = (calibrator.scorable(made, objective).labelled(data) for made in joined)
+    else:
+        labelled = (validate(data, split, each, objective) for each in fit.candidates)
     if not objective_named(objective).blocks:
         return [(rows.score(objective), rows.error(objective)) for rows in labelled]
     # Such an error takes many calls of the objective, so the best candidate's stands for all.
@@ -206,14 +221,6 @@ def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, f
         if scores[-1] == max(scores):
             best = rows
     return list(zip(scores, repeat(best.error(objective))))
-
-
-def _refitted(trial: Trial) -> list[Predictions]:
-    data, split, config = trial.data, trial.split, trial.config
-    check_trainable(data, split.train, config)
-    return for_each_fold(
-        data, split, lambda _, fold: fit_and_predict(data, fold, config).predictions
-    )
 
 
 def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[list[Predictions]]:

@@ -17,7 +17,7 @@ _FEW_VALUES = 12
 
 def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     """Judge each feature on the training rows, by predicting each row from other groups' rows."""
-    features, classes, groups, rows = data.features.frame, data.codes, data.groups, split.train
+    features, groups, rows = data.features.frame, data.groups, split.train
     if split.forward:  # The time tells the label of rows beside it, and such a split has none.
         features = features.drop(columns=f"{data.source.layout.time}_elapsed", errors="ignore")
     if features.empty:
@@ -25,10 +25,13 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     most = int(np.clip(_MAX_CELLS / features.shape[1], _MIN_ROWS, MAX_ROWS))
     rows = np.random.default_rng(0).choice(rows, min(len(rows), most), replace=False)
     groups = np.arange(len(rows)) if groups is None else pd.factorize(groups[rows])[0]
-    classes = pd.factorize(classes[rows])[0]
+    classes = pd.factorize(data.codes_at(rows))[0]
     baseline = len(rows) - np.bincount(classes).max()
     if baseline < _MIN_ERRORS:
         return ()
+    if data.is_numeric:
+        columns = features.iloc[rows].items()
+        return tuple(str(n) for n, c in columns if _error_left(c, data.targets[rows]) <= _FEW)
     left, is_measurement = {}, {}
     for name, column in features.iloc[rows].items():
         codes, levels = pd.factorize(column, sort=True)
@@ -61,3 +64,16 @@ def _errors_by_neighbors(ranks: np.ndarray, classes: np.ndarray, groups: np.ndar
     others = groups[near] != groups[order, None]
     agreeing = (others & (classes[near] == classes[order, None])).sum(axis=1)
     return int(np.count_nonzero((2 * agreeing < others.sum(axis=1)) | (agreeing == 0)))
+
+
+def _error_left(column: pd.Series, labels: np.ndarray) -> float:
+    """The error of predicting a number from the four rows next in value, over that of the median.
+
+    Ranks are tried too, since a few extreme labels may hold most of the error.
+    """
+    in_order = pd.Series(labels[np.argsort(pd.factorize(column, sort=True)[0], kind="stable")])
+    shares = []
+    for values in (in_order, in_order.rank()):
+        others = (values.rolling(5, center=True).sum() - values) / 4
+        shares.append((values - others).abs().mean() / (values - values.median()).abs().mean())
+    return min(shares)

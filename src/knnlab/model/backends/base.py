@@ -14,6 +14,7 @@ from knnlab.neighbors.metrics import METRICS
 
 if TYPE_CHECKING:
     from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.averages import Average
     from knnlab.neighbors.votes import Ranking
 
 OnProgress = Callable[[float], object]
@@ -28,7 +29,8 @@ class Backend(Protocol):
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self: ...
 
-    def predict(self, rows: Rows, top: int, on_progress: OnProgress) -> Ranking: ...
+    def predict(self, rows: Rows, top: int, on_progress: OnProgress) -> Ranking | Average:
+        """The `top` classes with their shares or, if fitted without classes, the numbers."""
 
     def neighbors(self, rows: Rows, n: int) -> Neighbors:
         """The n nearest fitted rows, or all if fewer. Asked only if the config has a `vote`."""
@@ -51,6 +53,7 @@ class ModelConfig(Option):
     backend: ClassVar[type[Backend]]
     vote_only: ClassVar[bool] = False  # nothing is learned: the answer is the neighbours' vote
     has_batch_mode: ClassVar[bool] = False
+    is_calibrated: ClassVar[bool] = False  # its shares are probabilities already
     explain_note: ClassVar[str] = ""
     class_weight: Literal["balanced"] | None = None  # of every model, so that they compare fairly
 
@@ -58,6 +61,11 @@ class ModelConfig(Option):
     def vote(self) -> Vote | None:
         """How its neighbours vote, if it has any."""
         return None
+
+    @property
+    def for_classes(self) -> dict[str, bool]:
+        """Whether each setting that regression lacks is in use."""
+        return {"model.class_weight": bool(self.class_weight)}
 
     @property
     def shares_searches(self) -> bool:
@@ -70,8 +78,8 @@ class ModelConfig(Option):
         return getattr(self, "batch_rounds", 0)
 
     def knn_params(self, threads: int | None) -> dict[str, Any]:
-        """The parameters of the `KNNClassifier` that is most like it."""
-        return {"class_weight": self.class_weight}
+        """The parameters of the `KNNClassifier` or `KNNRegressor` that is most like it."""
+        return self.model_dump(include={"class_weight"}, exclude_none=True)
 
     def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray | slice:
         """An index into `rows`."""
@@ -90,8 +98,8 @@ class NeighborModel(ModelConfig):
         return Vote(self.k, self.weights, self.power, bool(self.class_weight))
 
     def knn_params(self, threads: int | None) -> dict[str, Any]:
-        shared = self.model_dump(include={"weights", "power", "metric", "p", "class_weight"})
-        return {"n_neighbors": self.k, "n_jobs": threads, **shared}
+        shared = self.model_dump(include={"weights", "power", "metric", "p"})
+        return {"n_neighbors": self.k, "n_jobs": threads, **shared, **super().knn_params(threads)}
 
 
 def save_arrays(arrays: dict[str, np.ndarray], folder: Path) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -13,24 +13,31 @@ from knnlab.model.backends import base
 
 if TYPE_CHECKING:
     from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.averages import Average
     from knnlab.neighbors.votes import Ranking
 
 
 @dataclass(frozen=True)
 class KnnBackend:
-    knn: knnlab.KNNClassifier
+    knn: Any  # a KNNClassifier or a KNNRegressor
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: KnnModel, threads: int | None) -> Self:
-        knn = knnlab.KNNClassifier(**config.knn_params(threads))
-        return cls(knn.fit(rows.matrix, targets.values))
+        kind = knnlab.KNNClassifier if targets.classes else knnlab.KNNRegressor
+        return cls(kind(**config.knn_params(threads)).fit(rows.matrix, targets.values))
 
-    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
+    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
+        if hasattr(self.knn, "targets_"):
+            return self.knn.average(rows.matrix, on_progress)
         return self.knn.rank(rows.matrix, top, on_progress)
 
     def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
         distances, found = self.knn.kneighbors(rows.matrix, min(n, self.knn.n_samples_fit_))
-        return distances, found, self.knn.codes_
+        return (
+            distances,
+            found,
+            self.knn.targets_ if hasattr(self.knn, "targets_") else self.knn.codes_,
+        )
 
     def save(self, folder: Path) -> None:
         base.save_arrays(self.knn.to_arrays(), folder)
@@ -38,13 +45,18 @@ class KnnBackend:
     @classmethod
     def load(cls, folder: Path, config: KnnModel, threads: int | None, trusted: set[str]) -> Self:
         arrays = base.load_arrays(folder)
-        return cls(knnlab.KNNClassifier.from_arrays(arrays, **config.knn_params(threads)))
+        kind = knnlab.KNNRegressor if "targets" in arrays else knnlab.KNNClassifier
+        return cls(kind.from_arrays(arrays, **config.knn_params(threads)))
 
 
 class KnnModel(base.NeighborModel):
     backend = KnnBackend
     vote_only = True
     reduce: Literal["none", "edit", "condense", "edit_condense"] = "none"
+
+    @property
+    def for_classes(self) -> dict[str, bool]:
+        return super().for_classes | {"model.reduce": self.reduce != "none"}
 
     @property
     def shares_searches(self) -> bool:

@@ -63,6 +63,10 @@ class RerankedModel(base.NeighborModel):
     batch_rounds: Natural = 0
     rerank: RerankSettings = RerankSettings()
 
+    @property
+    def for_classes(self) -> dict[str, bool]:
+        return {f"model={self.name}": True}
+
 
 base.BACKENDS["reranked"] = RerankedModel
 

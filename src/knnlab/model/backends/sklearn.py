@@ -1,10 +1,10 @@
-"""Any scikit-learn classifier, saved with skops."""
+"""Any scikit-learn classifier or regressor, saved with skops."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -14,10 +14,13 @@ from knnlab.features import estimators
 from knnlab.model.backends import base
 
 if TYPE_CHECKING:
+    from knnlab.model.inputs import Raw, Standardised
     from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.averages import Average
     from knnlab.neighbors.votes import Ranking
 
 _FILE, _WEIGHTS_FILE = "classifier.skops", "class_weights.npy"
+_INPUTS_FILE = "inputs.json"
 _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
 
 
@@ -25,9 +28,11 @@ _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
 class SklearnBackend:
     estimator: Any
     class_weights: np.ndarray | None = None  # multiply its probabilities
+    inputs: Raw | Standardised | None = None  # None takes the encoded matrix
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self:
+        from knnlab.model.inputs import INPUTS
         from knnlab.neighbors.votes import balanced_class_weights
 
         estimator, codes, weights = config.estimator(targets, threads), targets.values, None
@@ -35,30 +40,43 @@ class SklearnBackend:
             weights = balanced_class_weights(codes, len(targets.classes))
         elif config.class_weight:
             _set_class_weight(estimator, config)
-        _check_memory(estimator, len(codes), int(codes.max()) + 1, config)
+        _check_memory(estimator, len(codes), int(codes.max()) + 1 if targets.classes else 1, config)
+        inputs = INPUTS[config.inputs].fit(rows) if config.inputs in INPUTS else None
         try:
-            estimator.fit(rows.matrix, codes)
+            estimator.fit(inputs.of(rows) if inputs else rows.matrix, codes)
         except estimators.REFUSALS as error:
             raise UserError(f"model={config.name} cannot be fitted: {error}") from None
-        if not hasattr(estimator, "classes_"):  # a hand-written classifier may keep none
+        if targets.classes and not hasattr(estimator, "classes_"):  # a hand-written one may lack it
             estimator.classes_ = np.unique(codes)
-        return cls(estimator, weights)
+        return cls(estimator, weights, inputs)
 
-    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
+    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
+        matrix = self.inputs.of(rows) if self.inputs else rows.matrix
+        try:
+            if hasattr(self.estimator, "classes_"):
+                return self._rank(matrix, top, on_progress)
+            return self._numbers(matrix)
+        except estimators.REFUSALS as error:
+            raise UserError(
+                f"{type(self.estimator).__name__} cannot predict these rows. Change "
+                f"model.params, the scaler or the model. It says: {estimators.brief(error)}"
+            ) from None
+
+    def _numbers(self, matrix: Any) -> Average:
+        from knnlab.neighbors.averages import Average
+
+        numbers = np.asarray_chkfinite(self.estimator.predict(matrix), np.float64)
+        return Average(numbers.reshape(len(matrix)), np.zeros(len(matrix)))
+
+    def _rank(self, matrix: Any, top: int, on_progress: base.OnProgress) -> Ranking:
         from knnlab.neighbors.votes import Ranking
 
-        count, classes = len(rows.matrix), len(self.estimator.classes_)
+        count, classes = len(matrix), len(self.estimator.classes_)
         ranking = Ranking(np.full((count, top), -1, np.int32), np.zeros((count, top)))
         step = max(1, _CHUNK_CELLS // max(classes, _class_pairs(self.estimator, classes)))
         for start in range(0, count, step):
-            chunk = rows.matrix[start : start + step]
-            try:
-                winners, shares = self._winners_and_shares(chunk)
-            except estimators.REFUSALS as error:
-                raise UserError(
-                    f"{type(self.estimator).__name__} cannot predict these rows. Change "
-                    f"model.params, the scaler or the model. It says: {estimators.brief(error)}"
-                ) from None
+            chunk = matrix[start : start + step]
+            winners, shares = self._winners_and_shares(chunk)
             each = np.arange(len(chunk))
             for place in range(min(top, classes)):
                 share = shares[each, winners]
@@ -98,24 +116,38 @@ class SklearnBackend:
         estimators.save(self.estimator, folder / _FILE)
         if self.class_weights is not None:
             np.save(folder / _WEIGHTS_FILE, self.class_weights)
+        if self.inputs:
+            (folder / _INPUTS_FILE).write_text(self.inputs.model_dump_json(), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
-        estimator = estimators.load(folder / _FILE, trusted)
+        from knnlab.model.inputs import INPUTS
+
+        estimator, inputs = estimators.load(folder / _FILE, trusted), None
+        if config.inputs in INPUTS:
+            inputs = INPUTS[config.inputs].model_validate_json((folder / _INPUTS_FILE).read_bytes())
         weighted = _weighs_probabilities(estimator, config)
-        return cls(estimator, np.load(folder / _WEIGHTS_FILE) if weighted else None)
+        return cls(estimator, np.load(folder / _WEIGHTS_FILE) if weighted else None, inputs)
 
 
 class SklearnModel(base.ModelConfig):
     backend = SklearnBackend
     target: str = Field(alias="_target_")
     params: dict[str, Any] = Field({})
+    inputs: Literal["encoded", "standardised", "raw"] = "encoded"
     memory_gb: PositiveFloat = 4.0
 
     def estimator(self, targets: Targets, threads: int | None) -> Any:
-        from sklearn.base import ClassifierMixin, is_classifier
+        from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 
         estimator = estimators.build("model", self.target, coded_params(self, targets))
+        if not targets.classes:
+            if isinstance(estimator, RegressorMixin) or is_regressor(estimator):
+                return estimator
+            raise UserError(
+                f"model._target_: {self.target} is not a scikit-learn regressor, which "
+                "task=regression needs. Name a class such as sklearn.svm.SVR."
+            )
         if not (isinstance(estimator, ClassifierMixin) or is_classifier(estimator)):
             raise UserError(
                 f"model._target_: {self.target} is not a scikit-learn classifier. Name a class "
@@ -126,20 +158,22 @@ class SklearnModel(base.ModelConfig):
 
 class SklearnKnnModel(base.NeighborModel):
     backend = SklearnBackend
+    inputs: ClassVar[str] = "encoded"
     weights: Literal["uniform", "distance"]
     algorithm: Literal["auto", "ball_tree", "kd_tree", "brute"] = "auto"
     memory_gb: PositiveFloat = 4.0
 
     def estimator(self, targets: Targets, threads: int | None) -> Any:
-        from sklearn.neighbors import KNeighborsClassifier
+        from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
         from knnlab.model.sklearn_backend import InverseDistance
 
         params = self.knn_params(threads or -1)
-        del params["class_weight"]
+        params.pop("class_weight", None)
         if params.pop("power") != 1 and self.weights == "distance":
             params["weights"] = InverseDistance(self.power)
-        return KNeighborsClassifier(**params, algorithm=self.algorithm)
+        kind = KNeighborsClassifier if targets.classes else KNeighborsRegressor
+        return kind(**params, algorithm=self.algorithm)
 
 
 base.BACKENDS.update(sklearn=SklearnModel, sklearn_knn=SklearnKnnModel)
@@ -169,6 +203,8 @@ def _set_class_weight(estimator: Any, config: Any) -> None:
 
 def coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:
     """The parameters, with each label replaced by the code that the classifier is fitted on."""
+    if not targets.classes:
+        return dict(model.params)
     codes = {label: code for code, label in enumerate(targets.classes)}
     # As the pipeline stores them, so that both ways of running read the same labels.
     stored, params = model.model_dump(mode="json")["params"], dict(model.params)

@@ -1,0 +1,120 @@
+"""Interval coverage, calibration, decisions by cost and baselines, on public tables.
+
+python benchmarks/tasks.py FOLDER [coverage calibration costs baselines]
+
+FOLDER has regression/ and classification/ with a .csv.gz per table, whose label is `target`.
+Each table gets the settings that `knnlab new` chooses, with model=knn.
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+import numpy as np
+import pandas as pd
+
+from knnlab.commands.new.files import conf_files
+from knnlab.commands.new.plan import make_plan
+from knnlab.config.compose import compose
+from knnlab.config.overrides import quote
+from knnlab.config.project import Project
+from knnlab.evaluation.result import Result
+from knnlab.evaluation.summaries import reliability
+from knnlab.runner.trial import Trial
+
+SCRATCH = TemporaryDirectory()
+
+
+@cache
+def runner(table: Path) -> Callable[..., Result]:
+    project = Project(Path(mkdtemp(dir=SCRATCH.name)))
+    section = make_plan(table, "target", ["model=knn"]).section
+    for name, content in (conf_files() | section.files()).items():
+        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (project.root / name).write_bytes(content)
+
+    def run(*overrides: str) -> Result:
+        config = compose(
+            project, [f"data.path={quote(str(table))}", "features.custom=[]", *overrides]
+        )
+        return Trial(project, config).result(Path(mkdtemp(dir=project.root)))
+
+    run.settings = {key: choice.value for key, choice in section.settings.items()}
+    return run
+
+
+def title(table: Path) -> str:
+    return f"{table.name.split('.')[0]:20}{runner(table).settings['split.name']:11}"
+
+
+def coverage(folder: Path) -> None:
+    print("coverage of the 90% intervals, and its distance from 90% in standard errors")
+    for table in sorted(folder.glob("regression/*.csv.gz")):
+        result = runner(table)()
+        metrics, rows = result.metrics, result.predictions
+        error = np.sqrt(0.09 / metrics["n_test"] + 0.09 / metrics["n_validation"])
+        widths = (rows["high"] - rows["low"]).quantile([0.1, 0.9]).to_numpy()
+        print(
+            f"{title(table)}{metrics['coverage']:.3f} {(metrics['coverage'] - 0.9) / error:+.1f}",
+            f" r2 {metrics['r2']:.3f}  widest tenth / narrowest {widths[1] / widths[0]:.1f}",
+            *result.info.giveaways,
+        )
+
+
+def calibration(folder: Path) -> None:
+    print("true rate, mean share, mean probability; error over 5 bins of equal size, equal width")
+    for table in sorted(folder.glob("classification/*.csv.gz")):
+        labels = pd.read_csv(table, usecols=["target"])["target"]
+        if labels.nunique() != 2 or len(labels) <= 2000:
+            continue
+        result = runner(table)()
+        rows, positive = result.predictions, result.info.positive_class
+        true, given = (rows["label"] == positive).to_numpy(), rows["probability"].to_numpy()
+        share = np.where(rows["top_1"] == positive, rows["share_1"], 1 - rows["share_1"])
+        means, rates, sizes = reliability(given, true, 5)
+        by_width = np.abs(np.bincount((given * 5).astype(int), given - true)).sum() / len(true)
+        print(
+            f"{title(table)}{true.mean():.3f} {share.mean():.3f} {given.mean():.3f}",
+            f" {np.abs(means - rates) @ sizes / len(true):.3f} {by_width:.3f}",
+        )
+
+
+def costs(folder: Path) -> None:
+    print("credit-g at 5:1, cost per test row under 10 seeds")
+    run = runner(folder / "classification/credit-g.csv.gz")
+    fixed = "objective=cost", "data.positive=bad", "decision.costs.false_negative=5"
+    for threshold in ("0.5", "null", "auto"):
+        found = [
+            run(*fixed, f"decision.threshold={threshold}", f"split.seed={seed}").metrics
+            for seed in range(10)
+        ]
+        test, validation = (np.array([m[name] for m in found]) for name in ("cost", "val_cost"))
+        print(
+            f"threshold={threshold:5} mean {test.mean():.3f} ({test.min():.3f} to",
+            f"{test.max():.3f}), validation {validation.mean():.3f}",
+        )
+
+
+def baselines(folder: Path) -> None:
+    print("the objective of knn, linear and boosting on the test rows")
+    for table in sorted(folder.glob("*/*.csv.gz")):
+        run = runner(table)
+        objective = run.settings["objective"]
+        scores = [run(f"model={m}").metrics[objective] for m in ("knn", "linear", "boosting")]
+        print(f"{title(table)}{objective:18}", *(f"{score:10.4g}" for score in scores), flush=True)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (coverage, calibration, costs, baselines)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        parts[name](arguments.folder.resolve())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""Tells classes from numbers to predict, by the label's values and how the features follow them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from knnlab.commands.new.section import Choice
+from knnlab.data.format import ColumnKind
+from knnlab.data.infer.profile import TableProfile
+from knnlab.data.table import iter_table
+from knnlab.errors import UserError
+from knnlab.neighbors.regressor import KNNRegressor
+
+SHORT_SCALE = 12
+_ROWS, _PROBED, _LEVELS = 200_000, 3_000, 10
+_CLEAR, _SOME = 0.3, 0.04  # of the two gains of `_gains`
+
+
+def choose_task(file: Path, profile: TableProfile) -> Choice:
+    text = _first_rows(file, profile, "category")[profile.target].astype("str")
+    try:
+        frame = _first_rows(file, profile, "number")
+    except UserError:
+        return Choice("classification", "the labels are not all numbers")
+    values = frame.pop(profile.target).to_numpy()
+    levels, counts = np.unique(values, return_counts=True)
+    numbers = f"{len(levels):,} different numbers"
+    if len(levels) <= 2 or (len(levels) <= SHORT_SCALE and len(values) >= 2 * len(levels)):
+        return Choice("classification", f"only {numbers}: codes or a short scale")
+    if (levels % 1).any():
+        return Choice("regression", f"{numbers}, with fractions: a measurement")
+    if text.str.match(r"0\d").any() or _are_codes(levels, len(values)):
+        return Choice("classification", f"{numbers}, written like codes")
+    if len(values) < 3 * len(levels):
+        return Choice("regression", f"{numbers} that seldom repeat: a measurement or a count")
+    same, close = _gains(frame, values)
+    if close > min(max(same, _SOME), _CLEAR):
+        return Choice("regression", f"{numbers}, and similar rows have close ones")
+    if same > _SOME:
+        return Choice("classification", f"{numbers} that act as codes: close ones are not alike")
+    deviations = counts - counts.mean()
+    if deviations[1:] @ deviations[:-1] > deviations @ deviations / 2:
+        return Choice("regression", f"{numbers}, spread like a measurement or a count")
+    return Choice("classification", f"{numbers}, with no sign that their order means anything")
+
+
+def _first_rows(file: Path, profile: TableProfile, label: ColumnKind) -> pd.DataFrame:
+    """The first labelled rows; with their features if the label is read as a number."""
+    columns = {
+        name: kind
+        for name, kind in profile.columns.items()
+        if label == "number" and kind in ("number", "category")
+    }
+    frames = []
+    for frame in iter_table(file, columns, profile.file_format, target=profile.target, label=label):
+        frames.append(frame[frame[profile.target].notna()])
+        if sum(map(len, frames)) >= _ROWS:
+            break
+    return pd.concat(frames)
+
+
+def _are_codes(levels: np.ndarray, rows: int) -> bool:
+    """Whether they have one length and repeat, though they are neither round nor close together."""
+    digits = np.floor(np.log10(np.maximum(levels[[0, -1]], 1))) + 1
+    repeats = rows / len(levels) >= (1.05 if digits[0] >= 8 else 3)
+    is_sparse = np.ptp(levels) > 5 * len(levels) and np.mean(levels % 5 == 0) < 0.5
+    return bool(digits[0] == digits[1] >= 4 and repeats and is_sparse)
+
+
+def _gains(frame: pd.DataFrame, values: np.ndarray) -> tuple[float, float]:
+    """Compare a row's nearest rows with random ones.
+
+    Return how much more often they have its label, and how much closer theirs is otherwise.
+    """
+    random = np.random.default_rng(0)
+    rows = random.permutation(len(frame))[:_PROBED]
+    frame, ranks = frame.iloc[rows], pd.Series(values[rows]).rank().to_numpy()
+    parts = [frame.select_dtypes("number").rank(pct=True).fillna(0.5).to_numpy()]
+    for _, column in frame.select_dtypes(exclude="number").items():
+        parts += [(column == level) / 3 for level in column.value_counts().index[:_LEVELS]]
+    matrix = np.column_stack([np.zeros(len(rows)), *parts])
+    nearest = KNNRegressor().fit(matrix, ranks).kneighbors(return_distance=False)
+    near, far = (np.abs(ranks[o] - ranks[:, None]) for o in (nearest, random.permutation(nearest)))
+    same = np.mean(near == 0) - np.mean(far == 0)
+    return same, 1 - near[near > 0].mean() / far[far > 0].mean() if near.any() else 0.0
