@@ -46,6 +46,11 @@ def test_map_at_3_gives_one_over_the_rank():
     )
 
 
+def numbers(random, rows):
+    true = random.normal(size=rows)
+    return LabelledPredictions(true, (0.7 * true + random.laplace(0, 0.3, rows))[:, None])
+
+
 def two_classes(random, rows):
     true = (random.random(rows) < 0.3).astype(int)
     share = (1 / (1 + np.exp(1.5 - 1.5 * true - random.normal(size=rows)))).round(1).clip(0.1, 0.9)
@@ -65,6 +70,7 @@ def test_two_class_scores_equal_scikit_learns(seed, rows):
 def test_intervals_cover_the_true_score_as_often_as_stated(objective):
     random = np.random.default_rng(0)
     draw = two_classes if OBJECTIVES[objective].two_classes else partial(guesses, classes=4)
+    draw = numbers if OBJECTIVES[objective].task == "regression" else draw
     truth = draw(random, 300_000).score(objective)
     ends = [draw(random, 300).interval(objective) for _ in range(600)]
     assert 0.92 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.995

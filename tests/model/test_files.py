@@ -19,6 +19,7 @@ SKLEARN = "model=sklearn model._target_=sklearn."
         "model=sklearn_knn model.metric=chebyshev model.algorithm=kd_tree",
         "model=majority",
         "model=svm",
+        "model=linear model.class_weight=balanced",
         "model=forest model.params.n_estimators=5",
         f"{SKLEARN}ensemble.HistGradientBoostingClassifier model.params.max_iter=3",
         f"{SKLEARN}linear_model.RidgeClassifier",

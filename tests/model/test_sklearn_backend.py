@@ -8,6 +8,8 @@ from sklearn.svm import SVC
 from knnlab.errors import UserError
 from knnlab.model.backends.sklearn import SklearnBackend
 from knnlab.model.fitting import fit_model
+from knnlab.model.predictor import Predictor
+from knnlab.model.requests import answer
 from knnlab.model.rows import Targets
 from knnlab.stages.train import predict
 
@@ -67,7 +69,7 @@ def test_refusals(answers, overrides, message):
 def test_an_svm_is_refused_for_its_pairs_of_classes(make_trial):
     rows, config = None, make_trial("model=svm").config.model
     with pytest.raises(UserError, match=r"pairs of classes, here 7,440 x 276,396.*16\.5 GB"):
-        SklearnBackend.fit(rows, Targets(np.arange(7440) % 744, (), ()), config, 1)
+        SklearnBackend.fit(rows, Targets(np.arange(7440) % 744, ("a",) * 744, ()), config, 1)
 
 
 def test_an_svm_predicts_fewer_rows_at_once_the_more_pairs_there_are():
@@ -75,3 +77,21 @@ def test_an_svm_predicts_fewer_rows_at_once_the_more_pairs_there_are():
     backend = SklearnBackend(SVC().fit(matrix[:300], np.arange(300) % 100))
     backend.predict(SimpleNamespace(matrix=matrix), 1, chunks.append)
     assert chunks == [808, 192]  # 4 million scores over 4,950 pairs
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_boosting_takes_categories_and_missing_values_as_they_are(make_trial, tmp_path, task):
+    random = np.random.default_rng(0)
+    kind = np.append(random.integers(0, 20, 1200), np.arange(20, 320))
+    gap = random.random(1500) < 0.3
+    table = pd.DataFrame({"kind": [f"k{n}" for n in kind], "x": random.normal(size=1500)})
+    table = table.assign(x=table["x"].mask(gap), label=(kind % 2 ^ gap) * (kind < 20))
+    table = table.sample(frac=1, random_state=0)
+    options = "data.columns={kind:category,x:number}", "model.params.max_iter=25"
+    trial = make_trial(f"task={task}", "model=boosting", *options, table=table)
+    metrics = trial.result(tmp_path).metrics
+    assert metrics.get("r2", metrics.get("accuracy")) > 0.9
+    trial.save_final_model(tmp_path / "model")
+    rows = pd.DataFrame({"kind": ["k1", "k1", "new"], "x": [0.1, None, 0.1]})
+    answers = answer(Predictor.load(tmp_path / "model", None), rows).iloc[:2, 0]
+    assert answers.astype(float).round().tolist() == [1, 0]

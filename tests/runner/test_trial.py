@@ -85,7 +85,9 @@ def test_all_scores_equal_a_scikit_learn_pipelines(make_trial, tmp_path):
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected)
     assert result.info.positive_class == "malignant"
     predictions = pd.read_parquet(tmp_path / "predictions.parquet")
-    assert list(predictions.columns) == ["row", "label", "top_1", "top_2", "top_3"]
+    assert list(predictions.columns) == [
+        *("row", "label", "top_1", "top_2", "top_3", "share_1", "share_2", "share_3", "probability")
+    ]
     assert predictions["label"].tolist() == y[predictions["row"]].tolist()
     assert predictions["top_1"].tolist() == peer.predict(X_test).tolist()
     assert predictions["top_2"].isna().tolist() == np.isin(share, [0, 1]).tolist()

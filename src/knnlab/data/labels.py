@@ -19,7 +19,7 @@ def label_codes(labels: pd.Series, edges_from: int | None = None) -> np.ndarray:
     """Each row's class or, for numbers, its bin among the quantiles of the first rows or of all.
 
     >>> label_codes(pd.Series([1.0, 50, 2, 3, 4, 99]), edges_from=5).tolist()
-    [0, 4, 0, 1, 2, 4]
+    [0, 4, 1, 2, 3, 4]
     """
     if labels.dtype.kind != "f":
         return labels.array.codes

@@ -165,7 +165,7 @@ OBJECTIVES: dict[str, Objective] = {
     ),
     "log_loss": _of_two(_log_loss_rows, inf, 0, reads="probability"),
     "brier": _of_two(
-        lambda rows: (rows.probability - rows.is_positive) ** 2, 1, 0, reads="probability"
+        lambda rows: (rows.probability - rows.is_positive) ** 2, inf, 0, reads="probability"
     ),
     "cost": _of_two(_cost_rows, 1, 0, terms=("positive", "costs"), unit=lambda r: max(r.costs)),
     "rmse": Objective(_errors("root_mean_squared"), inf, 0, "regression"),

@@ -1,0 +1,56 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from knnlab.commands.new.plan import make_plan
+from knnlab.commands.new.task import choose_task
+from knnlab.data.format import FileFormat
+from knnlab.data.infer.profile import profile_table
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.random(1500)
+BAND = (X * 30).astype(int)
+CLASSES = {
+    "rating": (X * 10).round(),
+    "half stars": (X * 10).round() / 2,
+    "numbered classes": RANDOM.permutation(30)[BAND],
+    "numbered classes without signal": RANDOM.integers(0, 30, 1500),
+    "postcodes in order": np.sort(RANDOM.integers(10_000, 99_999, 30))[BAND],
+    "long ids": RANDOM.integers(10**9, 10**10, 900)[(X * 900).astype(int)],
+    "padded": [f"{band:03}" for band in BAND],
+}
+NUMBERS = {
+    "measurement": RANDOM.normal(size=1500).round(1),
+    "age": 18 + BAND,
+    "count": RANDOM.poisson(5 + 8 * X),
+    "count without signal": RANDOM.poisson(12, 1500),
+    "round prices": (200 + BAND * 7 + RANDOM.integers(0, 30, 1500)) * 1000,
+    "money": [f"${value:,.2f}" for value in X * 5000],
+}
+
+
+def written(labels, folder):
+    table = pd.DataFrame({"x": X, "y": np.random.default_rng(1).random(1500), "label": labels})
+    table.to_csv(folder / "t.csv", index=False)
+    return folder / "t.csv"
+
+
+@pytest.mark.parametrize("kind", [*CLASSES, *NUMBERS])
+def test_the_task_follows_from_the_values(kind, tmp_path):
+    path = written((CLASSES | NUMBERS)[kind], tmp_path)
+    task = choose_task(path, profile_table(path, "label", FileFormat()))
+    assert task.value == ("regression" if kind in NUMBERS else "classification"), task.reason
+
+
+@pytest.mark.parametrize(
+    ("kind", "overrides", "objective"),
+    [
+        ("count", [], "rmse"),
+        ("age", ["task=classification"], "accuracy"),
+        ("rating", ["task=regression"], "rmse"),
+        ("rating", ["objective=mae"], "mae"),
+    ],
+)
+def test_the_plan_follows_the_task(kind, overrides, objective, tmp_path):
+    plan = make_plan(written((CLASSES | NUMBERS)[kind], tmp_path), "label", overrides)
+    assert plan.section.settings["objective"].value.endswith(objective)
