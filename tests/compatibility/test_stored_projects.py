@@ -19,9 +19,10 @@ from knnlab.tracking.location import Location
 from knnlab.tracking.store import open_store
 
 MODELS = {"heights": "knn", "iris": "svm", "checkins_reranked": "reranked"}
+SINCE_FORMAT_2 = {"diabetes": "knn", "virginica": "boosting"}
 
 
-@pytest.fixture(scope="module", params=["format-1.zip"])
+@pytest.fixture(scope="module", params=["format-1.zip", "format-2.zip"])
 def archive(request):
     with zipfile.ZipFile(Path(__file__).with_name(request.param)) as packed:
         yield packed
@@ -34,22 +35,28 @@ def stored(archive, make_workspace, tmp_path_factory):
     return replace(make_workspace(store=False), root=root)
 
 
+@pytest.fixture
+def models(stored):
+    """Each stored experiment's kind of model."""
+    return MODELS | (SINCE_FORMAT_2 if (stored.root / "expected/diabetes.csv").exists() else {})
+
+
 def assert_predicts_as_before(stored, model, experiment, output):
     rows = compose(Project(stored.root), [f"experiment={experiment}"]).data.path
-    stored.knnlab("predict", model, rows, "--top", 2, "-o", output)
     expected = pd.read_csv(stored.root / "expected" / f"{experiment}.csv")
+    stored.knnlab("predict", model, rows, *["--top", 2] * ("top_2" in expected), "-o", output)
     pd.testing.assert_frame_equal(pd.read_csv(output), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("experiment", MODELS)
-def test_the_config_composes(stored, experiment):
-    config = compose(Project(stored.root), [f"experiment={experiment}"])
-    assert config.model.name == MODELS[experiment]
+def test_the_config_composes(stored, models):
+    for experiment in models:
+        config = compose(Project(stored.root), [f"experiment={experiment}"])
+        assert config.model.name == models[experiment]
 
 
-def test_runs_and_their_artifacts_open(stored, tmp_path):
+def test_runs_and_their_artifacts_open(stored, models, tmp_path):
     runs = stored.runs()
-    assert sorted(run.data.tags["kind"] for run in runs) == ["pipeline"] * 3 + ["run"]
+    assert sorted(run.data.tags["kind"] for run in runs) == ["pipeline"] * len(models) + ["run"]
     with open_store(Location.of(stored.root)) as store:
         for run in runs:
             folder = fetch(store, run.info.artifact_uri, tmp_path)
@@ -60,21 +67,21 @@ def test_runs_and_their_artifacts_open(stored, tmp_path):
             LabelledPredictions.from_bytes((folder / "validation.npz").read_bytes())
 
 
-@pytest.mark.parametrize("experiment", MODELS)
-def test_compare_lists_the_runs(stored, experiment):
-    (board,) = json.loads(stored.knnlab("compare", experiment, "--json"))["leaderboards"]
-    listed = {line["run_ids"][0] for line in board["runs"] if line["verdict"] != "unknown"}
-    assert listed == {run.info.run_id for run in stored.runs(experiment=experiment)}
+def test_compare_lists_the_runs(stored, models):
+    for experiment in models:
+        (board,) = json.loads(stored.knnlab("compare", experiment, "--json"))["leaderboards"]
+        listed = {line["run_ids"][0] for line in board["runs"] if line["verdict"] != "unknown"}
+        assert listed == {run.info.run_id for run in stored.runs(experiment=experiment)}
 
 
-@pytest.mark.parametrize("experiment", MODELS)
-def test_models_predict_as_before(stored, experiment, tmp_path):
-    (run,) = stored.runs(kind="pipeline", experiment=experiment)
-    cards = sorted(stored.root.glob(f"**/{experiment}*/**/model.json"))
-    assert cards
-    models = (f"runs:/{run.info.run_id}/model", *(card.parent for card in cards))
-    for number, model in enumerate(models):
-        assert_predicts_as_before(stored, model, experiment, tmp_path / f"{number}.csv")
+def test_models_predict_as_before(stored, models, tmp_path):
+    for experiment in models:
+        (run,) = stored.runs(kind="pipeline", experiment=experiment)
+        cards = sorted(stored.root.glob(f"**/{experiment}*/**/model.json"))
+        assert cards
+        names = (f"runs:/{run.info.run_id}/model", *(card.parent for card in cards))
+        for number, model in enumerate(names):
+            assert_predicts_as_before(stored, model, experiment, tmp_path / f"{number}.csv")
 
 
 def test_the_champion_predicts_as_before(stored, tmp_path):

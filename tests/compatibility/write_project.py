@@ -22,9 +22,17 @@ from knnlab.tracking.origin import knnlab_requirement
 
 REPOSITORY = Path(__file__).parents[2]
 CHECKINS = "data/samples/checkins-simulated.csv"
+VIRGINICA = "data/examples/virginica.csv"
 EXPERIMENTS = {
     "heights": {"data": {"path": "data/examples/heights.csv"}},
     "iris": {"data": {"path": "data/examples/iris.csv"}, "model": {"name": "svm"}},
+    "diabetes": {"data": {"path": "data/examples/diabetes.csv"}},
+    "virginica": {
+        "objective": "cost",
+        "decision": {"costs": {"false_negative": 5}},
+        "data": {"path": VIRGINICA, "target": "species"},
+        "model": {"name": "boosting", "params": {"max_iter": 3}},
+    },
     "checkins_reranked": {
         "data": {"path": CHECKINS, "min_class_rows": 1},
         "scaler": {"budget": 4},
@@ -60,13 +68,16 @@ def build():
     simulated = pd.read_csv(REPOSITORY / CHECKINS)
     busiest = simulated["place_id"].isin(simulated["place_id"].value_counts().index[:12])
     simulated[busiest].sample(600, random_state=0).sort_index().to_csv(CHECKINS, index=False)
+    irises = pd.read_csv("data/examples/iris.csv")
+    irises.assign(species=irises["species"] == "virginica").to_csv(VIRGINICA, index=False)
     for name, section in EXPERIMENTS.items():
         for stage in ("configure", *STAGES):
             knnlab("stage", stage, name)
         for plots in Path("results", name, "plots").iterdir():
             shutil.rmtree(plots)  # most of the size, and nothing reads them back
         model, rows = f"data/stages/{name}/model", section["data"]["path"]
-        knnlab("predict", model, rows, "--top", "2", "-o", f"expected/{name}.csv")
+        top = [] if name == "diabetes" else ["--top", "2"]
+        knnlab("predict", model, rows, *top, "-o", f"expected/{name}.csv")
     knnlab("stage", "track")
     knnlab("run", "experiment=heights", "model.k=3")
     knnlab("promote", "heights")

@@ -52,6 +52,9 @@ def test_every_experiment_composes_with_every_option(loader, group):
             overrides = [f"experiment={experiment}", f"{group}={option}"]
             if option == "table":  # which has no file of its own
                 overrides += ["data.path=a.csv", "data.target=y"]
+            overrides += {"file": ["split.path=b.csv"], "reranked": ["task=classification"]}.get(
+                option, []
+            )
             assert getattr(loader.config(overrides), group).name == option
 
 

@@ -47,8 +47,8 @@ def folder(make_trial, tmp_path):
 
 def test_a_newer_format_is_refused_by_name(folder):
     card = json.loads((folder / "model.json").read_text())
-    (folder / "model.json").write_text(json.dumps(card | {"format_version": 2, "news": 1}))
-    with pytest.raises(UserError, match=r"has format 2.*Upgrade knnlab"):
+    (folder / "model.json").write_text(json.dumps(card | {"format_version": 99, "news": 1}))
+    with pytest.raises(UserError, match=r"has format 99.*Upgrade knnlab"):
         load_model(folder)
 
 

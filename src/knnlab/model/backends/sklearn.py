@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _FILE, _WEIGHTS_FILE = "classifier.skops", "class_weights.npy"
 _INPUTS_FILE = "inputs.json"
+_THREADED_ROWS = 20_000  # on fewer, boosting's threads mostly wait for each other
 _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
 
 
@@ -32,6 +33,8 @@ class SklearnBackend:
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self:
+        from threadpoolctl import threadpool_limits
+
         from knnlab.model.inputs import INPUTS
         from knnlab.neighbors.votes import balanced_class_weights
 
@@ -43,7 +46,8 @@ class SklearnBackend:
         _check_memory(estimator, len(codes), int(codes.max()) + 1 if targets.classes else 1, config)
         inputs = INPUTS[config.inputs].fit(rows) if config.inputs in INPUTS else None
         try:
-            estimator.fit(inputs.of(rows) if inputs else rows.matrix, codes)
+            with threadpool_limits(1 if len(codes) < _THREADED_ROWS else threads, "openmp"):
+                estimator.fit(inputs.of(rows) if inputs else rows.matrix, codes)
         except estimators.REFUSALS as error:
             raise UserError(f"model={config.name} cannot be fitted: {error}") from None
         if targets.classes and not hasattr(estimator, "classes_"):  # a hand-written one may lack it
