@@ -73,14 +73,14 @@ def build():
     for name, section in EXPERIMENTS.items():
         for stage in ("configure", *STAGES):
             knnlab("stage", stage, name)
-        for plots in Path("results", name, "plots").iterdir():
-            shutil.rmtree(plots)  # most of the size, and nothing reads them back
         model, rows = f"data/stages/{name}/model", section["data"]["path"]
         top = [] if name == "diabetes" else ["--top", "2"]
         knnlab("predict", model, rows, *top, "-o", f"expected/{name}.csv")
     knnlab("stage", "track")
     knnlab("run", "experiment=heights", "model.k=3")
     knnlab("promote", "heights")
+    for plots in list(Path("mlartifacts").rglob("plots")):
+        shutil.rmtree(plots)  # most of the size, and the tests do not read them
 
 
 def make_neutral(root):

@@ -112,7 +112,9 @@ def decision_lines(
 
 def _number_lines(config: Config, result: Result) -> list[str]:
     metrics, names = result.metrics, [name for name in OBJECTIVES if fits(name, config.task)]
-    baseline = ", ".join(f"{name} {shown(metrics[f'baseline_{name}'])}" for name in names)
+    baseline = ", ".join(
+        f"{name} {shown(metrics[f'baseline_{name}'], like=metrics[name])}" for name in names
+    )
     return [
         *(f"  test {_with_interval(metrics, name)}" for name in names if name != config.objective),
         f"  baseline of predicting the training mean: {baseline}",
