@@ -45,7 +45,7 @@ def copy_code(project: Project, model: Path, target: Path) -> list[str]:
     if packages.isdisjoint(named) and not needs_custom_steps(model):
         return []
     with project.fresh_modules(), _opened_files() as used:
-        load_trusting(model, project).rank(read_probe(model)[0], 1)
+        load_trusting(model, project).predict(read_probe(model)[0], 2)
         used |= {getattr(module, "__file__", None) or "" for module in _loaded(packages).values()}
     paths = {Path(path).resolve() for path in used}
     needed = [name for name in own if (project.src / name).resolve() in paths]

@@ -16,6 +16,7 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from knnlab.errors import UserError
+from knnlab.evaluation.result import shown
 from knnlab.tracking.experiments import belongs_to_another, plain_names
 from knnlab.tracking.location import Location, run_link
 from knnlab.tracking.markdown import plain
@@ -133,7 +134,7 @@ def _description(run: Run | None) -> str | None:
         return None
     info, tags, goal = run.info, run.data.tags, run.data.params["objective"]
     scores = ", ".join(
-        f"{side} {goal} {run.data.metrics[name]:.4f}"
+        f"{side} {goal} {shown(run.data.metrics[name])}"
         for side, name in (("validation", f"val_{goal}"), ("test", goal))
         if name in run.data.metrics
     )

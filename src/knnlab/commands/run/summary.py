@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.tables import leaderboard_table, legend
 from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.result import shown
 from knnlab.tracking.location import run_link, runs_link
 from knnlab.tracking.markdown import plain, table
 from knnlab.tracking.runs import PARENT_TAG, log_folder
@@ -53,7 +54,7 @@ def _table(data: DataLeaderboards, board: Leaderboard, objective: str) -> Iterat
         run = entry.runs[0]
         rows.append(
             [
-                f"{entry.score(f'val_{objective}').mean:.4f}",
+                shown(entry.score(f"val_{objective}").mean),
                 entry.verdict.word,
                 *(plain(entry.settings.get(key, "-")) for key in text.keys),
                 f"[{run.run_id[:8]}]({run_link('', run.experiment_id, run.run_id)})",
