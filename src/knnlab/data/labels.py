@@ -63,7 +63,7 @@ def check_labels(labels: pd.Series) -> list[str]:
             f"{column} holds one class only, {classes[0]!r}, so there is nothing to tell apart. "
             "Add rows of another class, or set data.target to another column."
         )
-    if _is_continuous(classes, rows=int(counts.sum())):
+    if is_continuous(classes, rows=int(counts.sum())):
         raise UserError(
             f"{column} looks like a continuous measurement: {len(counts):,} different numbers in "
             f"{counts.sum():,} rows, such as {', '.join(classes[:3])}. To predict the number, "
@@ -77,7 +77,7 @@ def check_labels(labels: pd.Series) -> list[str]:
     return _spelling_notes(classes)
 
 
-def _is_continuous(classes: pd.Series, rows: int) -> bool:
+def is_continuous(classes: pd.Series, rows: int) -> bool:
     """Whether the labels are measurements, as opposed to numbered classes such as ratings."""
     if len(classes) <= FEW_CLASSES and rows >= 2 * len(classes):
         return False

@@ -6,6 +6,7 @@ from knnlab.commands.new.plan import make_plan
 from knnlab.commands.new.task import choose_task
 from knnlab.data.format import FileFormat
 from knnlab.data.infer.profile import profile_table
+from knnlab.errors import UserError
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.random(1500)
@@ -25,6 +26,7 @@ NUMBERS = {
     "count": RANDOM.poisson(5 + 8 * X),
     "count without signal": RANDOM.poisson(12, 1500),
     "round prices": (200 + BAND * 7 + RANDOM.integers(0, 30, 1500)) * 1000,
+    "seconds since 1970": 1_700_000_000 + (X * 9000).astype(int),
     "money": [f"${value:,.2f}" for value in X * 5000],
 }
 
@@ -54,3 +56,8 @@ def test_the_task_follows_from_the_values(kind, tmp_path):
 def test_the_plan_follows_the_task(kind, overrides, objective, tmp_path):
     plan = make_plan(written((CLASSES | NUMBERS)[kind], tmp_path), "label", overrides)
     assert plan.section.settings["objective"].value.endswith(objective)
+
+
+def test_a_word_among_measurements_is_named(tmp_path):
+    with pytest.raises(UserError, match="line 3, column 'label': 'oops'"):
+        make_plan(written([X[0], "oops", *X[2:]], tmp_path), "label", [])

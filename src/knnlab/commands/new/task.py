@@ -8,6 +8,7 @@ import pandas as pd
 from knnlab.commands.new.section import Choice
 from knnlab.data.format import ColumnKind
 from knnlab.data.infer.profile import TableProfile
+from knnlab.data.labels import is_continuous
 from knnlab.data.table import iter_table
 from knnlab.errors import UserError
 from knnlab.neighbors.regressor import KNNRegressor
@@ -22,6 +23,8 @@ def choose_task(file: Path, profile: TableProfile) -> Choice:
     try:
         frame = _first_rows(file, profile, "number")
     except UserError:
+        if is_continuous(text.drop_duplicates(), len(text)):
+            raise  # it names the cell that is no number
         return Choice("classification", "the labels are not all numbers")
     values = frame.pop(profile.target).to_numpy()
     levels, counts = np.unique(values, return_counts=True)
@@ -64,7 +67,9 @@ def _are_codes(levels: np.ndarray, rows: int) -> bool:
     """Whether they have one length and repeat, though they are neither round nor close together."""
     digits = np.floor(np.log10(np.maximum(levels[[0, -1]], 1))) + 1
     repeats = rows / len(levels) >= (1.05 if digits[0] >= 8 else 3)
-    is_sparse = np.ptp(levels) > 5 * len(levels) and np.mean(levels % 5 == 0) < 0.5
+    is_sparse = (
+        np.ptp(levels) > max(5 * len(levels), levels[0] / 1000) and np.mean(levels % 5 == 0) < 0.5
+    )
     return bool(digits[0] == digits[1] >= 4 and repeats and is_sparse)
 
 
