@@ -55,7 +55,8 @@ def read_columns(path: Path) -> dict[str, Any]:
     with pq.ParquetFile(path) as file:
         fields = list(file.schema_arrow)
         read, rows = partial(_read_block, path, file.metadata), file.metadata.num_rows
-    width, columns = max(1, _BLOCK_CELLS // max(rows, 1)), {}
+    width = max(1, _BLOCK_CELLS // max(rows, 1))
+    columns: dict[str, Any] = {}
     blocks = [fields[first : first + width] for first in range(0, len(fields), width)]
     with (
         ThreadPoolExecutor(min(pa.cpu_count(), _MAX_READERS)) as pool,

@@ -45,7 +45,7 @@ class Relation:
     # Blocks of a sorted file, in which rows are alike with no structure at all.
     blocks: np.ndarray | None = None
     # How much it takes to count; see `evidence.BARS`.
-    bar: Literal["one label", "low", "usual", "high", "hidden", "closeness"] = "low"
+    bar: Literal["one label", "low", "usual", "drift", "high", "hidden", "closeness"] = "low"
 
     def holds(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.abs(self.keys[left] - self.keys[right]) <= self.width
@@ -161,7 +161,9 @@ def _windows(relation: Relation, rows: int, *, broad: bool) -> Iterator[Relation
     for width in (width for width in _WINDOWS if width < rows / 20):
         yield replace(relation, width=width, graded=True)
     if broad:
-        yield replace(relation, width=rows / 10)
+        yield replace(
+            relation, width=rows / 10, bar="drift" if relation.bar == "usual" else relation.bar
+        )
 
 
 def sorted_by(features: pd.DataFrame) -> list[str]:

@@ -28,6 +28,7 @@ BARS = {
     "one label": Bar(errors=2),  # knowing a row's group is knowing its label
     "low": Bar(),  # an identifier or a date has no other use
     "usual": Bar(lead=0.1),  # a feature, or the file's order, may matter a little anywhere
+    "drift": Bar(lead=0.1, share=0.5),  # most files change a little from top to bottom
     "high": Bar(lead=0.2, share=0.8, closeness=False),  # few levels are most likely a category
     "hidden": Bar(lead=0.2, closeness=False),  # a shuffled number is most likely a measurement
     "closeness": Bar(lead=np.inf),
