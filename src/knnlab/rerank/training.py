@@ -1,10 +1,10 @@
 """Fitting a network, so that the true class wins the softmax over each row's candidates."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from knnlab.network import AdamW, backward, forward, new_layers
 from knnlab.rerank.network import ABSENT, Network, probabilities
 
 WIDTHS = (32, 16)
@@ -26,23 +26,14 @@ def train_network(parts: list[Examples], epochs: int, rng: np.random.Generator) 
     """Minimise the cross-entropy with AdamW. Hold BLAS to one thread for repeatable results."""
     steps = _shuffled_steps(parts, rng)
     bounds, mean, scale = _standardise(steps)
-    layers = [
-        (rng.normal(size=(outputs, inputs + 1)) / np.sqrt(inputs)).astype(np.float32)
-        for inputs, outputs in pairwise((len(mean), *WIDTHS, 1))
-    ]
+    layers = new_layers((len(mean), *WIDTHS, 1), rng)
     layers[-1] *= 0.1
-    first_moments, second_moments = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
+    optimiser = AdamW(layers, DECAY)
     passes = max(epochs, -(-MIN_STEPS // len(steps)))
     schedule = np.concatenate([rng.permutation(len(steps)) for _ in range(passes)])
     for done, step in enumerate(schedule, 1):
         rate = LEARNING_RATE * min(done / 30, 1 - done / len(schedule))
-        layer_gradients = gradients(layers, steps[step])
-        for layer, gradient, first_moment, second_moment in zip(
-            layers, layer_gradients, first_moments, second_moments, strict=True
-        ):
-            first_moment += 0.1 * (gradient - first_moment)
-            second_moment += max(0.01, 1 / done) * (gradient * gradient + 1e-16 - second_moment)
-            layer -= rate * (first_moment / np.sqrt(second_moment) + DECAY * layer)
+        optimiser.step(gradients(layers, steps[step]), rate)
     layers[0][:, :-1] /= scale
     layers[0][:, -1] -= layers[0][:, :-1] @ mean
     return Network(bounds, *layers)
@@ -50,20 +41,9 @@ def train_network(parts: list[Examples], epochs: int, rng: np.random.Generator) 
 
 def gradients(layers: list[np.ndarray], examples: Examples) -> list[np.ndarray]:
     """Return the gradient of the summed cross-entropy in each layer."""
-    inputs = [examples.features.reshape(len(examples.features), -1)]
-    for layer in layers:
-        outputs = layer[:, :-1] @ inputs[-1]
-        outputs += layer[:, -1:]
-        inputs.append(outputs if layer is layers[-1] else np.maximum(outputs, 0, out=outputs))
-    scores = examples.base + inputs.pop().reshape(examples.base.shape)
-    error = (probabilities(scores) - examples.right).reshape(1, -1)
-    layer_gradients = []
-    for layer, values in zip(layers[::-1], inputs[::-1], strict=True):
-        layer_gradients.append(np.column_stack([error @ values.T, error.sum(axis=1)]))
-        if layer is not layers[0]:
-            error = np.dot(layer[:, :-1].T, error)
-            error *= values > 0
-    return layer_gradients[::-1]
+    values = forward(layers, examples.features.reshape(len(examples.features), -1))
+    scores = examples.base + values[-1].reshape(examples.base.shape)
+    return backward(layers, values, (probabilities(scores) - examples.right).reshape(1, -1))
 
 
 def _shuffled_steps(parts: list[Examples], rng: np.random.Generator) -> list[Examples]:

@@ -1,0 +1,97 @@
+"""Small rectified networks and their optimiser, shared by the re-ranker and the learned space.
+
+A network is a list of layers of shape (outputs, inputs + 1), whose last column is the bias. Every
+layer but the last is rectified. Values have shape (features, rows).
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from knnlab.neighbors.compiled import frozen, kernel
+
+BLOCK = 256  # rows computed at once, so that a layer stays in the fastest cache
+
+
+def new_layers(widths: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
+    """Return random float32 layers that lead from `widths[0]` inputs to `widths[-1]` outputs."""
+    return [
+        (rng.normal(size=(outputs, inputs + 1)) / np.sqrt(inputs)).astype(np.float32)
+        for inputs, outputs in pairwise(widths)
+    ]
+
+
+def forward(
+    layers: Sequence[np.ndarray], inputs: np.ndarray, dropout: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Return the inputs and each layer's outputs. The mask `dropout` zeroes hidden units."""
+    values = [inputs]
+    for layer in layers:
+        outputs = layer[:, :-1] @ values[-1]
+        outputs += layer[:, -1:]
+        if len(values) < len(layers):
+            np.maximum(outputs, 0, out=outputs)
+            if dropout is not None:
+                outputs *= dropout
+        values.append(outputs)
+    return values
+
+
+def backward(
+    layers: Sequence[np.ndarray], values: Sequence[np.ndarray], error: np.ndarray
+) -> list[np.ndarray]:
+    """Return a loss's gradient in each layer, given `forward`'s values and that in the outputs."""
+    gradients = []
+    for depth in reversed(range(len(layers))):
+        gradients.append(np.column_stack([error @ values[depth].T, error.sum(axis=1)]))
+        if depth:
+            error = np.dot(layers[depth][:, :-1].T, error)
+            error *= values[depth] > 0
+    return gradients[::-1]
+
+
+def apply_layers(layers: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Return the float32 outputs. Unlike BLAS, this rounds a row the same way in any batch."""
+    for depth, layer in enumerate(layers, 1):
+        if layer.shape[1:] != (len(values) + 1,):
+            raise ValueError(f"A layer of shape {layer.shape} cannot take {len(values)} inputs.")
+        floor = np.float32(0 if depth < len(layers) else -np.inf)
+        outputs = np.empty((len(layer), values.shape[1]), np.float32)
+        _apply(frozen(layer), frozen(values), floor, outputs)
+        values = outputs
+    return values
+
+
+class AdamW:
+    """Adam with decoupled weight decay. It changes `layers` in place."""
+
+    def __init__(self, layers: Sequence[np.ndarray], decay: float) -> None:
+        self._decay, self._steps = decay, 0
+        self._state = [(layer, np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
+
+    def step(self, gradients: Sequence[np.ndarray], rate: float) -> None:
+        self._steps += 1
+        weight = max(0.01, 1 / self._steps)
+        for gradient, state in zip(gradients, self._state, strict=True):
+            layer, first_moment, second_moment = state
+            first_moment += 0.1 * (gradient - first_moment)
+            second_moment += weight * (gradient * gradient + 1e-16 - second_moment)
+            layer -= rate * (first_moment / np.sqrt(second_moment) + self._decay * layer)
+
+
+@kernel
+def _apply(layer: np.ndarray, inputs: np.ndarray, floor: float, outputs: np.ndarray) -> None:
+    for start in range(0, inputs.shape[1], BLOCK):
+        stop = start + BLOCK
+        for unit in range(len(layer)):
+            total = outputs[unit, start:stop]
+            bias = layer[unit, -1]
+            for i in range(len(total)):
+                total[i] = bias
+            for source in range(len(inputs)):
+                values, weight = inputs[source, start:stop], layer[unit, source]
+                for i in range(len(total)):
+                    total[i] += weight * values[i]
+            for i in range(len(total)):
+                total[i] = max(total[i], floor)
