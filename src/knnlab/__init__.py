@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from knnlab.api import load_model, open_project
+    from knnlab.nca.estimators import NCAClassifier, NCARegressor
     from knnlab.neighbors.classifier import KNNClassifier
     from knnlab.neighbors.cv import KNNClassifierCV, KNNRegressorCV
     from knnlab.neighbors.regressor import KNNRegressor
@@ -14,6 +15,8 @@ __all__ = [
     "KNNClassifierCV",
     "KNNRegressor",
     "KNNRegressorCV",
+    "NCAClassifier",
+    "NCARegressor",
     "load_model",
     "open_project",
 ]
@@ -21,6 +24,8 @@ __all__ = [
 _HOMES = {
     "KNNClassifier": "knnlab.neighbors.classifier",
     "KNNClassifierCV": "knnlab.neighbors.cv",
+    "NCAClassifier": "knnlab.nca.estimators",
+    "NCARegressor": "knnlab.nca.estimators",
     "load_model": "knnlab.api",
     "open_project": "knnlab.api",
     "KNNRegressor": "knnlab.neighbors.regressor",

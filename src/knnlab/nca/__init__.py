@@ -1,0 +1,1 @@
+"""kNN in a learned space: `NCAClassifier` and `NCARegressor`."""
