@@ -1,7 +1,7 @@
 """What the kNN estimators share: their parameters, the index and the search."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from knnlab.neighbors.index import Consumer, Index
 from knnlab.neighbors.metrics import METRICS, minkowski_order
 from knnlab.neighbors.params import check_choice, check_number
 from knnlab.neighbors.threads import thread_count
+from knnlab.neighbors.tree import coded_mask
 from knnlab.neighbors.votes import WEIGHTS, neighbors_needed
 
 
@@ -26,6 +27,7 @@ class BaseKNN(BaseEstimator):
         power: float = 1.0,
         metric: str = "euclidean",
         p: float = 2,
+        coded_columns: Sequence[int] = (),
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -33,6 +35,7 @@ class BaseKNN(BaseEstimator):
         self.power = power
         self.metric = metric
         self.p = p
+        self.coded_columns = coded_columns
         self.n_jobs = n_jobs
 
     def check_params(self) -> None:
@@ -83,8 +86,9 @@ class BaseKNN(BaseEstimator):
 
     def _build_index(self, rows: np.ndarray) -> None:
         embedding = METRICS[self.metric].embedding
-        points = embedding.points(rows, False) if embedding else rows
-        self._use_index(Index.build(points, thread_count(self.n_jobs)))
+        coded = np.flatnonzero(coded_mask(self.coded_columns, rows.shape[1])).tolist()
+        points = embedding.points(rows, coded, False) if embedding else rows
+        self._use_index(Index.build(points, thread_count(self.n_jobs), coded))
 
     def _use_index(self, index: Index) -> None:
         _check_enough_rows(self.n_neighbors, index.n_rows)
@@ -122,7 +126,8 @@ class BaseKNN(BaseEstimator):
         def convert(rows: np.ndarray, distances: np.ndarray, indices: np.ndarray) -> None:
             consume(rows, embedding.distances(distances), indices)
 
-        search_embedded(self.index_, embedding.points(queries, True), *how, convert, on_progress)
+        points = embedding.points(queries, self.index_.coded_columns, True)
+        search_embedded(self.index_, points, *how, convert, on_progress)
 
 
 def _check_enough_rows(k: int, n_rows: int) -> None:

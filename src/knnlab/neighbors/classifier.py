@@ -1,6 +1,6 @@
 """`KNNClassifier`: exact kNN classification as a scikit-learn estimator."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +29,8 @@ class KNNClassifier(ClassifierMixin, BaseKNN):
     power : with `weights="distance"`, a vote is `distance ** -power`.
     metric : "euclidean", "manhattan", "chebyshev", "minkowski" or "cosine".
     p : the order of the "minkowski" metric, at least 1.
+    coded_columns : columns that hold a category's level as a whole number. Each is followed by a
+        column of values, and the pair stands for one-hot columns with that value at that level.
     class_weight : None, "balanced" to divide each vote by its class's size, or {label: weight}.
     n_jobs : threads; None uses every usable core.
 
@@ -47,11 +49,18 @@ class KNNClassifier(ClassifierMixin, BaseKNN):
         power: float = 1.0,
         metric: str = "euclidean",
         p: float = 2,
+        coded_columns: Sequence[int] = (),
         class_weight: str | dict[Any, float] | None = None,
         n_jobs: int | None = None,
     ) -> None:
         super().__init__(
-            n_neighbors, weights=weights, power=power, metric=metric, p=p, n_jobs=n_jobs
+            n_neighbors,
+            weights=weights,
+            power=power,
+            metric=metric,
+            p=p,
+            coded_columns=coded_columns,
+            n_jobs=n_jobs,
         )
         self.class_weight = class_weight
 
@@ -140,6 +149,7 @@ class KNNClassifier(ClassifierMixin, BaseKNN):
         if codes.min() < 0 or codes.max() >= len(classes):
             raise ValueError("The saved model's labels lie outside its classes.")
         model._use_index(index)
+        model.coded_columns = tuple(index.coded_columns)
         model.classes_, model.codes_ = np.asarray(classes), np.asarray(codes)
         model.class_weight_ = model._class_weights()
         if "feature_names" in arrays:

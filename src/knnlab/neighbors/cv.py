@@ -128,7 +128,7 @@ class _BaseKNNCV(BaseEstimator):
 
     def _model(self, n_neighbors: int, weights: str = "uniform") -> Any:
         model = self._estimator(n_neighbors, weights=weights)
-        shared = model.get_params().keys() - {"n_neighbors", "weights"}
+        shared = model.get_params().keys() - {"n_neighbors", "weights", "coded_columns"}
         return model.set_params(**{name: getattr(self, name) for name in shared})
 
     def _vote(self, trial: Trial) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from knnlab.neighbors import scan
 from knnlab.neighbors.compiled import frozen
@@ -14,7 +15,7 @@ from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree
 from knnlab.neighbors.kernels.shortlist import new_shortlist
 from knnlab.neighbors.kernels.walk import locate, walk
 from knnlab.neighbors.threads import in_threads
-from knnlab.neighbors.tree import OUT_OF_RANGE, aligned_empty, build_tree, restore_tree
+from knnlab.neighbors.tree import OUT_OF_RANGE, aligned_empty, build_tree, check_coded, restore_tree
 
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
 _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
@@ -32,17 +33,20 @@ class Index:
     def __init__(self, tree: Tree, n_rows: int) -> None:
         self._tree = tree
         self.n_rows, self.n_features = n_rows, tree.points.shape[1]
+        self.coded_columns = np.flatnonzero(tree.coded).tolist()
 
     @classmethod
-    def build(cls, X: np.ndarray, threads: int) -> Self:
-        return cls(build_tree(X, threads), len(X))
+    def build(cls, X: np.ndarray, threads: int, coded_columns: ArrayLike = ()) -> Self:
+        return cls(build_tree(X, threads, coded_columns), len(X))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], threads: int = 1) -> Self:
-        return cls(*restore_tree(arrays["points"], arrays["rows"], threads))
+        coded_columns = arrays.get("coded_columns", ())
+        return cls(*restore_tree(arrays["points"], arrays["rows"], coded_columns, threads))
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {"points": self._tree.points, "rows": self._tree.rows}
+        coded = {"coded_columns": np.array(self.coded_columns)} if self.coded_columns else {}
+        return {"points": self._tree.points, "rows": self._tree.rows, **coded}
 
     def __reduce__(self) -> tuple[object, ...]:
         # Unpickled arrays are writable, which would have every kernel compiled a second time.
@@ -66,6 +70,7 @@ class Index:
             raise ValueError(f"Cannot find {k} neighbours for rows of shape {X.shape}.")
         if not -LARGEST_VALUE <= X.min() <= X.max() <= LARGEST_VALUE:
             raise ValueError(OUT_OF_RANGE)
+        check_coded(X, self._tree.coded)
         search, most_rows = self._plan(X, k, p)
         n_chunks = math.ceil(len(X) / most_rows)
         if len(X) >= _MIN_CHUNK_ROWS * threads:

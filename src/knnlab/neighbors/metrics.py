@@ -10,7 +10,8 @@ import numpy as np
 class Embedding(NamedTuple):
     """Maps rows into the unit ball, so that the nearest points are the metric's nearest rows."""
 
-    points: Callable[[np.ndarray, bool], np.ndarray]  # of rows, and whether they are queries
+    # Of rows, their columns of level codes, and whether they are queries.
+    points: Callable[[np.ndarray, list[int], bool], np.ndarray]
     distances: Callable[[np.ndarray], np.ndarray]  # the metric's, from those between the points
     added_columns: int
 
@@ -20,13 +21,16 @@ class Metric(NamedTuple):
     embedding: Embedding | None = None
 
 
-def _directions(X: np.ndarray, queries: bool) -> np.ndarray:
+def _directions(X: np.ndarray, coded: list[int], queries: bool) -> np.ndarray:
     """Scale rows to length 1. A row of zeros gets an axis of its own, at right angles to all."""
-    largest = np.abs(X).max(axis=1, keepdims=True)  # dividing by it first, no square overflows
     points = np.zeros((len(X), X.shape[1] + 2))
-    np.divide(X, largest, out=points[:, :-2], where=largest > 0)
+    points[:, :-2] = X
+    points[:, coded] = 0
+    largest = np.abs(points).max(axis=1, keepdims=True)  # dividing by it first, no square overflows
+    np.divide(points, largest, out=points, where=largest > 0)
     points[:, -1 if queries else -2] = largest[:, 0] == 0
     points /= np.linalg.norm(points, axis=1, keepdims=True)
+    points[:, coded] = X[:, coded]
     return points
 
 

@@ -1,5 +1,7 @@
 """Smaller training sets: Wilson's editing drops noisy rows, Hart's condensing redundant ones."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.base import clone
 
@@ -14,7 +16,15 @@ _GROWTH_DIVISOR = 32
 
 
 def reduce_rows(
-    X: np.ndarray, codes: np.ndarray, method: str, *, k: int, metric: str, p: float, seed: int
+    X: np.ndarray,
+    codes: np.ndarray,
+    method: str,
+    *,
+    k: int,
+    metric: str,
+    p: float,
+    seed: int,
+    coded_columns: Sequence[int] = (),
 ) -> np.ndarray:
     """Return the sorted positions of the rows to keep: at least k, and one of every class.
 
@@ -23,7 +33,7 @@ def reduce_rows(
     """
     if method not in METHODS:
         raise ValueError(f"Unknown reduction {method!r}. Choose from: {', '.join(METHODS)}.")
-    model = KNNClassifier(k, metric=metric, p=p)
+    model = KNNClassifier(k, metric=metric, p=p, coded_columns=coded_columns)
     kept = np.arange(len(X))
     if method != "condense" and len(kept) > k:
         kept = _edit(X, codes, clone(model))

@@ -26,18 +26,20 @@ class Scan:
         self.chunk_rows = min(max(_MAX_MINIMA // self._n_groups, 2), _MAX_QUERIES)
         # Centred, so that a large offset does not use up float32's digits.
         sample = tree.points[:: len(tree.points) // 32 + 1, :, 0]
-        self._centre = np.median(sample, axis=0)
+        paired = tree.coded | np.roll(tree.coded, 1)
+        self._centre = np.where(paired, 0, np.median(sample, axis=0))
         root = tree.boxes[-1]
-        self._scale = 1 / max((root[:, 1].max(axis=1) - root[:, 0].min(axis=1)).max(), 1e-100)
+        extents = root[:, 1].max(axis=1) - np.where(paired, 0, root[:, 0].min(axis=1))
+        self._scales = np.where(tree.coded, 1, 1 / max(extents[~tree.coded].max(), 1e-100))
 
     def search(self, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
         """Fill `distances` and `rows`, shape (queries, k). The tree must hold k groups of rows."""
         k = distances.shape[1]
-        scaled = (queries - self._centre) * self._scale
+        scaled = (queries - self._centre) * self._scales
         rough = scaled.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
         tile = aligned_empty((queries.shape[1], LEAF), np.float32)
         minima = np.empty((len(queries), self._n_groups), np.float32)
-        rough_pass(self._tree.points, self._centre, self._scale, rough, self._p, tile, minima)
+        rough_pass(self._tree, self._centre, self._scales, rough, self._p, tile, minima)
         limits = self._widen(np.partition(minima, k - 1)[:, k - 1], rough)
         limits[np.abs(scaled).max(axis=1) > _FARTHEST] = np.inf
         wanted = minima <= limits[:, None]
@@ -52,6 +54,6 @@ class Scan:
         """
         error = (queries.shape[1] + 8) * 2.0**-23
         exponent = 2 if self._p == 2 else 1
-        sizes = np.linalg.norm(queries.astype(np.float64), self._p, axis=1)
+        sizes = np.linalg.norm(np.where(self._tree.coded, 0, queries.astype(float)), self._p, 1)
         radii = costs.astype(np.float64) ** (1 / exponent) + 4 * error * sizes + _UNDERFLOW
         return ((radii * (1 + 4 * error)) ** exponent).astype(np.float32)

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.kernels.build import LARGEST_VALUE, ROW_BITS, box_leaves, fill_leaves, split
@@ -14,16 +14,19 @@ from knnlab.neighbors.threads import in_threads
 # Rows that one task sorts into leaves: worth a thread, yet short enough for Ctrl-C.
 _MIN_TASK_ROWS, _MAX_TASK_ROWS = 8192, 2**19
 _CACHE_LINE = 64
+_MAX_CODE = 2**24  # the scan compares codes as float32
 
 OUT_OF_RANGE = f"Features must lie between -{LARGEST_VALUE} and {LARGEST_VALUE}. Rescale them."
 
 
-def build_tree(X: np.ndarray, threads: int) -> Tree:
+def build_tree(X: np.ndarray, threads: int, coded_columns: ArrayLike = ()) -> Tree:
     """Return a tree of X (rows, features), the same for any number of threads."""
     X = frozen(X, np.float64)
     n_rows, n_features = X.shape
     if n_rows > ROW_BITS:
         raise ValueError(f"At most {ROW_BITS} training rows can be indexed, got {n_rows}.")
+    coded = coded_mask(coded_columns, n_features)
+    check_coded(X, coded)
     keys = np.arange(n_rows, dtype=np.int64)
     points = aligned_empty((math.ceil(n_rows / LEAF), n_features, LEAF), np.float64)
     rows = aligned_empty((len(points), LEAF), np.int32)
@@ -33,9 +36,9 @@ def build_tree(X: np.ndarray, threads: int) -> Tree:
         """Cut a large part in two, or finish a small one."""
         own, scratch = keys[part.start : part.stop], (np.empty((2, n_features)), np.empty(64, int))
         if len(part) > task_rows:
-            cut = split(X, own, *scratch, len(part) - 1)
+            cut = split(X, coded, own, *scratch, len(part) - 1)
             return [part[:cut], part[cut:]]
-        split(X, own, *scratch, LEAF)
+        split(X, coded, own, *scratch, LEAF)
         leaves = slice(part.start // LEAF, math.ceil(part.stop / LEAF))
         fill_leaves(X, own, points[leaves], rows[leaves])
         return []
@@ -43,10 +46,12 @@ def build_tree(X: np.ndarray, threads: int) -> Tree:
     parts = [range(n_rows)]
     while parts:
         parts = [half for halves in in_threads(divide, parts, threads) for half in halves]
-    return _with_boxes(points, rows, n_rows, threads)
+    return _with_boxes(points, rows, coded, n_rows, threads)
 
 
-def restore_tree(points: np.ndarray, rows: np.ndarray, threads: int) -> tuple[Tree, int]:
+def restore_tree(
+    points: np.ndarray, rows: np.ndarray, coded_columns: ArrayLike, threads: int
+) -> tuple[Tree, int]:
     """Return the tree over saved leaves, and its number of rows.
 
     Compiled code checks no bounds, so the leaves are checked here and all else is derived anew.
@@ -61,10 +66,35 @@ def restore_tree(points: np.ndarray, rows: np.ndarray, threads: int) -> tuple[Tr
         raise ValueError("The saved row numbers are damaged: they must name each row once.")
     if not (points[-1, :, in_last_leaf:] == np.inf).all():
         raise ValueError("The saved points are damaged: there are more points than rows.")
+    coded = coded_mask(coded_columns, points.shape[1])
     try:
-        return _with_boxes(points, rows, n_rows, threads), n_rows
+        return _with_boxes(points, rows, coded, n_rows, threads), n_rows
     except ValueError:
         raise ValueError("The saved points are damaged: some are out of range.") from None
+
+
+def coded_mask(columns: ArrayLike, n_features: int) -> np.ndarray:
+    """Return `Tree.coded`, given the first column of each coded pair."""
+    starts, coded = np.asarray(columns), np.zeros(n_features, bool)
+    if starts.size:
+        listed = starts.ndim == 1 and starts.dtype.kind == "i"
+        if not listed or np.diff(starts, prepend=-2, append=n_features).min() < 2:
+            raise ValueError(
+                "coded_columns must list, in order, the first column of each pair among "
+                f"{n_features} columns, got {columns!r}."
+            )
+        coded[starts] = True
+    return frozen(coded)
+
+
+def check_coded(X: np.ndarray, coded: np.ndarray) -> None:
+    for column in np.flatnonzero(coded):
+        codes, values = X[:, column], X[:, column + 1]
+        if (codes != codes.round()).any() or np.abs(codes).max() > _MAX_CODE or values.min() < 0:
+            raise ValueError(
+                f"Coded column {column} must hold whole numbers up to {_MAX_CODE}, and the next "
+                "column no negative ones."
+            )
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -83,7 +113,9 @@ def _is_permutation(numbers: np.ndarray) -> bool:
     return bool(seen.all())
 
 
-def _with_boxes(points: np.ndarray, rows: np.ndarray, n_rows: int, threads: int) -> Tree:
+def _with_boxes(
+    points: np.ndarray, rows: np.ndarray, coded: np.ndarray, n_rows: int, threads: int
+) -> Tree:
     level_sizes = [math.ceil(len(points) / FAN)]
     while level_sizes[-1] > 1:
         level_sizes.append(math.ceil(level_sizes[-1] / FAN))
@@ -105,4 +137,5 @@ def _with_boxes(points: np.ndarray, rows: np.ndarray, n_rows: int, threads: int)
         boxes[stop + parents, :, 0, slots] = boxes[start:stop, :, 0].min(axis=2)
         boxes[stop + parents, :, 1, slots] = boxes[start:stop, :, 1].max(axis=2)
         first_rows[stop + parents, slots] = first_rows[start:stop].min(axis=1)
-    return Tree(*map(frozen, (points, rows, boxes, first_rows, starts[:-1])))
+    stops = np.append(np.flatnonzero(coded), len(coded))
+    return Tree(*map(frozen, (points, rows, boxes, first_rows, starts[:-1], coded, stops)))

@@ -26,7 +26,19 @@ def _left_size(n_rows: int) -> int:
 
 
 @subroutine
-def _widest_feature(X: np.ndarray, keys: np.ndarray, step: int, sums: np.ndarray) -> int:
+def _spread_of_levels(X: np.ndarray, feature: int, keys: np.ndarray, step: int) -> float:
+    """Estimate the summed squared deviations of a coded pair's one-hot columns."""
+    spread, level = 0.0, X[keys[0] & ROW_BITS, feature]
+    for i in range(0, len(keys), step):
+        row = X[keys[i] & ROW_BITS]
+        spread += (row[feature] != level) * row[feature + 1] ** 2
+    return spread
+
+
+@subroutine
+def _widest_feature(
+    X: np.ndarray, coded: np.ndarray, keys: np.ndarray, step: int, sums: np.ndarray
+) -> int:
     """Return the feature that varies most among every `step`-th row, or -1 if none does."""
     for feature in range(X.shape[1]):
         sums[0, feature] = sums[1, feature] = 0.0
@@ -41,6 +53,8 @@ def _widest_feature(X: np.ndarray, keys: np.ndarray, step: int, sums: np.ndarray
     widest, most = -1, 0.0
     for feature in range(X.shape[1]):
         spread = sums[1, feature] - sums[0, feature] * sums[0, feature] / n_rows
+        if coded[feature] and spread > 0:
+            spread = _spread_of_levels(X, feature, keys, step)
         if spread > most:
             widest, most = feature, spread
     return widest
@@ -67,7 +81,14 @@ def _partition(keys: np.ndarray, n_left: int) -> None:
 
 
 @kernel
-def split(X: np.ndarray, keys: np.ndarray, sums: np.ndarray, ends: np.ndarray, size: int) -> int:
+def split(
+    X: np.ndarray,
+    coded: np.ndarray,
+    keys: np.ndarray,
+    sums: np.ndarray,
+    ends: np.ndarray,
+    size: int,
+) -> int:
     """Halve `keys` until no part exceeds `size` rows, and return where the first cut fell.
 
     `sums` (2, features) and `ends` (64,) are scratch space.
@@ -80,7 +101,7 @@ def split(X: np.ndarray, keys: np.ndarray, sums: np.ndarray, ends: np.ndarray, s
             start, depth = ends[depth], depth - 1
             continue
         for step in (max(len(part) // _SAMPLE, 2), 1):
-            feature = _widest_feature(X, part, step, sums)
+            feature = _widest_feature(X, coded, part, step, sums)
             if feature >= 0:
                 break
         feature = max(feature, 0)

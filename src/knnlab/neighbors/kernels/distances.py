@@ -2,7 +2,7 @@
 
 Searches compare *costs*: the squared distance where p is 2, and otherwise the distance itself.
 Points and boxes go through the same roundings in the same order, so a box never costs more than a
-point inside it.
+point inside it. A coded pair adds what its one-hot columns would, less their zeros.
 """
 
 from typing import Any
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from knnlab.neighbors.compiled import subroutine
-from knnlab.neighbors.kernels.lanes import full, larger, load, magnitude, smaller
-from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF
+from knnlab.neighbors.kernels.lanes import full, item, larger, load, magnitude, smaller, where
+from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree
 
 # Covers the rounding of powers and roots, which need not keep order.
 _BELOW_ROUNDING = 1 - 1e-10
@@ -27,33 +27,63 @@ def add_difference(costs: Any, differences: Any, p: float) -> Any:
     return larger(costs, magnitude(differences))
 
 
-@subroutine
-def leaf_costs(points: np.ndarray, leaf: int, query: np.ndarray, p: float) -> Any:
-    costs = full(0.0, LEAF)
-    for feature in range(len(query)):
-        values = load(points, (leaf * len(query) + feature) * LEAF, LEAF)
-        costs = add_difference(costs, values - query[feature], p)
-    return costs
+def per_order(costs: Any) -> Any:
+    """Compile `costs(p, *arguments)` once for each order, so that its loop never tests p."""
+    inner = subroutine(costs)
+
+    def outer(p: float, a: Any, b: Any, c: Any, d: Any) -> Any:
+        if p == 2:
+            return inner(2.0, a, b, c, d)
+        return inner(1.0, a, b, c, d) if p == 1 else inner(np.inf, a, b, c, d)
+
+    return subroutine(outer)
+
+
+def _point_costs(width: int) -> Any:
+    """Return a subroutine that gives the costs of `width` points of a leaf, from `lane` on."""
+
+    def point_costs(p: float, tree: Tree, leaf: int, lane: int, query: np.ndarray) -> Any:
+        costs = zeros = full(0.0, width)
+        start, origin = 0, leaf * len(query) * LEAF + lane
+        for stop in tree.stops:
+            for feature in range(start, stop):
+                values = load(tree.points, origin + feature * LEAF, width)
+                # Subtracted this way round, `values` needs no register, and AVX2 has none to spare.
+                costs = add_difference(costs, full(item(query, feature), width) - values, p)
+            if stop < len(query):
+                codes, value = load(tree.points, origin + stop * LEAF, width), item(query, stop + 1)
+                shared = where(codes == item(query, stop), value, zeros)
+                values = load(tree.points, origin + (stop + 1) * LEAF, width)
+                costs = add_difference(add_difference(costs, values - shared, p), shared - value, p)
+            start = stop + 2
+        return costs
+
+    return per_order(point_costs)
+
+
+leaf_costs, group_costs = _point_costs(LEAF), _point_costs(GROUP)
 
 
 @subroutine
-def group_costs(points: np.ndarray, group: int, query: np.ndarray, p: float) -> Any:
-    leaf, lane = divmod(group * GROUP, LEAF)
-    costs = full(0.0, GROUP)
-    for feature in range(len(query)):
-        values = load(points, (leaf * len(query) + feature) * LEAF + lane, GROUP)
-        costs = add_difference(costs, values - query[feature], p)
-    return costs
+def _clip(values: Any, boxes: np.ndarray, edges: int) -> Any:
+    offset = edges * 2 * FAN
+    return larger(smaller(values, load(boxes, offset + FAN, FAN)), load(boxes, offset, FAN))
 
 
-@subroutine
-def box_costs(boxes: np.ndarray, node: int, query: np.ndarray, p: float) -> Any:
-    costs = full(0.0, FAN)
-    for feature in range(len(query)):
-        offset = (node * len(query) + feature) * 2 * FAN
-        low, high = load(boxes, offset, FAN), load(boxes, offset + FAN, FAN)
-        nearest = larger(low, smaller(high, query[feature]))
-        costs = add_difference(costs, nearest - query[feature], p)
+@per_order
+def box_costs(p: float, tree: Tree, level: int, node: int, query: np.ndarray) -> Any:
+    costs = zeros = full(0.0, FAN)
+    start, origin = 0, (tree.level_starts[level] + node) * len(query)
+    for stop in tree.stops:
+        for feature in range(start, stop):
+            value = full(item(query, feature), FAN)
+            costs = add_difference(costs, _clip(value, tree.boxes, origin + feature) - value, p)
+        if stop < len(query):
+            code, value = full(item(query, stop), FAN), full(item(query, stop + 1), FAN)
+            shared = where(_clip(code, tree.boxes, origin + stop) == code, value, zeros)
+            nearest = _clip(shared, tree.boxes, origin + stop + 1)
+            costs = add_difference(add_difference(costs, nearest - shared, p), shared - value, p)
+        start = stop + 2
     return costs
 
 
@@ -64,34 +94,41 @@ def needs_powers(p: float) -> bool:
 
 @subroutine
 def _minkowski(
-    low: np.ndarray, high: np.ndarray, query: np.ndarray, p: float, most: float
+    low: np.ndarray, high: np.ndarray, coded: np.ndarray, query: np.ndarray, p: float, most: float
 ) -> float:
     """Return the distance to a box, or a point, whose largest difference is `most`."""
     # Scaled only where a power would leave the range of floats, to keep ties on integers exact.
     scale = 1.0 if most == 0 or 1e-250 < most**p < 1e250 else most
-    total = 0.0
-    for feature in range(len(query)):
+    total, feature = 0.0, 0
+    while feature < len(query):
         nearest = max(low[feature], min(high[feature], query[feature]))
+        if coded[feature]:
+            shared = query[feature + 1] if nearest == query[feature] else 0.0
+            feature, nearest = feature + 1, shared
+            total += (abs(max(low[feature], min(high[feature], shared)) - shared) / scale) ** p
         total += (abs(nearest - query[feature]) / scale) ** p
+        feature += 1
     return scale * total ** (1 / p)
 
 
 @subroutine
 def minkowski_point_cost(
-    point: np.ndarray, query: np.ndarray, p: float, chebyshev: float, limit: float
+    tree: Tree, leaf: int, lane: int, query: np.ndarray, p: float, chebyshev: float, limit: float
 ) -> float:
     if chebyshev * _BELOW_ROUNDING > limit:
         return np.inf
-    return _minkowski(point, point, query, p, chebyshev)
+    point = tree.points[leaf, :, lane]
+    return _minkowski(point, point, tree.coded, query, p, chebyshev)
 
 
 @subroutine
 def minkowski_box_cost(
-    low: np.ndarray, high: np.ndarray, query: np.ndarray, p: float, chebyshev: float, limit: float
+    tree: Tree, node: int, slot: int, query: np.ndarray, p: float, chebyshev: float, limit: float
 ) -> float:
     if chebyshev * _BELOW_ROUNDING > limit:
         return np.inf
-    cost = _minkowski(low, high, query, p, chebyshev)
+    low, high = tree.boxes[node, :, 0, slot], tree.boxes[node, :, 1, slot]
+    cost = _minkowski(low, high, tree.coded, query, p, chebyshev)
     for feature in range(len(query)):
         if low[feature] != high[feature]:
             return cost * _BELOW_ROUNDING

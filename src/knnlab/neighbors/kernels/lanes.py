@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_WORDS = 8  # of 32 bits, in an AVX2 register
+_REGISTER = ir.VectorType(_INT32, _WORDS)
 # Untyped, because callers leave out an intrinsic's first parameter.
 intrinsic: Any = extending.intrinsic
 
@@ -116,6 +118,16 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
 
 
 @intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """Return one element, without the cost of allowing for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values))
+
+    return array.dtype(array, types.intp), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, array, *values[:2])
@@ -124,13 +136,45 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), generate
 
 
+def _shuffles(builder: Any, words: int) -> Any:
+    """Return a table: for each mask of a register's lanes, the order that puts those picked first."""
+    name, lanes = f"shuffles{words}", range(_WORDS // words)
+    if name not in builder.module.globals:
+        picks = ([lane for lane in lanes if mask >> lane & 1] for mask in range(2 ** len(lanes)))
+        orders = ([lane * words + word for lane in row for word in range(words)] for row in picks)
+        rows = [_REGISTER(order + [0] * (_WORDS - len(order))) for order in orders]
+        cgutils.global_constant(builder.module, name, ir.Constant.literal_array(rows))
+    return builder.module.globals[name]
+
+
+def _shuffle_store(builder: Any, address: Any, lanes: Any, mask: Any, words: int) -> None:
+    """Store the picked lanes with AVX2's shuffle, a register at a time."""
+    width, step = mask.type.count, _WORDS // words
+    bits = builder.zext(builder.bitcast(mask, ir.IntType(width)), _INT64)
+    signature = ir.FunctionType(_REGISTER, [_REGISTER, _REGISTER])
+    shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.permd")
+    for start in range(0, width, step):
+        places = ir.VectorType(_INT32, step)([*range(start, start + step)])
+        part = builder.bitcast(builder.shuffle_vector(lanes, lanes, places), _REGISTER)
+        picked = builder.and_(builder.lshr(bits, _INT64(start)), _INT64(2**step - 1))
+        order = builder.load(builder.gep(_shuffles(builder, words), [_INT64(0), picked]))
+        target = builder.gep(address, [builder.ctpop(builder.and_(bits, _INT64(2**start - 1)))])
+        packed = builder.call(shuffle, [part, order])
+        builder.store(packed, builder.bitcast(target, _REGISTER.as_pointer()), align=1)
+
+
 @intrinsic
 def store_chosen(_: Any, array: Any, offset: Any, lanes: Any, mask: Any) -> Any:
-    """Store the lanes that `mask` picks, side by side."""
+    """Store the lanes that `mask` picks, side by side. The rest of their width may be spoilt."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, array, *values[:2])
-        _call(builder, "masked.compressstore", ir.VoidType(), values[2], address, values[3])
+        features = context.codegen().magic_tuple()[2].split(",")
+        # Without AVX-512, LLVM's own way branches on every lane.
+        if "+avx2" in features and "+avx512f" not in features:
+            _shuffle_store(builder, address, *values[2:], lanes.dtype.bitwidth // 32)
+        else:
+            _call(builder, "masked.compressstore", ir.VoidType(), values[2], address, values[3])
 
     return types.void(array, types.intp, lanes, mask), generate
 

@@ -14,6 +14,9 @@ class Tree(NamedTuple):
 
     Level 0 holds the parents of the leaves. The children of a level's node i are the nodes, or
     leaves, 16i to 16i + 15 of the level below. Unused places lie infinitely far away.
+
+    A coded feature holds a category's level, and the next feature a value of at least 0. The pair
+    stands for one-hot columns with that value at that level.
     """
 
     points: np.ndarray  # float64 (leaves, features, LEAF)
@@ -21,3 +24,5 @@ class Tree(NamedTuple):
     boxes: np.ndarray  # float64 (nodes, features, 2, FAN): each child's low and high edge
     first_rows: np.ndarray  # int32 (nodes, FAN): each child's lowest training row
     level_starts: np.ndarray  # int64 (levels,): each level's first node
+    coded: np.ndarray  # bool (features,)
+    stops: np.ndarray  # int64: each coded feature, then the number of features

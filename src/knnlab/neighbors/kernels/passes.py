@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from knnlab.neighbors.compiled import kernel, subroutine
-from knnlab.neighbors.kernels.distances import add_difference, group_costs
-from knnlab.neighbors.kernels.lanes import add_square, full, load, pair_minima, store
+from knnlab.neighbors.kernels.distances import add_difference, group_costs, per_order
+from knnlab.neighbors.kernels.lanes import add_square, full, item, load, pair_minima, store, where
 from knnlab.neighbors.kernels.layout import GROUP, LEAF, Tree
 from knnlab.neighbors.kernels.shortlist import (
     OPEN_CUT,
@@ -24,13 +24,31 @@ def _add_rough_difference(costs: Any, differences: Any, p: float) -> Any:
 
 
 @subroutine
-def _rough_costs(tile: np.ndarray, first: np.ndarray, second: np.ndarray, p: float) -> Any:
+def _add_rough_level(
+    costs: Any, tile: np.ndarray, feature: int, query: np.ndarray, p: float
+) -> Any:
+    same, value = load(tile, feature * LEAF, LEAF) == item(query, feature), item(query, feature + 1)
+    shared = where(same, value, full(np.float32(0), LEAF))
+    costs = _add_rough_difference(costs, load(tile, (feature + 1) * LEAF, LEAF) - shared, p)
+    return _add_rough_difference(costs, shared - value, p)
+
+
+@per_order
+def _rough_costs(
+    p: float, tile: np.ndarray, stops: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> Any:
     """Return a leaf's costs for two queries, which share each load."""
     a = b = full(np.float32(0), LEAF)
-    for feature in range(len(tile)):
-        values = load(tile, feature * LEAF, LEAF)
-        a = _add_rough_difference(a, values - first[feature], p)
-        b = _add_rough_difference(b, values - second[feature], p)
+    start = 0
+    for stop in stops:
+        for feature in range(start, stop):
+            values = load(tile, feature * LEAF, LEAF)
+            a = _add_rough_difference(a, values - item(first, feature), p)
+            b = _add_rough_difference(b, values - item(second, feature), p)
+        if stop < len(tile):
+            a = _add_rough_level(a, tile, stop, first, p)
+            b = _add_rough_level(b, tile, stop, second, p)
+        start = stop + 2
     return a, b
 
 
@@ -41,9 +59,9 @@ def _group_minima(costs: Any) -> Any:
 
 @kernel
 def rough_pass(
-    points: np.ndarray,
+    tree: Tree,
     centre: np.ndarray,
-    scale: float,
+    scales: np.ndarray,
     queries: np.ndarray,
     p: float,
     tile: np.ndarray,
@@ -53,14 +71,14 @@ def rough_pass(
 
     `queries` are centred and scaled already. `tile` (features, LEAF) is scratch space.
     """
-    for leaf in range(len(points)):
+    for leaf in range(len(tree.points)):
         for feature in range(len(tile)):
-            origin = centre[feature]
+            origin, scale = centre[feature], scales[feature]
             for lane in range(LEAF):
-                tile[feature, lane] = (points[leaf, feature, lane] - origin) * scale
+                tile[feature, lane] = (tree.points[leaf, feature, lane] - origin) * scale
         for first in range(0, len(queries), 2):
             second = min(first + 1, len(queries) - 1)
-            a, b = _rough_costs(tile, queries[first], queries[second], p)
+            a, b = _rough_costs(p, tile, tree.stops, queries[first], queries[second])
             store(minima[first], leaf * (LEAF // GROUP), _group_minima(a))
             store(minima[second], leaf * (LEAF // GROUP), _group_minima(b))
 
@@ -81,7 +99,8 @@ def exact_pass(
         size, cut = 0, OPEN_CUT
         for group in range(wanted.shape[1]):
             if wanted[q, group]:
-                costs = group_costs(tree.points, group, queries[q], p)
+                leaf, lane = divmod(group * GROUP, LEAF)
+                costs = group_costs(p, tree, leaf, lane, queries[q])
                 members = load(tree.rows, group * GROUP, GROUP)
                 size = append(shortlist, size, costs, members, costs <= cut.limit)
                 if is_crowded(size, k):

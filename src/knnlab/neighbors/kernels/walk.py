@@ -10,7 +10,7 @@ from knnlab.neighbors.kernels.distances import (
     minkowski_point_cost,
     needs_powers,
 )
-from knnlab.neighbors.kernels.lanes import count, first, load, lowest, store, where
+from knnlab.neighbors.kernels.lanes import first, load, lowest, store, where
 from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree
 from knnlab.neighbors.kernels.shortlist import (
     OPEN_CUT,
@@ -30,20 +30,21 @@ def locate(tree: Tree, queries: np.ndarray, homes: np.ndarray) -> None:
     for q in range(len(queries)):
         node = 0
         for level in range(len(tree.level_starts) - 1, 0, -1):
-            costs = box_costs(tree.boxes, tree.level_starts[level] + node, queries[q], 2.0)
+            costs = box_costs(2.0, tree, level, node, queries[q])
             node = node * FAN + first(costs == lowest(costs))
         homes[q] = node
 
 
 @subroutine
 def _open_node(
-    tree: Tree, node: int, query: np.ndarray, p: float, limit: float, costs: np.ndarray
+    tree: Tree, level: int, node: int, query: np.ndarray, p: float, limit: float, costs: np.ndarray
 ) -> None:
-    store(costs, 0, box_costs(tree.boxes, node, query, p))
+    store(costs, 0, box_costs(p, tree, level, node, query))
     if needs_powers(p):
         for slot in range(FAN):
-            low, high = tree.boxes[node, :, 0, slot], tree.boxes[node, :, 1, slot]
-            costs[slot] = minkowski_box_cost(low, high, query, p, costs[slot], limit)
+            costs[slot] = minkowski_box_cost(
+                tree, tree.level_starts[level] + node, slot, query, p, costs[slot], limit
+            )
 
 
 @subroutine
@@ -56,19 +57,14 @@ def _read_leaf(
     shortlist: Shortlist,
     size: int,
 ) -> int:
-    costs = leaf_costs(tree.points, leaf, query, p)
+    costs = leaf_costs(p, tree, leaf, 0, query)
     if needs_powers(p):
         spare = shortlist.spare
         store(spare, 0, costs)
         for lane in range(LEAF):
-            spare[lane] = minkowski_point_cost(
-                tree.points[leaf, :, lane], query, p, spare[lane], limit
-            )
+            spare[lane] = minkowski_point_cost(tree, leaf, lane, query, p, spare[lane], limit)
         costs = load(spare, 0, LEAF)
-    chosen = costs <= limit
-    if not count(chosen):
-        return size
-    return append(shortlist, size, costs, load(tree.rows, leaf * LEAF, LEAF), chosen)
+    return append(shortlist, size, costs, load(tree.rows, leaf * LEAF, LEAF), costs <= limit)
 
 
 @subroutine
@@ -78,7 +74,7 @@ def _collect(
     """Put the k nearest, and a few more, on the shortlist. Return its size and the leaves read."""
     starts, size, cut, leaves_read = tree.level_starts, 0, OPEN_CUT, 0
     level, node = len(starts) - 1, 0
-    _open_node(tree, starts[level], query, p, cut.limit, pending[level])
+    _open_node(tree, level, node, query, p, cut.limit, pending[level])
     while level < len(starts):
         costs = load(pending, level * FAN, FAN)
         cost = lowest(costs)
@@ -91,7 +87,7 @@ def _collect(
             continue
         if level:
             level, node = level - 1, node * FAN + slot
-            _open_node(tree, starts[level] + node, query, p, cut.limit, pending[level])
+            _open_node(tree, level, node, query, p, cut.limit, pending[level])
         else:
             leaves_read += 1
             size = _read_leaf(tree, node * FAN + slot, query, p, cut.limit, shortlist, size)
