@@ -52,6 +52,12 @@ class Encoder(Section):
         return [len(c.levels) if isinstance(c, Category) else 1 for c in self.columns]
 
     @property
+    def coded_columns(self) -> tuple[int, ...]:
+        """Where each category's pair of columns starts in a coded matrix."""
+        places = (place for place, c in enumerate(self.columns) if isinstance(c, Category))
+        return tuple(place + before for before, place in enumerate(places))
+
+    @property
     def owners(self) -> list[str]:
         """The name of each feature's weight: a sine and cosine pair shares one."""
         return weight_names([column.name for column in self.columns])
@@ -63,10 +69,13 @@ class Encoder(Section):
         )
         return self.model_copy(update={"columns": columns})
 
-    def transform(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
-        """Encode the rows at the given positions as a (rows, sum of widths) matrix."""
-        matrix = allocate(len(rows), sum(self.widths))
-        starts = np.cumsum([0, *self.widths])
+    def transform(self, frame: pd.DataFrame, rows: np.ndarray, coded: bool = False) -> np.ndarray:
+        """Encode the rows at the given positions as a (rows, sum of widths) matrix.
+
+        If `coded`, a category takes two columns: the place of its one-hot value, and that value.
+        """
+        widths = [1 + isinstance(c, Category) for c in self.columns] if coded else self.widths
+        matrix, starts = allocate(len(rows), sum(widths)), np.cumsum([0, *widths])
         arrays = [_array(column, frame[column.name]) for column in self.columns]
 
         def encode_chunk(first: int) -> None:
@@ -75,11 +84,12 @@ class Encoder(Section):
                 values = array[chunk]
                 if isinstance(column, Number):
                     block[:, start] = _scale(column, values, frame.index, chunk)
+                    continue
+                _refuse_missing(column.name, values == _REFUSED, frame.index, chunk, "categories")
+                seen = np.flatnonzero(values >= 0)
+                if coded:
+                    block[:, start], block[seen, start + 1] = values, column.weight
                 else:
-                    _refuse_missing(
-                        column.name, values == _REFUSED, frame.index, chunk, "categories"
-                    )
-                    seen = np.flatnonzero(values >= 0)
                     block[seen, start + values[seen]] = column.weight
 
         with ThreadPoolExecutor(_THREADS) as pool:

@@ -34,6 +34,17 @@ class Rows:
             self.encoded = self.transformer.transform(plain) if self.transformer else plain
         return self.encoded
 
+    @property
+    def coded_columns(self) -> tuple[int, ...]:
+        return () if self.transformer else self.encoder.coded_columns
+
+    @property
+    def coded_matrix(self) -> np.ndarray:
+        """`matrix`, with a pair of columns at each of `coded_columns` in place of one-hot ones."""
+        if not self.coded_columns:
+            return self.matrix
+        return self.encoder.transform(self.features.frame, self.positions, coded=True)
+
 
 class Targets(NamedTuple):
     values: np.ndarray  # each row's position in `classes`; without classes, its number

@@ -1,8 +1,8 @@
 """What the kNN estimators share: their parameters, the index and the search."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -96,6 +96,14 @@ class BaseKNN(BaseEstimator):
         self.index_, self.n_samples_fit_ = index, index.n_rows
         self.n_features_in_ = index.n_features - (embedding.added_columns if embedding else 0)
         self._indexed_metric = self.metric
+
+    @classmethod
+    def _from_index(cls, arrays: Mapping[str, np.ndarray], params: Mapping[str, Any]) -> Self:
+        """Return a model that searches the saved index, and has no targets yet."""
+        model = cls(**params)
+        model.check_params()
+        model._use_index(Index.from_arrays(arrays, thread_count(model.n_jobs)))
+        return model.set_params(coded_columns=tuple(model.index_.coded_columns))
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

@@ -9,10 +9,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from knnlab.neighbors.base import BaseKNN
-from knnlab.neighbors.index import Index
 from knnlab.neighbors.labels import encode_labels, given_class_weights
 from knnlab.neighbors.params import check_choice, check_number
-from knnlab.neighbors.threads import thread_count
 from knnlab.neighbors.votes import Ranking, balanced_class_weights, rank_votes
 
 
@@ -137,19 +135,15 @@ class KNNClassifier(ClassifierMixin, BaseKNN):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
         """Return a fitted model that uses the arrays in place. Damaged ones raise ValueError."""
-        model = cls(**params)
-        model.check_params()
         try:
-            index = Index.from_arrays(arrays, thread_count(model.n_jobs))
+            model = cls._from_index(arrays, params)
             classes, codes = arrays["classes"], arrays["codes"]
         except KeyError as missing:
             raise ValueError(f"The saved model lacks the array {missing}.") from None
-        if classes.ndim != 1 or codes.dtype != np.int32 or codes.shape != (index.n_rows,):
+        if classes.ndim != 1 or codes.dtype != np.int32 or codes.shape != (model.n_samples_fit_,):
             raise ValueError("The saved model's labels do not match its training rows.")
         if codes.min() < 0 or codes.max() >= len(classes):
             raise ValueError("The saved model's labels lie outside its classes.")
-        model._use_index(index)
-        model.coded_columns = tuple(index.coded_columns)
         model.classes_, model.codes_ = np.asarray(classes), np.asarray(codes)
         model.class_weight_ = model._class_weights()
         if "feature_names" in arrays:

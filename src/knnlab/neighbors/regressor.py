@@ -10,8 +10,6 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from knnlab.neighbors.averages import Average, average_targets
 from knnlab.neighbors.base import BaseKNN
-from knnlab.neighbors.index import Index
-from knnlab.neighbors.threads import thread_count
 
 
 class KNNRegressor(MultiOutputMixin, RegressorMixin, BaseKNN):
@@ -61,10 +59,8 @@ class KNNRegressor(MultiOutputMixin, RegressorMixin, BaseKNN):
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
         """Return a fitted model that uses the arrays in place. Damaged ones raise ValueError."""
-        model = cls(**params)
-        model.check_params()
         try:
-            model._use_index(Index.from_arrays(arrays, thread_count(model.n_jobs)))
+            model = cls._from_index(arrays, params)
             model.targets_ = np.asarray(arrays["targets"])
         except KeyError as missing:
             raise ValueError(f"The saved model lacks the array {missing}.") from None

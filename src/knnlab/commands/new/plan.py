@@ -189,7 +189,7 @@ class _Planner:
         Calibrator(data, split, config)  # refuses what needs two classes
         for_each_fold(data, split, lambda _name, _fold: None)  # refuses a fold with nothing to fit
         encoder = fit_encoder(features, split.train, config.features, config.scaler)
-        encoder.transform(features, np.arange(len(features)))
+        encoder.transform(features, np.arange(len(features)), coded=True)
 
     def _as_asked(self, section: ExperimentSection) -> ExperimentSection:
         return _with(section, self.request.settings)

@@ -24,20 +24,25 @@ class KnnBackend:
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: KnnModel, threads: int | None) -> Self:
         kind = knnlab.KNNClassifier if targets.classes else knnlab.KNNRegressor
-        return cls(kind(**config.knn_params(threads)).fit(rows.matrix, targets.values))
+        knn = kind(**config.knn_params(threads), coded_columns=rows.coded_columns)
+        return cls(knn.fit(rows.coded_matrix, targets.values))
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
         if hasattr(self.knn, "targets_"):
-            return self.knn.average(rows.matrix, on_progress)
-        return self.knn.rank(rows.matrix, top, on_progress)
+            return self.knn.average(self._queries(rows), on_progress)
+        return self.knn.rank(self._queries(rows), top, on_progress)
 
     def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
-        distances, found = self.knn.kneighbors(rows.matrix, min(n, self.knn.n_samples_fit_))
+        distances, found = self.knn.kneighbors(self._queries(rows), min(n, self.knn.n_samples_fit_))
         return (
             distances,
             found,
             self.knn.targets_ if hasattr(self.knn, "targets_") else self.knn.codes_,
         )
+
+    def _queries(self, rows: Rows) -> np.ndarray:
+        # A model of format 1 holds its categories one-hot.
+        return rows.coded_matrix if self.knn.coded_columns else rows.matrix
 
     def save(self, folder: Path) -> None:
         base.save_arrays(self.knn.to_arrays(), folder)
@@ -67,8 +72,8 @@ class KnnModel(base.NeighborModel):
 
         if self.reduce == "none":
             return slice(None)
-        vote = self.model_dump(include={"k", "metric", "p"})
-        return reduce_rows(rows.matrix, targets.values, self.reduce, **vote, seed=0)
+        vote = self.model_dump(include={"k", "metric", "p"}) | {"coded_columns": rows.coded_columns}
+        return reduce_rows(rows.coded_matrix, targets.values, self.reduce, **vote, seed=0)
 
 
 base.BACKENDS["knn"] = KnnModel
