@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from recipe import hardware, print_table
-from workspace import Cost, measure, project
+from workspace import Cost, measure, project, set_params
 
 # Dense one-hot columns, which scikit-learn searches faster than sparse ones.
 PLAIN = """
@@ -66,11 +66,15 @@ def cells(cost: Cost) -> list[str]:
 
 
 def compare(shape: Shape) -> list[str]:
-    with project({"table": {"data": {"path": "table.csv", "target": "label"}}}) as root:
+    data: dict[str, object] = {"path": "table.csv", "target": "label"}
+    with project({"table": {"data": data}}) as root:
         # A small table first, which creates the store and compiles both searches.
         simulate(Shape(2_000, 40)).to_csv(root / "table.csv", index=False)
         measure(root, "knnlab", "run", "model=knn")
         simulate(shape).to_csv(root / "table.csv", index=False)
+        # Left to itself, knnlab takes hundreds of numbered names for an identifier.
+        kinds = {f"kind{levels}": "category" for levels in shape.levels}
+        set_params(root, {"table": {"data": data | {"columns": kinds or None}}})
         ours = measure(root, "knnlab", "run", "model=knn")
         if not shape.compared:
             return [*cells(ours), "", "", ""]

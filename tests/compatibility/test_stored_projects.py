@@ -88,6 +88,17 @@ def test_the_champion_predicts_as_before(stored, tmp_path):
     assert_predicts_as_before(stored, "champion", "heights", tmp_path / "answers.csv")
 
 
+@pytest.mark.parametrize("model", ["format-1", "format-2"])
+def test_categories_stored_one_hot_or_coded_predict_as_before(workspace, model, tmp_path):
+    """The archive holds each format's model of one simulated table, and what it predicted."""
+    with zipfile.ZipFile(Path(__file__).with_name("categories.zip")) as packed:
+        packed.extractall(tmp_path)
+    output = tmp_path / "answers.csv"
+    workspace.knnlab("predict", tmp_path / model, tmp_path / "rows.csv", "--top", 2, "-o", output)
+    for expected in (pd.read_csv(tmp_path / f"{name}.csv") for name in ("format-1", model)):
+        pd.testing.assert_frame_equal(pd.read_csv(output)[expected.columns], expected, rtol=1e-12)
+
+
 def test_the_archive_names_no_real_folder(archive):
     content = b"".join(map(archive.read, archive.namelist()))
     assert set(re.findall(rb"file://(/.{7})", content)) == {b"/project"}

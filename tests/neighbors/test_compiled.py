@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from llvmlite.binding import get_host_cpu_features
 
 import knnlab
 
@@ -41,6 +42,29 @@ def test_the_same_result_with_nowhere_to_cache_and_a_processor_without_wide_vect
     here = {}
     exec(PREDICT, here)
     assert printed == f"None {here['result']}"
+
+
+STORE_CHOSEN = """
+import numba, numpy as np
+from knnlab.neighbors.kernels.lanes import load, store_chosen
+@numba.njit
+def pack(values, draws, packed):
+    store_chosen(packed, 1, load(values, 0, 32), load(draws, 0, 32) < 0.5)
+right = 0
+for draws in np.random.default_rng(0).random((1000, 32)):
+    for kind in (np.float64, np.int32):
+        values, packed = (draws * 1e9).astype(kind), np.zeros(34, kind)
+        pack(values, draws, packed)
+        expected = [0, *values[draws < 0.5]]
+        right += packed[: len(expected)].tolist() == expected and packed[-1] == 0
+print(right)
+"""
+
+
+@pytest.mark.skipif(not get_host_cpu_features().get("avx2"), reason="needs AVX2")
+def test_chosen_lanes_are_packed_with_avx2_alone(install):
+    avx2 = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2"}
+    assert run(STORE_CHOSEN, install, **avx2) == "2000"
 
 
 def test_the_cache_is_reused_until_a_file_of_subroutines_changes(install):

@@ -1,6 +1,6 @@
 """Encodes features as a matrix: fills missing values, expands categories and scales."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
@@ -12,6 +12,7 @@ from knnlab.config.section import Section
 from knnlab.errors import UserError
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
+_CELLS_SCALED_AT_ONCE = 2**16
 _THREADS = 2  # more would only wait for memory
 LARGEST = 1e150  # past this, a squared distance overflows
 
@@ -76,15 +77,19 @@ class Encoder(Section):
         """
         widths = [1 + isinstance(c, Category) for c in self.columns] if coded else self.widths
         matrix, starts = allocate(len(rows), sum(widths)), np.cumsum([0, *widths])
-        arrays = [_array(column, frame[column.name]) for column in self.columns]
+        arrays = _arrays(self.columns, frame)
+        numbers = [(place, c) for place, c in enumerate(self.columns) if isinstance(c, Number)]
+        categories = [(place, c) for place, c in enumerate(self.columns) if isinstance(c, Category)]
 
         def encode_chunk(first: int) -> None:
             chunk, block = rows[first : first + _CHUNK_ROWS], matrix[first : first + _CHUNK_ROWS]
-            for column, array, start in zip(self.columns, arrays, starts, strict=False):
-                values = array[chunk]
-                if isinstance(column, Number):
-                    block[:, start] = _scale(column, values, frame.index, chunk)
-                    continue
+            step = max(1, _CELLS_SCALED_AT_ONCE // len(chunk))
+            for start in range(0, len(numbers), step):
+                places, columns = zip(*numbers[start : start + step], strict=True)
+                values = np.array([arrays[place][chunk] for place in places])
+                block[:, starts[list(places)]] = _scale(columns, values, frame.index, chunk).T
+            for place, column in categories:
+                start, values = starts[place], arrays[place][chunk]
                 _refuse_missing(column.name, values == _REFUSED, frame.index, chunk, "categories")
                 seen = np.flatnonzero(values >= 0)
                 if coded:
@@ -129,32 +134,45 @@ def ranks(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 _UNSEEN, _REFUSED = -1, -2
 
 
-def _array(column: Number | Category, values: pd.Series) -> np.ndarray:
-    """A number column as it is, or the place of each row's level."""
-    if isinstance(column, Number):
-        return values.to_numpy(np.float64)
+def _arrays(columns: Sequence[Number | Category], frame: pd.DataFrame) -> list[np.ndarray]:
+    """Each number column as it is, and for each category the place of each row's level."""
+    return [
+        frame[c.name].to_numpy(np.float64) if isinstance(c, Number) else _places(c, frame[c.name])
+        for c in columns
+    ]
+
+
+def _places(column: Category, values: pd.Series) -> np.ndarray:
     place = {level: position for position, level in enumerate(column.levels)}
     missing = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
     places = column.places(values.cat.categories.astype(str))
     return np.array([*places, missing], dtype=np.int32)[values.array.codes]
 
 
-def _scale(column: Number, values: np.ndarray, index: pd.Index, rows: np.ndarray) -> np.ndarray:
+def _scale(
+    columns: Sequence[Number], values: np.ndarray, index: pd.Index, rows: np.ndarray
+) -> np.ndarray:
+    """Fill and scale `values`, shape (columns, rows), in place."""
     missing = np.isnan(values)
-    if column.fill is None:
-        _refuse_missing(column.name, missing, index, rows, "numbers")
-    else:
-        values[missing] = column.fill
-    if column.quantiles:
-        values = ranks(values, np.array(column.quantiles))
+    for place in np.flatnonzero(missing.any(axis=1)).tolist():
+        if columns[place].fill is None:
+            _refuse_missing(columns[place].name, missing[place], index, rows, "numbers")
+        values[place, missing[place]] = columns[place].fill
+    for place, column in enumerate(columns):
+        if column.quantiles:
+            values[place] = ranks(values[place], np.array(column.quantiles))
+    centres, spreads, weights = np.array([(c.centre, c.spread, c.weight) for c in columns]).T
     with np.errstate(over="ignore"):
-        scaled = (values - column.centre) / column.spread * column.weight
-    if (too_large := ~(np.abs(scaled) <= LARGEST)).any():
+        values -= centres[:, None]
+        values /= spreads[:, None]
+        values *= weights[:, None]
+    if not -LARGEST <= values.min() <= values.max() <= LARGEST:
+        place, row = np.argwhere(~(np.abs(values) <= LARGEST))[0]
         raise UserError(
-            f"{column.name!r} in data row {index[rows[too_large.argmax()]] + 1} is too large, once "
+            f"{columns[place].name!r} in data row {index[rows[row]] + 1} is too large, once "
             "scaled, to measure a distance from. Correct the value or its weight."
         )
-    return scaled
+    return values
 
 
 def _refuse_missing(

@@ -1,5 +1,7 @@
 """Fits an `Encoder` to training rows."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -39,19 +41,26 @@ def _spread_over(values: np.ndarray) -> np.ndarray:
     return values[:: max(1, len(values) // _FILL_ROWS)]
 
 
+def _median(values: np.ndarray) -> float:
+    """As `np.median`, whose overhead adds up over thousands of columns."""
+    middle = len(values) // 2
+    parted = np.partition(values, middle)
+    return parted[middle] if len(values) % 2 else (parted[:middle].max() + parted[middle]) / 2
+
+
 def _fit_number(
     name: str, values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
 ) -> Number:
     """Fit one column, filling and, under quantiles, ranking `values` in place."""
     missing = np.isnan(values)
     present = _spread_over(values[~missing] if missing.any() else values)
-    average = np.mean if features.missing_numbers == "mean" else np.median
+    average = np.mean if features.missing_numbers == "mean" else _median
     values[missing] = fill = float(average(present)) if len(present) else 0.0
     if quantiles := scaler.quantiles(values):
         values[:] = ranks(values, np.array(quantiles))
-    constant = scaler.scales and np.ptp(values) == 0
+    constant = scaler.scales and values.min() == values.max()
     centre, spread = (values[0], 0.0) if constant else scaler.centre_and_spread(values)
-    if not np.isfinite([fill, centre, spread]).all():
+    if not all(map(math.isfinite, (fill, centre, spread))):
         raise UserError(f"{name!r} holds numbers too large to scale. Put it in features.log10.")
     refuse = features.missing_numbers == "refuse"
     # A constant column has no scale. Left in, a new value would swamp every distance alike.

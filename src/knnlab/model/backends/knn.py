@@ -72,7 +72,8 @@ class KnnModel(base.NeighborModel):
 
         if self.reduce == "none":
             return slice(None)
-        vote = self.model_dump(include={"k", "metric", "p"}) | {"coded_columns": rows.coded_columns}
+        vote = self.model_dump(include={"k", "metric", "p"})
+        vote["coded_columns"] = rows.coded_columns
         return reduce_rows(rows.coded_matrix, targets.values, self.reduce, **vote, seed=0)
 
 

@@ -137,7 +137,7 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 def _shuffles(builder: Any, words: int) -> Any:
-    """Return a table: for each mask of a register's lanes, the order that puts those picked first."""
+    """Return a table of the shuffle, for each mask, that puts a register's picked lanes first."""
     name, lanes = f"shuffles{words}", range(_WORDS // words)
     if name not in builder.module.globals:
         picks = ([lane for lane in lanes if mask >> lane & 1] for mask in range(2 ** len(lanes)))
@@ -172,7 +172,7 @@ def store_chosen(_: Any, array: Any, offset: Any, lanes: Any, mask: Any) -> Any:
         features = context.codegen().magic_tuple()[2].split(",")
         # Without AVX-512, LLVM's own way branches on every lane.
         if "+avx2" in features and "+avx512f" not in features:
-            _shuffle_store(builder, address, *values[2:], lanes.dtype.bitwidth // 32)
+            _shuffle_store(builder, address, values[2], values[3], lanes.dtype.bitwidth // 32)
         else:
             _call(builder, "masked.compressstore", ir.VoidType(), values[2], address, values[3])
 
