@@ -110,7 +110,7 @@ def test_from_the_pipeline_to_a_served_champion(workspace):
     workspace.build("diabetes")
     assert "baseline of predicting the training mean" in workspace.knnlab("scores")
     plots = {file.name for file in (workspace.root / "results/diabetes/plots/model").iterdir()}
-    assert plots == {"predicted.png", "residuals.png"}
+    assert plots == {"predicted.png", "residuals.png", "importance.png"}
     workspace.knnlab("run", "-m", "model.k=1,15")
     compared = workspace.knnlab("compare", "--json")
     good, bad = json.loads(compared)["leaderboards"][0]["runs"]

@@ -64,11 +64,12 @@ def result_record(
         "positive_class": info.positive_class,
         NOTE_TAG: plain(" ".join(notes(config, result))),
     }
-    weights = info.learned_weights or {}
+    weights, losses = info.learned_weights or {}, info.importances
     metrics = {
         **result.metrics,
         **_per_class(result),
         **dict(zip(metric_names("weight", list(weights)), weights.values(), strict=True)),
+        **dict(zip(metric_names("importance", list(losses)), losses.values(), strict=True)),
         **{f"seconds/{stage}": spent for stage, spent in seconds.items()},
         "n_unlabelled": info.source.unlabelled_rows,
     }

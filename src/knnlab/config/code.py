@@ -17,6 +17,7 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/featurize.py": "featurize",
     "stages/split.py": "split",
     "stages/train.py": "train",
+    "stages/inspection.py": "train",
     "model/": "train",
     "stages/evaluate.py": "evaluate",
     "evaluation/summaries.py": "evaluate",

@@ -16,6 +16,8 @@ Layer = dict[str, Any]
 
 # Several options declare these keys, but a value only makes sense for the option it was set for.
 TIED_TO_OPTION = {"_target_", "params", "inputs"}
+# These options give a key that others declare too a meaning of their own.
+_NOT_SHARED = {"nca": {"k"}}
 # Every model takes this, whether or not its file in conf/ says so.
 _OF_EVERY_OPTION = {"class_weight"}
 
@@ -116,6 +118,8 @@ def apply_layers(
             keys = layer[group].keys() - {"name"}
             if written_for[group] != picks[group]:
                 keys &= declared[group] - TIED_TO_OPTION
+                for option in (written_for[group], picks[group]):
+                    keys -= _NOT_SHARED.get(option, set())
             merge(values[group], {k: v for k, v in layer[group].items() if k in keys})
 
 

@@ -111,12 +111,16 @@ class Calibrator:
         if (fitted := self._blank) is None or not len(held_out.positions):
             return fitted
         classes = self._data.classes
-        if not self._config.model.is_calibrated:
+        if self._config.model.is_calibrated:
+            # A class without a voter is not impossible: it is as if seen in half a row.
+            least = 0.5 / (len(held_out.positions) + 1)
+            shares = rates = np.array([least, 1 - least])
+        else:
             positive = classes.get_loc(fitted.positive)
             is_positive = self._data.codes[held_out.positions] == positive
             shares, rates = rate_curve(held_out.share_of(positive), is_positive)
-            curve = {"shares": tuple(shares.tolist()), "rates": tuple(rates.tolist())}
-            fitted = fitted.model_copy(update=curve)
+        curve = {"shares": tuple(shares.tolist()), "rates": tuple(rates.tolist())}
+        fitted = fitted.model_copy(update=curve)
         if self._config.decision.threshold == "auto":
             fitted = fitted.model_copy(update={"threshold": self._best_cut(fitted, held_out)})
         return fitted

@@ -48,6 +48,9 @@ class ResultInfo(Section):
     curves: dict[str, tuple[list[float], list[float]]] = Field({})  # the x and y of other plots
     threshold: float | None = None
     giveaways: tuple[str, ...] = ()
+    # Pipeline runs only. How much worse the objective is with a column shuffled, the most first.
+    importances: dict[str, float] = Field({})
+    space: tuple[list[float], list[float], list[str] | list[float]] | None = None  # x, y, label
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.predictions import Predictions
 
@@ -18,9 +20,18 @@ class HeldOut(NamedTuple):
     fit: FitInfo
 
 
+class Inspection(NamedTuple):
+    columns: tuple[str, ...]
+    # A sample of validation rows as they are, then once more with each column shuffled.
+    shuffled: Predictions | None
+    placed: np.ndarray  # some test rows, if the model learns a space
+    points: np.ndarray  # their first two coordinates there
+
+
 class Trained(NamedTuple):
     validation: Predictions
     test: Predictions
     fit: FitInfo  # of the model that predicted the test rows
     calibration: Calibration  # from the validation rows, for the test rows and the final model
     without: "Trained | None" = None  # the same without the features that give the label away
+    inspection: Inspection | None = None

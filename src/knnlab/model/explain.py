@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from knnlab.data.columnar import ROW
 from knnlab.errors import UserError
+from knnlab.model.backends.base import LearnedSpace
 from knnlab.model.examples import read_examples
 from knnlab.model.predictor import Predictor
 from knnlab.neighbors.votes import balanced_class_weights, neighbor_weights, neighbors_needed
@@ -24,14 +25,16 @@ class Explainer:
         """k lines for each row, nearest first: training row, its columns, label, distance, vote."""
         predictor, (k, weights, power, balanced) = self.predictor, self.vote
         needed = neighbors_needed(k, weights, predictor.card.rows)
-        distances, found, fitted = predictor.model.backend.neighbors(
-            predictor.encode(frame), needed
-        )
-        votes = neighbor_weights(distances, k=k, weights=weights, power=power).ravel()
+        backend = predictor.model.backend
+        distances, found, fitted = backend.neighbors(predictor.encode(frame), needed)
+        codes = fitted[found[:, :k]].ravel()
+        if isinstance(backend, LearnedSpace):
+            votes = backend.votes(distances, found).ravel()
+        else:
+            votes = neighbor_weights(distances, k=k, weights=weights, power=power).ravel()
+            if balanced:
+                votes *= balanced_class_weights(fitted, len(predictor.card.classes))[codes]
         found = found[:, :k].ravel()
-        codes = fitted[found]
-        if balanced:
-            votes *= balanced_class_weights(fitted, len(predictor.card.classes))[codes]
         examples = read_examples(predictor.folder, predictor.model.fitted_rows[found])
         inputs = list(predictor.layout.columns)
         return pa.Table.from_arrays(

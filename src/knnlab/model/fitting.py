@@ -95,7 +95,7 @@ def without_rare_classes(data: Dataset, positions: np.ndarray, config: Config) -
 
 
 def check_k(config: Config, rows: int) -> None:
-    if (vote := config.model.vote) and vote.k > rows:
+    if (vote := config.model.vote) and vote.k > rows and not config.model.k_is_a_limit:
         raise UserError(
             f"model.k={vote.k} is more than the {rows:,} training rows. Set model.k to "
             f"{rows:,} or less."

@@ -114,6 +114,10 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Return the training rows behind each prediction, with their distances and weights."""
         return Voters(*map(np.concatenate, zip(*self._votes(X), strict=True)))
 
+    def vote_weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return the weights of these training rows at these distances, as `voters` gives them."""
+        return vote_weights(distances)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
         check_is_fitted(self)
@@ -166,9 +170,6 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise ValueError("The saved model is a classifier.")
         return np.asarray(arrays["labels"])
 
-    def _weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return vote_weights(distances)
-
     def _frame(self, X: ArrayLike, reset: bool = False) -> pd.DataFrame:
         if not reset:
             check_is_fitted(self)
@@ -198,7 +199,7 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         for start in range(0, len(frame), VOTED_ROWS):
             points = self._place(frame.iloc[start : start + VOTED_ROWS])
             distances, rows = nearest(self.index_, points, self.n_neighbors, threads)
-            yield Voters(rows, distances, self._weights(distances, rows))
+            yield Voters(rows, distances, self.vote_weights(distances, rows))
 
 
 class NCAClassifier(ClassifierMixin, _NCA):
@@ -270,7 +271,7 @@ class NCAClassifier(ClassifierMixin, _NCA):
             raise ValueError(f"Each class_weight must be positive, got {self.class_weight}.")
         return weights
 
-    def _weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def vote_weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return vote_weights(distances - np.log(self.class_weight_)[self.labels_[rows]])
 
 

@@ -4,24 +4,46 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 from rich.cells import cell_len
 
 from knnlab.evaluation.calibration import COVERAGE
 
 
-def explanation_blocks(answers: pa.Table, neighbors: pa.Table) -> Iterator[str]:
-    """One block for each row. `neighbors` ends in the label, the distance and the vote."""
+def explanation_blocks(
+    answers: pa.Table, neighbors: pa.Table, most: int | None = None
+) -> Iterator[str]:
+    """One block for each row. `neighbors` ends in the label, the distance and the vote.
+
+    With `most`, only that many are listed, the heaviest first, and the rest are summed.
+    """
     k = len(neighbors) // len(answers)
     for number, answer in enumerate(answers.to_pylist()):
         near = neighbors.slice(number * k, k)
+        listed, rest = near, []
+        if most and k > most:
+            ranked = near.take(np.argsort(-near.columns[-1].to_numpy(), kind="stable"))
+            listed, rest = ranked.slice(0, most), [_summed(ranked.slice(most))]
         digits = [15] * (near.num_columns - 2) + [4, 4]
         cells = [
-            [_text(name), *(_text(value, places) for value in near[name].to_pylist())]
-            for name, places in zip(near.column_names, digits, strict=True)
+            [_text(name), *(_text(value, places) for value in column.to_pylist())]
+            for name, column, places in zip(near.column_names, listed.columns, digits, strict=True)
         ]
         votes = [] if pa.types.is_floating(near.columns[-3].type) else [f"  votes: {_votes(near)}"]
-        yield "\n".join([_heading(answer, is_number=not votes), *votes, *_aligned(cells), ""])
+        yield "\n".join(
+            [_heading(answer, is_number=not votes), *votes, *_aligned(cells), *rest, ""]
+        )
+
+
+def _summed(rest: pa.Table) -> str:
+    labels, votes = rest.columns[-3], rest.columns[-1].to_numpy()
+    if pa.types.is_floating(labels.type):
+        mean = float(np.average(labels.to_numpy(), weights=votes))
+        total = f"a vote of {votes.sum():.4g} for a mean of {_text(mean, 6)}"
+    else:
+        total = _votes(rest)
+    return f"  and {len(rest):,} more, which -o FILE lists: {total}"
 
 
 def _heading(answer: dict[str, object], *, is_number: bool) -> str:

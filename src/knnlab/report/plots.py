@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from knnlab.config.schema import Config
 from knnlab.data.labels import as_classes
 from knnlab.errors import UserError, suggest
@@ -11,6 +13,7 @@ from knnlab.report.confusion import draw_confusion
 from knnlab.report.confusion_table import ConfusionTable
 from knnlab.report.curves import plot_weights
 from knnlab.report.data_plots import plot_map, plot_pairs
+from knnlab.report.inspection import plot_importances, plot_space
 from knnlab.report.scores import plot_curve, plot_numbers
 
 
@@ -37,3 +40,9 @@ def plot_result(info: ResultInfo, title: str, folder: Path) -> None:
             plot_curve(name, x, y, info.positive_class, folder / f"{name}.png", title=title)
     if info.learned_weights:
         plot_weights(info.learned_weights, folder / "weights.png", title=title)
+    if info.importances:
+        plot_importances(info.importances, info.objective, folder / "importance.png", title=title)
+    if info.space:
+        x, y, labels = info.space
+        named = pd.Series(labels, name=info.source.layout.target)
+        plot_space(x, y, named, folder / "space.png", title=title)

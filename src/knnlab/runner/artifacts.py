@@ -22,11 +22,12 @@ from knnlab.evaluation.predictions import (
 )
 from knnlab.evaluation.result import Evaluation
 from knnlab.evaluation.splits import Split
-from knnlab.evaluation.trained import FitInfo, Trained
+from knnlab.evaluation.trained import FitInfo, Inspection, Trained
 from knnlab.features.dataset import Dataset, Features, Source, Table
 
 _LABEL, _DAYS, _GROUP = "__label__", "__days__", "__unit__"
 _FIT_FILE, _WITHOUT = "fit.json", "without"
+_SHUFFLED_FILE, _SPACE_FILE = "shuffled.npz", "space.npz"
 _SIDES = ("validation", "test")
 
 
@@ -87,7 +88,12 @@ def write_trained(trained: Trained, folder: Path, key: str) -> None:
     for side in _SIDES:
         np.savez(folder / f"{side}.npz", **vars(getattr(trained, side)))
     calibration = trained.calibration and trained.calibration.model_dump()
-    stored = {"key": key, "fit": trained.fit, "calibration": calibration}
+    stored: dict[str, object] = {"key": key, "fit": trained.fit, "calibration": calibration}
+    if found := trained.inspection:
+        stored["shuffled"] = found.columns
+        np.savez(folder / _SPACE_FILE, placed=found.placed, points=found.points)
+        if found.shuffled:
+            np.savez(folder / _SHUFFLED_FILE, **vars(found.shuffled))
     (folder / _FIT_FILE).write_text(json.dumps(stored))
     if trained.without:
         write_trained(trained.without, folder / _WITHOUT, key)
@@ -98,7 +104,11 @@ def read_trained(folder: Path) -> Trained:
     stored = json.loads((folder / _FIT_FILE).read_bytes())
     calibration: Calibration = TypeAdapter(Calibration).validate_python(stored["calibration"])
     without = read_trained(folder / _WITHOUT) if (folder / _WITHOUT).is_dir() else None
-    return Trained(validation, test, FitInfo(*stored["fit"]), calibration, without)
+    inspection = None
+    if (columns := stored.get("shuffled")) is not None:
+        shuffled = _read_predictions(folder / _SHUFFLED_FILE) if columns else None
+        inspection = Inspection(tuple(columns), shuffled, **dict(np.load(folder / _SPACE_FILE)))
+    return Trained(validation, test, FitInfo(*stored["fit"]), calibration, without, inspection)
 
 
 def _read_predictions(path: Path) -> Predictions:

@@ -60,6 +60,8 @@ def _out_of_date(experiment: str) -> UserError:
 class Pipeline(Runner):
     """One experiment's outputs in the workspace."""
 
+    inspects = True
+
     @property
     def outputs(self) -> Outputs:
         return Outputs(self.project, self.config.experiment)

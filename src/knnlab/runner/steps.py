@@ -54,7 +54,7 @@ _STEPS = (
     ),
     Step("featurize", ("table", "config.features", "project"), "data", "features.parquet"),
     Step("split", ("data", "config.split"), "split", "split.parquet", saved_with=("data",)),
-    Step("train", ("data", "split", "config", "shortcut"), "trained", "trained"),
+    Step("train", ("data", "split", "config", "shortcut", "inspects"), "trained", "trained"),
     Step("evaluate", ("data", "split", "trained", "config"), "evaluation", "result"),
 )
 STEPS = {step.name: step for step in _STEPS}
@@ -67,6 +67,7 @@ def _value_of(step: str) -> cached_property[Any]:
 class Runner(ABC):
     """Gives each step its arguments. A subclass says where earlier steps' values come from."""
 
+    inspects = False  # whether `train` also finds which columns matter
     table: "cached_property[Table]" = _value_of("prepare")
     data: "cached_property[Dataset]" = _value_of("featurize")
     split: "cached_property[Split]" = _value_of("split")

@@ -9,7 +9,9 @@ import pandas as pd
 
 from knnlab.config.identity import digest
 from knnlab.config.schema import Config
+from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.result import WITHOUT, Evaluation, ResultInfo
 from knnlab.evaluation.splits import Split, row_order
 from knnlab.evaluation.summaries import class_metrics, curves, number_metrics
@@ -64,6 +66,8 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         confusion={} if data.is_numeric else _confusion(data, test),
         curves=curves(test),
         threshold=getattr(trained.calibration, "threshold", None),
+        importances=_importances(data, trained, objective),
+        space=_space(data, trained),
     )
     return Evaluation(metrics, info, data, trained)
 
@@ -72,6 +76,24 @@ def _scores(rows: LabelledPredictions, objective: str) -> dict[str, float]:
     """A project's own objective is there as `module.function` and, if free, as `function`."""
     score = rows.score(objective)
     return {objective.rpartition(".")[2]: score, objective: score} | rows.scores()
+
+
+def _importances(data: Dataset, trained: Trained, objective: str) -> dict[str, float]:
+    if not (found := trained.inspection) or found.shuffled is None:
+        return {}
+    rows = applied(trained.calibration, found.shuffled, data.classes).labelled(data)
+    copies = [*map(rows.take, np.arange(len(rows.true)).reshape(len(found.columns) + 1, -1))]
+    if copies[0].why_not(objective):
+        return {}
+    whole, *shuffled = (direction(objective) * copy.score(objective) for copy in copies)
+    losses = {name: whole - score for name, score in zip(found.columns, shuffled, strict=True)}
+    return dict(sorted(losses.items(), key=lambda item: -item[1]))
+
+
+def _space(data: Dataset, trained: Trained) -> tuple[list[Any], ...] | None:
+    if not (found := trained.inspection) or not len(found.placed):
+        return None
+    return *found.points.T.round(3).tolist(), data.labels.iloc[found.placed].tolist()
 
 
 def _confusion(data: Dataset, test: LabelledPredictions) -> dict[str, Any]:

@@ -15,19 +15,28 @@ from knnlab.features.dataset import Dataset
 from knnlab.model.fitting import check_k, fit_model, without_rare_classes
 from knnlab.model.model import Model
 from knnlab.stages.folds import for_each_fold
+from knnlab.stages.inspection import Inspector
 
 Shortcut = Callable[[str, Fold], HeldOut]
 
 
-def train(data: Dataset, split: Split, config: Config, shortcut: Shortcut | None = None) -> Trained:
+def train(
+    data: Dataset,
+    split: Split,
+    config: Config,
+    shortcut: Shortcut | None = None,
+    inspect: bool = False,
+) -> Trained:
     """Predict each fold from a model fitted without it, and the test rows from all training rows.
 
     Probabilities, a threshold and intervals are learned from the folds' predictions.
     A `shortcut` gives what `fit_and_predict` would, faster: sweeps reuse neighbour searches.
+    With `inspect`, the models also predict rows with shuffled columns, and place some in space.
     """
     check_trainable(data, split.train, config)
     calibrator = Calibrator(data, split, config)
-    held_out = shortcut or (lambda _name, fold: fit_and_predict(data, fold, config))
+    inspector = Inspector(data, split) if inspect else None
+    held_out = shortcut or (lambda _name, fold: fit_and_predict(data, fold, config, inspector))
     folds = for_each_fold(data, split, held_out)
     validation = Predictions.joined([fold.predictions for fold in folds])
     calibration = calibrator.fit(validation)
@@ -36,7 +45,8 @@ def train(data: Dataset, split: Split, config: Config, shortcut: Shortcut | None
     without = None
     if split.giveaways:
         without = train(data.without(split.giveaways), replace(split, giveaways=()), config)
-    return Trained(calibrator.cross_fitted(validation), test, fit, calibration, without)
+    inspection = inspector.result if inspector else None
+    return Trained(calibrator.cross_fitted(validation), test, fit, calibration, without, inspection)
 
 
 def validate(data: Dataset, split: Split, config: Config, objective: str) -> LabelledPredictions:
@@ -48,9 +58,13 @@ def validate(data: Dataset, split: Split, config: Config, objective: str) -> Lab
     return calibrator.scorable(joined, objective).labelled(data)
 
 
-def fit_and_predict(data: Dataset, fold: Fold, config: Config) -> HeldOut:
+def fit_and_predict(
+    data: Dataset, fold: Fold, config: Config, inspector: Inspector | None = None
+) -> HeldOut:
     """Fit the scaler and the model to `fold.fit`, and predict `fold.queries`."""
     model = fit_model(data, fold.fit, config)
+    if inspector:
+        inspector.visit(model, fold)
     return HeldOut(predict(model, data, fold.queries), fit_info(model))
 
 

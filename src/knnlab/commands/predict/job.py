@@ -142,7 +142,7 @@ def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Predi
         write_tables((tables.line_per_neighbor(*pair) for pair in pairs), output)
     else:
         for pair in tables.explained(Explainer(predictor), chunks, top):
-            for block in explanation_blocks(*pair):
+            for block in explanation_blocks(*pair, predictor.card.model.listed_voters):
                 print(block)
 
 

@@ -12,6 +12,7 @@ from knnlab.neighbors.votes import WEIGHTS
 
 _SCALERS = ("minmax", "standard", "robust")
 _FEW_KS = (1, 3, 5, 9, 15, 25, 45, 75)  # where each k costs a fit
+_NCA_KS = (8, 32, 128, 512)
 _STRENGTHS = (1.0, 0.01, 0.1, 10.0, 100.0)
 _FOREST = {"max_features": ("sqrt", 0.5, 1.0), "min_samples_leaf": (1, 3, 10)}
 # By scikit-learn's class name, less "Classifier" or "Regressor". The first value wins a tie.
@@ -44,12 +45,14 @@ def default_space(config: Config, training_rows: int) -> dict[str, Choices]:
         return {key: first + [value for value in usual if value not in first]}
 
     values: dict[str, list[Any]] = {}
-    any_scale = estimator in _TREES or own.get("model.inputs", "encoded") != "encoded"
+    any_scale = estimator in _TREES or getattr(config.model, "inputs", "encoded") != "encoded"
     if config.scaler.plain and not any_scale:
         values |= with_own("scaler", _SCALERS)
     if config.model.vote_only:
         values |= with_own("model.metric", ("euclidean", "manhattan"))
         values |= {"model.weights": list(WEIGHTS), "model.k": default_ks(training_rows)}
+    elif config.model.name == "nca":
+        values |= with_own("model.k", (k for k in _NCA_KS if k < training_rows))
     elif config.model.vote:
         values |= with_own("model.weights", ("uniform", "distance"))
         values |= with_own("model.k", (k for k in default_ks(training_rows) if k in _FEW_KS))

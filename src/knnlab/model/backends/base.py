@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Protocol,
+    Self,
+    runtime_checkable,
+)
 
 import numpy as np
 from pydantic import AfterValidator, Field, NonNegativeFloat
@@ -41,6 +51,17 @@ class Backend(Protocol):
     def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self: ...
 
 
+@runtime_checkable
+class LearnedSpace(Protocol):
+    """A backend that searches a space of its own, and weighs the neighbours itself."""
+
+    def points(self, rows: Rows) -> np.ndarray:
+        """The rows' coordinates, on two axes or more, the widest first."""
+
+    def votes(self, distances: np.ndarray, found: np.ndarray) -> np.ndarray:
+        """The weights of what `neighbors` found. Each row's sum to 1."""
+
+
 class Vote(NamedTuple):
     k: int
     weights: str
@@ -53,7 +74,8 @@ class ModelConfig(Option):
     backend: ClassVar[type[Backend]]
     vote_only: ClassVar[bool] = False  # nothing is learned: the answer is the neighbours' vote
     has_batch_mode: ClassVar[bool] = False
-    is_calibrated: ClassVar[bool] = False  # its shares are probabilities already
+    k_is_a_limit: ClassVar[bool] = False  # so it may exceed the training rows
+    listed_voters: ClassVar[int | None] = None  # the most that --explain prints for a row
     explain_note: ClassVar[str] = ""
     class_weight: Literal["balanced"] | None = None  # of every model, so that they compare fairly
 
@@ -61,6 +83,11 @@ class ModelConfig(Option):
     def vote(self) -> Vote | None:
         """How its neighbours vote, if it has any."""
         return None
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether its shares are probabilities already."""
+        return False
 
     @property
     def for_classes(self) -> dict[str, bool]:

@@ -1,0 +1,135 @@
+"""kNN in a learned space."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+import knnlab
+from knnlab.config.section import Count, Natural
+from knnlab.errors import UserError
+from knnlab.model.backends import base
+from knnlab.progress import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from knnlab.model.rows import Rows, Targets
+    from knnlab.neighbors.averages import Average
+    from knnlab.neighbors.votes import Ranking
+
+_CHUNK_CELLS = 2_000_000  # rows x voters predicted at once
+_MIN_CALIBRATED_K = 32  # with fewer voters, a share of 0 or 1 is often chance
+
+
+@dataclass(frozen=True)
+class NcaBackend:
+    nca: Any  # an NCAClassifier or an NCARegressor
+
+    @classmethod
+    def fit(cls, rows: Rows, targets: Targets, config: NcaModel, threads: int | None) -> Self:
+        if len(rows.positions) < 2:
+            raise UserError("model=nca cannot learn from one row. Add rows, or use model=knn.")
+        kind = knnlab.NCAClassifier if targets.classes else knnlab.NCARegressor
+        groups, time = (
+            None if values is None else values[rows.positions]
+            for values in (targets.groups, targets.order())
+        )
+        nca, done = kind(**config.nca_params(threads)), 0.0
+        with progress("Learning the space", 1) as advance:
+
+            def report(share: float) -> None:
+                nonlocal done
+                advance(share - done)
+                done = share
+
+            return cls(nca.fit(_frame(rows), targets.values, groups, time, report))
+
+    def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
+        frame, step, parts = _frame(rows), max(_CHUNK_CELLS // self.nca.n_neighbors, 1), []
+        for start in range(0, len(frame), step):
+            found, _, weights = self.nca.voters(frame.iloc[start : start + step])
+            parts.append(self._count(found, weights, top))
+            on_progress(len(found))
+        return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _count(self, found: np.ndarray, weights: np.ndarray, top: int) -> Ranking | Average:
+        from knnlab.neighbors.averages import average_targets
+        from knnlab.neighbors.votes import rank_votes
+
+        # Votes by inverse distance, given the weights' inverses, are these very weights.
+        how: dict[str, Any] = {"k": found.shape[1], "weights": "distance", "power": 1}
+        labels = self.nca.labels_
+        if not hasattr(self.nca, "classes_"):
+            return average_targets(1 / weights, found, labels, **how)
+        how |= {"class_weights": None, "n_classes": len(self.nca.classes_), "top": top}
+        return rank_votes(1 / weights, labels[found], **how)
+
+    def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
+        found, distances, _ = self.nca.voters(_frame(rows))
+        return distances[:, :n], found[:, :n], self.nca.labels_
+
+    def votes(self, distances: np.ndarray, found: np.ndarray) -> np.ndarray:
+        return self.nca.vote_weights(distances, found)
+
+    def points(self, rows: Rows) -> np.ndarray:
+        return self.nca.transform(_frame(rows))
+
+    def save(self, folder: Path) -> None:
+        base.save_arrays(self.nca.to_arrays(), folder)
+
+    @classmethod
+    def load(cls, folder: Path, config: NcaModel, threads: int | None, trusted: set[str]) -> Self:
+        arrays = base.load_arrays(folder)
+        is_number = "labels" in arrays and arrays["labels"].dtype.kind == "f"
+        kind = knnlab.NCARegressor if is_number else knnlab.NCAClassifier
+        return cls(kind.from_arrays(arrays, **config.nca_params(threads)))
+
+
+class NcaModel(base.ModelConfig):
+    backend = NcaBackend
+    k_is_a_limit = True
+    listed_voters = 10
+    explain_note = "Distances are in the learned space. Each row's votes sum to 1."
+    inputs: ClassVar[str] = "raw"
+    k: Count = 128
+    effort: PositiveFloat = 1.0
+    seed: Natural = Field(default=0, lt=2**32)
+
+    @property
+    def vote(self) -> base.Vote:
+        return base.Vote(self.k, "softmax", 1.0, bool(self.class_weight))
+
+    @property
+    def is_calibrated(self) -> bool:
+        return not self.class_weight and self.k >= _MIN_CALIBRATED_K
+
+    def nca_params(self, threads: int | None) -> dict[str, Any]:
+        own = self.model_dump(include={"effort", "class_weight"}, exclude_none=True)
+        return {"n_neighbors": self.k, "random_state": self.seed, "n_jobs": threads, **own}
+
+
+base.BACKENDS["nca"] = NcaModel
+
+
+def _frame(rows: Rows) -> pd.DataFrame:
+    """The unscaled features, with levels matched and missing values refused as the encoder does."""
+    import pandas as pd
+
+    from knnlab.features.encoding import Category, Encoder
+
+    frame = rows.frame[[column.name for column in rows.encoder.columns]]
+    for column in rows.encoder.columns:
+        refuses = column.refuse_gaps if isinstance(column, Category) else column.fill is None
+        if refuses and frame[column.name].hasnans:
+            Encoder(columns=(column,)).transform(frame, np.flatnonzero(frame[column.name].isna()))
+        if isinstance(column, Category):
+            cells = frame[column.name].array
+            # Level 0 stands for all unseen ones.
+            places = np.append(column.places(cells.categories.astype(str)) + 1, -1)[cells.codes]
+            frame[column.name] = pd.Categorical.from_codes(places, range(len(column.levels) + 1))
+    return frame
