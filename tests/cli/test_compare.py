@@ -91,6 +91,7 @@ def test_a_sweep_ends_with_its_own_tables_and_then_its_link(swept):
         (["--data", "nowhere.csv"], "no file nowhere.csv"),
         (["--data", "params.yaml"], "dating-simulated.txt (simulated, sha256"),
         (["--html", "params.yaml"], "would write over params.yaml"),
+        (["--no-rows"], "Add --html"),
         (["--top", "0"], "--top must be"),
     ],
 )
@@ -98,18 +99,43 @@ def test_a_mistake_gets_one_message(swept, arguments, message):
     assert message in swept.knnlab("compare", *arguments, ok=False)
 
 
-def test_the_reports_command_reproduces_its_run(swept, tmp_path):
-    swept.knnlab("compare", "--data", OTHER, "--html", tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+def report(workspace, folder, *arguments):
+    workspace.knnlab("compare", "--html", folder / "report.html", *arguments)
+    return html.unescape((folder / "report.html").read_text(encoding="utf-8"))
+
+
+def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
+    page = report(swept, tmp_path, "--data", OTHER)
     assert 'alt="The features, pair by pair"' in page  # though no pipeline run logged it
-    command = html.unescape(re.findall("<code>(.*?)</code>", page)[-1])
-    original = boards(swept, "--data", OTHER)[-1]["runs"][0]["run_ids"][-1]
-    swept.shell("sh", "-c", command, env={"MLFLOW_TRACKING_URI": copied_store(swept, tmp_path)})
-    with open_store(Location(tmp_path, f"sqlite:///{tmp_path}/mlflow.db")) as store:
-        again, *earlier = store.runs({})
-    (same,) = (run for run in earlier if run.info.run_id == original)
-    assert again.data.tags["kind"] == "run"
-    assert again.data.tags["fingerprint"] == same.data.tags["fingerprint"]
+    assert "holds rows of the data" in page
+    assert "the mean of 2 splits" in page
+    lines = [line.split("\t") for line in (swept.root / OTHER).read_text().splitlines()]
+    rows = [re.findall(">([^<]*)</td>", row) for row in re.findall('<td data-name="row".*', page)]
+    assert len(rows) == 3 * (1 + 4)
+    for number, label, _, *values in rows:
+        *cells, true = lines[int(number.split()[0])]
+        assert (label, sorted(map(float, values))) == (true, sorted(map(float, cells)))
+
+
+def test_a_report_without_rows_has_no_value_and_no_plot_of_single_rows(make_workspace, tmp_path):
+    workspace = make_workspace()
+    rows = [
+        (f"{n * 7 % 60}.0625", f"town{n % 3}", f"{n * 7 % 60 * 3 + n % 5}.125") for n in range(60)
+    ]
+    (workspace.root / "t.csv").write_text("\n".join(map(",".join, [("x", "town", "y"), *rows])))
+    params = workspace.root / "params.yaml"
+    params.write_text(
+        "experiments:\n  t: {task: regression, data: {name: table, path: t.csv, target: y}}"
+    )
+    workspace.knnlab("run", "-m", "model.k=2,30")
+    workspace.knnlab("promote", workspace.runs(kind="trial")[0].info.run_id)
+    workspace.knnlab("tune", "model.k=1,2,3", "scaler=none", "model.metric=euclidean")
+    full, bare = report(workspace, tmp_path), report(workspace, tmp_path, "--no-rows")
+    for text in (".0625<", ".125<", "town1", "pair by pair", "Predictions against the true"):
+        assert text in full
+        assert text not in bare
+    for text in ("k=2 ", "lower is better", "tuned choice: ", "now in use: ", "The residuals"):
+        assert text in bare
 
 
 def copied_store(workspace, folder):

@@ -53,3 +53,20 @@ def test_tables_that_would_share_a_title_are_told_apart(logged, sort, printed):
         "table.csv, 1,000 rows (sha256 a, label y): split random 25%, 9 folds",
         "table.csv, 1,000 rows (sha256 b, label y): split random 25%",
     ]
+
+
+def test_a_models_class_is_printed_only_where_its_name_does_not_say_it(logged, sort, printed):
+    classes = {"linear": "a.Ridge", "boosting": "a.Trees", "sklearn": "a.Own"}
+    runs = [logged(params={"model": name, "model._target_": c}) for name, c in classes.items()]
+    assert "_target_" not in printed(sort(*runs[:2]))
+    text = printed(sort(*runs))
+    assert [name in text for name in classes.values()] == [False, False, True]
+
+
+def test_keys_that_an_older_release_lacks_make_no_column(logged, sort, printed):
+    newer = logged(k=4, params={"task": "classification", "split.path": "null"})
+    assert printed(sort(logged(), newer)).splitlines()[3].split()[-2:] == ["run", "k"]
+
+
+def test_a_negative_interval_is_not_joined_by_a_dash(logged, sort, printed):
+    assert "-0.550 to -0.450" in printed(sort(logged(test=-0.5)))

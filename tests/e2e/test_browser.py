@@ -162,8 +162,31 @@ def test_the_report_needs_no_network_and_keeps_labels_as_text(project, page, tmp
     page.goto(report.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
     assert LABEL in page.locator(".classes td").all_inner_texts()
-    assert page.locator("h2").inner_text() == f"{FILE}, 150 rows"
+    assert f"{FILE}, 150 rows" in page.locator(".data").inner_text()
     assert page.locator("script").count() == 0
     assert page.locator(".leaderboard tbody tr").count() == 2
     drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
     assert drawn == [True] * 3  # the k curves, the confusion matrix and the features
+
+
+def test_a_colleague_reads_the_report_on_a_phone_and_runs_its_command(project, page, tmp_path):
+    report = tmp_path / "report.html"
+    project.knnlab("compare", "iris", "--data", FILE, "--html", report)
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.goto(report.as_uri())
+    trials = [run.data for run in project.runs(kind="trial", experiment="iris")]
+    best = max(trials, key=lambda run: (run.metrics["val_accuracy"], -int(run.params["model.k"])))
+    expect(page.locator(".answer")).to_be_in_viewport(ratio=1)
+    for text in (f"k={best.params['model.k']} ", f"scores {best.metrics['accuracy']:.4f}"):
+        expect(page.locator(".answer")).to_contain_text(text)
+    for summary in page.locator("summary").all():
+        summary.click()
+    past_the_edge = """[...document.querySelectorAll('html, body *')].filter(e =>
+        e.getBoundingClientRect().right > 390 || (e.clientWidth && e.scrollWidth > e.clientWidth)
+    ).map(e => e.tagName)"""
+    assert page.evaluate(past_the_edge) == []
+
+    page.locator("code").first.click()
+    project.shell("sh", "-c", page.evaluate("getSelection().toString()"))
+    (again,) = project.runs(kind="run", experiment="iris")
+    assert again.data.tags["fingerprint"] == best.tags["fingerprint"]

@@ -18,7 +18,7 @@ def test_curves_run_in_order_of_k_with_bands_and_a_star_on_the_choice(tmp_path, 
     assert star.get_xydata().tolist() == [[3, 0.003]]
     band = axes.collections[0].get_paths()[0].vertices[:, 1]
     assert (band.min(), band.max()) == pytest.approx((0.001 - 0.25, 0.005 + 0.25))
-    assert [text.get_text() for text in drawn[0].legends[0].texts] == ["s0", "s1", "chosen: k = 3"]
+    assert [text.get_text() for text in axes.get_legend().texts] == ["s0", "s1", "chosen: k = 3"]
 
 
 def test_of_many_curves_the_best_are_drawn_each_in_its_own_style(tmp_path, drawn):
@@ -26,7 +26,7 @@ def test_of_many_curves_the_best_are_drawn_each_in_its_own_style(tmp_path, drawn
     plot_k_curves(table, tmp_path / "k.png", title="", score_name="accuracy")
     (axes,) = drawn[0].axes
     assert len({(line.get_color(), line.get_linestyle()) for line in axes.lines}) == MAX_SERIES
-    assert drawn[0].legends[0].texts[0].get_text() == "s39"
+    assert axes.get_legend().texts[0].get_text() == "s39"
     assert len(axes.collections) == 1
     assert "30 of 40 curves" in drawn[0].get_supxlabel()
 

@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--top", type=int, default=100, metavar="N", help="lines to print per table (%(default)s)"
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a report")
+    parser.add_argument("--no-rows", action="store_true", help="keep the data's rows out of it")
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
 
 
@@ -42,7 +43,8 @@ def run(arguments: Namespace) -> None:
         if arguments.html:
             from knnlab.commands.compare.report import ComparisonReport
 
-            page = ComparisonReport(project, store, objective, path).html(experiment, compared)
+            report = ComparisonReport(project, store, config, path, not arguments.no_rows)
+            page = report.html(compared, results.experiment_names, elsewhere)
             arguments.html.parent.mkdir(parents=True, exist_ok=True)
             arguments.html.write_text(page, encoding="utf-8")
     if arguments.json:
@@ -52,7 +54,8 @@ def run(arguments: Namespace) -> None:
         if elsewhere:
             print(f"\n{elsewhere}")
     if arguments.html:
-        print(f"Wrote {arguments.html}.", file=sys.stderr if arguments.json else sys.stdout)
+        rows = "" if arguments.no_rows else " It holds rows of the data; --no-rows leaves them out."
+        print(f"Wrote {arguments.html}.{rows}", file=sys.stderr if arguments.json else sys.stdout)
 
 
 def _check(arguments: Namespace) -> None:
@@ -61,6 +64,8 @@ def _check(arguments: Namespace) -> None:
     if arguments.data and not arguments.data.exists():
         raise UserError(f"--data: there is no file {arguments.data}. Correct it, or pass --all.")
     page = arguments.html
+    if arguments.no_rows and not page:
+        raise UserError("--no-rows is an option of the report. Add --html FILE.")
     if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--html would write over {page}. Name a file that ends in .html.")
 

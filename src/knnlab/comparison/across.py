@@ -20,7 +20,7 @@ class Across:
     columns: Sequence[SplitColumn]
     keys: Sequence[str]
     rows: Sequence[tuple[Settings, dict[SplitColumn, Score]]]
-    left_out: int
+    left_out: list[Settings]
 
 
 def across_splits(data: DataLeaderboards, objective: str, most: int | None) -> Across | None:
@@ -45,7 +45,7 @@ def across_splits(data: DataLeaderboards, objective: str, most: int | None) -> A
     kept = sorted(scores, key=lambda key: (-len(scores[key]), best_rank[key]))[:most]
     kept.sort(key=lambda key: natural_order(describe(dict(key), keys)))
     rows = [(dict(key), scores[key]) for key in kept]
-    return Across(list(columns), keys, rows, len(scores) - len(kept))
+    return Across(list(columns), keys, rows, [dict(key) for key in scores.keys() - kept])
 
 
 def _most_seeds_first(board: Leaderboard) -> int:

@@ -1,31 +1,30 @@
-"""A board's validation scores as curves against k."""
+"""A leaderboard's validation scores as curves against k."""
 
 import pandas as pd
 
 from knnlab.comparison.leaderboards import Leaderboard
-from knnlab.comparison.settings import describe
-
-_MAX_CURVES = 12
+from knnlab.comparison.settings import describe, telling
 
 
 def k_curves(board: Leaderboard, objective: str) -> pd.DataFrame | None:
-    """A series for each scaler and whatever else differs; None if k never varies.
-
-    Among many series, every scaler keeps its best few.
-    """
-    if "model.k" not in board.keys:
+    """A series for each scaler and whatever else differs, best first; None if k never varies."""
+    entries = [entry for entry in board.entries if "model.k" in entry.settings]
+    if len({entry.settings["model.k"] for entry in entries}) < 2:
         return None
-    keys = ["scaler", *(key for key in board.keys if key not in ("scaler", "model.k"))]
-    points = pd.DataFrame(
+    keys = [key for key in board.keys if key not in ("scaler", "model.k")]
+    return pd.DataFrame(
         {
             "scaler": entry.settings["scaler"],
-            "series": describe(entry.settings, keys).removeprefix("scaler="),
+            "series": f"{entry.settings['scaler']} {describe(named, keys)}".strip(),
             "k": int(entry.settings["model.k"]),
             "score": entry.score(f"val_{objective}").mean,
         }
-        for entry in board.entries
-        if "model.k" in entry.settings
+        for entry, named in zip(entries, telling([e.settings for e in entries]), strict=True)
     )
-    each = max(_MAX_CURVES // points["scaler"].nunique(), 1)
-    best = points.drop_duplicates("series").groupby("scaler").head(each)  # the lines are ranked
-    return points[points["series"].isin(best["series"])]
+
+
+def best_curves(curves: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Keep `most` of the ranked series: each scaler's best, then its second best, and so on."""
+    series = curves.drop_duplicates("series")
+    turn = series.groupby("scaler").cumcount().sort_values(kind="stable")
+    return curves[curves["series"].isin(series["series"][turn.index[:most]])]

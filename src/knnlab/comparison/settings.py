@@ -3,9 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 Settings = Mapping[str, str]
 _FIRST = ("model", "model.k", "scaler", "model.weights", "model.metric")
+_ANY_CLASS = "sklearn"  # the option whose name does not say which class it runs
+# A run of an older release lacks the newer keys, and ran as if they had these values.
+_UNSET = {"null", "false", "classification", "encoded"}
 
 
 def differing(settings: Sequence[Settings]) -> list[str]:
@@ -24,9 +28,39 @@ def differing(settings: Sequence[Settings]) -> list[str]:
         key
         for key in values
         if len(values[key]) > 1
-        or any(key not in one and one.get(_group(key)) in options[key] for one in settings)
+        or (
+            (".params." in key or not values[key] <= _UNSET)
+            and any(key not in one and one.get(_group(key)) in options[key] for one in settings)
+        )
     ]
     return sorted(keys, key=lambda key: (_FIRST.index(key) if key in _FIRST else len(_FIRST), key))
+
+
+def telling(settings: Sequence[Settings]) -> list[dict[str, str]]:
+    """Each line's differing settings, less those that the name of its model or scaler implies.
+
+    >>> telling([{"model": name, "model._target_": name.title()} for name in ("ridge", "svm")])
+    [{'model': 'ridge'}, {'model': 'svm'}]
+    """
+
+    @cache
+    def varying(group: str, option: str | None) -> list[str]:
+        return differing([one for one in settings if one.get(group) == option])
+
+    def tells(key: str, one: Settings) -> bool:
+        group, option = _group(key), one.get(_group(key))
+        if group not in ("model", "scaler") or key in _FIRST:
+            return True
+        return key in varying(group, option) or (key.endswith("._target_") and option == _ANY_CLASS)
+
+    keys = differing(settings)
+    return [{key: one[key] for key in keys if key in one and tells(key, one)} for one in settings]
+
+
+def model_choices(settings: Settings) -> Settings:
+    """The settings that make the model, as opposed to those of its rows and its score."""
+    groups = ("features", "scaler", "model", "decision", "data.columns")
+    return {key: value for key, value in settings.items() if key.startswith(groups)}
 
 
 def _group(key: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from knnlab.comparison.across import across_splits
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, Score, grouped
-from knnlab.comparison.settings import Settings
+from knnlab.comparison.settings import Settings, differing, telling
 from knnlab.evaluation.paired import RISK
 from knnlab.evaluation.result import WITHOUT, shown
 from knnlab.evaluation.uncertainty import LEVEL
@@ -42,6 +42,7 @@ class TextTable:
     keys: Sequence[str]  # of the settings to show
     rows: Sequence[TextRow]
     notes: Sequence[str]
+    run_notes: Sequence[str] = ()  # what the runs logged, which may quote the data
 
 
 def leaderboard_table(
@@ -57,17 +58,23 @@ def leaderboard_table(
         header.insert(2, "without")
         for row, entry, has_it in zip(cells, entries, without, strict=True):
             row.insert(2, _score(entry.score(f"val_{objective}{WITHOUT}")) if has_it else "-")
-    rows = [TextRow(row, entry.settings) for row, entry in zip(cells, entries, strict=True)]
+    keys, settings = _named([entry.settings for entry in board.entries], len(entries))
+    rows = [TextRow(*row) for row in zip(cells, settings, strict=True)]
     notes = [
         *_rest(board.entries[len(entries) :]),
         *([_OPTIMISTIC] if board.optimistic else []),
         *([_BATCH] if board.batch else []),
-        *_run_notes(entries),
         *([_WITHOUT] if any(without) else []),
     ]
-    named = board.keys if len(board.entries) > 1 else _NAMING_KEYS
-    keys = [key for key in named if any(key in entry.settings for entry in entries)]
-    return TextTable(_title(data, board), _caption(board, objective), header, keys, rows, notes)
+    title, caption = _title(data, board), _caption(board, objective)
+    return TextTable(title, caption, header, keys, rows, notes, _run_notes(entries))
+
+
+def _named(settings: Sequence[Settings], most: int | None) -> tuple[list[str], Sequence[Settings]]:
+    """The keys to show for the first `most` lines, and each of those lines' values."""
+    keys = differing(settings)
+    lines = (telling(settings) if keys else settings)[:most]
+    return [key for key in keys or _NAMING_KEYS if any(key in line for line in lines)], lines
 
 
 def _title(data: DataLeaderboards, board: Leaderboard) -> str:
@@ -122,13 +129,13 @@ def across_table(data: DataLeaderboards, objective: str, most: int | None) -> Te
     if across is None:
         return None
     header = [c.name + ("\noptimistic" if c.optimistic else "") for c in across.columns]
+    keys, named = _named([settings for settings, _ in across.rows] + across.left_out, most)
     rows = [
         TextRow([_score(scores[c]) if c in scores else "-" for c in across.columns], settings)
-        for settings, scores in across.rows
+        for settings, (_, scores) in zip(named, across.rows, strict=True)
     ]
-    notes = [f"And {across.left_out:,} more settings."] if across.left_out else []
+    notes = [f"And {len(across.left_out):,} more settings."] if across.left_out else []
     caption = f"test {objective}; the columns have different test rows, so none wins"
-    keys = across.keys or [k for k in _NAMING_KEYS if k in rows[0].settings]
     return TextTable(f"{data}: across splits", caption, header, keys, rows, notes)
 
 

@@ -44,7 +44,7 @@ def _print_table(console: Console, table: TextTable) -> None:
         grid.add_row(*map(Text, cells))
     # Scores are never cut short: in too narrow a terminal, the lines run over.
     _print(console, grid, _width(scores) + _GAP + room)
-    for note in table.notes:
+    for note in (*table.notes, *table.run_notes):
         _print(console, Text(printable(note)), console.width)
 
 

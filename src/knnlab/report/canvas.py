@@ -4,6 +4,7 @@ import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from unicodedata import east_asian_width
@@ -35,6 +36,23 @@ STYLE: dict[Any, Any] = {
 DOTS_PER_INCH = 110
 TITLE_CHARACTERS_PER_INCH = 9
 NOTE_CHARACTERS_PER_INCH = 14
+PHONE_INCHES = 4.4  # the widest figure whose text can be read across a phone
+_on_page = ContextVar("on_page", default=False)
+
+
+@contextmanager
+def on_page() -> Iterator[None]:
+    """Within the block, draw for a web page: sharper, and narrow enough for a phone if possible."""
+    token = _on_page.set(True)
+    try:
+        yield
+    finally:
+        _on_page.reset(token)
+
+
+def fitted(width: float) -> float:
+    """The inches that a figure of this width gets. One of several panels keeps its width."""
+    return min(width, PHONE_INCHES) if _on_page.get() and width < 7 else width
 
 
 @contextmanager
@@ -52,10 +70,13 @@ def canvas(
         mpl.rcdefaults()
         mpl.rcParams.update(STYLE)
         mpl.rcParams["font.family"] = families_for([title, note, *texts])
-        figure = Figure(figsize=size, dpi=DOTS_PER_INCH, layout="constrained")
-        figure.suptitle(_wrap(title, size[0] * TITLE_CHARACTERS_PER_INCH), fontsize=12)
+        size = fitted(size[0]), size[1] * fitted(size[0]) / size[0]
+        dots = DOTS_PER_INCH * (1.5 if _on_page.get() else 1)
+        figure = Figure(figsize=size, dpi=dots, layout="constrained")
+        if title:
+            figure.suptitle(wrap(title, size[0] * TITLE_CHARACTERS_PER_INCH), fontsize=12)
         if note:
-            note = _wrap(note, size[0] * NOTE_CHARACTERS_PER_INCH)
+            note = wrap(note, size[0] * NOTE_CHARACTERS_PER_INCH)
             figure.supxlabel(note, fontsize=8.5, color="#555555")
         yield figure
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -88,8 +109,9 @@ def others(count: int) -> str:
     return "(1 other)" if count == 1 else f"({count:,} others)"
 
 
-def _wrap(text: str, width: float) -> str:
-    return textwrap.fill(text, _characters_in(width, text), max_lines=4, placeholder=" …")
+def wrap(text: str, width: float) -> str:
+    """Break text into at most six lines of `width` columns."""
+    return textwrap.fill(text, _characters_in(width, text), max_lines=6, placeholder=" …")
 
 
 def _characters_in(width: float, text: str) -> int:

@@ -7,14 +7,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
-from knnlab.report.canvas import COLOURS, add_legend, canvas, shorten
+from knnlab.report.canvas import COLOURS, canvas, fitted, shorten, wrap
 
 LINE_STYLES = ("-", "--", ":")
 LINE_COLOURS = COLOURS[:10]
 MAX_SERIES = len(LINE_STYLES) * len(LINE_COLOURS)
 MAX_BANDS = 4
 MAX_WEIGHTS = 40
+_INCHES = 6.9
 
 
 def plot_k_curves(
@@ -28,15 +30,16 @@ def plot_k_curves(
 ) -> None:
     """Draw a line for each `series`, of `score` against `k`, within a band of ± `error` if given.
 
-    The legend lists the series best first: highest, or lowest if `direction` is -1.
+    The legend, below the plot, lists the series best first: highest, or lowest if `direction` is -1.
     `chosen` (series, k) gets a star.
     """
     ranked = _rank_series(curves.assign(score=curves["score"] * direction), chosen)
     shown = ranked[:MAX_SERIES]
-    names = [shorten(series, 44) for series in shown]
+    width = fitted(_INCHES)
+    names = [wrap(series, 12 * (width - 1)) for series in shown]
     banded = shown if len(shown) <= MAX_BANDS else shown[:1]
     note = _curves_note(curves, len(ranked), len(banded))
-    size = (9.0, max(4.8, 1.6 + 0.19 * len(shown)))
+    size = (width, 1.2 + width / 2 + sum(0.21 + 0.15 * name.count("\n") for name in names))
     with canvas(path, size, title=title, texts=[score_name, *names], note=note) as figure:
         axes = figure.add_subplot(xlabel="k (neighbours)", ylabel=score_name)
         lines = [
@@ -49,7 +52,10 @@ def plot_k_curves(
             names.append(f"chosen: k = {chosen[1]}")
         _scale_k_axis(axes, curves["k"])
         axes.grid()
-        add_legend(figure, lines, names, title="")
+        below = offset_copy(axes.transAxes, figure, y=-0.45)
+        axes.legend(
+            lines, names, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below, borderpad=0
+        )
 
 
 def plot_weights(weights: Mapping[str, float], path: Path, *, title: str) -> None:

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -11,12 +11,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.settings import short_name
 from knnlab.comparison.tables import TextTable
+from knnlab.report.answer import Answer
 
 
 @dataclass(frozen=True)
 class Picture:
     caption: str
     png: bytes
+    wide: bool = False
 
     @property
     def address(self) -> str:
@@ -24,24 +26,49 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Explained:
+    """One prediction. `rows` has the predicted row, then its neighbours."""
+
+    title: str
+    text: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass
+class Evidence:
+    """One section's content. Its notes also say what is left out, and why."""
+
+    notes: list[str] = field(default_factory=list)
+    pictures: list[Picture] = field(default_factory=list)
+    classes: Sequence[Mapping[Any, Any]] = ()  # label, rows, precision and recall
+    bars: Sequence[tuple[str, str, float]] = ()  # name, value, and length from 0 to 1
+    explained: Sequence[Explained] = ()
+
+
+@dataclass(frozen=True)
 class BoardPart:
     table: TextTable
     board: Leaderboard
+    flaws: Sequence[str]
     commands: Sequence[Sequence[str]]  # for each line, those of its runs
-    pictures: Sequence[Picture]
-    classes: Sequence[Mapping[str, Any]]  # the best run's label, rows, precision and recall
+    curves: Evidence
 
 
 @dataclass(frozen=True)
 class DataPart:
     data: DataLeaderboards
-    boards: Sequence[BoardPart]
+    answer: Answer
+    commands: Mapping[str, Sequence[str]]  # by what they do
+    boards: Sequence[BoardPart]  # the first gives the answer
+    sections: Mapping[str, Evidence]  # by heading
     across: TextTable | None
-    pictures: Sequence[Picture]
-    why_no_pictures: str
 
 
-def render(experiment: str, objective: str, parts: Sequence[DataPart], legend: list[str]) -> str:
+def render(
+    experiment: str, parts: Sequence[DataPart], legend: list[str], elsewhere: str, with_rows: bool
+) -> str:
+    """`elsewhere` says which runs the report leaves out."""
     templates = Environment(
         loader=PackageLoader("knnlab.report", "."),
         autoescape=True,
@@ -51,5 +78,10 @@ def render(experiment: str, objective: str, parts: Sequence[DataPart], legend: l
     )
     templates.filters["short_name"] = short_name
     return templates.get_template("page.html.jinja").render(
-        experiment=experiment, objective=objective, parts=parts, legend=legend, today=date.today()
+        experiment=experiment,
+        parts=parts,
+        legend=legend,
+        elsewhere=elsewhere,
+        with_rows=with_rows,
+        today=date.today(),
     )

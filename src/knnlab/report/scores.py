@@ -31,6 +31,14 @@ def plot_curve(
         axes.grid()
 
 
+def plot_errors(true: list[float], predicted: list[float], path: Path) -> None:
+    """Draw the residuals as a histogram, which shows no single row."""
+    with canvas(path, _SIZE, title="", texts=[], note=f"{len(true):,} of the test rows.") as figure:
+        axes = figure.add_subplot(xlabel="True - predicted", ylabel="Rows")
+        axes.hist(np.subtract(true, predicted), bins="sturges", color=COLOURS[0])
+        axes.axvline(0, color="grey", linestyle=":")
+
+
 def plot_numbers(
     true: list[float], predicted: list[float], label: str, folder: Path, *, title: str
 ) -> None:

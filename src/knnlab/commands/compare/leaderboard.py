@@ -92,7 +92,7 @@ def _with_score(
 
     def is_scored(run: LoggedRun) -> bool:
         logged = run.metrics.get(f"val_{objective}")
-        if logged is not None and is_own(objective) and (rows := _answers(store, [run])):
+        if logged is not None and is_own(objective) and (rows := validation_rows(store, [run])):
             return isclose(rows[0].score(objective), logged, rel_tol=1e-9)
         return logged is not None and objective in run.metrics
 
@@ -132,7 +132,7 @@ def _judged(
 ) -> Leaderboard:
     def answers() -> Iterator[list[LabelledPredictions] | None]:
         for entry in board.entries:
-            yield _answers(store, entry.runs)
+            yield validation_rows(store, entry.runs)
             advance(1)
 
     each = answers()
@@ -144,7 +144,8 @@ def _judged(
     return replace(board, entries=[replace(entry, verdict=verdict) for entry, verdict in pairs])
 
 
-def _answers(store: Store, runs: Sequence[LoggedRun]) -> list[LabelledPredictions] | None:
+def validation_rows(store: Store, runs: Sequence[LoggedRun]) -> list[LabelledPredictions] | None:
+    """Each run's predictions of its validation rows, or None if any are lost."""
     files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in runs]
     with suppress(BadZipFile, EOFError, ValueError):  # a file is missing or damaged
         return [LabelledPredictions.from_bytes(content) for content in files]

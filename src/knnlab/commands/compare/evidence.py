@@ -1,0 +1,196 @@
+"""The report's sections on the recommended run, from the store and, where needed, its data."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from knnlab.commands.compare.rebuilt import Rebuilt
+from knnlab.commands.records import CONFIG_FILE
+from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
+from knnlab.config.identity import data_hash
+from knnlab.config.project import Project
+from knnlab.config.schema import Config
+from knnlab.config.usage import LocalSettings
+from knnlab.config.validate import validate
+from knnlab.config.yaml_files import from_logged_yaml
+from knnlab.errors import UserError
+from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo
+from knnlab.report.confusion_table import MAX_CLASSES
+from knnlab.report.describe import audit_notes, giveaway_notes
+from knnlab.report.html import Evidence, Picture
+from knnlab.report.neighbours import MAX_COLUMNS
+from knnlab.report.plots import plot_data, plot_result
+from knnlab.report.scores import plot_errors
+from knnlab.runner.trial import Trial
+from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.reading import read_artifact
+from knnlab.tracking.store import Store
+
+_TEST_PLOTS = {
+    "confusion": "What each class was taken for. The diagonal holds the right answers.",
+    "predicted": "Predictions against the true values. Perfect ones lie on the dotted line.",
+    "residuals": "The residuals: how far each true value lies above its prediction.",
+    "errors": "The residuals: how far the true values lie above their predictions.",
+    "roc": "ROC curve: positive rows found against false alarms. The dotted line is guessing.",
+    "precision_recall": "Precision against recall. The dotted line is guessing.",
+    "calibration": "Calibration: probabilities that can be trusted lie on the dotted line.",
+}
+_MAX_NARROW_CLASSES = 9  # a larger confusion matrix takes the page's width
+_DATA_PLOTS = {"pairs": "The features, pair by pair", "map": "The rows on a map"}
+
+
+def logged_config(store: Store, run: LoggedRun, data_path: str | None) -> dict[str, Any]:
+    """The run's config.yaml, pointed at `data_path` if that is given."""
+    content = read_artifact(store, run, CONFIG_FILE)
+    if content is None:
+        raise UserError(f"The run's {CONFIG_FILE} is missing from the store.")
+    config = from_logged_yaml(content)
+    config["data"]["path"] = data_path or config["data"]["path"]
+    return config
+
+
+def _is_audited(info: ResultInfo) -> bool:
+    return "findings" in info.source.model_fields_set
+
+
+@dataclass(frozen=True)
+class RunEvidence:
+    project: Project
+    store: Store
+    run: LoggedRun
+    data_path: str | None
+    scratch: Path
+
+    def sections(
+        self, data: DataLeaderboards, board: Leaderboard, with_rows: bool
+    ) -> dict[str, Evidence]:
+        """By heading. A section that cannot be made says why."""
+        makers: dict[str, Callable[[], Evidence]] = {
+            "The recommended model on the test rows": lambda: self._test_rows(board, with_rows),
+            "What the audit of the data found": lambda: self._audit(with_rows),
+        }
+        if with_rows:
+            makers["A few predictions, explained"] = lambda: self._explained(board)
+            makers["A look at the data"] = lambda: self._data_plots(data)
+        sections = {}
+        for heading, make in makers.items():
+            try:
+                sections[heading] = make()
+            except UserError as error:
+                sections[heading] = Evidence([f"Not shown. {error}"])
+        return sections
+
+    @cached_property
+    def info(self) -> ResultInfo | None:
+        """As logged. An older release logged no audit or curves, so its run is repeated."""
+        content = read_artifact(self.store, self.run, INFO_FILE)
+        info = ResultInfo.model_validate_json(content) if content else None
+        if info and not _is_audited(info):
+            with suppress(UserError):
+                return self._rebuilt.result.info
+        return info
+
+    @property
+    def _info(self) -> ResultInfo:
+        if self.info is None:
+            raise UserError(f"The run's {INFO_FILE} is missing from the store.")
+        return self.info
+
+    @cached_property
+    def _config(self) -> Config:
+        """With this project's trusted types and limits in place of the logged ones."""
+        values = logged_config(self.store, self.run, self.data_path)
+        local = LocalSettings.of(self.project, values["experiment"])
+        return validate(values | local.model_dump(exclude={"objective"}))
+
+    @cached_property
+    def _rebuilt(self) -> Rebuilt:
+        if data_hash(self.project, self._config) != self.run.tags["data.sha256"]:
+            raise UserError(f"{self._config.data.path} has changed since these runs.")
+        return Rebuilt(self.run, Trial(self.project, self._config), self.scratch / self.run.run_id)
+
+    def _test_rows(self, board: Leaderboard, with_rows: bool) -> Evidence:
+        info, notes = self._info, []
+        if len(board.seeds) > 1:
+            notes.append(f"From here on, for the split of seed {self.run.params['split.seed']}.")
+        if info.positive_class is not None and not info.curves:
+            notes.append("The run logged no ROC or calibration curves.")
+        if "predicted" in info.curves and not with_rows:
+            plot_errors(*info.curves["predicted"], self.scratch / "errors.png")
+        else:
+            plot_result(info, "", self.scratch)
+        content = read_artifact(self.store, self.run, PER_CLASS_FILE)
+        classes = pd.DataFrame(**json.loads(content)) if content else pd.DataFrame()
+        if len(classes) > MAX_CLASSES:
+            notes.append(f"The table has the {MAX_CLASSES} largest of {len(classes):,} classes.")
+        if len(classes):
+            classes = classes.astype({"rows": int, "precision": float, "recall": float})
+            classes = classes.nlargest(MAX_CLASSES, "rows")
+        pictures = self._pictures(_TEST_PLOTS, wide=len(classes) > _MAX_NARROW_CLASSES)
+        return Evidence(notes, pictures, classes.to_dict("records"))
+
+    def _audit(self, with_rows: bool) -> Evidence:
+        source = self._info.source
+        notes = audit_notes(self._config, source) + giveaway_notes(self._info.giveaways)
+        if not _is_audited(self._info):
+            notes.append("This run is older than the audit. Run it again to have its data audited.")
+        elif not notes:
+            notes.append(
+                "Nothing to warn of. It looks for repeated subjects, near-copies and an order of "
+                "the rows that the settings do not name, and for columns that give the label away."
+            )
+        named = {"are ordered by": source.layout.time, "are grouped by": source.layout.group}
+        notes += [f"The rows {how} {name!r}." for how, name in named.items() if name]
+        if left_out := [n for n in source.left_out if n not in source.layout.read_by_steps]:
+            notes.append(f"Columns left out of the features: {', '.join(map(repr, left_out))}.")
+        if source.unlabelled_rows:
+            notes.append(f"Rows left out for lack of a label: {source.unlabelled_rows:,}.")
+        if source.notes and not with_rows:
+            notes.append("The notes on reading the file are left out, as they may quote its rows.")
+        return Evidence([*notes, *(source.notes if with_rows else ())])
+
+    def _explained(self, board: Leaderboard) -> Evidence:
+        voters = [entry.runs[0] for entry in board.entries if "model.k" in entry.settings]
+        if not voters:
+            raise UserError("No model on this split predicts from neighbours.")
+        notes = [
+            "Each table has a test row and the training rows that voted on it, with their true "
+            "labels. The file's data rows are counted from 0."
+        ]
+        voter = self
+        if voters[0] is not self.run:
+            voter = replace(self, run=voters[0])
+            notes.append(
+                "The recommended model has no neighbours, so these are the predictions of the "
+                f"best that has: {voter.run.name}."
+            )
+        notes += filter(None, [voter._config.model.explain_note])
+        columns = list(voter._rebuilt.trial.data.source.layout.columns)
+        if len(columns) > MAX_COLUMNS:
+            notes.append(f"Shown: {MAX_COLUMNS} of the {len(columns):,} columns.")
+        return Evidence(notes, explained=voter._rebuilt.explained(columns[:MAX_COLUMNS]))
+
+    def _data_plots(self, data: DataLeaderboards) -> Evidence:
+        """Those that the pipeline logged, or else new ones from the file."""
+        runs = [run for board in data.boards for line in board.entries for run in line.runs]
+        for run in (run for run in runs if run.tags["kind"] == "pipeline"):
+            logged = [
+                Picture(caption, png, wide=True)
+                for name, caption in _DATA_PLOTS.items()
+                if (png := read_artifact(self.store, run, f"plots/{name}.png"))
+            ]
+            if logged:
+                return Evidence(pictures=logged)
+        trial = self._rebuilt.trial
+        plot_data(trial.table, trial.data, trial.config, str(data), self.scratch)
+        return Evidence(pictures=self._pictures(_DATA_PLOTS, wide=True))
+
+    def _pictures(self, captions: dict[str, str], *, wide: bool = False) -> list[Picture]:
+        files = {caption: self.scratch / f"{name}.png" for name, caption in captions.items()}
+        return [Picture(c, file.read_bytes(), wide) for c, file in files.items() if file.exists()]

@@ -1,0 +1,100 @@
+"""Which leaderboard gives the answer, and what its best line is measured against.
+
+No test score is read here.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, grouped
+from knnlab.comparison.settings import Settings, differing, model_choices
+from knnlab.config.schema import FORWARD, SplitConfig
+from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.paired import Word
+
+Role = Literal["constant", "model", "tuned", "champion"]
+
+
+@dataclass(frozen=True)
+class Rival:
+    role: Role
+    settings: Settings
+    validation: float | None = None  # on the recommended run's validation rows
+    verdict: Word = "unknown"
+    rank: int | None = None  # of its line in the leaderboard
+    remark: str = ""
+
+
+def flaws(data: DataLeaderboards, board: Leaderboard) -> list[str]:
+    """Why a leaderboard's scores may be higher than new rows would get."""
+    ordered = any(other.optimistic for other in data.boards)
+    group = next((other.split.group for other in data.boards if other.split.group), None)
+    forward = board.split.name in FORWARD
+    found = {
+        "the rows come in an order, and this split lets later rows predict earlier ones": (
+            ordered and not forward
+        ),
+        f"rows that share a {group!r} can be on both sides of this split": (
+            group and not (board.split.group or forward)
+        ),
+        "in batch mode, a row's answer depends on the rows predicted with it": board.batch,
+    }
+    return [flaw for flaw, applies in found.items() if applies]
+
+
+def honest_first(data: DataLeaderboards, configured: SplitConfig) -> list[Leaderboard]:
+    """Honest splits first; among those, the configured one if it compares anything."""
+
+    def order(board: Leaderboard) -> tuple[int, ...]:
+        usual = (configured.name, configured.test_size, configured.folds)
+        is_configured = board.split[:3] == usual and configured.seed in board.seeds
+        lines, seeds = len(board.entries), len(board.seeds)
+        return len(flaws(data, board)), lines == 1, not is_configured, -lines, -seeds
+
+    return sorted(data.boards, key=order)
+
+
+def rival_at(board: Leaderboard, entry: Entry, role: Role, objective: str) -> Rival:
+    score, rank = entry.score(f"val_{objective}").mean, board.entries.index(entry) + 1
+    return Rival(role, entry.settings, score, entry.verdict.word, rank)
+
+
+def other_models(board: Leaderboard, objective: str) -> list[Rival]:
+    """The best line of each kind of model but the winner's. `constant_answer` covers majority."""
+    kinds = grouped(
+        board.entries, lambda e: (e.settings["model"], e.settings.get("model._target_"))
+    )
+    best = [lines[0] for lines in kinds.values()][1:]
+    return [
+        rival_at(board, e, "model", objective) for e in best if e.settings["model"] != "majority"
+    ]
+
+
+def line_with(board: Leaderboard, params: Settings) -> Entry | None:
+    """The best line that has these parameters' features, scaler, model and decision."""
+    wanted = model_choices(params)
+    same = (e for e in board.entries if not differing([model_choices(e.settings), wanted]))
+    return next(same, None)
+
+
+def constant_answer(rows: LabelledPredictions, objective: str) -> LabelledPredictions:
+    """The same prediction for every row: the mean or median, or one of the commonest classes."""
+    if rows.is_numeric:
+        answers = [[rows.true.mean()], [np.median(rows.true)]]
+    else:
+        width = rows.top.shape[1]
+        commonest = np.argsort(-np.bincount(rows.true, minlength=width), kind="stable")[:width]
+        answers = [commonest.tolist(), np.roll(commonest, -1).tolist()]
+        rate = np.full(len(rows.probability), rows.is_positive.mean())
+        rows = replace(rows, share=rate, probability=rate)
+    options = [replace(rows, top=np.tile(answer, (len(rows.true), 1))) for answer in answers]
+    return max(options, key=lambda option: direction(objective) * option.score(objective))
+
+
+def same_rows(board: Leaderboard, tags: Settings) -> bool:
+    """Whether a run with these tags was validated on exactly the rows of this leaderboard."""
+    own = [(run.tags["data.sha256"], run.tags["split.hash"]) for run in board.entries[0].runs]
+    return own == [(tags.get("data.sha256"), tags.get("split.hash"))]

@@ -1,0 +1,238 @@
+"""The report's opening, in plain words: the recommended model, its score and its rivals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
+from knnlab.comparison.recommendation import Rival, flaws
+from knnlab.comparison.settings import Settings, describe, model_choices, telling
+from knnlab.evaluation.calibration import COVERAGE
+from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.result import WITHOUT, ResultInfo, shown
+from knnlab.evaluation.uncertainty import LEVEL
+
+_MODELS = {
+    "knn": "nearest neighbours",
+    "nca": "nearest neighbours in a learned space",
+    "reranked": "re-ranked nearest neighbours",
+    "sklearn_knn": "scikit-learn's nearest neighbours",
+    "boosting": "gradient-boosted trees",
+    "forest": "a random forest",
+    "linear": "a linear model",
+    "svm": "a support vector machine",
+    "majority": "the commonest class or the mean",
+}
+_SCORES = {
+    "accuracy": "the share of rows predicted right",
+    "balanced_accuracy": "the share of rows predicted right, with every class counting alike",
+    "f1_macro": "the balance of precision and recall, averaged over the classes",
+    "map_at_3": "1 for a right first guess, 1/2 for a second and 1/3 for a third, on average",
+    "mcc": "the correlation between the predicted and the true classes",
+    "roc_auc": "how often a positive row is ranked above a negative one",
+    "average_precision": "the share of flagged rows that are positive, averaged over thresholds",
+    "log_loss": "a penalty for giving the true class a low probability",
+    "brier": "the mean squared error of the probabilities",
+    "cost": "the cost of the errors, per row",
+    "rmse": "the typical error, in the label's unit, with large errors counting more",
+    "mae": "the average error, in the label's unit",
+    "r2": "the share of the label's variance that the model explains",
+}
+_SPLITS = {
+    "head": "the first rows of the file",
+    "tail": "the last rows of the file",
+    "time": "the latest rows",
+    "file": "a separate file",
+}
+_VERDICTS = {
+    "worse": ", by more than chance explains",
+    "noise": ", which may be chance",
+    "unknown": "",
+}
+_ABSENT = {
+    "model": ("Other kinds of model", "None that learns was run on this split."),
+    "tuned": ("The tuned choice", "No tuning was run on this data."),
+    "champion": ("The champion", "No model has been put in use yet."),
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    who: str
+    score: str
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    model: str
+    settings: str
+    sentences: Sequence[str]
+    warnings: Sequence[str]
+    comparisons: Sequence[Comparison]
+    data: str
+
+
+def answer(
+    data: DataLeaderboards,
+    board: Leaderboard,
+    objective: str,
+    rivals: Sequence[Rival],
+    info: ResultInfo | None,
+) -> Answer:
+    """Describe the leaderboard's first line. `info` is its run's, unless the store has lost it."""
+    best = board.entries[0]
+    score = best.score(f"val_{objective}").mean
+    comparisons = [Comparison("The recommended model", shown(score), "")]
+    comparisons += [_comparison(r, _name(r.settings, board), score, objective) for r in rivals]
+    comparisons += [
+        Comparison(who, "", why)
+        for role, (who, why) in _ABSENT.items()
+        if all(rival.role != role for rival in rivals)
+    ]
+    sentences = [_score(best, objective), _in_practice(best, info), _choice(board)]
+    return Answer(
+        model_name(best.settings),
+        _name(best.settings, board),
+        [sentence for sentence in sentences if sentence],
+        _warnings(data, board, objective, rivals, info),
+        comparisons,
+        _data(data, board, info),
+    )
+
+
+def model_name(settings: Settings) -> str:
+    name = settings["model"]
+    if name == "sklearn":
+        return settings["model._target_"].rpartition(".")[2]
+    return _MODELS.get(name, name)
+
+
+def _name(settings: Settings, board: Leaderboard) -> str:
+    """Its k and scaler, if it has neighbours, and how it differs from its model's other lines."""
+    lines = [e.settings for e in board.entries if e.settings["model"] == settings.get("model")]
+    usual = ["model.k", "scaler"] * ("model.k" in settings)
+    own = [model_choices(line) for line in (settings, *lines)]
+    return describe(settings, list(dict.fromkeys([*usual, *telling(own)[0]])))
+
+
+def _score(best: Entry, objective: str) -> str:
+    test, rows = best.score(objective).mean, best.runs[0].metrics["n_test"]
+    better = "higher" if direction(objective) > 0 else "lower"
+    meaning = _SCORES.get(objective, "this project's own score")
+    text = f"On {rows:,.0f} test rows that it had not seen, it scores {shown(test)} in {objective.replace('_', ' ')}"
+    text += f" ({meaning}; {better} is better)."
+    if len(best.runs) > 1:
+        scores = [run.metrics[objective] for run in best.runs]
+        text += f" That is the mean of {len(scores)} splits, which gave {shown(min(scores))} to "
+        text += f"{shown(max(scores))}."
+    ends = [Entry({}, (run,)).interval(objective) for run in best.runs]
+    if not all(ends):
+        return f"{text} There is no interval, because the run was made for another objective."
+    low, high = (sum(side) / len(ends) for side in zip(*filter(None, ends), strict=True))
+    places = 3 if abs(test) < 10 else 4
+    return (
+        f"{text} On more rows like these, expect between {shown(low, places, test)} and "
+        f"{shown(high, places, test)} ({LEVEL:.0%} interval{', averaged' * (len(ends) > 1)})."
+    )
+
+
+def _in_practice(best: Entry, info: ResultInfo | None) -> str:
+    metrics = best.runs[0].metrics
+    lead = "In the first split, it" if len(best.runs) > 1 else "It"
+    if "coverage" in metrics:
+        return (
+            f"{lead} is off by {shown(metrics['mae'])} on average; always predicting the mean is "
+            f"off by {shown(metrics['baseline_mae'])}. Each prediction comes with a {COVERAGE:.0%} "
+            f"range, which held the true value for {metrics['coverage']:.0%} of the test rows."
+        )
+    text = (
+        f"{lead} gets {metrics['accuracy']:.1%} of the test rows right; always naming the "
+        f"commonest class gets {metrics['baseline_accuracy']:.1%}."
+    )
+    if info and info.positive_class is not None and "false_negatives" in metrics:
+        text += (
+            f" It missed “{info.positive_class}” in {metrics['false_negatives']:,.0f} rows, and "
+            f"wrongly predicted it in {metrics['false_positives']:,.0f}."
+        )
+    return text
+
+
+def _choice(board: Leaderboard) -> str:
+    if len(board.entries) == 1:
+        return "It is the only setting that was run on this split."
+    close = sum(entry.verdict.word in ("same", "noise") for entry in board.entries)
+    text = f"It had the best validation score of {len(board.entries):,} settings."
+    text += " The test rows played no part in the choice."
+    if close:
+        return f"{text} Its lead over {close:,} of them may be chance."
+    if all(entry.verdict.word == "worse" for entry in board.entries[1:]):
+        return f"{text} Its lead over every other is more than chance explains."
+    return text
+
+
+def _comparison(rival: Rival, settings: str, best: float, objective: str) -> Comparison:
+    model = model_name(rival.settings) if rival.settings else ""
+    model += f" ({settings})" * bool(settings)
+    who = {
+        "constant": "Baseline: the same answer for every row",
+        "model": model[:1].upper() + model[1:] if "model.k" in rival.settings else "",
+        "tuned": f"The tuned choice: {model}",
+        "champion": f"The champion, now in use: {model}".removesuffix(": "),
+    }[rival.role] or f"Baseline: {model}"
+    if rival.validation is None:
+        return Comparison(who, "", rival.remark)
+    behind = direction(objective) * (best - rival.validation)
+    difference = shown(abs(behind), like=best)
+    if rival.verdict in ("best", "same"):
+        outcome = "This is the recommended model." if rival.rank == 1 else "The same predictions."
+    elif not float(difference):
+        outcome = "The same score."
+    elif behind < 0:
+        outcome = f"Better by {difference}."
+    else:
+        outcome = f"Worse by {difference}{_VERDICTS[rival.verdict]}."
+    return Comparison(who, shown(rival.validation), f"{outcome} {rival.remark}".strip())
+
+
+def _warnings(
+    data: DataLeaderboards,
+    board: Leaderboard,
+    objective: str,
+    rivals: Sequence[Rival],
+    info: ResultInfo | None,
+) -> list[str]:
+    best, found = board.entries[0], flaws(data, board)
+    if info and not board.split.group:
+        subjects = [finding.column for finding in info.source.findings if finding.kind == "group"]
+        found += [f"rows that share a {name!r} can be on both sides" for name in subjects]
+    warnings = [f"The score may be too good for new rows: {flaw}." for flaw in found]
+    if data.simulated:
+        warnings.append("This data is simulated. Its scores say nothing of the real data.")
+    if info and info.giveaways:
+        without = best.runs[0].metrics.get(objective + WITHOUT)
+        warnings.append(
+            f"The label is all but given away by {', '.join(map(repr, info.giveaways))}. If that "
+            "is not known when predicting, the score is a leak"
+            + ("." if without is None else f": without it, the test score is {shown(without)}.")
+        )
+    score = best.score(f"val_{objective}").mean
+    for rival in rivals:
+        if rival.role == "constant" and (rival.verdict != "worse"):
+            warnings.append("No model here clearly beats giving the same answer for every row.")
+        ahead = rival.validation is not None and direction(objective) * (rival.validation - score)
+        if rival.role == "tuned" and ahead > 1e-9 * abs(score):
+            warnings.append("The tuned choice validated better, but has not been run. See below.")
+    return warnings
+
+
+def _data(data: DataLeaderboards, board: Leaderboard, info: ResultInfo | None) -> str:
+    run = board.entries[0].runs[0]
+    columns = f" from {len(info.source.layout.columns):,} columns" if info else ""
+    tested = _SPLITS.get(board.split.name, "drawn at random")
+    tested += f", keeping each {board.split.group!r} on one side" * bool(board.split.group)
+    return (
+        f"{data}. The model predicts “{run.params['data.target']}”{columns}. It learned from "
+        f"{run.metrics['n_train']:,.0f} rows, and {run.metrics['n_test']:,.0f} were held back "
+        f"for the test ({tested}). Validation scores come from {run.metrics['n_validation']:,.0f} "
+        "of the training rows, each predicted by a model that had not seen it."
+    )

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from knnlab.comparison.recommendation import (
+    constant_answer,
+    honest_first,
+    line_with,
+    other_models,
+)
+from knnlab.config.schema import SplitConfig
+from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.report.answer import answer
+
+RANDOM = SplitConfig(name="random")
+
+
+@pytest.mark.parametrize(
+    ("split", "tags", "flattering"),
+    [
+        ("time", {"data.time_ordered": "true"}, {"data.time_ordered": "true"}),
+        ("time", {}, {"data.time_ordered": "true"}),
+        ("group", {"data.group": "patient"}, {}),
+    ],
+)
+def test_the_honest_split_gives_the_answer_whatever_the_others_score(
+    logged, sort, split, tags, flattering
+):
+    runs = [logged(0.99, 0.99, k, tags=flattering) for k in range(1, 6)]
+    runs += [logged(0.6, 0.5, 7, split, tags=tags), logged(0.5, 0.9, 8, split, tags=tags)]
+    (data,) = sort(*runs)
+    for run in runs:
+        run.params["data.target"] = "y"
+        run.metrics.update(n_train=750, baseline_accuracy=0.3)
+    honest, other = honest_first(data, RANDOM)
+    given = answer(data, honest, "accuracy", [], None)
+    assert (given.settings, given.warnings) == ("k=7 scaler=minmax", [])
+    assert "scores 0.5000" in given.sentences[0]
+    assert "between 0.450 and 0.550" in given.sentences[0]
+    assert "too good" in answer(data, other, "accuracy", [], None).warnings[0]
+
+
+def test_rivals_are_each_models_best_line_and_the_line_with_given_settings(logged, sort):
+    forests = [
+        logged(val, params={"model": "forest", "model.params.n": str(val)}) for val in (0.5, 0.7)
+    ]
+    (board,) = sort(logged(), logged(0.8, k=4), *forests)[0].boards
+    assert [(rival.validation, rival.rank) for rival in other_models(board, "accuracy")] == [
+        (0.7, 3)
+    ]
+    assert line_with(board, logged(k=4, split="time").params) is board.entries[1]
+    assert line_with(board, logged(k=5).params) is None
+
+
+@pytest.mark.parametrize(
+    ("objective", "score"),
+    [("accuracy", 0.75), ("cost", 0.75), ("roc_auc", 0.5), ("brier", 0.1875)],
+)
+def test_the_constant_baseline_is_the_best_one_for_the_objective(objective, score):
+    true, shares = np.array([0, 0, 0, 1]), np.array([0.1, 0.2, 0.3, 0.9])
+    rows = LabelledPredictions(
+        true, np.tile(true[:, None], 3), positive=1, share=shares, probability=shares, costs=(9, 1)
+    )
+    assert constant_answer(rows, objective).score(objective) == pytest.approx(score)
+
+
+def test_the_constant_number_is_the_mean_or_the_median():
+    true = np.array([0.0, 0.0, 9.0])
+    rows = LabelledPredictions(true, true[:, None])
+    assert [constant_answer(rows, name).prediction[0] for name in ("rmse", "mae")] == [3, 0]
