@@ -119,8 +119,9 @@ def _score(best: Entry, objective: str) -> str:
     test, rows = best.score(objective).mean, best.runs[0].metrics["n_test"]
     better = "higher" if direction(objective) > 0 else "lower"
     meaning = _SCORES.get(objective, "this project's own score")
-    text = f"On {rows:,.0f} test rows that it had not seen, it scores {shown(test)} in {objective.replace('_', ' ')}"
-    text += f" ({meaning}; {better} is better)."
+    text = f"On {rows:,.0f} test rows that it had not seen, it scores {shown(test)} in "
+    text += f"{objective.replace('_', ' ') if objective in _SCORES else objective} "
+    text += f"({meaning}; {better} is better)."
     if len(best.runs) > 1:
         scores = [run.metrics[objective] for run in best.runs]
         text += f" That is the mean of {len(scores)} splits, which gave {shown(min(scores))} to "
@@ -217,7 +218,7 @@ def _warnings(
         )
     score = best.score(f"val_{objective}").mean
     for rival in rivals:
-        if rival.role == "constant" and (rival.verdict != "worse"):
+        if rival.role == "constant" and rival.verdict != "worse":
             warnings.append("No model here clearly beats giving the same answer for every row.")
         ahead = rival.validation is not None and direction(objective) * (rival.validation - score)
         if rival.role == "tuned" and ahead > 1e-9 * abs(score):

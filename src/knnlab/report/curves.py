@@ -30,7 +30,7 @@ def plot_k_curves(
 ) -> None:
     """Draw a line for each `series`, of `score` against `k`, within a band of ± `error` if given.
 
-    The legend, below the plot, lists the series best first: highest, or lowest if `direction` is -1.
+    The legend below lists the series best first: highest, or lowest if `direction` is -1.
     `chosen` (series, k) gets a star.
     """
     ranked = _rank_series(curves.assign(score=curves["score"] * direction), chosen)

@@ -42,7 +42,7 @@ def explained(
             f" Shown: the {len(heaviest)} heaviest of its {len(near):,} neighbours, with "
             f"{votes[heaviest].sum():.0%} of the vote."
         )
-    own = [f"{prediction['row']} (predicted)", _cell(prediction["label"]), ""]
+    own = [f"{prediction['row']:.0f} (predicted)", _cell(prediction["label"]), ""]
     rows = [
         [*own, *(_cell(row[name]) for name in columns)],
         *(

@@ -83,7 +83,8 @@ class RunEvidence:
             try:
                 sections[heading] = make()
             except UserError as error:
-                sections[heading] = Evidence([f"Not shown. {error}"])
+                why = error if with_rows else "The reason may quote a row, so it is left out too."
+                sections[heading] = Evidence([f"Not shown. {why}"])
         return sections
 
     @cached_property
