@@ -1,7 +1,7 @@
 """Time knnlab's exact search against its peers, all on the same number of threads.
 
-pip install pynanoflann pykdtree faiss-cpu scikit-learn-intelex
-KNNLAB_REFERENCE_DATA=folder python benchmarks/search.py [--threads N]
+pip install pynanoflann pykdtree faiss-cpu scikit-learn-intelex napf pynear ironforest flannrust
+KNNLAB_REFERENCE_DATA=folder python benchmarks/search.py [--threads N] [--avx2] [--peers-only]
 """
 
 import argparse
@@ -13,10 +13,15 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import faiss
+import flannrust
+import ironforest
+import napf
 import numpy as np
 import pynanoflann
+import pynear
 from joblib import cpu_count
 from pykdtree.kdtree import KDTree
 from recipe import POWER, K, Split, hardware, load_window, print_table
@@ -30,8 +35,9 @@ from knnlab import KNNClassifier
 
 ORDERS = {"manhattan": 1, "euclidean": 2}
 LEAF_SIZES = (16, 32, 64)
-ROUNDS, SECONDS_PER_CONTENDER = 10, 1.5
-Work = Callable[[], np.ndarray]
+ROUNDS, SECONDS_PER_CONTENDER = 10, 1.0
+AVX2 = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2"}
+Work = Callable[[], Any]
 
 FIRST_USE = """
 import time
@@ -71,12 +77,28 @@ def peers(X: np.ndarray, queries: np.ndarray, metric: str, threads: int) -> dict
     def pykdtree(leaf: int) -> np.ndarray:
         return KDTree(X, leaf).query(queries, K)[1]
 
+    def napf_tree(leaf: int) -> np.ndarray:
+        return napf.KDT(X, p, leaf, threads).knn_search(queries, K, threads)[1]
+
+    def flann(leaf: int) -> np.ndarray:
+        return flannrust.KDTree(X, leaf, f"l{p}", threads).query(queries, K, workers=threads)[1]
+
+    def iron(leaf: int) -> Any:
+        return ironforest.spatial.KDTree(X, leaf, metric).query_knn(queries, K).indices
+
+    def vantage_points() -> np.ndarray:
+        tree = pynear.VPTreeL2Index() if p == 2 else pynear.VPTreeL1Index()
+        tree.set(centred(X))
+        return tree.searchKNN_arrays(centred(queries), K)[0]
+
+    def centred(rows: np.ndarray) -> np.ndarray:
+        # FAISS and pynear work in float32 only. Centring leaves them more digits.
+        return (rows - X.mean(axis=0)).astype(np.float32)
+
     def faiss_flat() -> np.ndarray:
-        # FAISS works in float32 only. Centring leaves it more digits.
-        centre = X.mean(axis=0)
         flat = faiss.IndexFlat(X.shape[1], faiss.METRIC_L2 if p == 2 else faiss.METRIC_L1)
-        flat.add((X - centre).astype(np.float32))
-        return flat.search((queries - centre).astype(np.float32), K)[1]
+        flat.add(centred(X))
+        return flat.search(centred(queries), K)[1]
 
     def intelex(algorithm: str) -> np.ndarray:
         model = NearestNeighbors(n_neighbors=K, algorithm=algorithm, metric=metric, n_jobs=threads)
@@ -85,6 +107,10 @@ def peers(X: np.ndarray, queries: np.ndarray, metric: str, threads: int) -> dict
     found: dict[str, list[Work]] = {
         "SciPy cKDTree": [partial(scipy, leaf) for leaf in LEAF_SIZES],
         "pynanoflann": [partial(nanoflann, leaf) for leaf in LEAF_SIZES],
+        "napf": [partial(napf_tree, leaf) for leaf in LEAF_SIZES],
+        "flannrust": [partial(flann, leaf) for leaf in LEAF_SIZES],
+        "ironforest": [partial(iron, leaf) for leaf in LEAF_SIZES],
+        "pynear": [vantage_points],
         "FAISS flat": [faiss_flat],
         "scikit-learn-intelex": [partial(intelex, name) for name in ("kd_tree", "brute")],
     }
@@ -107,7 +133,7 @@ def search_rows(data: Split, metric: str, threads: int) -> list[list[str]]:
     rows = [[metric, "knnlab", f"{ours:.3f}", "", ""]]
     for name, settings in others.items():
         seconds, found = min(islice(results, len(settings)), key=lambda result: result[0])
-        same = (np.sort(found) == np.sort(exact[order])).all(axis=1).mean()
+        same = (np.sort(np.asarray(found)) == np.sort(exact[order])).all(axis=1).mean()
         rows.append([metric, name, f"{seconds:.3f}", f"{seconds / ours:.1f}×", f"{same:.2%}"])
     return rows
 
@@ -149,17 +175,27 @@ def first_use_seconds() -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=cpu_count())
-    threads = parser.parse_args().threads
+    parser.add_argument("--avx2", action="store_true", help="compile knnlab without AVX-512")
+    parser.add_argument("--peers-only", action="store_true", help="print the first table only")
+    arguments = parser.parse_args()
+    threads = arguments.threads
+    # Libraries read these as they load, so the script starts again.
+    settings = {"RAYON_NUM_THREADS": str(threads), **(AVX2 if arguments.avx2 else {})}
+    if not settings.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, **settings})
     window, wide = load_window(), wide_tables()
     for data in wide.values():  # Compile both searches before any timing.
         KNNClassifier().fit(data.X_train, data.y_train).predict(data.X_test[:50])
-    print(f"{hardware()}; {threads} threads; best of up to {ROUNDS} runs, in seconds.\n")
+    machine = hardware() + "; knnlab compiled for AVX2" * arguments.avx2
+    print(f"{machine}; {threads} threads; best of up to {ROUNDS} runs, in seconds.\n")
     with threadpool_limits(threads):
         print(f"Build and search on the check-in window, k = {K}, each peer at its best setting:\n")
         print_table(
             ["Metric", "Library", "Time", "knnlab's speed-up", "Same neighbours"],
             [row for metric in ORDERS for row in search_rows(window, metric, threads)],
         )
+        if arguments.peers_only:
+            return
         print("Fit and distance-weighted predict:\n")
         cases = [("check-in window", window, K)]
         cases += [(name, data, k) for name, data in wide.items() for k in (5, K)]

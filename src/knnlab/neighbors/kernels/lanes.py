@@ -97,7 +97,7 @@ _define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), com
 @intrinsic(prefer_literal=True)
 def full(_: Any, value: Any, width: Any) -> Any:
     """Return `width` copies of a scalar. Widths are compile-time constants."""
-    lanes = Lanes(value, width.literal_value)
+    lanes = Lanes(types.unliteral(value), width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _spread(context, builder, values[0], value, lanes)
@@ -243,6 +243,19 @@ def first(_: Any, mask: Any) -> Any:
         return builder.zext(builder.cttz(bits, cgutils.false_bit), _INT64)
 
     return _operation(types.int64, (mask,), emit)
+
+
+@intrinsic
+def tally(_: Any, counts: Any, mask: Any) -> Any:
+    """Add 1 to the integer lanes that `mask` picks."""
+    return _operation(counts, (counts, mask), lambda b, c, m: b.sub(c, b.sext(m, c.type)))
+
+
+@intrinsic
+def total(_: Any, counts: Any) -> Any:
+    return _operation(
+        counts.dtype, (counts,), lambda b, c: _call(b, "vector.reduce.add", _INT64, c)
+    )
 
 
 @intrinsic

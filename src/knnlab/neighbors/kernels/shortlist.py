@@ -18,6 +18,8 @@ from knnlab.neighbors.kernels.lanes import (
     smaller,
     store,
     store_chosen,
+    tally,
+    total,
     where,
 )
 from knnlab.neighbors.kernels.layout import LEAF
@@ -34,7 +36,8 @@ class Shortlist(NamedTuple):
     rows: np.ndarray
     distances: np.ndarray  # `_sort` fills these two: the candidates' distances,
     order: np.ndarray  # and their positions from nearest to farthest
-    spare: np.ndarray  # scratch space
+    ranks: np.ndarray  # scratch space, as is the next
+    spare: np.ndarray
 
 
 class Cutoff(NamedTuple):
@@ -51,7 +54,7 @@ OPEN_CUT = Cutoff(float(np.finfo(np.float64).max), np.inf, 0)
 
 def new_shortlist(k: int) -> Shortlist:
     size = 2 * k + 4 * LEAF  # room for a crowded list, one more leaf, and a vector of padding
-    kinds = np.float64, np.int32, np.float64, np.uint32, np.float64
+    kinds = np.float64, np.int32, np.float64, np.uint32, np.int64, np.float64
     return Shortlist(*(np.zeros(size, kind) for kind in kinds))
 
 
@@ -102,9 +105,10 @@ def _thin(shortlist: Shortlist, size: int, k: int, limit: float) -> tuple[int, f
         least, most = smaller(least, some), where(some < np.inf, larger(most, some), most)
     low, high = lowest(least), -lowest(most * -1.0)
     for _ in range(_MAX_BISECTIONS):
-        middle, within = (low + high) / 2, 0
+        middle, counts = (low + high) / 2, full(0, _STEP)
         for i in range(0, size, _STEP):
-            within += count(load(costs, i, _STEP) <= middle)
+            counts = tally(counts, load(costs, i, _STEP) <= middle)
+        within = total(counts)
         low, high = (middle, high) if within < k else (low, middle)
         if k <= within <= k + k // 16 + 1:
             break
@@ -143,18 +147,18 @@ def _keep_nearest(shortlist: Shortlist, size: int, k: int) -> tuple[float, np.in
 @subroutine
 def _rank_sort(shortlist: Shortlist, size: int) -> None:
     """Place each candidate by counting those nearer, then put equal distances in row order."""
-    distances, order, ranks = shortlist.distances, shortlist.order, shortlist.spare
+    distances, order, ranks = shortlist.distances, shortlist.order, shortlist.ranks
     for i in range(0, size, _STEP):
-        some, nearer = load(distances, i, _STEP), full(0.0, _STEP)
+        some, nearer = load(distances, i, _STEP), full(0, _STEP)
         for j in range(size):
-            nearer = where(full(distances[j], _STEP) < some, nearer + 1.0, nearer)
+            nearer = tally(nearer, full(distances[j], _STEP) < some)
         store(ranks, i, nearer)
-    total = 0
+    rank_sum = 0
     for i in range(size):
-        rank = int(ranks[i])
+        rank = ranks[i]
         order[np.uint64(rank)] = i
-        total += rank
-    if total != size * (size - 1) // 2:
+        rank_sum += rank
+    if rank_sum != size * (size - 1) // 2:
         _break_ties(shortlist, size)
 
 
@@ -165,7 +169,7 @@ def _break_ties(shortlist: Shortlist, size: int) -> None:
     for i in range(size):
         order[i] = size
     for i in range(size):
-        place, moving = np.int64(shortlist.spare[i]), np.uint32(i)
+        place, moving = shortlist.ranks[i], np.uint32(i)
         while order[place] != size:
             if rows[order[place]] > rows[moving]:
                 order[place], moving = moving, order[place]
