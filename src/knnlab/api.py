@@ -42,7 +42,7 @@ class LoadedModel:
         """The columns of `knnlab predict`, with `--top 3` for classes."""
         project = self._predictor.project
         with project.fresh_modules() if project else nullcontext():
-            self._predictor.check_custom_steps()  # src/ may have been edited since loading
+            self._predictor.check_code()  # src/ may have been edited since loading
             return answer(self._predictor, pd.DataFrame(rows))
 
 

@@ -332,6 +332,56 @@ def test_a_custom_step_that_now_gives_other_values_is_refused(workspace, tmp_pat
     assert "now gives other values" in workspace.knnlab(*command, ok=False)
 
 
+OWN_ESTIMATORS = """
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from own_helper import moved
+
+class Scaler(TransformerMixin, BaseEstimator):
+    def fit(self, X, y):
+        return self
+    def transform(self, X):
+        return moved(X)
+
+class Classifier(KNeighborsClassifier):
+    def predict_proba(self, X):
+        return super().predict_proba(moved(X))
+
+class Regressor(KNeighborsRegressor):
+    def predict(self, X):
+        return super().predict(moved(X))
+"""
+
+
+@pytest.mark.parametrize(
+    ("experiment", "group", "name"),
+    [
+        ("iris", "scaler", "Scaler"),
+        ("iris", "model", "Classifier"),
+        ("diabetes", "model", "Regressor"),
+    ],
+)
+def test_an_own_estimator_whose_helper_was_edited_is_refused(
+    workspace, tmp_path, experiment, group, name
+):
+    def with_helper(formula):
+        (place.src / "own_helper.py").write_text(f"def moved(X):\n    return {formula}\n")
+        return place.fresh_modules()
+
+    place, folder = Project(workspace.root), tmp_path / "model"
+    place.src.mkdir()
+    (place.src / "own.py").write_text(OWN_ESTIMATORS)
+    own = (f"{group}=sklearn", f"{group}._target_=own.{name}")
+    command = ("predict", folder, f"data/examples/{experiment}.csv")
+    with with_helper("X"):
+        build(workspace, folder, f"experiment={experiment}", *own)
+    with with_helper("X + 0"):
+        workspace.knnlab(*command)
+    with with_helper("-X"):
+        refusal = workspace.knnlab(*command, ok=False)
+    assert name in refusal and "now gives other values" in refusal
+
+
 def test_explanations_written_as_csv_hold_no_formula(project, tmp_path):
     project.knnlab("predict", "shop", "shop.csv", "--explain", "-o", tmp_path / "out.csv")
     cells = {c for row in csv.reader(io.StringIO((tmp_path / "out.csv").read_text())) for c in row}

@@ -99,6 +99,16 @@ def test_categories_stored_one_hot_or_coded_predict_as_before(workspace, model, 
         pd.testing.assert_frame_equal(pd.read_csv(output)[expected.columns], expected, rtol=1e-12)
 
 
+def test_stored_models_check_files(stored, tmp_path):
+    (run,) = stored.runs(kind="pipeline", experiment="iris")
+    model, irises = f"runs:/{run.info.run_id}/model", stored.root / "data/examples/iris.csv"
+    assert "passes" in stored.knnlab("check", model, irises)
+    rows = pd.read_csv(irises)
+    rows[name := rows.columns[0]] *= 10
+    rows.to_csv(tmp_path / "millimetres.csv", index=False)
+    assert repr(name) in stored.knnlab("check", model, tmp_path / "millimetres.csv", ok=False)
+
+
 def test_the_archive_names_no_real_folder(archive):
     content = b"".join(map(archive.read, archive.namelist()))
     assert set(re.findall(rb"file://(/.{7})", content)) == {b"/project"}

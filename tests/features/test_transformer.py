@@ -130,7 +130,7 @@ def test_refusals(fitted, target, params, message):
         fitted(target, params)
 
 
-def test_only_what_the_projects_src_defines_is_trusted_and_only_unchanged(tmp_path, monkeypatch):
+def test_only_what_the_projects_src_defines_is_trusted(tmp_path, monkeypatch):
     for folder in ("src", "conf"):
         (tmp_path / folder).mkdir()
     (tmp_path / "params.yaml").touch()
@@ -143,9 +143,6 @@ def test_only_what_the_projects_src_defines_is_trusted_and_only_unchanged(tmp_pa
     with pytest.raises(UserError, match=r"cannot be own_scalers\.Popen"):
         estimators.build("model", "sklearn.svm.SVC", {"kernel": {"_target_": "own_scalers.Popen"}})
 
-    monkeypatch.setattr(type(own), "transform", lambda _, X: X * 3)
-    with pytest.raises(UserError, match="Times now gives other values"):
-        FittedTransformer.load(file, ())
     (tmp_path / "params.yaml").unlink()
     with pytest.raises(UserError, match=r"does not trust: own_scalers\.Times"):
         FittedTransformer.load(file, ())

@@ -26,6 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--top", type=int, metavar="N", help="the N best labels, with vote shares")
     parser.add_argument("--explain", action="store_true", help="show each row's neighbours")
+    parser.add_argument(
+        "--label-only", action="store_true", help="just the id, and the label under its own name"
+    )
     parser.add_argument("--kaggle", action="store_true", help="write a Kaggle submission")
     parser.add_argument("--dask", metavar="ADDRESS", help="spread the rows over a Dask cluster")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="a .csv or .parquet file")
@@ -48,6 +51,7 @@ def run(arguments: Namespace) -> None:
         usage=Usage.from_overrides(from_shell(overrides, project or Project(Path.cwd()))),
         top=arguments.top,
         explain=arguments.explain,
+        label_only=arguments.label_only,
         kaggle=arguments.kaggle,
         dask=arguments.dask,
         output=arguments.output,
@@ -66,6 +70,8 @@ def _check(arguments: Namespace, files: list[Path]) -> None:
         raise UserError(f"{files[0]} is not a file. Check the path.")
     if arguments.top is not None and not 1 <= arguments.top <= _MAX_TOP:
         raise UserError(f"--top must lie between 1 and {_MAX_TOP:,}.")
+    if arguments.label_only and (arguments.top or arguments.explain or arguments.kaggle):
+        raise UserError("--label-only writes one label. Leave out --top, --explain and --kaggle.")
     if arguments.kaggle and arguments.explain:
         raise UserError("A Kaggle submission has no room for neighbours. Leave out --explain.")
 

@@ -7,13 +7,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from knnlab.config.project import Project
+from knnlab.config.own_code import in_src
 from knnlab.errors import UserError
 
 if TYPE_CHECKING:
@@ -29,10 +27,7 @@ class OwnObjective:
     def load(self) -> Callable[..., Any]:
         """Import it from a project's src/. A library's function may be better when lower."""
         module, _, function = self.name.rpartition(".")
-        spec = find_spec(module.split(".")[0])
-        places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-        folders = [Path(place).parent for place in places]
-        if not any((project := Project.around(f)) and f == project.src for f in folders):
+        if not in_src(self.name):
             raise UserError(
                 f"objective: {self.name} is not a function of this project's src/. Write it as "
                 "module.function, in a module whose name no library has."

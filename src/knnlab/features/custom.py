@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 from itertools import zip_longest
-from pathlib import Path
 from traceback import walk_tb
 
 import numpy as np
 import pandas as pd
 
+from knnlab.config.own_code import in_src, is_defined_at
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 
@@ -116,10 +115,7 @@ def _load(name: str, project: Project | None) -> Step:
             f"The feature step {name} lives in a project's src/. Run from that project."
         )
     project.make_importable()
-    spec = find_spec(module.split(".")[0]) if module.split(".")[0] else None
-    places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-    inside = any(place and Path(place).is_relative_to(project.src) for place in places)
-    if not inside or module.split(".")[0] == "knnlab":
+    if not in_src(name, project):
         raise UserError(
             f"features.custom: {name} is not a function of this project's src/. Write it as "
             "module.function, in a module whose name no library has."
@@ -130,7 +126,7 @@ def _load(name: str, project: Project | None) -> Step:
         raise UserError(f"features.custom: cannot load {name}: {error}.") from None
     except Exception as error:
         raise _failure(name, error) from error
-    if getattr(step, "__module__", "").split(".")[0] != module.split(".")[0]:
+    if not is_defined_at(name, step):
         raise UserError(f"features.custom: {name} is only imported there. Name its own module.")
     return step
 

@@ -6,14 +6,13 @@ A config or a saved model may come from someone else, so neither may name just a
 from collections.abc import Collection, Mapping
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from inspect import Parameter, signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from knnlab.config.project import Project
+from knnlab.config.own_code import in_src, is_defined_at
 from knnlab.errors import UserError, suggest
 
 # What scikit-learn raises for parameters that do not suit the data.
@@ -127,18 +126,10 @@ def _nested(key: str, value: Any) -> Any:
 
 def _is_own(name: str) -> bool:
     """Whether a class or function is defined, not just imported, in a project's importable src/."""
-    package, (module, _, last) = name.partition(".")[0], name.rpartition(".")
-    spec = find_spec(package) if module and package.isidentifier() else None
-    if spec is None or package in ("knnlab", "hydra_plugins"):
-        return False
-    folder = Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).parent
-    if folder.name != "src" or Project.around(folder) != Project(folder.parent):
-        return False
     try:
-        home = getattr(import_module(module), last).__module__
-    except (ImportError, AttributeError):
+        return in_src(name) and is_defined_at(name, _imported(name, name))
+    except UserError:
         return False
-    return home.partition(".")[0] == package
 
 
 def save(estimator: Any, file: Path) -> None:
@@ -154,17 +145,24 @@ def save(estimator: Any, file: Path) -> None:
         ) from None
 
 
+def foreign_types(file: Path) -> set[str]:
+    """The classes and functions in a saved estimator that are on nobody's list of trusted ones."""
+    import skops.io
+
+    return {*skops.io.get_untrusted_types(file=file)} - TRUSTED_TYPES
+
+
 def load(file: Path, trusted: Collection[str]) -> Any:
     import skops.io
 
-    needed = skops.io.get_untrusted_types(file=file)
-    if unknown := [n for n in sorted({*needed} - TRUSTED_TYPES - {*trusted}) if not _is_own(n)]:
+    foreign = foreign_types(file)
+    if unknown := [n for n in sorted(foreign - {*trusted}) if not _is_own(n)]:
         raise UserError(
             f"The model holds types that knnlab does not trust: {', '.join(unknown)}. Run from "
             "the project whose src/ defines them or, if you trust them, list them under "
             "trusted_types in conf/config.yaml."
         )
-    return skops.io.load(file, trusted=needed)
+    return skops.io.load(file, trusted=[*foreign, *TRUSTED_TYPES])
 
 
 def brief(error: Exception) -> str:

@@ -12,13 +12,10 @@ from knnlab.errors import UserError
 from knnlab.features import estimators
 from knnlab.features.encoding import LARGEST, allocate
 
-_PROBE_ROWS = 50
-
 
 @dataclass(frozen=True)
 class FittedTransformer:
     estimator: Any
-    probe: np.ndarray  # some training rows, to tell on loading whether its code has changed
 
     @classmethod
     def fit(
@@ -36,27 +33,17 @@ class FittedTransformer:
                 return estimator.fit_transform(matrix, targets)
             return estimator.fit(matrix, targets).transform(matrix)
 
-        probe = matrix[:: len(matrix) // _PROBE_ROWS + 1].copy()
-        return cls(estimator, probe), _checked(estimator, apply, matrix)
+        return cls(estimator), _checked(estimator, apply, matrix)
 
     def transform(self, matrix: np.ndarray) -> np.ndarray:
         return _checked(self.estimator, lambda: self.estimator.transform(matrix), matrix)
 
     def save(self, file: Path) -> None:
-        estimators.save((self.estimator, self.probe, self.transform(self.probe.copy())), file)
+        estimators.save(self.estimator, file)
 
     @classmethod
     def load(cls, file: Path, trusted: Collection[str]) -> Self:
-        estimator, probe, expected = estimators.load(file, trusted)
-        loaded = cls(estimator, probe)
-        made = loaded.transform(probe.copy())
-        tolerance = 1e-6 * np.abs(expected).max(axis=0) + 1e-9
-        if made.shape != expected.shape or (np.abs(made - expected) > tolerance).any():
-            raise UserError(
-                f"The scaler {type(estimator).__name__} now gives other values than when this "
-                "model was built. Restore that version of its code, or build the model again."
-            )
-        return loaded
+        return cls(estimators.load(file, trusted))
 
 
 def _checked(transformer: Any, apply: Callable[[], Any], matrix: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The labelled rows kept beside a model, in their original units and without identifiers."""
 
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knnlab.data.columnar import ROW, as_columns, write_in_groups
+from knnlab.data.columnar import ROW, as_columns, as_frame, read_columns, write_in_groups
 from knnlab.features.dataset import Dataset, Table
-from knnlab.model.card import damaged
+from knnlab.model.card import Card, damaged
+from knnlab.model.profile import PROFILE_FILE, TrainingProfile
 
 EXAMPLES_FILE = "examples.parquet"
 PROBE_FILE = "probe.parquet"
@@ -20,7 +22,7 @@ _PROBE_ROWS = 1_000
 
 
 def save_examples(table: Table, data: Dataset, folder: Path) -> None:
-    """Also keep some rows with their features, to tell later whether a custom step has changed."""
+    """Write the labelled rows, their profile, and the probe: some of them with their features."""
     layout, rows = data.source.layout, table.frame.iloc[: data.source.rows]
     inputs = rows[list(layout.columns)]
     folder.mkdir(parents=True, exist_ok=True)
@@ -31,7 +33,8 @@ def save_examples(table: Table, data: Dataset, folder: Path) -> None:
         use_dictionary=list(inputs.select_dtypes("category")),
         column_encoding={ROW: "DELTA_BINARY_PACKED"},
     )
-    spread = np.unique(np.linspace(0, len(inputs) - 1, _PROBE_ROWS).astype(int))
+    TrainingProfile.of(inputs, data.groups).save(folder)
+    spread = probe_positions(len(inputs))
     sides = (
         rows[list(layout.inputs)].iloc[spread].add_prefix("input:"),
         data.features.frame.iloc[spread].add_prefix("feature:"),
@@ -39,10 +42,35 @@ def save_examples(table: Table, data: Dataset, folder: Path) -> None:
     pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
 
 
+def probe_positions(rows: int) -> np.ndarray:
+    return np.unique(np.linspace(0, rows - 1, _PROBE_ROWS).astype(int))
+
+
+def read_all_examples(folder: Path) -> pd.DataFrame:
+    """The input columns of all labelled rows, indexed by their place in the training file."""
+    with reading(folder):
+        return as_frame(read_columns(folder / EXAMPLES_FILE))
+
+
+def read_profile(folder: Path, card: Card) -> TrainingProfile:
+    """The profile of the columns that features are made of. Format 1 has only the examples."""
+    if (file := folder / PROFILE_FILE).exists():
+        with reading(folder):
+            profile = TrainingProfile.model_validate_json(file.read_bytes())
+    else:
+        known = card.source.layout.group is None
+        profile = TrainingProfile.of(read_all_examples(folder), None, known=known)
+    if card.features.columns is None or card.features.custom:
+        return profile
+    chosen = " ".join(card.features.columns)  # a feature's name holds that of its column
+    used = {name: column for name, column in profile.columns.items() if name in chosen}
+    return profile.model_copy(update={"columns": used})
+
+
 def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:
     """The rows at these positions among the labelled rows. Only their row groups are read."""
     wanted, order = np.unique(positions, return_inverse=True)
-    with _reading(folder), pq.ParquetFile(folder / EXAMPLES_FILE) as file:
+    with reading(folder), pq.ParquetFile(folder / EXAMPLES_FILE) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         starts = np.cumsum([0, *sizes])
         by_group = np.split(wanted, np.searchsorted(wanted, starts[1:-1]))
@@ -56,7 +84,7 @@ def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:
 
 def read_probe(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Some training rows, and the features that they had when the model was built."""
-    with _reading(folder):
+    with reading(folder):
         probe = pd.read_parquet(folder / PROBE_FILE)
 
     def side(prefix: str) -> pd.DataFrame:
@@ -67,8 +95,9 @@ def read_probe(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+def reading(folder: Path) -> Iterator[None]:
+    """Report a file that cannot be read as a damaged model."""
     try:
         yield
-    except (OSError, pa.ArrowException) as error:
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise damaged(folder, error) from None

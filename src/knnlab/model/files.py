@@ -7,19 +7,24 @@ from pathlib import Path
 import numpy as np
 
 from knnlab.errors import UserError
+from knnlab.features.dataset import Features
 from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import CARD_FILE, damaged, load_card
 from knnlab.model.model import Model
+from knnlab.model.probe import save_answers
 
 _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 
 
-def save_model(model: Model, folder: Path) -> None:
+def save_model(model: Model, folder: Path, features: Features | None = None) -> None:
+    """With the `features` of its labelled rows, also keep its answers to the probe rows."""
     folder.mkdir(parents=True, exist_ok=True)
     model.backend.save(folder)
     if model.transformer is not None:
         model.transformer.save(folder / _TRANSFORMER_FILE)
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32))
+    if features is not None:
+        save_answers(model, features, folder)
     # Last, so that a folder with a card is whole.
     (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
 

@@ -1,4 +1,4 @@
-"""A saved model at work on raw rows. Loading it runs no code from its files."""
+"""Predicts raw rows with a saved model. Loading it runs no code from its files."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,13 +14,13 @@ from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.predictions import Predictions, as_labels
-from knnlab.features.custom import same_values
 from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
 from knnlab.model.card import CARD_FILE, Card, load_card
 from knnlab.model.examples import read_probe
 from knnlab.model.files import load_model
 from knnlab.model.model import Model
+from knnlab.model.probe import ANSWERS_FILE, check_answers
 from knnlab.model.rows import Rows
 from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
@@ -60,7 +60,7 @@ class Predictor:
         if (skip_idle_steps or project is None) and not needs_custom_steps(folder):
             model = replace(model, card=_without_steps(model.card))
         predictor = cls(model, folder, project)
-        predictor.check_custom_steps()
+        predictor.check_code()
         return predictor
 
     @property
@@ -102,16 +102,10 @@ class Predictor:
     def _features(self, frame: pd.DataFrame) -> Features:
         return derive(frame, self.layout, self.card.features, self.project)
 
-    def check_custom_steps(self) -> None:
-        if not self.card.features.custom:
-            return
-        inputs, expected = read_probe(self.folder)
-        if not same_values(self._features(inputs).frame, expected):
-            raise UserError(
-                f"The project's feature code ({', '.join(self.card.features.custom)}) now gives "
-                "other values than when this model was built. Restore that version of src/, or "
-                "build the model again."
-            )
+    def check_code(self) -> None:
+        """Refuse the model if a feature step, scaler or estimator of the project has changed."""
+        if self.card.features.custom or (self.folder / ANSWERS_FILE).exists():
+            check_answers(self.model, self._features(read_probe(self.folder)[0]), self.folder)
 
 
 def needs_custom_steps(folder: Path) -> bool:

@@ -132,4 +132,4 @@ class Runner(ABC):
             calibration=calibration,
             giveaways=giveaways,
         )
-        save_model(model, folder)
+        save_model(model, folder, data.features)

@@ -1,1 +1,1 @@
-"""`knnlab predict`: labelling new rows."""
+"""`knnlab predict` and `knnlab check`: labelling and checking new rows."""

@@ -1,4 +1,4 @@
-"""`knnlab predict` from start to end. Answers go to standard output, remarks to standard error."""
+"""`knnlab predict` and `knnlab check`. Remarks go to standard error."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -28,6 +28,7 @@ from knnlab.evaluation.objectives import OBJECTIVES, USUAL
 from knnlab.evaluation.result import shown
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.model.card import Card
+from knnlab.model.drift import finding_lines
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
@@ -40,45 +41,74 @@ class PredictRequest:
     model: str
     rows: Path | Sequence[Mapping[str, str]]
     usage: Usage
-    top: int | None
-    explain: bool
-    kaggle: bool
-    dask: str | None
-    output: Path | None
+    top: int | None = None
+    explain: bool = False
+    label_only: bool = False
+    kaggle: bool = False
+    dask: str | None = None
+    output: Path | None = None
 
 
 def predict(request: PredictRequest, project: Project | None) -> None:
     usage = request.usage
-    _check(request, project)
+    _check_request(request, project)
     with ExitStack() as stack:
         client = stack.enter_context(connect(request.dask)) if request.dask else None
         shared = project.scratch if client and project else None  # where workers can see it
         if shared:
             shared.mkdir(exist_ok=True)
         scratch = Path(stack.enter_context(TemporaryDirectory(dir=shared)))
-        found = find_model(request.model, usage, project, scratch)
-        predictor = Predictor.load(
-            found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
-        )
-        _protect_model(request.output, found, predictor.card)
-        remark(_introduction(found, predictor.card, request))
+        predictor = _load(request, project, scratch)
         if request.top and not predictor.card.classes:
             raise UserError("--top ranks classes, and this model predicts a number. Leave it out.")
         objective = _objective(predictor.card, usage, project)
         if request.kaggle and request.top is None:
             request = replace(request, top=TOP if objective == "map_at_3" else 1)
-        frames, top = _frames(request, predictor), max(request.top or 1, TOP)
+        report, top = PredictionSummary(predictor), max(request.top or 1, TOP)
+        frames = report.watch_rows(_frames(request, predictor))
         chunks = (
             spread(client, predictor, frames, top)
             if client
             else _predicted_here(predictor, frames, top, whole=usage.batch_rounds > 0)
         )
-        report = PredictionSummary(predictor.card)
-        _write(request, predictor, report.watch(chunks))
-    _conclude(report, predictor.card, request, objective)
+        _write(request, predictor, report.watch_answers(chunks))
+    if request.output:
+        remark(f"Wrote the predictions for {_rows(report)} to {request.output}.")
+    for line in _conclusions(report, predictor.card, request, objective):
+        remark(line)
+    if findings := report.drift.findings():
+        remark(f"Warning: {_unfit(findings)}")
 
 
-def _check(request: PredictRequest, project: Project | None) -> None:
+def check(request: PredictRequest, project: Project | None) -> str:
+    """Return the verdict on a file that is fit for the model. Refuse any other."""
+    with TemporaryDirectory() as scratch:
+        predictor = _load(request, project, Path(scratch))
+        objective = _objective(predictor.card, request.usage, project)
+        report, whole = PredictionSummary(predictor), request.usage.batch_rounds > 0
+        # Unlabelled rows are predicted too: a file that `predict` would refuse is unfit.
+        frames = report.watch_rows(_frames(request, predictor))
+        for _ in report.watch_answers(_predicted_here(predictor, frames, TOP, whole=whole)):
+            pass
+    for line in _conclusions(report, predictor.card, request, objective):
+        print(line, flush=True)
+    if findings := report.drift.findings():
+        raise UserError(_unfit(findings))
+    return f"{request.rows} passes: in {_rows(report)}, no column clearly differs from training."
+
+
+def _load(request: PredictRequest, project: Project | None, scratch: Path) -> Predictor:
+    usage = request.usage
+    found = find_model(request.model, usage, project, scratch)
+    predictor = Predictor.load(
+        found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
+    )
+    _protect_model(request.output, found, predictor.card)
+    remark(_introduction(found, predictor.card, request))
+    return predictor
+
+
+def _check_request(request: PredictRequest, project: Project | None) -> None:
     if request.dask and request.usage.batch_rounds:
         raise UserError(
             "With model.batch_rounds the whole file is one batch, which --dask cannot spread. "
@@ -135,6 +165,8 @@ def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Predi
     if request.kaggle:
         pieces = (tables.submission(predictor, chunk, top or 1) for chunk in chunks)
         write_tables(pieces, output, upload=True)
+    elif request.label_only:
+        write_tables((tables.labels_only(predictor, chunk) for chunk in chunks), output)
     elif not request.explain:
         write_tables((tables.predictions(predictor, chunk, top) for chunk in chunks), output)
     elif output:
@@ -179,20 +211,29 @@ def _objective(card: Card, usage: Usage, project: Project | None) -> str:
     )  # a card runs no code
 
 
-def _conclude(
+def _rows(report: PredictionSummary) -> str:
+    return f"{report.rows:,} row{'s' * (report.rows != 1)}"
+
+
+def _unfit(findings: dict[str, str]) -> str:
+    return (
+        "The input is unlike the model's training rows, so its predictions may be wrong.\n"
+        f"{finding_lines(findings)}\n"
+        "Check the units and the order of the columns. If the change is real, train on such rows."
+    )
+
+
+def _conclusions(
     report: PredictionSummary, card: Card, request: PredictRequest, objective: str
-) -> None:
-    if request.output:
-        rows = f"{report.rows:,} row{'s' * (report.rows != 1)}"
-        remark(f"Wrote the predictions for {rows} to {request.output}.")
+) -> Iterator[str]:
     for name, values in report.unseen.items():
         examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
-        remark(
+        yield (
             f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
             f"seen, such as {examples}. It matches no known one; check case and spelling."
         )
     if score := _score(report.running_score, card, request, objective):
-        remark(score)
+        yield score
 
 
 def _score(

@@ -13,7 +13,8 @@ from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.encoding import Category
-from knnlab.model.card import Card
+from knnlab.model.drift import DriftCheck
+from knnlab.model.examples import read_profile
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
 
@@ -31,35 +32,52 @@ class Predicted(NamedTuple):
 
 
 class PredictionSummary:
-    """Counts and scores the rows that pass through it."""
+    """Counts the rows that pass through it, scores them and compares them with training rows."""
 
-    def __init__(self, card: Card) -> None:
+    def __init__(self, predictor: Predictor) -> None:
+        card = predictor.card
+        self.drift = DriftCheck(read_profile(predictor.folder, card), predictor.layout)
         self.rows, self.running_score = 0, RunningScore(card.classes)
         self._target = card.source.layout.target
         categories = (column for column in card.encoder.columns if isinstance(column, Category))
         self._categories = {column.name: column for column in categories}
         self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
 
-    def watch(self, chunks: Iterable[Predicted]) -> Iterator[Predicted]:
-        for chunk in chunks:
-            self.rows += len(chunk.frame)
-            if self._target in chunk.frame:
-                self.running_score.add(chunk.frame[self._target], chunk.made)
-            for name in chunk.frame.columns.intersection(list(self._categories)):
-                counts = chunk.frame[name].value_counts()
+    def watch_rows(self, frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for frame in frames:
+            self.rows += len(frame)
+            self.drift.add(frame)
+            for name in frame.columns.intersection(list(self._categories)):
+                counts = frame[name].value_counts()
                 is_new = self._categories[name].places(counts.index) < 0
                 if len(new := counts[(counts > 0) & is_new]):
                     self.unseen[name].update(new.to_dict())
+            yield frame
+
+    def watch_answers(self, chunks: Iterable[Predicted]) -> Iterator[Predicted]:
+        for chunk in chunks:
+            if self._target in chunk.frame:
+                self.running_score.add(chunk.frame[self._target], chunk.made)
             yield chunk
 
 
 def predictions(predictor: Predictor, chunk: Predicted, top: int | None) -> pa.Table:
     """The ids, or else the row's position, then the prediction; with `top`, labels and shares."""
-    ids = _ids(predictor, chunk.frame) or {"row": pa.array(chunk.frame.index.to_numpy(np.int64))}
+    ids = _ids(predictor, chunk.frame) or _positions(chunk.frame)
     columns = predictor.columns(chunk.made, top or 1)
     if top is None:
         columns.pop("share_1", None)
     return _side_by_side(pa.table(ids), pa.table(columns))
+
+
+def labels_only(predictor: Predictor, chunk: Predicted) -> pa.Table:
+    """One id, or else the row's position, and the prediction under the label's own name."""
+    ids, layout = _ids(predictor, chunk.frame) or _positions(chunk.frame), predictor.layout
+    name = next(name for name in (*layout.identifiers, *ids) if name in ids)
+    label = next(iter(predictor.columns(chunk.made, 1).values()))
+    if name == layout.target:  # a label called `row` keeps its name
+        return pa.table({f"{name}_": ids[name], name: label})
+    return pa.table({name: ids[name], layout.target: label})
 
 
 def explained(
@@ -114,6 +132,10 @@ def _filled(codes: np.ndarray, classes: int) -> np.ndarray:
 def _ids(predictor: Predictor, frame: pd.DataFrame) -> dict[str, pa.Array]:
     used = {*predictor.layout.columns, predictor.layout.target}
     return {name: pa.array(frame[name], pa.string()) for name in frame if name not in used}
+
+
+def _positions(frame: pd.DataFrame) -> dict[str, pa.Array]:
+    return {"row": pa.array(frame.index.to_numpy(np.int64))}
 
 
 def _side_by_side(*tables: pa.Table) -> pa.Table:

@@ -1,0 +1,29 @@
+"""Compare a file's columns with a model's training rows, and score it if it has the label.
+
+Exits with 1, naming the columns, if the file is unfit for the model.
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="any that `knnlab predict` takes")
+    parser.add_argument("file", type=Path, metavar="FILE", help="rows in the training file's form")
+    parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="as for `knnlab predict`")
+
+
+def run(arguments: Namespace) -> None:
+    if not (arguments.file.is_file() or arguments.file.is_dir()):
+        raise UserError(f"{arguments.file} is not a file. Check the path.")
+
+    from knnlab.commands.predict.job import PredictRequest, check
+    from knnlab.config.overrides import from_shell
+    from knnlab.config.usage import Usage
+
+    project = Project.around(Path.cwd())
+    usage = Usage.from_overrides(from_shell(arguments.overrides, project or Project(Path.cwd())))
+    print(check(PredictRequest(arguments.model, arguments.file, usage), project))

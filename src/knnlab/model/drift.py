@@ -1,0 +1,175 @@
+"""Finds the columns in which new rows differ from a model's training rows.
+
+Every test compares a share of the new rows with that of the training rows. A difference counts if
+it is beyond chance, which protects small files, and also large, which protects big ones.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import rel_entr
+
+from knnlab.evaluation.audit.candidates import stems
+from knnlab.features.dataset import Layout
+from knnlab.features.encoding import Category
+from knnlab.model.profile import (
+    CategoryProfile,
+    NumberProfile,
+    TrainingProfile,
+    group_size,
+    shares_below,
+)
+
+MIN_SHIFT = 0.15  # of the rows: between ranges, between categories, or to and from missing
+MIN_UNSEEN = 0.05  # of the rows: to values that training has not seen
+_ODDS = 300  # against a column failing by chance; multiplied by the number of columns
+_FAR, _FAR_IN_TIME = 3, 20  # widths of the training range
+_SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 20_000), 2_000_000
+_MAX_SWAP_SEARCH = 20
+
+
+class DriftCheck:
+    """Takes a file chunk by chunk, and keeps a uniform sample of bounded size."""
+
+    def __init__(self, profile: TrainingProfile, layout: Layout) -> None:
+        self._profile, self._layout = profile, layout
+        self._size = int(np.clip(_SAMPLE_CELLS // len(layout.columns), *_SAMPLE_ROWS))
+        self._random, self._keys = np.random.default_rng(0), np.empty(0)
+        self._sample, self._rows = pd.DataFrame(), 0
+
+    def add(self, frame: pd.DataFrame) -> None:
+        """The sample is the rows that drew the smallest random keys."""
+        self._rows += len(frame)
+        keys = self._random.random(len(frame))
+        limit = self._keys.max() if len(self._keys) == self._size else 1.0
+        rows = np.flatnonzero(keys < limit)
+        rows = rows[np.argsort(keys[rows])[: self._size]]
+        names = frame.columns.intersection([*self._profile.columns, self._layout.group])
+        parts = [self._sample] * bool(len(self._keys)) + [frame[names].iloc[rows]]
+        keys = np.append(self._keys, keys[rows])
+        kept = np.argsort(keys)[: self._size]
+        self._sample, self._keys = pd.concat(parts).iloc[kept], keys[kept]
+
+    def findings(self) -> dict[str, str]:
+        """What is wrong with each column that is unfit for the model."""
+        if not self._rows:
+            return {}
+        new, old = self._group_sizes()
+        threshold = np.log(_ODDS * len(self._profile.columns))
+        test = _ShareTest(len(self._sample), self._profile.rows, new, old, threshold)
+
+        def finding(name: str, given: str) -> str | None:
+            return next(self._differences(name, self._sample[given], test), None)
+
+        found = {name: text for name in self._profile.columns if (text := finding(name, name))}
+        kinds = self._layout.columns
+        for one, other in combinations(found if len(found) <= _MAX_SWAP_SEARCH else (), 2):
+            if kinds[one] == kinds[other] and not (finding(one, other) or finding(other, one)):
+                found[one] += f"; it may have been swapped with {other!r}"
+        return found
+
+    def _group_sizes(self) -> tuple[float, float]:
+        """In the sample and in the training rows. Each stands in for the other if unknown."""
+        layout, old = self._layout, self._profile.group_size
+        if layout.group not in self._sample:
+            return old or 1.0, old or 1.0
+        new = group_size(pd.factorize(stems(self._sample[layout.group], layout.group_pattern))[0])
+        return new, old or 1 + (new - 1) * self._rows / len(self._sample)
+
+    def _differences(self, name: str, cells: pd.Series, test: "_ShareTest") -> Iterator[str]:
+        column, values = self._profile.columns[name], cells.dropna()
+        missing = 1 - len(values) / len(cells)
+        floor = MIN_SHIFT if len(values) else 0.0
+        if replace(test, correlation=column.missing_correlation).differs(
+            missing, column.missing, floor
+        ):
+            yield f"is empty in {_against(missing, column.missing)}"
+        if values.empty or name == self._layout.group:
+            return
+        test = replace(test, correlation=column.correlation).among(1 - missing, 1 - column.missing)
+        if column.categories:
+            yield from _of_categories(column.categories, values, test)
+        elif column.numbers:
+            is_time = name == self._layout.time
+            yield from _of_numbers(column.numbers, values.to_numpy(), test, is_time=is_time)
+
+
+@dataclass(frozen=True)
+class _ShareTest:
+    """A likelihood-ratio test of two shares. Rows of one group count for less than others."""
+
+    new_rows: float
+    old_rows: float
+    new_group: float
+    old_group: float
+    threshold: float
+    correlation: float = 0.0
+
+    def among(self, new: float, old: float) -> "_ShareTest":
+        """The test for these shares of the rows."""
+        return replace(self, new_rows=self.new_rows * new, old_rows=self.old_rows * old)
+
+    @property
+    def draws(self) -> np.ndarray:
+        """How many independent rows the new and the old ones are worth."""
+        rows = np.maximum([self.new_rows, self.old_rows], 1)
+        sizes = np.minimum([self.new_group, self.old_group], rows)
+        return rows / (1 + (sizes - 1) * self.correlation)
+
+    def differs(self, new: ArrayLike, old: ArrayLike, floor: float) -> bool:
+        """Whether any pair of shares is more than `floor` apart, and further than by chance."""
+        shares, draws = np.array([new, old], float).reshape(2, -1), self.draws
+        pooled = draws @ shares / draws.sum()
+        evidence = draws @ (rel_entr(shares, pooled) + rel_entr(1 - shares, 1 - pooled))
+        return bool(((evidence > self.threshold) & (np.ptp(shares, axis=0) > floor)).any())
+
+
+def _of_numbers(
+    trained: NumberProfile, values: np.ndarray, test: _ShareTest, *, is_time: bool
+) -> Iterator[str]:
+    low, high, others = trained.low, trained.high, np.sort(values[values != 0])
+    median = np.median(others) if len(others) else 0.0
+    moved = f"has a median of {median:.4g}, against {trained.median:.4g} in training"
+    moved += " (zeros aside)" * (trained.zeros > MIN_SHIFT)
+    ranges = f"from {values.min():.4g} to {values.max():.4g}, against {low:.4g} to {high:.4g}"
+    moved += f", and runs {ranges}"
+    reach = (_FAR_IN_TIME if is_time else _FAR) * (high - low)
+    if reach and not low - reach <= np.median(values) <= high + reach:
+        yield moved
+    if is_time or (trained.rising and values.min() >= high):  # later rows go on from there
+        return
+    if len(others) and trained.quantiles:
+        among = test.among(len(others) / len(values), 1 - trained.zeros)
+        shares = shares_below(others, np.array(trained.quantiles))
+        if among.differs(shares, trained.shares, MIN_SHIFT):
+            yield moved
+        outside, expected = min(shares[0] + 1 - shares[-1], 1), 1 / (among.draws[1] + 1)
+        if outside > expected and among.differs(outside, expected, MIN_UNSEEN):
+            yield f"lies outside the training range in {outside:.0%} of its values: {ranges}"
+    if test.differs(zeros := 1 - len(others) / len(values), trained.zeros, MIN_SHIFT):
+        yield f"is 0 in {_against(zeros, trained.zeros)}"
+
+
+def _of_categories(trained: CategoryProfile, values: pd.Series, test: _ShareTest) -> Iterator[str]:
+    counts, levels = values.astype("str").value_counts(), tuple(trained.shares)
+    places = Category(name="", levels=levels, fill=None, refuse_gaps=False).places(counts.index)
+    shares = np.bincount(places + 1, counts, len(levels) + 1) / len(values)
+    unseen, new, old = shares[0], shares[1:], np.array(list(trained.shares.values()))
+    if unseen > trained.unseen and test.differs(unseen, trained.unseen, MIN_UNSEEN):
+        example = counts.index[places < 0][0][:40]
+        yield f"holds unseen categories, such as {example!r}, in {unseen:.0%} of the rows"
+    if test.differs(new, old, MIN_SHIFT):
+        most = np.abs(new - old).argmax()
+        yield f"is {levels[most][:40]!r} in {_against(new[most], old[most])}"
+
+
+def _against(new: float, old: float) -> str:
+    return f"{new:.0%} of the rows, against {old:.0%} in training"
+
+
+def finding_lines(findings: dict[str, str]) -> str:
+    return "\n".join(f"  {name!r} {text}." for name, text in findings.items())

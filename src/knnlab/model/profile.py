@@ -1,0 +1,127 @@
+"""A summary of each training column, kept in the model to compare later files with."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from knnlab.config.section import Section
+
+PROFILE_FILE = "profile.json"
+_MAX_ROWS = 100_000
+_QUANTILES = np.linspace(0, 1, 21)
+_ROUNDING = 1e-6  # a value that went through float32 is still the same value
+
+
+class NumberProfile(Section):
+    """Zeros are counted apart: they stay zeros in any unit, and would hide a change of it."""
+
+    low: float
+    high: float
+    zeros: float  # their share of the values
+    quantiles: tuple[float, ...]  # of the other values
+    shares: tuple[float, ...]  # of the other values, as `shares_below` gives them
+    median: float  # of the other values
+    rising: bool  # down the file, as a year or a counter does
+
+    @classmethod
+    def of(cls, column: pd.Series, sample: pd.Series) -> Self:
+        values = sample.dropna().to_numpy()
+        others = np.sort(values[values != 0])
+        places = (_QUANTILES * (len(others) - 1)).astype(int)
+        quantiles = np.unique(others[places]) if len(others) else others
+        return cls(
+            low=column.min(),
+            high=column.max(),
+            zeros=1 - len(others) / len(values),
+            quantiles=quantiles.tolist(),
+            shares=shares_below(others, quantiles).round(6).tolist(),
+            median=np.median(others) if len(others) else 0.0,
+            rising=bool(values[0] < values[-1] and (values[1:] >= values[:-1]).all()),
+        )
+
+
+def shares_below(ordered: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """The share of the sorted values below each quantile, then the share up to each.
+
+    >>> shares_below(np.array([1, 2, 2, 5]), np.array([1, 2])).tolist()
+    [0.0, 0.25, 0.25, 0.75]
+    """
+    slack = _ROUNDING * np.abs(quantiles)
+    cuts = np.concatenate([quantiles - slack, quantiles + slack])
+    return np.searchsorted(ordered, cuts) / max(len(ordered), 1)
+
+
+class CategoryProfile(Section):
+    shares: dict[str, float]
+    unseen: float  # the share of new rows that is expected to hold none of these
+
+    @classmethod
+    def of(cls, column: pd.Series, sample: pd.Series, groups: np.ndarray) -> Self:
+        shares = column.value_counts(normalize=True)
+        # Good and Turing's estimate: the rows whose category no other group has.
+        holders = pd.Series(groups).groupby(sample.array, observed=True).agg(["nunique", "size"])
+        alone = holders["size"][holders["nunique"] == 1].sum()
+        return cls(shares=shares[shares > 0].to_dict(), unseen=alone / sample.count())
+
+
+class TrainingColumn(Section):
+    missing: float
+    numbers: NumberProfile | None = None
+    categories: CategoryProfile | None = None
+    # Between rows of one group: of the values, and of whether they are missing.
+    correlation: float
+    missing_correlation: float
+
+
+class TrainingProfile(Section):
+    rows: int  # that it was measured on
+    group_size: float | None  # None if the rows had groups, which are not known
+    columns: dict[str, TrainingColumn]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, groups: np.ndarray | None, *, known: bool = True) -> Self:
+        """Profile the input columns. Unless `known`, the rows have groups that are not given."""
+        count = min(len(frame), _MAX_ROWS)
+        rows = np.sort(np.random.default_rng(0).choice(len(frame), count, replace=False))
+        groups = rows if groups is None else groups[rows]
+        order = np.argsort(groups, kind="stable")
+        pairs = np.array([order[:-1], order[1:]])[:, np.diff(groups[order]) == 0]
+        columns = {}
+        for name, column in frame.items():
+            sample = column.iloc[rows]
+            missing = sample.isna()
+            is_category = column.dtype == "category" and not missing.all()
+            is_number = column.dtype.kind == "f" and not missing.all()
+            columns[name] = TrainingColumn(
+                missing=missing.mean(),
+                numbers=NumberProfile.of(column, sample) if is_number else None,
+                categories=CategoryProfile.of(column, sample, groups) if is_category else None,
+                correlation=_correlation(sample, pairs) if known else 1.0,
+                missing_correlation=_correlation(missing, pairs) if known else float(missing.any()),
+            )
+        return cls(rows=count, group_size=group_size(groups) if known else None, columns=columns)
+
+    def save(self, folder: Path) -> None:
+        (folder / PROFILE_FILE).write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def group_size(groups: np.ndarray) -> float:
+    """The size of the average row's group. A negative number stands for a row of its own."""
+    sizes = np.unique(groups[groups >= 0], return_counts=True)[1]
+    return float(((sizes**2).sum() + (groups < 0).sum()) / len(groups))
+
+
+def _correlation(column: pd.Series, pairs: np.ndarray) -> float:
+    """How much more alike, from 0 to 1, these pairs of rows are than any two."""
+    pairs = pairs[:, column.notna().to_numpy()[pairs].all(axis=0)]
+    if not pairs.size or column.nunique() < 2:
+        return 0.0
+    if column.dtype == "category":
+        first, second = column.array.codes[pairs]
+        apart, usual = (first != second).mean(), 1 - (column.value_counts(True) ** 2).sum()
+    else:
+        ranks = column.rank().to_numpy()
+        apart, usual = (np.diff(ranks[pairs], axis=0) ** 2).mean(), 2 * np.nanvar(ranks)
+    return float(max(1 - apart / usual, 0.0))
