@@ -1,5 +1,7 @@
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from knnlab.tracking.location import Location
@@ -42,6 +44,12 @@ def test_only_a_run_that_validates_no_worse_or_is_forced_takes_over(workspace):
     assert holders(workspace) == {"dating-simulated": good.info.run_id}
     assert "version 3" in promote(workspace, bad, "--force")
     assert holders(workspace) == {"dating-simulated": bad.info.run_id}
+    assert "version 2 again" in workspace.knnlab("promote", "--previous")
+    assert holders(workspace) == {"dating-simulated": good.info.run_id}
+    assert "version 4" in promote(workspace, bad, "--force")
+    assert "version 2 again" in workspace.knnlab("promote", "--previous", "dating")
+    assert "version 1 again" in workspace.knnlab("promote", "--previous")
+    assert "is the first champion" in workspace.knnlab("promote", "--previous", ok=False)
 
 
 def test_a_sweep_trial_is_rebuilt_and_opens_by_every_address(make_workspace):
@@ -137,3 +145,34 @@ def test_a_name_without_a_run_is_refused(workspace, name, cause):
 def test_a_failed_run_is_refused(workspace):
     workspace.knnlab("run", "model.k=5000", ok=False)
     assert "is FAILED" in promote(workspace, workspace.runs()[0], ok=False)
+
+
+def simulated(rows, seed, task):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(rows, 3)).round(4), columns=["a", "b", "c"])
+    number = table.a + table.b + random.normal(0, 0.3, rows)
+    return table.assign(label=number if task == "regression" else np.where(number > 0, "y", "n"))
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_champion_is_judged_as_it_stands(workspace, task):
+    def attempt(*parts, ok=True):
+        table = pd.concat(parts).sample(frac=1, random_state=0)
+        table.to_csv(workspace.root / "own.csv", index=False)
+        return promote(workspace, run(workspace), ok=ok)
+
+    def ruined(table):
+        return table.assign(label=np.roll(table.label, 1))
+
+    data = {"path": "own.csv", "target": "label"}
+    workspace.set_params(own={"task": task, "data": data, "model": {"name": "knn", "k": 35}})
+    old, new = simulated(400, 0, task), simulated(300, 1, task)
+    attempt(old)
+    first = holders(workspace)
+    assert "validated at. On 300 new rows" in attempt(old, ruined(new), ok=False)
+    if task == "classification":
+        assert "On 400 rows that it was fitted on" in attempt(ruined(old), new, ok=False)
+    else:  # the old rows are lost, and too few new ones are left to learn from
+        assert "clearly worse" in attempt(new[:60], ok=False)
+    assert holders(workspace) == first
+    assert "On 300 rows that neither was fitted on" in attempt(old, new)

@@ -98,7 +98,7 @@ def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Foun
                     "history to tell it by. Give models:/NAME@champion as MODEL, or set "
                     "tool.knnlab.project in pyproject.toml to its runs' tag knnlab.project."
                 )
-            champion = _choose(known, usage.experiment, project)
+            champion = choose_champion(known, usage.experiment, project)
             uri, title = champion.uri, f"{champion.uri} (version {champion.version})"
             if not champion.has_alias:
                 remark(f"Another project holds the alias of {champion.name}. This one's is {uri}.")
@@ -116,7 +116,9 @@ def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Foun
         return Found(folder, title, run.data.tags.get("data.file") if run else None)
 
 
-def _choose(known: "dict[str, Champion]", experiment: str | None, project: Project) -> "Champion":
+def choose_champion(
+    known: "dict[str, Champion]", experiment: str | None, project: Project
+) -> "Champion":
     """The only champion in question. A simulated one never stands in for real data."""
     if experiment in known:
         return known[experiment]

@@ -26,6 +26,7 @@ from knnlab.tracking.store import NAME_TAG, Store, all_pages
 
 CHAMPION = "champion"
 _VERSIONS_TAG = "mlflow.modelVersions"
+_REPLACED_TAG = "replaced_version"
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
@@ -44,7 +45,11 @@ class Champion:
 
     @property
     def uri(self) -> str:
-        return f"models:/{self.name}" + (f"@{CHAMPION}" if self.has_alias else f"/{self.version}")
+        return f"models:/{self.name}@{CHAMPION}" if self.has_alias else self.version_uri
+
+    @property
+    def version_uri(self) -> str:
+        return f"models:/{self.name}/{self.version}"
 
 
 def champions(store: Store) -> dict[str, Champion]:
@@ -111,7 +116,9 @@ def run_or_none(store: Store, run_id: str | None) -> Run | None:
 def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str, str]) -> Champion:
     """Register the model as the project's champion of the experiment with this plain name."""
     with store.writing():
-        registered = _registered_name(store, name)
+        registered, present = _registered_name(store, name), champions(store).get(name)
+        if present and present.name == registered:
+            tags = {**tags, _REPLACED_TAG: present.version}
         version = store.client.create_model_version(
             registered,
             model.artifact_location,
@@ -126,6 +133,22 @@ def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str,
         store.client.set_logged_model_tags(model.model_id, {_VERSIONS_TAG: json.dumps(versions)})
         store.client.set_registered_model_alias(registered, CHAMPION, version.version)
     return Champion(registered, str(version.version), version.run_id)
+
+
+def previous_champion(store: Store, champion: Champion) -> Champion | None:
+    """The version that this one replaced or, if that is not known, the project's one before it."""
+    model = store.client.get_registered_model(champion.name)
+    replaced = store.client.get_model_version(model.name, champion.version).tags.get(_REPLACED_TAG)
+    newest = int(replaced) if replaced else int(champion.version) - 1
+    for version in _versions(store, model.name):
+        if int(version.version) <= newest and _owns(store, model, version):
+            return Champion(model.name, str(version.version), version.run_id)
+    return None
+
+
+def restore_champion(store: Store, champion: Champion) -> None:
+    with store.writing():
+        store.client.set_registered_model_alias(champion.name, CHAMPION, champion.version)
 
 
 def _description(run: Run | None) -> str | None:

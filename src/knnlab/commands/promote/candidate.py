@@ -57,6 +57,11 @@ class Candidate:
     def in_batch_mode(self) -> bool:
         return self.config.model.rounds > 0
 
+    @property
+    def row_by_row(self) -> Config:
+        """The config without batch mode."""
+        return self.config.with_model(batch_rounds=0) if self.in_batch_mode else self.config
+
     @cached_property
     def trial(self) -> Trial:
         """The run's config, on the very file that it read."""
@@ -113,5 +118,4 @@ class Candidate:
     def _moved_to(self, host: Config) -> Config:
         names = (*_ROW_SETTINGS, *(["min_class_rows"] if host.data.drop_rare_before_split else []))
         data = self.config.data.model_copy(update={n: getattr(host.data, n) for n in names})
-        config = self.config.model_copy(update={"data": data, "split": host.split})
-        return config.with_model(batch_rounds=0) if self.in_batch_mode else config
+        return self.row_by_row.model_copy(update={"data": data, "split": host.split})

@@ -1,18 +1,22 @@
-"""Makes a run's model the champion of its MLflow experiment, unless it validates worse."""
+"""Makes a run's model the champion of its MLflow experiment, unless it is worse; or goes back."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from knnlab.commands.final_model import final_model
+from knnlab.commands.final_model import choose_champion, final_model
 from knnlab.commands.promote.candidate import Candidate
+from knnlab.commands.promote.standing import Refusal, judge
 from knnlab.comparison.leaderboards import score_terms
 from knnlab.config.experiments import Experiments, pipeline_sections
 from knnlab.config.project import Project
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
-from knnlab.evaluation.result import WITHOUT, shown
+from knnlab.evaluation.result import VALIDATION_FILE, WITHOUT, shown
 from knnlab.model.card import Card
 from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
@@ -20,10 +24,14 @@ from knnlab.report.describe import giveaway_notes
 from knnlab.runner.pipeline import Pipeline
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import plain_names
-from knnlab.tracking.models import LoggedModel, log_model, model_of
+from knnlab.tracking.location import SIMULATED
+from knnlab.tracking.models import log_model, model_of
 from knnlab.tracking.registry import (
     Champion,
     champions,
+    previous_champion,
+    resolve,
+    restore_champion,
     run_or_none,
     runs_starting_with,
     set_champion,
@@ -53,10 +61,23 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
             remark(f"Rebuilding {candidate} from its logged config ...")
             candidate.check_repeats(scratch / "result")
         verdict = "Forced: it was not compared." if present else "It is the first champion."
+        rival = None
         if present and not force:
             rival = Candidate.of(project, store, _run_behind(store, present), scratch / "champion")
-            verdict = _contest(candidate, rival)
-        model, card = _usable_model(candidate, store, model, scratch)
+            with _comparing(candidate, rival):
+                verdict = _contest(candidate, rival)
+        if model:
+            files = fetch(store, model.artifact_location, scratch / "model")
+        else:
+            files = final_model(candidate.trial, scratch)
+        card = Predictor.load(files, project).card
+        if present and rival and rival.rows[0] != candidate.rows[0]:
+            remark("Judging the champion as it stands on this run's data ...")
+            with _comparing(candidate, rival):
+                stored = _stored_model(project, store, present, scratch / "stored")
+                validation = _validation(store, rival.run, stored.card, scratch / "validation")
+                verdict += f"\n{judge(candidate, card, stored, validation)}"
+        model = model or log_model(store, run, files, project)
     champion = set_champion(store, registered, model, {"verdict": verdict})
     alone = " It answers each row alone, without batch mode." if candidate.in_batch_mode else ""
     without = run.data.metrics.get(f"val_{candidate.config.objective}{WITHOUT}")
@@ -65,7 +86,38 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
         champion,
         f"Promoted {candidate} to {champion.uri}, version {champion.version}.\n{verdict}\n"
         f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.{alone}"
-        + notes,
+        + notes
+        + (f"\n`knnlab promote --previous {card.experiment}` undoes this." if present else ""),
+    )
+
+
+def go_back(project: Project, store: Store, experiment: str | None, *, force: bool) -> Promotion:
+    """Give the alias back to the version that the champion replaced, if that still loads."""
+    known = champions(store)
+    if experiment is None and len(names := {n.removesuffix(SIMULATED) for n in known}) > 1:
+        raise UserError(f"Several experiments have a champion. Add {' or '.join(sorted(names))}.")
+    present = choose_champion(known, experiment, project)
+    if not present.has_alias:
+        raise UserError(
+            f"Another project holds the alias of {present.name}. Go back with `knnlab promote RUN "
+            "--force`, giving the earlier champion's run."
+        )
+    if (previous := previous_champion(store, present)) is None:
+        raise UserError(f"{present.uri}, version {present.version}, is the first champion.")
+    try:
+        with TemporaryDirectory() as scratch:
+            if not force:
+                _stored_model(project, store, previous, Path(scratch))
+    except UserError as error:
+        raise UserError(
+            f"The previous champion, {previous.version_uri}, does not load. {error} --force goes "
+            "back to it anyway."
+        ) from None
+    restore_champion(store, previous)
+    return Promotion(
+        previous,
+        f"{previous.uri} is version {previous.version} again. Version {present.version} stays in "
+        f"the registry as {present.version_uri}.",
     )
 
 
@@ -118,22 +170,29 @@ def _run_behind(store: Store, champion: Champion) -> Run:
     return run
 
 
-def _contest(candidate: Candidate, champion: Candidate) -> str:
-    """Say how the two validate on the same rows, or refuse. Test scores play no part."""
-    objective = candidate.objective
+@contextmanager
+def _comparing(candidate: Candidate, champion: Candidate) -> Iterator[None]:
+    """Word a refusal, or a failure to compare, for the user."""
     try:
-        new, old, how = _scores(candidate, champion, objective)
+        yield
+    except Refusal as error:
+        raise UserError(
+            f"Not promoted: {candidate} is refused, as {error} Pass --force to promote it anyway."
+        ) from None
     except UserError as error:
         raise UserError(
             f"Cannot compare with the champion, {champion}. {error} --force promotes without "
             "comparing."
         ) from None
+
+
+def _contest(candidate: Candidate, champion: Candidate) -> str:
+    """Say how the two configs validate on the same rows, or refuse. Test scores play no part."""
+    objective = candidate.objective
+    new, old, how = _scores(candidate, champion, objective)
     verdict = f"Validation {objective} is {shown(new)} against {shown(old)} for {champion}{how}."
     if (old - new) * direction(objective) > _ROUNDING * abs(old):
-        raise UserError(
-            f"Not promoted: {candidate} validates worse than the champion. {verdict} Pass --force "
-            "to promote it anyway."
-        )
+        raise Refusal(f"it validates worse than the champion. {verdict}")
     return verdict
 
 
@@ -158,13 +217,17 @@ def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[
     return new, champion.score_on(candidate, objective), how
 
 
-def _usable_model(
-    candidate: Candidate, store: Store, logged: LoggedModel | None, scratch: Path
-) -> tuple[LoggedModel, Card]:
-    """The run's logged model, once it has been seen to load in this project."""
-    if logged:
-        folder = fetch(store, logged.artifact_location, scratch / "model")
-    else:
-        folder = final_model(candidate.trial, scratch)
-    card = Predictor.load(folder, candidate.project).card
-    return logged or log_model(store, candidate.run, folder, candidate.project), card
+def _stored_model(project: Project, store: Store, champion: Champion, scratch: Path) -> Predictor:
+    folder = fetch(store, resolve(store, champion.version_uri).address, scratch)
+    return Predictor.load(folder, project)
+
+
+def _validation(store: Store, run: Run, card: Card, scratch: Path) -> LabelledPredictions:
+    """The run's predictions of its validation rows. Format 1 does not name their classes."""
+    file = fetch(store, f"{run.info.artifact_uri}/{VALIDATION_FILE}", scratch)
+    rows = LabelledPredictions.from_bytes(file.read_bytes())
+    if rows.classes or rows.is_numeric:
+        return rows
+    # Classes too rare for the model shift the codes, which is harmless within these rows.
+    codes = range(len(card.classes), int(max(rows.true.max(), rows.top.max())) + 1)
+    return replace(rows, classes=[*card.classes, *(f"#{code}" for code in codes)])
