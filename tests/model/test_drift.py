@@ -54,6 +54,17 @@ def test_a_counter_may_go_on_but_not_change_its_unit():
     assert failing(pd.DataFrame({"month": [390.0] * 100}))
 
 
+def test_columns_of_like_values_are_told_apart_by_their_correlations():
+    def draw(rows):
+        a, b, noise = random.normal(size=(3, rows))
+        return pd.DataFrame({"a": a, "b": b, "c": a + noise})
+
+    random = np.random.default_rng(0)
+    failing = checker(draw(1_000))
+    assert not any(failing(draw(100)) for _ in range(10))
+    assert failing(draw(100).rename(columns={"a": "b", "b": "a"})) == {"a", "b"}
+
+
 def test_respelt_categories_fail():
     towns = pd.DataFrame({"town": pd.Categorical(["Ulm", "Bonn", "Jena", "Kiel"] * 25)})
     assert checker(towns)(towns.apply(lambda column: column.str.upper())) == {"town"}

@@ -22,6 +22,7 @@ from knnlab.model.profile import (
     TrainingProfile,
     group_size,
     shares_below,
+    standard_ranks,
 )
 
 MIN_SHIFT = 0.15  # of the rows: between ranges, between categories, or to and from missing
@@ -30,6 +31,7 @@ _ODDS = 300  # against a column failing by chance; multiplied by the number of c
 _FAR, _FAR_IN_TIME = 3, 20  # widths of the training range
 _SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 20_000), 2_000_000
 _MAX_SWAP_SEARCH = 20
+_MIN_SWAP_ROWS, _MIN_CONTRAST = 30, 0.3  # to tell two columns apart by their correlations
 
 
 class DriftCheck:
@@ -70,7 +72,33 @@ class DriftCheck:
         for one, other in combinations(found if len(found) <= _MAX_SWAP_SEARCH else (), 2):
             if kinds[one] == kinds[other] and not (finding(one, other) or finding(other, one)):
                 found[one] += f"; it may have been swapped with {other!r}"
+        if pair := self._swapped_lookalikes(set(found), test):
+            for one, other in (pair, pair[::-1]):
+                found[one] = f"relates to the other columns as {other!r} did, as if swapped with it"
         return found
+
+    def _swapped_lookalikes(self, unfit: set[str], test: "_ShareTest") -> tuple[str, str] | None:
+        """Two number columns of like values whose correlations with the rest have changed sides."""
+        related, columns = self._profile.related, self._profile.columns
+        names = [name for name in related if name in columns.keys() - {*unfit, self._layout.time}]
+        if len(names) < 3 or len(self._sample) < _MIN_SWAP_ROWS:
+            return None
+        old = pd.DataFrame(related, list(related)).loc[names, names].to_numpy()
+        ranks = standard_ranks(self._sample[names])
+        new = ranks.T @ ranks / len(ranks)
+        test = replace(test, correlation=max(columns[name].correlation for name in names))
+        best, pair = 2 * test.threshold, None
+        for one, other in combinations(range(len(names)), 2):
+            contrast = old[one] - old[other]
+            contrast[[one, other]] = 0
+            # `now` equals `before` if nothing has changed, and its negative after a swap.
+            before, now = contrast @ contrast, contrast @ (new[one] - new[other])
+            if before > _MIN_CONTRAST**2 and now < -before / 2:
+                by_row = (ranks[:, one] - ranks[:, other]) * (ranks @ contrast)
+                evidence = (before - now) ** 2 / (by_row.var() * (1 / test.draws).sum() + 1e-12)
+                if evidence > best:
+                    best, pair = evidence, (names[one], names[other])
+        return pair
 
     def _group_sizes(self) -> tuple[float, float]:
         """In the sample and in the training rows. Each stands in for the other if unknown."""

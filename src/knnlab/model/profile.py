@@ -10,6 +10,7 @@ from knnlab.config.section import Section
 
 PROFILE_FILE = "profile.json"
 _MAX_ROWS = 100_000
+_MAX_RELATED, _RELATED_ROWS = 100, 10_000
 _QUANTILES = np.linspace(0, 1, 21)
 _ROUNDING = 1e-6  # a value that went through float32 is still the same value
 
@@ -79,6 +80,7 @@ class TrainingProfile(Section):
     rows: int  # that it was measured on
     group_size: float | None  # None if the rows had groups, which are not known
     columns: dict[str, TrainingColumn]
+    related: dict[str, tuple[float, ...]]  # the rank correlations among number columns
 
     @classmethod
     def of(cls, frame: pd.DataFrame, groups: np.ndarray | None, *, known: bool = True) -> Self:
@@ -101,10 +103,21 @@ class TrainingProfile(Section):
                 correlation=_correlation(sample, pairs) if known else 1.0,
                 missing_correlation=_correlation(missing, pairs) if known else float(missing.any()),
             )
-        return cls(rows=count, group_size=group_size(groups) if known else None, columns=columns)
+        names = [name for name, column in columns.items() if column.numbers][:_MAX_RELATED]
+        ranks = standard_ranks(frame[names].iloc[rows[:: count // _RELATED_ROWS + 1]])
+        related = dict(zip(names, (ranks.T @ ranks / len(ranks)).round(3).tolist(), strict=True))
+        size = group_size(groups) if known else None
+        return cls(rows=count, group_size=size, columns=columns, related=related)
 
     def save(self, folder: Path) -> None:
         (folder / PROFILE_FILE).write_text(self.model_dump_json(), encoding="utf-8")
+
+
+def standard_ranks(numbers: pd.DataFrame) -> np.ndarray:
+    """Each column's ranks, with mean 0 and variance 1. Missing values and constants are 0."""
+    ranks = numbers.rank()
+    centred = (ranks - ranks.mean()).fillna(0).to_numpy(np.float64)
+    return centred / np.maximum(centred.std(axis=0), 1e-9)
 
 
 def group_size(groups: np.ndarray) -> float:
