@@ -134,6 +134,7 @@ def test_a_report_without_rows_has_no_value_and_no_plot_of_single_rows(make_work
     for text in (".0625<", ".125<", "town1", "pair by pair", "Predictions against the true"):
         assert text in full
         assert text not in bare
+    assert re.search(r'class="bars">\s*<tr><td>x</td>', bare)  # the label is about 3x
     for text in ("k=2 ", "lower is better", "tuned choice: ", "now in use: ", "The residuals"):
         assert text in bare
 

@@ -1,6 +1,6 @@
 """Picks a few test rows, and describes each one's prediction by its neighbours' votes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,20 @@ def pick_rows(predictions: pd.DataFrame) -> dict[int, str]:
         picks["Its least sure answer"] = by_share.index[::-1]
         picks["Its surest mistake"] = by_share.index[~right]
     return {int(lines[0]): reason for reason, lines in picks.items() if len(lines)}
+
+
+def by_importance(columns: Sequence[str], importances: Mapping[str, float]) -> list[str]:
+    """Order the file's columns. One that only yields features, as a time does, takes their best.
+
+    >>> by_importance(["a", "time", "b"], {"time_hour": 0.3, "b": 0.2, "a": 0.1})
+    ['time', 'b', 'a']
+    """
+
+    def importance(column: str) -> float:
+        derived = (loss for name, loss in importances.items() if name.startswith(f"{column}_"))
+        return importances.get(column, max(derived, default=-np.inf))
+
+    return sorted(columns, key=importance, reverse=True)
 
 
 def explained(

@@ -20,14 +20,16 @@ from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_logged_yaml
 from knnlab.errors import UserError
-from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo
+from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, shown
 from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.describe import audit_notes, giveaway_notes
 from knnlab.report.html import Evidence, Picture
-from knnlab.report.neighbours import MAX_COLUMNS
+from knnlab.report.inspection import MAX_BARS
+from knnlab.report.neighbours import MAX_COLUMNS, by_importance
 from knnlab.report.plots import plot_data, plot_result
 from knnlab.report.scores import plot_errors
 from knnlab.runner.trial import Trial
+from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import read_artifact
 from knnlab.tracking.store import Store
@@ -40,6 +42,10 @@ _TEST_PLOTS = {
     "roc": "ROC curve: positive rows found against false alarms. The dotted line is guessing.",
     "precision_recall": "Precision against recall. The dotted line is guessing.",
     "calibration": "Calibration: probabilities that can be trusted lie on the dotted line.",
+}
+_MODEL_PLOTS = {
+    "weights": "The weight that each feature was given in the distance",
+    "space": "Test rows in the space that the model learned, where neighbours are found",
 }
 _MAX_NARROW_CLASSES = 9  # a larger confusion matrix takes the page's width
 _DATA_PLOTS = {"pairs": "The features, pair by pair", "map": "The rows on a map"}
@@ -73,6 +79,7 @@ class RunEvidence:
         """By heading. A section that cannot be made says why."""
         makers: dict[str, Callable[[], Evidence]] = {
             "The recommended model on the test rows": lambda: self._test_rows(board, with_rows),
+            "The columns that matter": lambda: self._columns(with_rows),
             "What the audit of the data found": lambda: self._audit(with_rows),
         }
         if with_rows:
@@ -125,7 +132,8 @@ class RunEvidence:
         if "predicted" in info.curves and not with_rows:
             plot_errors(*info.curves["predicted"], self.scratch / "errors.png")
         else:
-            plot_result(info, "", self.scratch)
+            only = {"learned_weights": None, "importances": {}, "space": None}
+            plot_result(info.model_copy(update=only), "", self.scratch)
         content = read_artifact(self.store, self.run, PER_CLASS_FILE)
         classes = pd.DataFrame(**json.loads(content)) if content else pd.DataFrame()
         if len(classes) > MAX_CLASSES:
@@ -135,6 +143,33 @@ class RunEvidence:
             classes = classes.nlargest(MAX_CLASSES, "rows")
         pictures = self._pictures(_TEST_PLOTS, wide=len(classes) > _MAX_NARROW_CLASSES)
         return Evidence(notes, pictures, classes.to_dict("records"))
+
+    @property
+    def _inspected(self) -> ResultInfo:
+        """Only a pipeline run logs its importances and its learned space."""
+        return self._info if self._info.importances else self._rebuilt.result.info
+
+    def _columns(self, with_rows: bool) -> Evidence:
+        info = self._inspected
+        if not info.importances:
+            return Evidence(["They could not be measured for this model on these rows."])
+        notes = [
+            f"How much worse the validation {info.objective} gets when a column's values are "
+            "shuffled, on a sample of rows. Near 0, the model does as well without the column; "
+            "columns that repeat each other may all look small."
+        ]
+        first = list(info.importances.items())[:MAX_BARS]
+        if len(first) < len(info.importances):
+            measured = len(info.importances)
+            notes.append(f"Shown: the first {len(first)} of the {measured} that were measured.")
+        if len(info.importances) == MAX_SHUFFLED:
+            notes.append(f"At most {MAX_SHUFFLED} are: those most related to the label.")
+        most = max(abs(loss) for _, loss in first) or 1
+        bars = [(name, shown(loss, 3, most), max(loss, 0) / most) for name, loss in first]
+        only = {"confusion": {}, "curves": {}, "importances": {}}
+        plot_result(info.model_copy(update=only), "", self.scratch)
+        plots = {name: text for name, text in _MODEL_PLOTS.items() if with_rows or name != "space"}
+        return Evidence(notes, self._pictures(plots, wide=True), bars=bars)
 
     def _audit(self, with_rows: bool) -> Evidence:
         source = self._info.source
@@ -172,9 +207,10 @@ class RunEvidence:
                 f"best that has: {voter.run.name}."
             )
         notes += filter(None, [voter._config.model.explain_note])
-        columns = list(voter._rebuilt.trial.data.source.layout.columns)
+        info = voter._rebuilt.result.info
+        columns = by_importance(list(info.source.layout.columns), info.importances)
         if len(columns) > MAX_COLUMNS:
-            notes.append(f"Shown: {MAX_COLUMNS} of the {len(columns):,} columns.")
+            notes.append(f"Shown: the {MAX_COLUMNS} of {len(columns):,} columns that matter most.")
         return Evidence(notes, explained=voter._rebuilt.explained(columns[:MAX_COLUMNS]))
 
     def _data_plots(self, data: DataLeaderboards) -> Evidence:

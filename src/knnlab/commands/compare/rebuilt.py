@@ -12,12 +12,15 @@ from knnlab.evaluation.result import Result, shown
 from knnlab.model.examples import save_examples
 from knnlab.model.explain import Explainer
 from knnlab.model.fitting import fit_model
-from knnlab.model.model import Model
 from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
 from knnlab.report.html import Explained
 from knnlab.report.neighbours import explained, pick_rows
+from knnlab.runner.artifacts import write_evaluation
+from knnlab.runner.outputs import Outputs
 from knnlab.runner.trial import Trial
+from knnlab.stages.evaluate import evaluate
+from knnlab.stages.train import train
 from knnlab.tracking.logged import LoggedRun
 
 
@@ -29,26 +32,31 @@ class Rebuilt:
 
     @cached_property
     def result(self) -> Result:
-        """From the cache if possible. Raises unless it has the score that was logged."""
-        result, name = self.trial.result(self.scratch / "result"), self.trial.config.objective
-        if not isclose(result.metrics[name], self.run.metrics[name], abs_tol=1e-9):
-            raise UserError(
-                f"Today's code scores this run {shown(result.metrics[name])}, not the logged "
-                f"{shown(self.run.metrics[name])}. Run it again."
-            )
-        return result
-
-    @cached_property
-    def model(self) -> Model:
-        """Fitted on the training rows, as the one that was tested."""
-        remark(f"Fitting {self.run.name} for the report ...")
-        return fit_model(self.trial.data, self.trial.split.train, self.trial.config)
+        """With the columns' importances. Raises unless it has the scores that were logged."""
+        trial, config, folder = self.trial, self.trial.config, self.scratch / "result"
+        built = Outputs(trial.project, config.experiment)
+        if built.is_intact("result"):
+            result = Result.read(built.path("result"))
+            if result.info.fingerprint == self.run.tags["fingerprint"] == trial.fingerprint:
+                return result
+        remark(f"Repeating {self.run.name} for the report ...")
+        trained = train(trial.data, trial.split, config, inspect=True)
+        evaluation = evaluate(trial.data, trial.split, trained, config)
+        for name in (f"val_{config.objective}", config.objective):
+            if not isclose(evaluation.metrics[name], self.run.metrics[name], abs_tol=1e-9):
+                raise UserError(
+                    f"Today's code gives this run a {name} of {shown(evaluation.metrics[name])}, "
+                    f"not the logged {shown(self.run.metrics[name])}. Run it again."
+                )
+        write_evaluation(evaluation, folder, trial.fingerprint)
+        return Result.read(folder)
 
     def explained(self, columns: list[str]) -> list[Explained]:
         """A few test rows' predictions, with these columns of their neighbours."""
         predictions, trial = self.result.predictions, self.trial
         save_examples(trial.table, trial.data, self.scratch)
-        explainer = Explainer(Predictor(self.model, self.scratch, trial.project))
+        model = fit_model(trial.data, trial.split.train, trial.config)  # as it was tested
+        explainer = Explainer(Predictor(model, self.scratch, trial.project))
         test, found = trial.split.test, []
         for line, reason in pick_rows(predictions).items():
             position = test[np.flatnonzero(trial.data.file_rows(test) == predictions["row"][line])]
