@@ -105,10 +105,12 @@ def report(workspace, folder, *arguments):
 
 
 def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
-    page = report(swept, tmp_path, "--data", OTHER)
+    page = report(swept, tmp_path, "--data", OTHER, "--objective", "mcc")
     assert 'alt="The features, pair by pair"' in page  # though no pipeline run logged it
     assert "holds rows of the data" in page
-    assert "the mean of 2 splits" in page
+    # The runs logged an interval for their own objective only.
+    score, low, high = re.search(r"scores (\S+) in mcc.* between (\S+) and (\S+)", page).groups()
+    assert float(low) < float(score) < float(high)
     lines = [line.split("\t") for line in (swept.root / OTHER).read_text().splitlines()]
     rows = [re.findall(">([^<]*)</td>", row) for row in re.findall('<td data-name="row".*', page)]
     assert len(rows) == 3 * (1 + 4)

@@ -32,11 +32,10 @@ def test_the_honest_split_gives_the_answer_whatever_the_others_score(
         run.params["data.target"] = "y"
         run.metrics.update(n_train=750, baseline_accuracy=0.3)
     honest, other = honest_first(data, RANDOM)
-    given = answer(data, honest, "accuracy", [], None)
-    assert (given.settings, given.warnings) == ("k=7 scaler=minmax", [])
+    given = answer(data, honest, "accuracy", [], None, None)
+    assert (given.settings, given.warnings) == ("k=7", [])
     assert "scores 0.5000" in given.sentences[0]
-    assert "between 0.450 and 0.550" in given.sentences[0]
-    assert "too good" in answer(data, other, "accuracy", [], None).warnings[0]
+    assert "too good" in answer(data, other, "accuracy", [], None, None).warnings[0]
 
 
 def test_rivals_are_each_models_best_line_and_the_line_with_given_settings(logged, sort):

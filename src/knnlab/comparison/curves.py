@@ -9,7 +9,8 @@ from knnlab.comparison.settings import describe, telling
 def k_curves(board: Leaderboard, objective: str) -> pd.DataFrame | None:
     """A series for each scaler and whatever else differs, best first; None if k never varies."""
     entries = [entry for entry in board.entries if "model.k" in entry.settings]
-    if len({entry.settings["model.k"] for entry in entries}) < 2:
+    tried = {(entry.settings["model"], entry.settings["model.k"]) for entry in entries}
+    if len(tried) == len(dict(tried)):  # one k for each model
         return None
     keys = [key for key in board.keys if key not in ("scaler", "model.k")]
     return pd.DataFrame(

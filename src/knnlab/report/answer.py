@@ -49,7 +49,7 @@ _VERDICTS = {
     "unknown": "",
 }
 _ABSENT = {
-    "model": ("Other kinds of model", "None that learns was run on this split."),
+    "model": ("Baselines that learn", "None, such as boosting, was run on this split."),
     "tuned": ("The tuned choice", "No tuning was run on this data."),
     "champion": ("The champion", "No model has been put in use yet."),
 }
@@ -78,18 +78,22 @@ def answer(
     objective: str,
     rivals: Sequence[Rival],
     info: ResultInfo | None,
+    interval: tuple[float, float] | None,
 ) -> Answer:
-    """Describe the leaderboard's first line. `info` is its run's, unless the store has lost it."""
+    """Describe the leaderboard's first line, with its run's info and interval where known."""
     best = board.entries[0]
     score = best.score(f"val_{objective}").mean
     comparisons = [Comparison("The recommended model", shown(score), "")]
     comparisons += [_comparison(r, _name(r.settings, board), score, objective) for r in rivals]
+    present = {rival.role for rival in rivals} - {"model"}
+    if any(
+        "model.k" not in e.settings and e.settings["model"] != "majority" for e in board.entries
+    ):
+        present.add("model")
     comparisons += [
-        Comparison(who, "", why)
-        for role, (who, why) in _ABSENT.items()
-        if all(rival.role != role for rival in rivals)
+        Comparison(who, "", why) for r, (who, why) in _ABSENT.items() if r not in present
     ]
-    sentences = [_score(best, objective), _in_practice(best, info), _choice(board)]
+    sentences = [_score(best, objective, interval), _in_practice(best, info), _choice(board)]
     return Answer(
         model_name(best.settings),
         _name(best.settings, board),
@@ -108,14 +112,14 @@ def model_name(settings: Settings) -> str:
 
 
 def _name(settings: Settings, board: Leaderboard) -> str:
-    """Its k and scaler, if it has neighbours, and how it differs from its model's other lines."""
+    """Its k and scaler, if it has a fixed distance, and how it differs from its model's other lines."""
     lines = [e.settings for e in board.entries if e.settings["model"] == settings.get("model")]
-    usual = ["model.k", "scaler"] * ("model.k" in settings)
+    usual = ["model.k", "scaler"] * ("model.metric" in settings)
     own = [model_choices(line) for line in (settings, *lines)]
     return describe(settings, list(dict.fromkeys([*usual, *telling(own)[0]])))
 
 
-def _score(best: Entry, objective: str) -> str:
+def _score(best: Entry, objective: str, interval: tuple[float, float] | None) -> str:
     test, rows = best.score(objective).mean, best.runs[0].metrics["n_test"]
     better = "higher" if direction(objective) > 0 else "lower"
     meaning = _SCORES.get(objective, "this project's own score")
@@ -126,14 +130,12 @@ def _score(best: Entry, objective: str) -> str:
         scores = [run.metrics[objective] for run in best.runs]
         text += f" That is the mean of {len(scores)} splits, which gave {shown(min(scores))} to "
         text += f"{shown(max(scores))}."
-    ends = [Entry({}, (run,)).interval(objective) for run in best.runs]
-    if not all(ends):
+    if interval is None:
         return f"{text} There is no interval, because the run was made for another objective."
-    low, high = (sum(side) / len(ends) for side in zip(*filter(None, ends), strict=True))
-    places = 3 if abs(test) < 10 else 4
+    low, high = (shown(end, 3 if abs(test) < 10 else 4, test) for end in interval)
     return (
-        f"{text} On more rows like these, expect between {shown(low, places, test)} and "
-        f"{shown(high, places, test)} ({LEVEL:.0%} interval{', averaged' * (len(ends) > 1)})."
+        f"{text} On more rows like these, expect between {low} and {high} "
+        f"({LEVEL:.0%} interval{', averaged' * (len(best.runs) > 1)})."
     )
 
 

@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from knnlab.commands.compare.rebuilt import Rebuilt
+from knnlab.commands.compare.rebuilt import Rebuilt, Unavailable
 from knnlab.commands.records import CONFIG_FILE
-from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
+from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
@@ -55,7 +56,7 @@ def logged_config(store: Store, run: LoggedRun, data_path: str | None) -> dict[s
     """The run's config.yaml, pointed at `data_path` if that is given."""
     content = read_artifact(store, run, CONFIG_FILE)
     if content is None:
-        raise UserError(f"The run's {CONFIG_FILE} is missing from the store.")
+        raise Unavailable(f"The run's {CONFIG_FILE} is missing from the store.")
     config = from_logged_yaml(content)
     config["data"]["path"] = data_path or config["data"]["path"]
     return config
@@ -70,6 +71,7 @@ class RunEvidence:
     project: Project
     store: Store
     run: LoggedRun
+    objective: str
     data_path: str | None
     scratch: Path
 
@@ -90,7 +92,8 @@ class RunEvidence:
             try:
                 sections[heading] = make()
             except UserError as error:
-                why = error if with_rows else "The reason may quote a row, so it is left out too."
+                is_safe = with_rows or isinstance(error, Unavailable)
+                why = error if is_safe else "The run could not be repeated."
                 sections[heading] = Evidence([f"Not shown. {why}"])
         return sections
 
@@ -104,10 +107,24 @@ class RunEvidence:
                 return self._rebuilt.result.info
         return info
 
+    def interval(self, entry: Entry) -> tuple[float, float] | None:
+        """The mean ends of its runs' test intervals. A run logs one only for its own objective."""
+        ends, metrics = (f"{self.objective}_low", f"{self.objective}_high"), []
+        for run in entry.runs:
+            own = self if run is self.run else replace(self, run=run)
+            try:
+                metrics.append(
+                    run.metrics if ends[0] in run.metrics else own._rebuilt.result.metrics
+                )
+            except UserError:
+                return None
+        low, high = (fmean(one[end] for one in metrics) for end in ends)
+        return low, high
+
     @property
     def _info(self) -> ResultInfo:
         if self.info is None:
-            raise UserError(f"The run's {INFO_FILE} is missing from the store.")
+            raise Unavailable(f"The run's {INFO_FILE} is missing from the store.")
         return self.info
 
     @cached_property
@@ -120,8 +137,9 @@ class RunEvidence:
     @cached_property
     def _rebuilt(self) -> Rebuilt:
         if data_hash(self.project, self._config) != self.run.tags["data.sha256"]:
-            raise UserError(f"{self._config.data.path} has changed since these runs.")
-        return Rebuilt(self.run, Trial(self.project, self._config), self.scratch / self.run.run_id)
+            raise Unavailable(f"{self._config.data.path} has changed since these runs.")
+        trial = Trial(self.project, self._config)
+        return Rebuilt(self.run, trial, self.objective, self.scratch / self.run.run_id)
 
     def _test_rows(self, board: Leaderboard, with_rows: bool) -> Evidence:
         info, notes = self._info, []
@@ -155,7 +173,7 @@ class RunEvidence:
             return Evidence(["They could not be measured for this model on these rows."])
         notes = [
             f"How much worse the validation {info.objective} gets when a column's values are "
-            "shuffled, on a sample of rows. Near 0, the model does as well without the column; "
+            "shuffled, on a sample of rows. At 0, the model does at least as well without it; "
             "columns that repeat each other may all look small."
         ]
         first = list(info.importances.items())[:MAX_BARS]
@@ -165,7 +183,7 @@ class RunEvidence:
         if len(info.importances) == MAX_SHUFFLED:
             notes.append(f"At most {MAX_SHUFFLED} are: those most related to the label.")
         most = max(abs(loss) for _, loss in first) or 1
-        bars = [(name, shown(loss, 3, most), max(loss, 0) / most) for name, loss in first]
+        bars = [(name, shown(max(loss, 0), 3, most), max(loss, 0) / most) for name, loss in first]
         only = {"confusion": {}, "curves": {}, "importances": {}}
         plot_result(info.model_copy(update=only), "", self.scratch)
         plots = {name: text for name, text in _MODEL_PLOTS.items() if with_rows or name != "space"}
@@ -178,8 +196,8 @@ class RunEvidence:
             notes.append("This run is older than the audit. Run it again to have its data audited.")
         elif not notes:
             notes.append(
-                "Nothing to warn of. It looks for repeated subjects, near-copies and an order of "
-                "the rows that the settings do not name, and for columns that give the label away."
+                "Nothing to warn of. The audit looks for columns that give the label away, and for "
+                "repeated subjects, near-copies or an order of rows that the settings do not name."
             )
         named = {"are ordered by": source.layout.time, "are grouped by": source.layout.group}
         notes += [f"The rows {how} {name!r}." for how, name in named.items() if name]
@@ -194,7 +212,7 @@ class RunEvidence:
     def _explained(self, board: Leaderboard) -> Evidence:
         voters = [entry.runs[0] for entry in board.entries if "model.k" in entry.settings]
         if not voters:
-            raise UserError("No model on this split predicts from neighbours.")
+            raise Unavailable("No model on this split predicts from neighbours.")
         notes = [
             "Each table has a test row and the training rows that voted on it, with their true "
             "labels. The file's data rows are counted from 0."

@@ -24,10 +24,15 @@ from knnlab.stages.train import train
 from knnlab.tracking.logged import LoggedRun
 
 
+class Unavailable(UserError):
+    """Why a part of the report cannot be made, in words that quote no row."""
+
+
 @dataclass(frozen=True)
 class Rebuilt:
     run: LoggedRun
     trial: Trial
+    objective: str  # the report's, which need not be the run's own
     scratch: Path
 
     @cached_property
@@ -35,16 +40,17 @@ class Rebuilt:
         """With the columns' importances. Raises unless it has the scores that were logged."""
         trial, config, folder = self.trial, self.trial.config, self.scratch / "result"
         built = Outputs(trial.project, config.experiment)
-        if built.is_intact("result"):
+        if self.objective == config.objective and built.is_intact("result"):
             result = Result.read(built.path("result"))
             if result.info.fingerprint == self.run.tags["fingerprint"] == trial.fingerprint:
                 return result
         remark(f"Repeating {self.run.name} for the report ...")
         trained = train(trial.data, trial.split, config, inspect=True)
-        evaluation = evaluate(trial.data, trial.split, trained, config)
-        for name in (f"val_{config.objective}", config.objective):
+        scored = config.model_copy(update={"objective": self.objective})
+        evaluation = evaluate(trial.data, trial.split, trained, scored)
+        for name in (f"val_{self.objective}", self.objective):
             if not isclose(evaluation.metrics[name], self.run.metrics[name], abs_tol=1e-9):
-                raise UserError(
+                raise Unavailable(
                     f"Today's code gives this run a {name} of {shown(evaluation.metrics[name])}, "
                     f"not the logged {shown(self.run.metrics[name])}. Run it again."
                 )

@@ -63,8 +63,12 @@ class ComparisonReport:
         run = lead.entries[0].runs[0]
         others = rivals(self.store, lead, objective, tuning, names[run.experiment_id])
         with TemporaryDirectory() as scratch:
-            evidence = RunEvidence(self.project, self.store, run, self.data_path, Path(scratch))
-            opening = answer(data, lead, objective, others, evidence.info)
+            evidence = RunEvidence(
+                self.project, self.store, run, objective, self.data_path, Path(scratch)
+            )
+            opening = answer(
+                data, lead, objective, others, evidence.info, evidence.interval(lead.entries[0])
+            )
             sections = evidence.sections(data, lead, self.with_rows)
         commands = {"To repeat the recommended run": parts[0].commands[0]}
         if tuning and not line_with(lead, tuning.params):
