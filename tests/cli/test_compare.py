@@ -124,10 +124,10 @@ def test_a_report_without_rows_has_no_value_and_no_plot_of_single_rows(make_work
     rows = [
         (f"{n * 7 % 60}.0625", f"town{n % 3}", f"{n * 7 % 60 * 3 + n % 5}.125") for n in range(60)
     ]
-    (workspace.root / "t.csv").write_text("\n".join(map(",".join, [("x", "town", "y"), *rows])))
+    (workspace.root / "t.csv").write_text("\n".join(map(",".join, [("x", "town", "vote"), *rows])))
     params = workspace.root / "params.yaml"
     params.write_text(
-        "experiments:\n  t: {task: regression, data: {name: table, path: t.csv, target: y}}"
+        "experiments:\n  t: {task: regression, data: {name: table, path: t.csv, target: vote}}"
     )
     workspace.knnlab("run", "-m", "model.k=2,30")
     workspace.knnlab("promote", workspace.runs(kind="trial")[0].info.run_id)

@@ -112,7 +112,7 @@ def model_name(settings: Settings) -> str:
 
 
 def _name(settings: Settings, board: Leaderboard) -> str:
-    """Its k and scaler, if it has a fixed distance, and how it differs from its model's other lines."""
+    """A plain kNN's k and scaler, and how any model differs from its other lines."""
     lines = [e.settings for e in board.entries if e.settings["model"] == settings.get("model")]
     usual = ["model.k", "scaler"] * ("model.metric" in settings)
     own = [model_choices(line) for line in (settings, *lines)]

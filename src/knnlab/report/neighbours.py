@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from knnlab.evaluation.calibration import COVERAGE
 from knnlab.evaluation.result import shown
@@ -44,11 +45,12 @@ def by_importance(columns: Sequence[str], importances: Mapping[str, float]) -> l
 
 
 def explained(
-    reason: str, prediction: pd.Series, row: pd.Series, near: pd.DataFrame, columns: Sequence[str]
+    reason: str, prediction: pd.Series, row: pd.Series, near: pa.Table, columns: Sequence[str]
 ) -> Explained:
     """`near` is the row's table from `Explainer.neighbors`; `columns` are the ones to show."""
-    numbers, labels, votes = near.iloc[:, 0], near.iloc[:, -3], near.iloc[:, -1]
-    votes, inputs = votes / votes.sum(), near.iloc[:, 1:-3]
+    # By position, since a column of the file may be named `vote` too.
+    numbers, *cells, labels, _, votes = (column.to_pandas() for column in near.columns)
+    votes, inputs = votes / votes.sum(), dict(zip(near.column_names[1:], cells, strict=False))
     heaviest = np.argsort(-votes.to_numpy(), kind="stable")[:MAX_NEIGHBOURS]
     text = _outcome(prediction, labels, votes)
     if len(near) > len(heaviest):
@@ -65,7 +67,7 @@ def explained(
             for n in heaviest
         ),
     ]
-    return Explained(reason, text, ["row", str(labels.name), "vote", *columns], rows)
+    return Explained(reason, text, ["row", near.column_names[-3], "vote", *columns], rows)
 
 
 def _outcome(prediction: pd.Series, labels: pd.Series, votes: pd.Series) -> str:

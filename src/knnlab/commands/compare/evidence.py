@@ -150,7 +150,7 @@ class RunEvidence:
         if "predicted" in info.curves and not with_rows:
             plot_errors(*info.curves["predicted"], self.scratch / "errors.png")
         else:
-            only = {"learned_weights": None, "importances": {}, "space": None}
+            only: dict[str, Any] = {"learned_weights": None, "importances": {}, "space": None}
             plot_result(info.model_copy(update=only), "", self.scratch)
         content = read_artifact(self.store, self.run, PER_CLASS_FILE)
         classes = pd.DataFrame(**json.loads(content)) if content else pd.DataFrame()
@@ -184,7 +184,7 @@ class RunEvidence:
             notes.append(f"At most {MAX_SHUFFLED} are: those most related to the label.")
         most = max(abs(loss) for _, loss in first) or 1
         bars = [(name, shown(max(loss, 0), 3, most), max(loss, 0) / most) for name, loss in first]
-        only = {"confusion": {}, "curves": {}, "importances": {}}
+        only: dict[str, Any] = {"confusion": {}, "curves": {}, "importances": {}}
         plot_result(info.model_copy(update=only), "", self.scratch)
         plots = {name: text for name, text in _MODEL_PLOTS.items() if with_rows or name != "space"}
         return Evidence(notes, self._pictures(plots, wide=True), bars=bars)

@@ -67,6 +67,6 @@ class Rebuilt:
         for line, reason in pick_rows(predictions).items():
             position = test[np.flatnonzero(trial.data.file_rows(test) == predictions["row"][line])]
             row = trial.table.frame.iloc[position]
-            near = explainer.neighbors(row).to_pandas()
+            near = explainer.neighbors(row)
             found.append(explained(reason, predictions.iloc[line], row.iloc[0], near, columns))
         return found
