@@ -25,6 +25,7 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if "MLFLOW" not
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float  # the peak resident memory of the largest process
+    cpu_seconds: float
 
 
 @contextmanager
@@ -56,4 +57,5 @@ def measure(root: Path, *command: object) -> Cost:
             log.seek(0)
             sys.exit(f"{' '.join(words)} failed:\n{log.read().decode()[-3000:]}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9)
+    seconds = time.perf_counter() - start
+    return Cost(seconds, usage.ru_maxrss * unit / 1e9, usage.ru_utime + usage.ru_stime)

@@ -46,7 +46,7 @@ def made(outer):
     root = outer.root / "my study"
     root.mkdir()
     visits().to_csv(root / FILE, sep=";", decimal=",", index=False, encoding="utf-8-sig")
-    printed = outer.knnlab("new", root, "--data", root / FILE, "--target", TARGET)
+    printed = outer.knnlab("new", root, "--data", root / FILE, "--target", TARGET, "model=knn")
     yield replace(outer, root=root), printed
     sys.modules.pop("custom_features", None)
 

@@ -17,6 +17,7 @@ OPTIONS = [
     "model.weights=distance model.metric=manhattan",
     "model.class_weight=balanced model.reduce=edit_condense",
     "model=sklearn_knn",
+    "model=nca model.effort=0.1 split.folds=2",
     "model=forest model.params.n_estimators=5",
 ]
 
@@ -40,7 +41,7 @@ def accuracies(tmp_path_factory, project_of):
     for repeat in ("subjects", "duplicates"):
         file = tmp_path_factory.mktemp(repeat) / "table.csv"
         repeated_table(repeat).to_csv(file, index=False)
-        projects[repeat] = file, *project_of(make_plan(file, "label", []).section)
+        projects[repeat] = file, *project_of(make_plan(file, "label", ["model=knn"]).section)
 
     def score(repeat, options):
         file, root, compose = projects[repeat]

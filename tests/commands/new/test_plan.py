@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 
+from knnlab.commands.new.defaults import choose_model
 from knnlab.commands.new.plan import make_plan
 from knnlab.errors import UserError
 from knnlab.stages.prepare import prepare
@@ -55,7 +56,7 @@ def in_spells(table):
 def test_split_follows_the_audit(plan, table, rows, columns, split, time, group):
     _, config = plan(rows(table).assign(**columns))
     assert (config.split.name, config.data.time, config.data.group) == (split, time, group)
-    assert (config.objective, config.scaler.name, config.model.k) == ("accuracy", "standard", 5)
+    assert (config.objective, config.scaler.name) == ("accuracy", "standard")
 
 
 @pytest.mark.parametrize(("new_ones", "split"), [(True, "group"), (False, "stratified")])
@@ -133,6 +134,34 @@ def test_classes_that_only_come_late_are_pointed_out(table, tmp_path):
     table.assign(seen=DAYS).to_csv(tmp_path / "table.csv", index=False)
     note = make_plan(tmp_path / "table.csv", "label", ["split=time"]).notes[-1]
     assert note.startswith("10 of the 40 test rows are of classes that no training row has")
+
+
+def test_the_learned_space_is_the_default_and_other_models_start_fairly(plan, table, project_of):
+    section, config = plan(table.assign(label=ROWS % 5 == 0))
+    assert (config.model.name, config.model.k) == ("nca", 128)
+    compose = project_of(section)[1]
+    assert compose("model=knn") == plan(table.assign(label=ROWS % 5 == 0), "model=knn")[1]
+    assert compose("model=boosting").model.class_weight == "balanced"
+    assert plan(table.assign(label=table["x"] + table["z"]))[1].model.name == "nca"
+
+
+@pytest.mark.parametrize(
+    ("sizes", "width", "asked", "model"),
+    [
+        ([20, 20], 3, [], "nca"),
+        ([15, 15], 3, [], "knn"),
+        ([15, 15], 3, ["model.effort"], "nca"),
+        ([10] * 2000, 3, [], "knn"),
+        ([3] * 100, 3, [], "knn"),
+        ([600_000] * 2, 1, [], "knn"),
+        ([50, 50], 3000, [], "knn"),
+        ([50, 50], 3, ["model.class_weight", "split.seed"], "nca"),
+        *(([50, 50], 3, [key], "knn") for key in ("model.k", "model.metric", "scaler.name")),
+    ],
+)
+def test_plain_knn_is_kept_where_it_is_better_or_meant(sizes, width, asked, model):
+    features = pd.DataFrame(np.zeros((sum(sizes), width)))
+    assert choose_model(features, np.arange(sum(sizes)), np.array(sizes), asked).value == model
 
 
 def test_k_fits_a_tiny_table(plan, table):

@@ -1,15 +1,23 @@
 """The rules behind a new project's settings. They see training rows only, and never a score."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from knnlab.commands.new.section import Choice
+from knnlab.model.backends.nca import NcaModel
+from knnlab.nca.encoding import MAX_INDICATORS
+from knnlab.nca.estimators import MAX_LEARNING_ROWS
 
 USUAL_K = 5
 UNEVEN = 1.5  # the largest class over the smallest
 NEARLY_CONSTANT = 0.95  # the share of rows with a column's commonest value
+# The tables that get model=nca; benchmarks/default_model.py measures both sides.
+MIN_ROWS, MAX_ROWS = 40, 1_000_000  # training rows
+MAX_CLASSES = 1000
+MAX_INPUTS, MAX_CELLS = 2000, 50_000_000
 
 
 def choose_objective(sizes: np.ndarray) -> Choice:
@@ -23,11 +31,43 @@ def choose_objective(sizes: np.ndarray) -> Choice:
     return Choice("accuracy", f"the classes are about even: {spread}")
 
 
-def choose_votes(sizes: np.ndarray, objective: str) -> dict[str, Choice]:
-    typical_class = int(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
-    k = min(USUAL_K, typical_class, math.isqrt(sizes.sum()))
+def choose_model(
+    features: pd.DataFrame, rows: np.ndarray, sizes: np.ndarray, asked: Collection[str]
+) -> Choice:
+    """kNN in a learned space, unless the table or the `asked` keys call for plain kNN."""
+    own = {f"model.{name}" for name in NcaModel.model_fields} - {"model.k"}
+    for key in asked:
+        if key.startswith(("model.", "scaler.")) and key not in own:
+            return Choice("knn", f"you have set {key.removesuffix('.name')}")
+    learned_from = min(len(rows), MAX_LEARNING_ROWS)
+    sample = features.iloc[rows[:learned_from]].select_dtypes("category")
+    inputs = features.shape[1] + (sample.nunique().clip(2, MAX_INDICATORS) - 1).sum()
+    obstacles = {
+        "too few rows": len(rows) < MIN_ROWS,
+        "too many rows": len(rows) > MAX_ROWS,
+        "too many classes": len(sizes) > MAX_CLASSES,
+        "too few rows of a class": _typical_class(sizes) < USUAL_K,
+        "too many columns": inputs > min(MAX_INPUTS, MAX_CELLS / learned_from),
+    }
+    needs_nca = own.intersection(asked) - {"model.class_weight"}
+    for obstacle in () if needs_nca else filter(obstacles.get, obstacles):
+        return Choice("knn", f"{obstacle} for model=nca, which learns the distance")
+    return Choice("nca", "neighbours in a learned space; knn is the plain kind")
+
+
+def _typical_class(sizes: np.ndarray) -> int:
+    """The size of the median row's class."""
+    return int(np.quantile(sizes, 0.5, weights=sizes, method="inverted_cdf"))
+
+
+def choose_votes(model: str, sizes: np.ndarray, objective: str) -> dict[str, Choice]:
+    if model not in ("knn", "nca"):
+        return {}
+    k = min(USUAL_K, _typical_class(sizes), math.isqrt(sizes.sum()))
     reason = "a usual start" if k == USUAL_K else "there are few rows to vote"
-    choices = {"model.k": Choice(k, f"{reason}; `knnlab tune` finds a better one")}
+    choices = {}
+    if model == "knn":
+        choices["model.k"] = Choice(k, f"{reason}; `knnlab tune` finds a better one")
     # Balancing would let a class of a few rows outvote all that lies around them.
     if objective == "balanced_accuracy" and sizes.min() >= 2 * USUAL_K:
         choices["model.class_weight"] = Choice("balanced", "classes count alike, as in the score")

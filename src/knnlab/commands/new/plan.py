@@ -174,12 +174,16 @@ class _Planner:
         elif any(key.startswith("decision.costs") for key in asked):
             objective = Choice("cost", "you have given the errors' costs")
         objective = asked.get("objective", objective)
-        model = asked.get("model.name", Choice("knn"))
+        frame = data.features.frame
+        model = asked.get("model.name") or defaults.choose_model(frame, split.train, sizes, asked)
+        scaler = defaults.choose_scaler(frame, split.train)
+        if model.value == "nca":
+            scaler = scaler._replace(reason=f"for other models: {scaler.reason}")
         return {
             "objective": objective,
-            "scaler.name": defaults.choose_scaler(data.features.frame, split.train),
+            "scaler.name": scaler,
             "model.name": model,
-            **(defaults.choose_votes(sizes, objective.value) if model.value == "knn" else {}),
+            **defaults.choose_votes(model.value, sizes, objective.value),
         }
 
     def _try_training(self, config: Config, data: Dataset, split: Split) -> None:
