@@ -29,6 +29,7 @@ def composed_again(loader, values):
     [
         "experiment=dating model.k=7 scaler=none split=random split.seed=3",
         "experiment=checkins scaler.weights.x=1e-9 ~scaler.weights.y data.window={x:[1,2]}",
+        "experiment=dating split=file split.path=data/test.txt",
         "experiment=checkins_tutorial data.window=null features=plain",
         "experiment=iris model=sklearn model._target_=sklearn.svm.SVC model.params={C:2,tol:1.0}",
         "experiment=dating model=svm ~model.params.kernel objective=f1_macro",

@@ -45,6 +45,8 @@ class CommandWriter:
             for group in GROUPS
             if group in _ALWAYS_PICKED or config[group]["name"] != usual[group]["name"]
         ]
+        if test_file := config["split"]["path"]:  # split=file does not compose without it
+            lines.append(f"split.path={literal(test_file)}")
         wanted = {key: value for key, value in config.items() if key not in _WITHOUT_EFFECT}
         return [*lines, target, *_changes(self._compose([*lines, target]), wanted, "")]
 

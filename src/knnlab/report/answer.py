@@ -116,7 +116,8 @@ def _name(settings: Settings, board: Leaderboard) -> str:
     lines = [e.settings for e in board.entries if e.settings["model"] == settings.get("model")]
     usual = ["model.k", "scaler"] * ("model.metric" in settings)
     own = [model_choices(line) for line in (settings, *lines)]
-    return describe(settings, list(dict.fromkeys([*usual, *telling(own)[0]])))
+    keys = [key for key in telling(own)[0] if key not in (*usual, "data.columns")]
+    return describe(settings, [*usual, *keys])
 
 
 def _score(best: Entry, objective: str, interval: tuple[float, float] | None) -> str:
@@ -154,8 +155,9 @@ def _in_practice(best: Entry, info: ResultInfo | None) -> str:
     )
     if info and info.positive_class is not None and "false_negatives" in metrics:
         text += (
-            f" It missed “{info.positive_class}” in {metrics['false_negatives']:,.0f} rows, and "
-            f"wrongly predicted it in {metrics['false_positives']:,.0f}."
+            f" Of those rows, it missed “{info.positive_class}” in "
+            f"{metrics['false_negatives']:,.0f} and wrongly predicted it in "
+            f"{metrics['false_positives']:,.0f}."
         )
     return text
 
@@ -208,6 +210,10 @@ def _warnings(
     if info and not board.split.group:
         subjects = [finding.column for finding in info.source.findings if finding.kind == "group"]
         found += [f"rows that share a {name!r} can be on both sides" for name in subjects]
+    if shared := best.runs[0].metrics.get("n_test_in_both"):
+        new = best.runs[0].metrics.get(f"{objective}_new_rows")
+        others = "" if new is None else f", and the others score {shown(new)}"
+        found.append(f"{shared:,.0f} test rows repeat a record or subject that it learned{others}")
     warnings = [f"The score may be too good for new rows: {flaw}." for flaw in found]
     if data.simulated:
         warnings.append("This data is simulated. Its scores say nothing of the real data.")
@@ -232,7 +238,8 @@ def _data(data: DataLeaderboards, board: Leaderboard, info: ResultInfo | None) -
     run = board.entries[0].runs[0]
     columns = f" from {len(info.source.layout.columns):,} columns" if info else ""
     tested = _SPLITS.get(board.split.name, "drawn at random")
-    tested += f", keeping each {board.split.group!r} on one side" * bool(board.split.group)
+    if board.split.group and board.split.name != "file":
+        tested += f", keeping each {board.split.group!r} on one side"
     return (
         f"{data}. The model predicts “{run.params['data.target']}”{columns}. It learned from "
         f"{run.metrics['n_train']:,.0f} rows, and {run.metrics['n_test']:,.0f} were held back "
