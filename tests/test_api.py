@@ -112,3 +112,11 @@ def test_refusals(project, tmp_path, monkeypatch):
     monkeypatch.setitem(code.loaded_files(), "model/files.py", "as it was before an edit")
     with pytest.raises(UserError, match=r"model/files\.py has changed.*Restart Python"):
         project.run()
+
+
+def test_data_numbers_a_test_files_rows_as_predictions_do(project, tmp_path):
+    table = pd.read_csv(project.root / "data/examples/iris.csv")
+    table[::-3].to_csv(tmp_path / "test.csv", index=False)
+    rows = project.data("iris", "split=file", f"split.path={tmp_path / 'test.csv'}")
+    assert rows.index.tolist() == [*range(len(table)), *range(len(table[::-3]))]
+    assert rows.query("side == 'test'")["label"].tolist() == table.iloc[::-3, -1].tolist()

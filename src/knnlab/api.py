@@ -83,7 +83,8 @@ class OpenProject:
             while free in features:
                 free += "_"
             features = features.rename(columns={name: free})
-        return features.assign(**added).rename_axis("row")
+        rows = pd.Index(data.file_rows(np.arange(len(side))), name="row")
+        return features.assign(**added).set_axis(rows)
 
     def leaderboard(self, experiment: str | None = None, objective: Any = None) -> pd.DataFrame:
         """A line for each that `knnlab compare` prints, with the fields of its JSON."""
@@ -93,7 +94,7 @@ class OpenProject:
         from knnlab.tracking.store import open_store
 
         project = Project(self.root)
-        config = _config(project, experiment, *([f"objective={objective}"] if objective else []))
+        config = _config(project, experiment).ranked_by(objective)
         with open_store(Location.of(self.root)) as store, project.fresh_modules():
             results, _ = results_on_file(project, store, config, config.data.path)
             compared = compare(store, results, config.objective)

@@ -32,6 +32,8 @@ def composed_again(loader, values):
         "experiment=dating split=file split.path=data/test.txt",
         "experiment=checkins_tutorial data.window=null features=plain",
         "experiment=iris model=sklearn model._target_=sklearn.svm.SVC model.params={C:2,tol:1.0}",
+        "experiment=diabetes task=classification model=svm model.class_weight=balanced",
+        "experiment=dating task=regression model=svm",
         "experiment=dating model=svm ~model.params.kernel objective=f1_macro",
     ],
 )

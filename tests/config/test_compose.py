@@ -141,3 +141,42 @@ def test_dvc_watches_the_file_that_an_interpolated_path_names(workspace, monkeyp
         assert (workspace.root / f"data/examples/{name}.csv").samefile(watched)
         monkeypatch.setenv("TABLE", "data/examples/iris")
     assert workspace.shell("git", "status", "--short").split() == ["M", "params.yaml"]
+
+
+def test_a_layer_that_changes_the_task_drops_the_other_tasks_settings(workspace):
+    project, conf = Project(workspace.root), workspace.root / "conf/config.yaml"
+    conf.write_text(conf.read_text().replace("objective: null", "objective: accuracy"))
+    data = {"path": "a.csv", "target": "y"}
+    classes = {
+        "objective": "cost",
+        "decision": {"costs": {"false_negative": 5}, "threshold": 0.3},
+        "data": data | {"positive": "yes", "min_class_rows": 3},
+        "split": {"name": "tail", "by_class": True},
+        "model": {"k": 7, "class_weight": "balanced", "reduce": "edit"},
+    }
+    numbers = {"task": "regression", "data": data}
+    workspace.set_params(classes=classes, numbers=numbers, mae=numbers | {"objective": "mae"})
+    config = ProjectLoader(project).config
+    switched = config(["task=regression"])
+    assert (switched.objective, switched.model.k, switched.split.name) == ("rmse", 7, "tail")
+    assert config(["task=classification"]) == config([])
+    assert config(["objective=r2", "task=regression"]).objective == "r2"
+    assert config(["experiment=numbers"]).objective == "rmse"
+    assert config(["experiment=mae", "task=classification"]).objective == "accuracy"
+    with pytest.raises(UserError, match="class_weight needs classes"):
+        config(["model.class_weight=balanced", "task=regression"])
+
+
+def test_shipped_options_stand_behind_the_projects_own(workspace):
+    conf = workspace.root / "conf"
+    shipped = ["split/tail", "scaler/quantile", "model/boosting", "features/calendar"]
+    for option in (*shipped, "features/checkins", "data/checkins", "experiment/iris"):
+        (conf / f"{option}.yaml").unlink()
+    (conf / "model/svm.yaml").write_text("_target_: sklearn.svm.NuSVC")
+    config = ProjectLoader(Project(workspace.root)).config
+    picked = config([option.replace("/", "=") for option in shipped])
+    assert (picked.split.folds, picked.scaler.name, picked.model.inputs) == (1, "quantile", "raw")
+    assert config(["model=svm"]).model.target == "sklearn.svm.NuSVC"
+    for example in ("features=checkins", "data=checkins", "experiment=iris"):
+        with pytest.raises(UserError, match="There is no"):
+            config([example])

@@ -1,10 +1,12 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 from knnlab import open_project
 from knnlab.errors import UserError
+from knnlab.evaluation.metrics import LabelledPredictions
 
 GOALS = """
 from sklearn.metrics import make_scorer, zero_one_loss
@@ -14,6 +16,9 @@ def hits(y_true, y_pred):
     return {sign}(y_true == y_pred).mean()
 
 misses = make_scorer(zero_one_loss, greater_is_better=False)
+
+def found(y_true, y_pred):
+    return y_pred[y_true == True].mean()
 
 def broken(y_true, y_pred):
     return y_true / 2
@@ -70,3 +75,10 @@ def test_a_scorer_has_its_own_sign_and_mistakes_are_named(workspace, goals):
     }.items():
         with pytest.raises(UserError, match=message):
             project.run(f"objective={name}")
+
+
+@pytest.mark.parametrize("classes", [("FALSE", "TRUE"), ("False", "True"), ("false", "true")])
+def test_truth_values_arrive_as_such(workspace, goals, classes):
+    sys.path.insert(0, str(workspace.root / "src"))
+    rows = LabelledPredictions(np.array([0, 1, 1]), np.array([[0], [1], [0]]), classes=classes)
+    assert rows.score("goals.found") == 0.5

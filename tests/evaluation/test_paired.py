@@ -1,3 +1,4 @@
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -94,3 +95,27 @@ def test_lost_answers_and_answers_on_other_rows_get_no_verdict():
 
 def test_a_small_gap_shows_on_many_rows():
     assert words(answers(rows=100_000), answers(range(30), rows=100_000)) == ["worse"]
+
+
+def two_classes(positive=1, blur=0.0):
+    random = np.random.default_rng(0)
+    true = (random.random(400) < 0.3).astype(int)
+    chance = 0.1 + (0.4 - blur) * true + 0.45 * random.random(400)
+    own = chance if positive else 1 - chance
+    top = (chance > 0.5).astype(int)[:, None]
+    return LabelledPredictions(true, top, np.arange(400), "ab", positive, own, own)
+
+
+@pytest.mark.parametrize("objective", ["log_loss", "brier", "roc_auc"])
+def test_which_class_a_run_calls_positive_changes_no_verdict(objective):
+    rivals = two_classes(0), two_classes(0, blur=0.3)
+    assert words(two_classes(), *rivals, objective=objective) == ["same", "worse"]
+    assert words(two_classes(0, 0.3), two_classes(), objective=objective) == ["noise"]
+
+
+@pytest.mark.parametrize("objective", ["roc_auc", "average_precision"])
+def test_answers_stored_without_shares_are_unknown(objective):
+    new = two_classes()
+    old = replace(new, positive=-1, share=np.empty(0), probability=np.empty(0))
+    assert words(new, old, new, objective=objective) == ["unknown", "same"]
+    assert words(old, new, old, objective=objective) == ["unknown", "unknown"]

@@ -95,3 +95,17 @@ def test_boosting_takes_categories_and_missing_values_as_they_are(make_trial, tm
     rows = pd.DataFrame({"kind": ["k1", "k1", "new"], "x": [0.1, None, 0.1]})
     answers = answer(Predictor.load(tmp_path / "model", None), rows).iloc[:2, 0]
     assert answers.astype(float).round().tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "model", ["model=boosting model.params.max_iter=10", "model=nca model.effort=0.05"]
+)
+def test_a_model_of_raw_features_gets_a_transformers_output(make_trial, tmp_path, model):
+    table = pd.DataFrame(np.random.default_rng(0).random((200, 2)) * [100, 1], columns=["a", "b"])
+    pca = "scaler=sklearn scaler._target_=sklearn.decomposition.PCA scaler.params.n_components=1"
+    labelled = table.assign(label=np.where(table["b"] > 0.5, "high", "low"))
+    trial = make_trial(*model.split(), *pca.split(), "split.folds=2", table=labelled)
+    trial.save_final_model(tmp_path / "model")
+    predictor = Predictor.load(tmp_path / "model", None)
+    high, low = (answer(predictor, table.assign(b=b))["top_1"] for b in (0.9, 0.1))
+    assert (high == low).mean() > 0.9  # the one component is all but blind to `b`

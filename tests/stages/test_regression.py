@@ -93,7 +93,8 @@ def test_a_copy_of_the_label_is_named(make_trial):
         ("decision.threshold=0.3", "decision needs classes"),
         ("model.reduce=edit", "model.reduce needs classes"),
         ("model=reranked", "model=reranked needs classes"),
-        ("model=svm", "not a scikit-learn regressor"),
+        ("model=sklearn", "not a scikit-learn regressor"),
+        ("model=svm model._target_=sklearn.svm.SVC", "conf/model/svm.yaml.*delete that file"),
         ("data.path=data/examples/iris.csv data.target=species", "line 2, column 'species'"),
     ],
 )
@@ -127,3 +128,26 @@ def test_from_the_pipeline_to_a_served_champion(workspace):
     pd.testing.assert_frame_equal(built.predict_top(rows), expected)
     (logged,) = workspace.root.glob("mlartifacts/**/MLmodel")
     pd.testing.assert_frame_equal(mlflow.pyfunc.load_model(logged.parent).predict(rows), expected)
+
+
+def test_an_svm_scores_alike_in_any_unit_and_is_saved(make_trial, tmp_path):
+    table = numbers(200)
+    scores = []
+    for unit in (1e-3, 1e5):
+        trial = make_trial(*TASK, "model=svm", table=table.assign(label=table["label"] * unit))
+        scores.append(trial.trained.test.labelled(trial.data).score("r2"))
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3) and scores[0] > 0.6
+    trial.save_final_model(tmp_path / "model")
+    predicted = open_project(trial.project.root).load_model(tmp_path / "model").predict(table)
+    assert peer.r2_score(table["label"] * unit, predicted) > 0.6
+
+
+def test_the_objective_picks_the_task_to_compare(workspace):
+    table = numbers(100)
+    table.assign(label=table["label"] // 4).to_csv(workspace.root / "t.csv", index=False)
+    data = {"path": "t.csv", "target": "label"}
+    workspace.set_params(own={"data": data, "model": {"class_weight": "balanced"}})
+    workspace.knnlab("run", "-m", "task=classification,regression")
+    assert "Runs of task=regression left out: 1" in workspace.knnlab("compare")
+    assert "rmse, ranked by" in workspace.knnlab("compare", "--objective", "rmse")
+    assert len(open_project(workspace.root).leaderboard(objective="mae")) == 1

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     project = Project.find()
     _check(arguments)
-    config = _config(project, arguments.experiment, arguments.objective)
+    config = _config(project, arguments.experiment).ranked_by(arguments.objective)
     objective, experiment = config.objective, config.experiment
     path = None if arguments.all else _data_path(project, config, arguments.data)
 
@@ -70,17 +70,17 @@ def _check(arguments: Namespace) -> None:
         raise UserError(f"--html would write over {page}. Name a file that ends in .html.")
 
 
-def _config(project: Project, name: str | None, objective: str | None) -> Config:
+def _config(project: Project, name: str | None) -> Config:
     from knnlab.config.compose import ProjectLoader
     from knnlab.config.overrides import quote
     from knnlab.tracking.location import SIMULATED
 
-    loader, chosen = ProjectLoader(project), [f"objective={quote(objective)}"] if objective else []
+    loader = ProjectLoader(project)
     if name is None:
-        return loader.config(chosen)
+        return loader.config([])
     if name not in loader.experiments.names:
         name = name.removesuffix(SIMULATED)  # as MLflow lists it
-    return loader.config([f"experiment={quote(name)}", *chosen])
+    return loader.config([f"experiment={quote(name)}"])
 
 
 def _data_path(project: Project, config: Config, given: Path | None) -> str:

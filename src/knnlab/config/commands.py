@@ -40,6 +40,7 @@ class CommandWriter:
         ]
         target = f"data.target={literal(config['data']['target'])}"
         usual = self._compose([*lines, target])
+        lines += [f"task={config['task']}"] * (config["task"] != usual["task"])
         lines += [
             f"{group}={literal(config[group]['name'])}"
             for group in GROUPS

@@ -8,7 +8,6 @@ from typing import Any, cast
 import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
-from hydra._internal.utils import create_config_search_path
 from hydra.core.default_element import GroupDefault
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
@@ -17,10 +16,11 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from knnlab.config.experiments import GROUPS, Experiments, apply_layers, picked_options
+from knnlab.config.experiments import GROUPS, Experiments, apply_layers, picked_options, switch_task
 from knnlab.config.overrides import apply_override, parse, uninterpolated
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
+from knnlab.config.shipped import search_path
 from knnlab.config.validate import validate
 from knnlab.errors import SECRET_VARIABLES, UserError, suggest
 
@@ -39,7 +39,7 @@ class ProjectLoader(ConfigLoaderImpl):
         version.setbase("1.3")
         setup_globals()
         JobRuntime().set("name", "knnlab")
-        super().__init__(create_config_search_path(str(project.conf)))
+        super().__init__(search_path(project.conf))
         self.experiments = Experiments(project)
         self._root = project.root
         self._composed: dict[tuple[str, ...], DictConfig] = {}
@@ -103,13 +103,10 @@ class ProjectLoader(ConfigLoaderImpl):
         for group, option in choices.items():
             values[group] = {"name": option} | values[group]
         apply_layers(values, layers, self._default_options, choices)
-        task = values.get("task", "classification")
+        if tasks := [override for override in changes if override.key_or_group == "task"]:
+            switch_task(values, "classification" if tasks[-1].is_delete() else tasks[-1].value())
         for override in changes:
             apply_override(values, override)
-        if values.get("task", task) != task and not any(
-            override.key_or_group == "objective" for override in changes
-        ):
-            values["objective"] = None  # it was written for the other task
         return base, values
 
     def _compose_groups(self, picks: dict[str, str], hydra: list[Override]) -> DictConfig:

@@ -8,6 +8,7 @@ from typing import Any
 from ruamel.yaml import YAMLError
 
 from knnlab.config.project import Project
+from knnlab.config.schema import OBJECTIVES, USUAL
 from knnlab.config.yaml_files import from_yaml
 from knnlab.errors import UserError, suggest
 
@@ -20,6 +21,17 @@ TIED_TO_OPTION = {"_target_", "params", "inputs"}
 _NOT_SHARED = {"nca": {"k"}}
 # Every model takes this, whether or not its file in conf/ says so.
 _OF_EVERY_OPTION = {"class_weight"}
+# The settings that need classes, each with the value that turns it off.
+_FOR_CLASSES = {
+    "decision.costs": None,
+    "decision.threshold": None,
+    "data.positive": None,
+    "data.min_class_rows": 1,
+    "data.drop_rare_before_split": False,
+    "split.by_class": False,
+    "model.class_weight": None,
+    "model.reduce": "none",
+}
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
@@ -113,6 +125,7 @@ def apply_layers(
     declared = {group: set(values[group]) | _OF_EVERY_OPTION for group in GROUPS}
     for depth, layer in enumerate(layers):
         written_for = defaults | picked_options(layers[: depth + 1])
+        switch_task(values, layer.get("task"))
         merge(values, {key: value for key, value in layer.items() if key not in GROUPS})
         for group in layer.keys() & GROUPS:
             keys = layer[group].keys() - {"name"}
@@ -121,6 +134,22 @@ def apply_layers(
                 for option in (written_for[group], picks[group]):
                     keys -= _NOT_SHARED.get(option, set())
             merge(values[group], {k: v for k, v in layer[group].items() if k in keys})
+
+
+def switch_task(values: dict[str, Any], task: Any) -> None:
+    """Before a layer that sets `task` is merged, drop what `values` hold for the other task."""
+    if str(task) not in USUAL or task == values.get("task", "classification"):
+        return
+    objective = OBJECTIVES.get(str(values.get("objective")))
+    if objective is None or objective.task != task:
+        values["objective"] = None
+    if task == "regression":
+        for setting, off in _FOR_CLASSES.items():
+            section, key = setting.split(".")
+            if isinstance(values.get(section), dict) and key in values[section]:
+                values[section][key] = off
+        if isinstance(model := values.get("model"), dict) and isinstance(model.get("params"), dict):
+            model["params"].pop("class_weight", None)
 
 
 def merge(target: dict[str, Any], source: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from pydantic import (
 from knnlab.config.section import Count, Distinct, Names, Natural, Section
 from knnlab.config.yaml_files import to_yaml
 from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.errors import UserError
 from knnlab.evaluation.objectives import (
     OBJECTIVES,
     USUAL,
@@ -185,6 +186,16 @@ class Config(Section):
 
     def as_yaml(self) -> str:
         return to_yaml(self.as_dict())
+
+    def ranked_by(self, objective: str | None) -> "Config":
+        """This config for comparing runs: with the objective, if one is given, and its task."""
+        if not objective:
+            return self
+        try:
+            task = objective_named(known_objective(objective)).task or self.task
+        except ValueError as error:
+            raise UserError(f"objective: {error}.") from None
+        return self.model_copy(update={"objective": objective, "task": task})
 
     def with_model(self, **changes: Any) -> "Config":
         return self.model_copy(update={"model": self.model.model_copy(update=changes)})

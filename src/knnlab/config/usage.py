@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from knnlab.config.experiments import Experiments, read_mapping
+from knnlab.config.experiments import Experiments, read_mapping, switch_task
 from knnlab.config.overrides import apply_override, parse
 from knnlab.config.project import Project
 from knnlab.config.schema import USUAL, ObjectiveName, fits
@@ -29,6 +29,7 @@ class LocalSettings(Section):
             return cls()
         experiments, values = Experiments(project), read_mapping(project.conf / "config.yaml")
         for layer in experiments.layers(experiment) if experiment in experiments.names else ():
+            switch_task(values, layer.get("task"))
             values |= layer
         return _checked(cls, {key: values[key] for key in values.keys() & cls.model_fields})
 

@@ -77,7 +77,15 @@ class LabelledPredictions:
         taken: dict[str, Any] = {n: a[rows] for n in _BY_ROW if len(a := getattr(self, n))}
         return replace(self, **taken)
 
+    def with_positive(self, code: int) -> Self:
+        """The same predictions, with the shares, probabilities and costs of the class `code`."""
+        if code == self.positive or min(code, self.positive) < 0:
+            return self
+        share, probability, costs = 1 - self.share, 1 - self.probability, self.costs[::-1]
+        return replace(self, positive=code, share=share, probability=probability, costs=costs)
+
     def followed_by(self, *others: Self) -> Self:
+        others = tuple(other.with_positive(self.positive) for other in others)
         parts = {name: [getattr(part, name) for part in (self, *others)] for name in _BY_ROW}
         whole: dict[str, Any] = {name: np.concatenate(arrays) for name, arrays in parts.items()}
         return replace(self, **whole)

@@ -72,12 +72,16 @@ class OwnObjective:
 
 
 def _as_read(classes: Sequence[str]) -> np.ndarray:
-    """The labels as numbers if all are plain numbers, else as text.
+    """The labels as truth values or as numbers if all are such, else as text.
 
     >>> _as_read(["0", "1"]).tolist(), _as_read(["01", "1"]).tolist()
     ([0, 1], ['01', '1'])
+    >>> _as_read(["FALSE", "TRUE"]).tolist()
+    [False, True]
     """
     text = np.array(classes, str)
+    if np.isin(words := np.char.lower(text), ("true", "false")).all():
+        return words == "true"
     for kind in (np.int64, np.float64):
         with suppress(ValueError, OverflowError):
             if (text.astype(kind).astype(str) == text).all():

@@ -41,12 +41,14 @@ class PairedTest:
         """Judge each rival, holding only one in memory. None stands for answers that are lost.
 
         Any run could have come out best, so Bonferroni's correction counts every ordered pair.
-        Runs that answer alike count once.
+        Runs that answer alike count once. Answers that lack what the objective reads are unknown.
         """
+        if not self._is_testable(self._best):
+            return [UNKNOWN for _ in rivals]
         best = self._signature(self._best)
         p_values, signatures = {best: 1.0}, list[bytes | None]()
         for rival in rivals:
-            if rival is None or not self._same_rows(rival):
+            if rival is None or not self._is_testable(rival):
                 signatures.append(None)
                 continue
             signatures.append(signature := self._signature(rival))
@@ -66,13 +68,24 @@ class PairedTest:
             ours, theirs = best.followed_by(rival).contributions(self._name).reshape(2, -1)
         return self._objective.direction * (ours - theirs) / len(ours)
 
-    def _same_rows(self, rival: Sequence[LabelledPredictions]) -> bool:
-        return all(np.array_equal(a.true, b.true) for a, b in zip(self._best, rival, strict=True))
+    def _is_testable(self, splits: Sequence[LabelledPredictions]) -> bool:
+        return all(
+            np.array_equal(best.true, split.true) and not split.why_not(self._name)
+            for best, split in zip(self._best, splits, strict=True)
+        )
 
     def _signature(self, splits: Sequence[LabelledPredictions]) -> bytes:
         reads = self._objective.reads
         names = ("prediction", "probability") if reads == "all" else (reads,)
-        arrays = (getattr(split, name) for split in splits for name in names)
+        splits = [split.with_positive(self._best[0].positive) for split in splits]
+        # 1 - p differs in its last digits from the other class's own probability.
+        arrays = (
+            getattr(split, name).round(9) + 0.0
+            if name in ("share", "probability")
+            else getattr(split, name)
+            for split in splits
+            for name in names
+        )
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 

@@ -22,6 +22,7 @@ REFUSALS = (ValueError, TypeError, IndexError)
 TRUSTED_TYPES = {
     "functools.partial",
     "knnlab.model.sklearn_backend.InverseDistance",
+    "knnlab.model.svr.ScaledSVR",
     "numpy.dtype",
     "numpy.mean",
     "scipy._lib.array_api_compat.numpy._aliases.asarray",

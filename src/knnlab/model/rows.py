@@ -24,7 +24,9 @@ class Rows:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """The features as they are: unscaled, with their missing values and categories."""
+        """The features unscaled, with missing values and categories; or a transformer's output."""
+        if self.transformer:
+            return pd.DataFrame(self.matrix).add_prefix("x")
         return self.features.frame.iloc[self.positions]
 
     @property

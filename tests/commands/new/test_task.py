@@ -29,6 +29,17 @@ NUMBERS = {
     "seconds since 1970": 1_700_000_000 + (X * 9000).astype(int),
     "money": [f"${value:,.2f}" for value in X * 5000],
 }
+NUMBERS |= {
+    "rare events": RANDOM.poisson(0.8, 1500),
+    "small count": RANDOM.poisson(np.exp(1.5 * X)),
+    "small count with extra zeros": RANDOM.poisson(3, 1500) * (RANDOM.random(1500) < 0.6),
+}
+CLASSES |= {
+    "digits": RANDOM.integers(0, 10, 1500),
+    "stars": RANDOM.choice(5, 1500, p=[0.4, 0.3, 0.2, 0.09, 0.01]) + 1,
+    "wine quality": RANDOM.choice(7, 1500, p=[0.01, 0.03, 0.3, 0.44, 0.18, 0.035, 0.005]) + 3,
+    "codes by frequency": np.searchsorted([0.4, 0.65, 0.8, 0.9, 0.96, 0.99], X),
+}
 
 
 def written(labels, folder):

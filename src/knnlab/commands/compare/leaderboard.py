@@ -19,7 +19,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.evaluation.objectives import is_own
+from knnlab.evaluation.objectives import USUAL, is_own
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import progress
@@ -71,7 +71,7 @@ def results_on_file(
             f"`knnlab run experiment={experiment}`."
         )
     if path is None:
-        return _with_score(project, store, results, config.objective)
+        return _of_task(project, store, results, config)
     sha256 = file_hash(project.root / path) if (project.root / path).exists() else None
     others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
     listed = "".join(f"\n  {printable(file)}" for file in others)
@@ -80,8 +80,22 @@ def results_on_file(
     if not wanted.runs:
         cause = f"No run used {path} as it is now" if sha256 else f"{path} does not exist"
         raise UserError(f"{cause}.\n{elsewhere}")
-    wanted, unscored = _with_score(project, store, wanted, config.objective)
+    wanted, unscored = _of_task(project, store, wanted, config)
     return wanted, "\n".join(filter(None, [unscored, elsewhere if others else ""]))
+
+
+def _of_task(
+    project: Project, store: Store, results: Results, config: Config
+) -> tuple[Results, str]:
+    """As `_with_score`, among the runs of the config's task."""
+    own = results.where(lambda run: run.params.get("task", "classification") == config.task)
+    (other,) = USUAL.keys() - {config.task}
+    left = len(results.runs) - len(own.runs)
+    note = f"Runs of task={other} left out: {left:,}. See them with --objective {USUAL[other]}."
+    if not own.runs:
+        raise UserError(f"No run has task={config.task}. {note}")
+    scored, unscored = _with_score(project, store, own, config.objective)
+    return scored, "\n".join(filter(None, [unscored, note * (left > 0)]))
 
 
 def _with_score(

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from knnlab.config.shipped import EXAMPLES_ONLY, TEMPLATE
+
 EXAMPLE_STEP = "custom_features.ratios"
-_PACKAGE = Path(__file__).parents[2]
-# A wheel carries the repository's own files; an editable install runs from the repository.
-_SHARED_ROOT = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
 _SHARED = (
     "dvc.yaml",
     "Makefile",
@@ -21,7 +20,6 @@ _SHARED = (
     ".dvc/.gitignore",
     "data/raw/.gitignore",
 )
-_EXAMPLES_ONLY = ("experiment/*", "*/dating.yaml", "*/checkins.yaml")
 _RENDERED = (
     "README.md",
     "pyproject.toml",
@@ -45,9 +43,9 @@ def stored_path(file: Path) -> str:
 
 def conf_files() -> dict[str, bytes]:
     return {
-        file.relative_to(_SHARED_ROOT).as_posix(): file.read_bytes()
-        for file in sorted((_SHARED_ROOT / "conf").rglob("*.yaml"))
-        if not any(map(file.match, _EXAMPLES_ONLY))
+        file.relative_to(TEMPLATE).as_posix(): file.read_bytes()
+        for file in sorted((TEMPLATE / "conf").rglob("*.yaml"))
+        if not any(map(file.match, EXAMPLES_ONLY))
     }
 
 
@@ -71,7 +69,7 @@ def project_files(name: str, data_path: str, target: str, requirement: str) -> d
         path: templates.get_template(f"{Path(path).name}.jinja").render(values).encode()
         for path in _RENDERED
     }
-    return conf_files() | {path: (_SHARED_ROOT / path).read_bytes() for path in _SHARED} | rendered
+    return conf_files() | {path: (TEMPLATE / path).read_bytes() for path in _SHARED} | rendered
 
 
 def _as_code(text: str) -> str:

@@ -30,6 +30,8 @@ def choose_task(file: Path, profile: TableProfile) -> Choice:
     levels, counts = np.unique(values, return_counts=True)
     numbers = f"{len(levels):,} different numbers"
     if len(levels) <= 2 or (len(levels) <= SHORT_SCALE and len(values) >= 2 * len(levels)):
+        if _are_counts(levels, counts) and _gains(frame, values)[0] < _CLEAR:
+            return Choice("regression", f"{numbers} that thin out towards the highest: a count")
         return Choice("classification", f"only {numbers}: codes or a short scale")
     if (levels % 1).any():
         return Choice("regression", f"{numbers}, with fractions: a measurement")
@@ -61,6 +63,23 @@ def _first_rows(file: Path, profile: TableProfile, label: ColumnKind) -> pd.Data
         if sum(map(len, frames)) >= _ROWS:
             break
     return pd.concat(frames)
+
+
+def _are_counts(levels: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether a few numbers are spread like counts: one peak, then a tail that has no ceiling.
+
+    A scale's highest value is in real use, or its values keep closer together than Poisson's.
+    """
+    if (levels % 1).any() or levels[0] < 0 or np.ptp(levels) > 2 * len(levels):
+        return False
+    if len(levels) < (5 if levels[0] == 0 else 8):  # scales from 1 run to 5 or 7
+        return False
+    mean = np.average(levels, weights=counts)
+    is_wide = np.average((levels - mean) ** 2, weights=counts) > 0.6 * mean
+    thins_out = counts[-1] <= min(np.clip(counts.sum() / 50, 4, 30), counts.max() / 4)
+    rest = counts[1:]  # zeros may have a peak of their own
+    steps, peak = np.diff(rest) / np.sqrt(rest[1:] + rest[:-1]), rest.argmax()  # in standard errors
+    return bool(is_wide and thins_out and (steps[:peak] > -3).all() and (steps[peak:] < 3).all())
 
 
 def _are_codes(levels: np.ndarray, rows: int) -> bool:

@@ -30,6 +30,7 @@ _PARAMS: dict[str, dict[str, tuple[Any, ...]]] = {
     "LogisticRegression": {"C": _STRENGTHS},
     "MLP": {"alpha": (0.0001, 0.01, 1.0)},
     "Ridge": {"alpha": (*_STRENGTHS, 1000.0)},
+    "ScaledSVR": {"C": (1.0, 0.1, 10.0), "gamma": ("scale", 0.01, 0.1, 1.0)},
     "SVC": {"C": (1.0, 0.1, 10.0, 100.0), "gamma": ("scale", 0.01, 0.1, 1.0)},
 }
 

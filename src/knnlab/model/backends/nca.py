@@ -122,6 +122,8 @@ def _frame(rows: Rows) -> pd.DataFrame:
 
     from knnlab.features.encoding import Category, Encoder
 
+    if rows.transformer:
+        return rows.frame
     frame = rows.frame[[column.name for column in rows.encoder.columns]]
     for column in rows.encoder.columns:
         refuses = column.refuse_gaps if isinstance(column, Category) else column.fill is None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from knnlab.config.shipped import is_shipped
 from knnlab.errors import UserError, suggest
 from knnlab.features import estimators
 from knnlab.model.backends import base
@@ -148,9 +149,13 @@ class SklearnModel(base.ModelConfig):
         if not targets.classes:
             if isinstance(estimator, RegressorMixin) or is_regressor(estimator):
                 return estimator
+            has_both = self.name != "sklearn" and is_shipped(f"model/{self.name}")
             raise UserError(
                 f"model._target_: {self.target} is not a scikit-learn regressor, which "
-                "task=regression needs. Name a class such as sklearn.svm.SVR."
+                f"task=regression needs. Replace it, in conf/model/{self.name}.yaml or where you "
+                "set it, by a class such as sklearn.svm.SVR."
+                + " Or delete that file: knnlab's own then serves both tasks."
+                * has_both
             )
         if not (isinstance(estimator, ClassifierMixin) or is_classifier(estimator)):
             raise UserError(
