@@ -161,10 +161,9 @@ def _of_numbers(
 ) -> Iterator[str]:
     low, high, others = trained.low, trained.high, np.sort(values[values != 0])
     median = np.median(others) if len(others) else 0.0
-    moved = f"has a median of {median:.4g}, against {trained.median:.4g} in training"
-    moved += " (zeros aside)" * (trained.zeros > MIN_SHIFT)
-    ranges = f"from {values.min():.4g} to {values.max():.4g}, against {low:.4g} to {high:.4g}"
-    moved += f", and runs {ranges}"
+    span = f"{_number(low)} to {_number(high)}"
+    moved = f"has a median of {_number(median)}, against {_number(trained.median)} in training"
+    moved += " (zeros aside)" * (trained.zeros > MIN_SHIFT) + f", where it ran from {span}"
     reach = (_FAR_IN_TIME if is_time else _FAR) * (high - low)
     if reach and not low - reach <= np.median(values) <= high + reach:
         yield moved
@@ -177,7 +176,7 @@ def _of_numbers(
             yield moved
         outside, expected = min(shares[0] + 1 - shares[-1], 1), 1 / (among.draws[1] + 1)
         if outside > expected and among.differs(outside, expected, MIN_UNSEEN):
-            yield f"lies outside the training range in {outside:.0%} of its values: {ranges}"
+            yield f"has {outside:.0%} of its values outside the training range, {span}"
     if test.differs(zeros := 1 - len(others) / len(values), trained.zeros, MIN_SHIFT):
         yield f"is 0 in {_against(zeros, trained.zeros)}"
 
@@ -193,6 +192,10 @@ def _of_categories(trained: CategoryProfile, values: pd.Series, test: _ShareTest
     if test.differs(new, old, MIN_SHIFT):
         most = np.abs(new - old).argmax()
         yield f"is {levels[most][:40]!r} in {_against(new[most], old[most])}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _against(new: float, old: float) -> str:
