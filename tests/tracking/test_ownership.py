@@ -48,7 +48,7 @@ def promote(project, *overrides):
 
 
 def label(project, model="champion"):
-    return project.knnlab("predict", model, "--row", "x=1").split(",")[-1].strip()
+    return project.knnlab("predict", model, "--row", "x=1", "--label-only").split(",")[-1].strip()
 
 
 def compared(project):
