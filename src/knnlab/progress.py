@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from tqdm import tqdm
-
 QUIET_SECONDS = 1.5
 
 
@@ -31,6 +29,8 @@ def discard_output(stream: TextIO) -> None:
 @contextmanager
 def progress(description: str, total: float) -> Iterator[Callable[[float], object]]:
     """Yield a function that takes the amount of work just done, out of `total`."""
+    from tqdm import tqdm
+
     with tqdm(
         desc=description,
         total=total,

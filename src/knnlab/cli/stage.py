@@ -27,11 +27,13 @@ def run(arguments: Namespace) -> None:
         return
     if arguments.experiment is None:
         raise UserError(f"Name an experiment: knnlab stage {arguments.stage} NAME.")
-    from knnlab.runner.pipeline import Pipeline, configure
-
     if arguments.stage == "configure":
+        from knnlab.runner.configure import configure
+
         configure(project, arguments.experiment)
     else:
+        from knnlab.runner.pipeline import Pipeline
+
         Pipeline.open(project, arguments.experiment).run(arguments.stage)
 
 

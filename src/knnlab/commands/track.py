@@ -1,85 +1,54 @@
-"""The pipeline's last stage: log whichever of the workspace's results the store lacks."""
+"""The pipeline's last stage: see that the store has the workspace's results, marked as current."""
 
 import os
 from pathlib import Path
 
-from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
-from knnlab.config.experiments import pipeline_sections
 from knnlab.config.project import Project
-from knnlab.evaluation.result import Result
-from knnlab.progress import say
-from knnlab.runner.outputs import OUTPUTS
-from knnlab.runner.pipeline import Pipeline
-from knnlab.tracking.location import Location
-from knnlab.tracking.runs import (
-    log_folder,
-    log_once,
-    logging_to,
-    make_current,
-    new_run,
-    sole_finished,
-)
-from knnlab.tracking.store import Run, Store
+from knnlab.runner.memo import Memo, content_hash
+from knnlab.runner.outputs import OUTPUTS, Outputs
+from knnlab.tracking.location import DATABASE, Location
 
-_LEFT_IN = "model.left_in"
+_LOGGED = (*OUTPUTS["evaluate"], "plots/data", "model")
 
 
 def track(project: Project) -> None:
     # A queued or temporary DVC experiment runs in a copy; its run belongs in the real store.
-    workspace = Path(os.environ.get("DVC_ROOT") or project.root).resolve()
-    with logging_to(Location.of(workspace)) as store, store.writing():
+    location = Location.of(Path(os.environ.get("DVC_ROOT") or project.root).resolve())
+    # Only in the project's own SQLite file can a change be seen without asking MLflow.
+    at_home = location.database == project.root.resolve() / DATABASE
+    memo = Memo(project, "track") if at_home else None
+    if memo and (experiments := memo.recall()):
+        for experiment in experiments:
+            Outputs(project, experiment).check(*_LOGGED)
+    else:
+        _update_store(project, location, memo)
+
+
+def _update_store(project: Project, location: Location, memo: Memo | None) -> None:
+    from knnlab.commands.pipeline_runs import run_of
+    from knnlab.config.experiments import pipeline_sections
+    from knnlab.runner.pipeline import Pipeline
+    from knnlab.tracking.runs import CURRENT_TAG, logging_to, make_current
+
+    runs, files = {}, _hashes(project.root / "pyproject.toml")  # which may hold the project's id
+    with logging_to(location) as store, store.writing():
         for experiment in pipeline_sections(project):
-            run = _run_of(store, Pipeline.current(project, experiment))
-            if workspace == project.root.resolve():
-                make_current(store, run, {"experiment": experiment})
+            pipeline = Pipeline.current(project, experiment)
+            files |= _hashes(pipeline.outputs.checksum_file("evaluate")) | pipeline.data_hashes()
+            pipeline.outputs.check(*_LOGGED)
+            runs[experiment] = run_of(store, pipeline)
+            if location.root == project.root.resolve():
+                make_current(store, runs[experiment], {"experiment": experiment})
+        if not (memo and location.database):
+            return
+        files |= _hashes(*(Path(f"{location.database}{end}") for end in ("", "-journal", "-wal")))
+        # Asked after hashing, because MLflow's UI may delete a run at any time. A running one may
+        # be abandoned later, and must then be marked.
+        current = {run.info.run_id for run in store.runs({CURRENT_TAG: "true"})}
+        is_settled = not store.runs({}, status="RUNNING")
+        if is_settled and all(run.info.run_id in current for run in runs.values()):
+            memo.keep(list(runs), files)
 
 
-def _run_of(store: Store, pipeline: Pipeline) -> Run:
-    pipeline.outputs.check(*OUTPUTS["evaluate"], "plots/data", "model")
-    result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
-    same = {"kind": "pipeline", "fingerprint": result.info.fingerprint}
-    run = sole_finished(store, experiment, same)
-    if run is None:
-        return log_once(store, experiment, same, lambda: _log(store, pipeline, result))
-    if _LEFT_IN in run.data.tags and _megabytes(pipeline) <= pipeline.config.tracking.max_model_mb:
-        _add_model(store, run, pipeline)
-    return run
-
-
-def _megabytes(pipeline: Pipeline) -> float:
-    return sum(file.stat().st_size for file in (pipeline.folder / "model").rglob("*")) / 1e6
-
-
-def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
-    """Copy a model that an earlier, lower limit kept out of the store."""
-    from knnlab.tracking.models import log_model, model_of
-
-    if model_of(store, run.info.run_id) is None:
-        log_model(store, run, pipeline.folder / "model", pipeline.project)
-        say(f"Copied the model of {pipeline.config.experiment} into MLflow.")
-    store.client.delete_tag(run.info.run_id, _LEFT_IN)
-
-
-def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
-    config, model = pipeline.config, pipeline.folder / "model"
-    tags = {"dvc.experiment": name} if (name := os.environ.get("DVC_EXP_NAME")) else {}
-    megabytes = _megabytes(pipeline)
-    too_large = megabytes > config.tracking.max_model_mb
-    if too_large:
-        tags[_LEFT_IN] = model.relative_to(pipeline.project.root).as_posix()
-        say(
-            f"The {megabytes:,.0f} MB model stays in {tags[_LEFT_IN]}. To copy such models "
-            "into MLflow, raise tracking.max_model_mb."
-        )
-    base = base_record(pipeline.project, config, "pipeline", tags)
-    with new_run(store, result_record(base, config, result, pipeline.outputs.seconds())) as run:
-        log_result_files(store, run, config, result)
-        for plots in ("plots/data", "plots/model"):
-            log_folder(store, run, pipeline.outputs.path(plots), "plots")
-        if not too_large:
-            from knnlab.tracking.models import log_model
-
-            log_model(store, run, model, pipeline.project)
-    where = store.client.get_experiment(run.info.experiment_id).name
-    say(f"Logged {base.name} to the MLflow experiment {where}.")
-    return run
+def _hashes(*paths: Path) -> dict[Path, str | None]:
+    return {path: content_hash(path) for path in paths}

@@ -1,18 +1,20 @@
 """What a result depends on: the data's content, the settings and the code, stage by stage."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Iterator
 from functools import cache
-from importlib.metadata import packages_distributions, version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from knnlab.config.code import folders_code, package_code, project_code
 from knnlab.config.project import Project
-from knnlab.config.schema import Config
-from knnlab.data.read.source import table_files
 from knnlab.errors import UserError
+
+if TYPE_CHECKING:
+    from knnlab.config.schema import Config
 
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
 StageInputs = dict[str, dict[str, Any]]
@@ -133,6 +135,8 @@ def data_hash(project: Project, config: Config) -> str:
 def file_hash(path: Path) -> str:
     """The SHA-256 of a file, or of the names and contents of a folder's files."""
     if path.is_dir():
+        from knnlab.data.read.source import table_files
+
         parts = [(file.relative_to(path).as_posix(), file_hash(file)) for file in table_files(path)]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
     status = path.stat()
@@ -147,9 +151,13 @@ def _file_hash(path: Path, _size: int, _changed: int) -> str:
 
 @cache
 def _library_versions() -> list[str]:
+    from importlib.metadata import version
+
     return [version(name) for name in _LIBRARIES]
 
 
 @cache
 def _versions_behind(module: str) -> list[str]:
+    from importlib.metadata import packages_distributions, version
+
     return sorted({version(name) for name in packages_distributions().get(module, ())})

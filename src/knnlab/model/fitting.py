@@ -16,7 +16,6 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
-from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.scoring import SCORINGS
 
 
@@ -116,6 +115,7 @@ def _learn_weights(
     search: dict[str, int],
 ) -> dict[str, float]:
     from knnlab.features.learned import learn_weights
+    from knnlab.neighbors.classifier import KNNClassifier
 
     names = list(dict.fromkeys(encoder.owners))
     order = row_order(data, config.split)

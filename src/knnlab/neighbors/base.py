@@ -1,4 +1,4 @@
-"""What the kNN estimators share: their parameters, the index and the search."""
+"""What the kNN models share: their parameters, the index and the search."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -6,8 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from knnlab.neighbors.embedded import search_embedded
 from knnlab.neighbors.index import Consumer, Index
@@ -18,7 +16,7 @@ from knnlab.neighbors.tree import coded_mask
 from knnlab.neighbors.votes import WEIGHTS, neighbors_needed
 
 
-class BaseKNN(BaseEstimator):
+class BaseKNN:
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -60,7 +58,7 @@ class BaseKNN(BaseEstimator):
 
         Without X, return the neighbours of each training row among the other training rows.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         check_number("n_neighbors", k, 1, whole=True)
         skip_self = X is None
@@ -81,11 +79,11 @@ class BaseKNN(BaseEstimator):
 
     def training_rows(self, indices: ArrayLike) -> np.ndarray:
         """Return `X[indices]` of the X given to `fit`; under "cosine", scaled to length 1."""
-        check_is_fitted(self)
+        self._check_fitted()
         return self.index_.training_rows(np.asarray(indices))[..., : self.n_features_in_]
 
     def _build_index(self, rows: np.ndarray) -> None:
-        embedding = METRICS[self.metric].embedding
+        rows, embedding = np.ascontiguousarray(rows, np.float64), METRICS[self.metric].embedding
         coded = np.flatnonzero(coded_mask(self.coded_columns, rows.shape[1])).tolist()
         points = embedding.points(rows, coded, False) if embedding else rows
         self._use_index(Index.build(points, thread_count(self.n_jobs), coded))
@@ -103,12 +101,19 @@ class BaseKNN(BaseEstimator):
         model = cls(**params)
         model.check_params()
         model._use_index(Index.from_arrays(arrays, thread_count(model.n_jobs)))
-        return model.set_params(coded_columns=tuple(model.index_.coded_columns))
+        model.coded_columns = tuple(model.index_.coded_columns)
+        return model
+
+    def _check_fitted(self) -> None:
+        """Only the scikit-learn estimators are handed out before they are fitted."""
+
+    def _as_rows(self, X: ArrayLike) -> np.ndarray:
+        return np.ascontiguousarray(X, np.float64)
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self)
+        self._check_fitted()
         self.check_params()
-        return validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        return self._as_rows(X)
 
     def _search_voters(
         self, queries: np.ndarray, consume: Consumer, on_progress: Callable[[int], object] | None

@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,6 +17,8 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         present[y] = True
         return np.flatnonzero(present).astype(y.dtype), (present.cumsum(dtype=np.int32) - 1)[y]
     if y.dtype.kind not in "iu":
+        from sklearn.utils.multiclass import check_classification_targets
+
         check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     return classes, codes.astype(np.int32)
@@ -26,6 +26,8 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def given_class_weights(by_label: dict[Any, float], classes: np.ndarray) -> np.ndarray:
     """Return a weight for each class: the one given, or else 1."""
+    from sklearn.utils.class_weight import compute_class_weight
+
     weights = compute_class_weight(by_label, classes=classes, y=classes)
     if not (np.isfinite(weights) & (weights > 0)).all():
         raise ValueError(f"Each class_weight must be a positive number, got {by_label}.")

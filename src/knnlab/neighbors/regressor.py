@@ -1,18 +1,17 @@
 """`KNNRegressor`: exact kNN regression as a scikit-learn estimator."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
-from knnlab.neighbors.averages import Average, average_targets
-from knnlab.neighbors.base import BaseKNN
+from knnlab.neighbors.checked import Checked
+from knnlab.neighbors.plain import PlainRegressor
 
 
-class KNNRegressor(MultiOutputMixin, RegressorMixin, BaseKNN):
+class KNNRegressor(MultiOutputMixin, RegressorMixin, Checked, PlainRegressor):
     """Exact k-nearest-neighbour regressor: the weighted mean of the neighbours' targets.
 
     It has `KNNClassifier`'s order of neighbours and its parameters, except `class_weight`.
@@ -27,46 +26,11 @@ class KNNRegressor(MultiOutputMixin, RegressorMixin, BaseKNN):
         """Index a copy of X, shape (rows, features), with y, shape (rows,) or (rows, outputs)."""
         self.check_params()
         rows, targets = validate_data(self, X, y, dtype=np.float64, order="C", multi_output=True)
-        self.targets_ = as_targets(targets)
-        self._build_index(rows)
-        return self
-
-    def average(self, X: ArrayLike, on_progress: Callable[[int], object] | None = None) -> Average:
-        """Return the weighted mean and standard deviation of each row's neighbours' targets.
-
-        `on_progress` is called with the number of rows just finished.
-        """
-        queries = self._queries(X)
-        result = Average(*np.empty((2, len(queries), *self.targets_.shape[1:])))
-        vote: dict[str, Any] = {"k": self.n_neighbors, "weights": self.weights, "power": self.power}
-
-        def store(rows: np.ndarray, distances: np.ndarray, indices: np.ndarray) -> None:
-            made = average_targets(distances, indices, self.targets_, **vote)
-            result.mean[rows], result.spread[rows] = made
-
-        self._search_voters(queries, store, on_progress)
-        return result
+        return super().fit(rows, as_targets(targets))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the weighted mean of each row's neighbours' targets."""
         return self.average(X).mean
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
-        check_is_fitted(self)
-        return {"targets": self.targets_, **self.index_.to_arrays()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
-        """Return a fitted model that uses the arrays in place. Damaged ones raise ValueError."""
-        try:
-            model = cls._from_index(arrays, params)
-            model.targets_ = np.asarray(arrays["targets"])
-        except KeyError as missing:
-            raise ValueError(f"The saved model lacks the array {missing}.") from None
-        if len(model.targets_) != model.n_samples_fit_:
-            raise ValueError("The saved model's targets do not match its training rows.")
-        return model
 
 
 def as_targets(y: ArrayLike) -> np.ndarray:

@@ -1,12 +1,11 @@
 """Finds and deletes corrupt entries of DVC's cache, which DVC neither checks nor rewrites."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from knnlab.config.experiments import read_mapping
 from knnlab.config.project import Project
-from knnlab.data.read.source import table_files
 from knnlab.errors import UserError
 
 _ENTRIES = "files/md5"
@@ -20,9 +19,16 @@ def cache_folder(project: Project) -> Path:
     return Path(Config(str(own), validate=False)["cache"].get("dir", own / "cache"))
 
 
-def drop_corrupt_entries(project: Project, names: Iterable[str]) -> None:
+def config_files(project: Project) -> list[Path]:
+    """The files that may set `cache_folder`, whether or not they exist."""
+    from dvc.config import Config
+
+    return list(map(Path, Config(str(project.root / ".dvc"), validate=False).files.values()))
+
+
+def drop_corrupt_entries(cache: Path, names: Iterable[str]) -> None:
     """Delete those of the named entries whose content is not what the name says."""
-    for entry in _entries(project, names):
+    for entry in _entries(cache, names):
         if entry.is_file() and md5(entry) != _name(entry):
             entry.unlink()
 
@@ -30,10 +36,10 @@ def drop_corrupt_entries(project: Project, names: Iterable[str]) -> None:
 def folder_listings(project: Project, experiment: str) -> list[str]:
     """The entries that list the files of the experiment's output folders."""
     lock = project.root / "dvc.lock"
-    stages = read_mapping(lock).get("stages", {}) if lock.is_file() else {}
-    own = (stage for name, stage in stages.items() if name.endswith(f"@{experiment}"))
-    names = (str(output.get("md5")) for stage in own for output in stage.get("outs", ()))
-    return [name for name in names if name.endswith(".dir")]
+    text = lock.read_text(encoding="utf-8") if lock.is_file() else ""
+    # DVC writes one layout, and parsing it as YAML would double the time of `configure`.
+    stages = re.findall(rf"^  \w+@{re.escape(experiment)}:\n((?:    .*\n)*)", text, re.MULTILINE)
+    return re.findall(r"md5: (\w{32}\.dir)$", "".join(stages), re.MULTILINE)
 
 
 def corrupt_sources(project: Project, files: list[Path]) -> list[Path]:
@@ -48,9 +54,10 @@ def check_tracked_data(project: Project, data: Path) -> None:
     """Refuse a `dvc add`ed file that is a damaged entry's copy. An edited one passes."""
     if not any(Path(f"{place}.dvc").is_file() for place in (data, *data.parents)):
         return
-    files = [
-        f for f in table_files(data) if not any(e.exists() for e in _entries(project, [md5(f)]))
-    ]
+    from knnlab.data.read.source import table_files
+
+    cache = cache_folder(project)
+    files = [f for f in table_files(data) if not _entries(cache, [md5(f)])[0].exists()]
     for entry in corrupt_sources(project, files) if files else ():
         raise UserError(
             f"{data} is not the file that DVC recorded: it came from a damaged entry of DVC's "
@@ -64,9 +71,8 @@ def md5(path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
-def _entries(project: Project, names: Iterable[str]) -> list[Path]:
-    folder = cache_folder(project) / _ENTRIES
-    return [folder / name[:2] / name[2:] for name in names]
+def _entries(cache: Path, names: Iterable[str]) -> list[Path]:
+    return [cache / _ENTRIES / name[:2] / name[2:] for name in names]
 
 
 def _name(entry: Path) -> str:

@@ -1,13 +1,13 @@
 """What each DVC stage writes, with checksums: DVC restores cached files unchecked."""
 
+import json
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import BaseModel
+from typing import NamedTuple
 
 from knnlab.config.project import Project
 from knnlab.errors import UserError
@@ -26,7 +26,7 @@ _STAGE_OF = {name: stage for stage, names in OUTPUTS.items() for name in names}
 _BLOCK_BYTES = 2**20
 
 
-class _Checksums(BaseModel):
+class _Checksums(NamedTuple):
     seconds: float
     crc32: dict[str, dict[str, int]]  # by output, then by file
 
@@ -41,7 +41,7 @@ class Outputs:
         return place(self.experiment) / name
 
     def of(self, stage: str) -> list[Path]:
-        return [*map(self.path, OUTPUTS[stage]), self._checksum_file(stage)]
+        return [*map(self.path, OUTPUTS[stage]), self.checksum_file(stage)]
 
     def clear(self, stage: str) -> None:
         for path in self.of(stage):
@@ -53,9 +53,9 @@ class Outputs:
     def write_checksums(self, stage: str, seconds: float) -> None:
         paths = {name: self.path(name) for name in OUTPUTS[stage]}
         sums = {name: _checksums(path, sorted(_files_in([path]))) for name, path in paths.items()}
-        file = self._checksum_file(stage)
+        file = self.checksum_file(stage)
         file.parent.mkdir(exist_ok=True)
-        file.write_text(_Checksums(seconds=seconds, crc32=sums).model_dump_json(), encoding="utf-8")
+        file.write_text(json.dumps(_Checksums(seconds, sums)._asdict()), encoding="utf-8")
 
     def seconds(self) -> dict[str, float]:
         stored = {stage: self._stored(stage) for stage in OUTPUTS}
@@ -91,13 +91,13 @@ class Outputs:
                 "deleted. Run `dvc repro` to compute it again."
             )
 
-    def _checksum_file(self, stage: str) -> Path:
+    def checksum_file(self, stage: str) -> Path:
         return self.path(f"seconds/{stage}.json")
 
     def _stored(self, stage: str) -> _Checksums | None:
         try:
-            return _Checksums.model_validate_json(self._checksum_file(stage).read_bytes())
-        except (FileNotFoundError, ValueError):
+            return _Checksums(**json.loads(self.checksum_file(stage).read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
             return None
 
 

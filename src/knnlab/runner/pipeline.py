@@ -14,36 +14,18 @@ from typing import TYPE_CHECKING, Any, Self
 from filelock import FileLock
 
 from knnlab.config.code import package_code
-from knnlab.config.experiments import link_data_path
-from knnlab.config.identity import data_file, data_hash, next_key, stage_inputs
+from knnlab.config.identity import data_file, data_hash, find_test_file, next_key, stage_inputs
 from knnlab.config.project import Project
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_yaml, to_yaml
 from knnlab.errors import UserError
 from knnlab.progress import say
-from knnlab.runner.dvc_cache import drop_corrupt_entries, folder_listings, md5
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.steps import STEPS, Runner, Step
 
 if TYPE_CHECKING:
     from knnlab.evaluation.result import Result
     from knnlab.features.dataset import Dataset
-
-
-def configure(project: Project, experiment: str) -> None:
-    """Write the config, with a section per stage that changes whenever the stage must run."""
-    pipeline = Pipeline.current(project, experiment)
-    link_data_path(project, experiment, data_file(project, pipeline.config))
-    # DVC misses an edit that keeps the file's size and time. Plots belong to no key.
-    plots = package_code("plots")
-    watched = {"prepare": pipeline.sha256, "featurize": plots, "evaluate": plots}
-    sections = {name: own | {"watch": watched.get(name)} for name, own in pipeline.inputs.items()}
-    path = pipeline.folder / "config.yaml"
-    content = to_yaml(sections | {"config": pipeline.config.as_dict()})
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(_with_checksum(content.encode()))
-    # DVC itself reads these, before any stage could notice damage.
-    drop_corrupt_entries(project, [md5(path), *folder_listings(project, experiment)])
 
 
 def _with_checksum(content: bytes) -> bytes:
@@ -90,6 +72,21 @@ class Pipeline(Runner):
         config = validate(sections.pop("config"))
         watched = {name: section.pop("watch", "") for name, section in sections.items()}
         return cls(project, config, sections, watched["prepare"])
+
+    def config_text(self) -> str:
+        """What `open` reads: the config, and a section per stage that changes when it must run."""
+        # DVC misses an edit that keeps the file's size and time. Plots belong to no key.
+        plots = package_code("plots")
+        watched = {"prepare": self.sha256, "featurize": plots, "evaluate": plots}
+        sections = {name: own | {"watch": watched.get(name)} for name, own in self.inputs.items()}
+        content = to_yaml(sections | {"config": self.config.as_dict()})
+        return _with_checksum(content.encode()).decode()
+
+    def data_hashes(self) -> dict[Path, str]:
+        """The hashes that the keys hold of the data file and the test file, by path."""
+        hashes = {data_file(self.project, self.config): self.sha256}
+        test = find_test_file(self.project, self.config)
+        return hashes | ({test: self.inputs["prepare"]["test"]} if test else {})
 
     def value_of(self, step: Step) -> Any:
         self.outputs.check(step.file)

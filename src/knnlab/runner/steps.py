@@ -19,11 +19,11 @@ from knnlab.config.identity import (
     stage_keys,
 )
 from knnlab.config.project import Project
-from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.runner.dvc_cache import check_tracked_data
 
 if TYPE_CHECKING:
+    from knnlab.config.schema import Config
     from knnlab.evaluation.calibration import Calibration
     from knnlab.evaluation.splits import Split
     from knnlab.evaluation.trained import Trained
@@ -73,7 +73,9 @@ class Runner(ABC):
     split: "cached_property[Split]" = _value_of("split")
     trained: "cached_property[Trained]" = _value_of("train")
 
-    def __init__(self, project: Project, config: Config, inputs: StageInputs, sha256: str) -> None:
+    def __init__(
+        self, project: Project, config: "Config", inputs: StageInputs, sha256: str
+    ) -> None:
         project.make_importable()
         self.project, self.config, self.inputs, self.sha256 = project, config, inputs, sha256
         self.keys = stage_keys(inputs, sha256)

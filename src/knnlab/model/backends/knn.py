@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-import knnlab
 from knnlab.model.backends import base
 
 if TYPE_CHECKING:
@@ -19,11 +18,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class KnnBackend:
-    knn: Any  # a KNNClassifier or a KNNRegressor
+    knn: Any  # a PlainClassifier or a PlainRegressor
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: KnnModel, threads: int | None) -> Self:
-        kind = knnlab.KNNClassifier if targets.classes else knnlab.KNNRegressor
+        from knnlab.neighbors.plain import PlainClassifier, PlainRegressor
+
+        kind = PlainClassifier if targets.classes else PlainRegressor
         knn = kind(**config.knn_params(threads), coded_columns=rows.coded_columns)
         return cls(knn.fit(rows.coded_matrix, targets.values))
 
@@ -49,8 +50,10 @@ class KnnBackend:
 
     @classmethod
     def load(cls, folder: Path, config: KnnModel, threads: int | None, trusted: set[str]) -> Self:
+        from knnlab.neighbors.plain import PlainClassifier, PlainRegressor
+
         arrays = base.load_arrays(folder)
-        kind = knnlab.KNNRegressor if "targets" in arrays else knnlab.KNNClassifier
+        kind = PlainRegressor if "targets" in arrays else PlainClassifier
         return cls(kind.from_arrays(arrays, **config.knn_params(threads)))
 
 
@@ -68,10 +71,10 @@ class KnnModel(base.NeighborModel):
         return self.reduce == "none"
 
     def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray | slice:
-        from knnlab.neighbors.reduction import reduce_rows
-
         if self.reduce == "none":
             return slice(None)
+        from knnlab.neighbors.reduction import reduce_rows
+
         vote = self.model_dump(include={"k", "metric", "p"})
         vote["coded_columns"] = rows.coded_columns
         return reduce_rows(rows.coded_matrix, targets.values, self.reduce, **vote, seed=0)

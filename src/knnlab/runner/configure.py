@@ -1,0 +1,32 @@
+"""The pipeline's first stage: write an experiment's config, from which DVC sees what must run."""
+
+from pathlib import Path
+
+from knnlab.config.identity import data_file
+from knnlab.config.project import Project
+from knnlab.runner import dvc_cache
+from knnlab.runner.memo import Memo, content_hash
+
+
+def configure(project: Project, experiment: str) -> None:
+    memo = Memo(project, f"configure-{experiment}")
+    text, cache = memo.recall() or _compose(project, experiment, memo)
+    path = project.stage_outputs(experiment) / "config.yaml"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+    # DVC itself reads these, before any stage could notice damage.
+    names = [dvc_cache.md5(path), *dvc_cache.folder_listings(project, experiment)]
+    dvc_cache.drop_corrupt_entries(Path(cache), names)
+
+
+def _compose(project: Project, experiment: str, memo: Memo) -> tuple[str, str]:
+    """Return the config file's text and the folder of DVC's cache, and keep them in the memo."""
+    from knnlab.config.experiments import link_data_path
+    from knnlab.runner.pipeline import Pipeline
+
+    pipeline = Pipeline.current(project, experiment)
+    link_data_path(project, experiment, data_file(project, pipeline.config))
+    files = {file: content_hash(file) for file in dvc_cache.config_files(project)}
+    found = pipeline.config_text(), str(dvc_cache.cache_folder(project))
+    memo.keep(found, files | pipeline.data_hashes())
+    return found
