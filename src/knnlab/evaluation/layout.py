@@ -57,10 +57,12 @@ def find_layout(path: Path, config: DataConfig, task: str = "classification") ->
     )
 
 
-def left_out(path: Path, layout: Layout) -> tuple[str, ...]:
+def left_out(path: Path, layout: Layout, config: DataConfig) -> tuple[str, ...]:
     """Return the file's named columns that are neither features nor the label."""
     used = [*layout.columns, layout.target]
-    header = open_table(path, Wanted(used, layout.target), layout.format, labelled=True).header
+    header = list(layout.identifiers)
+    if config.other_columns == "ignore":
+        header = open_table(path, Wanted(used, layout.target), layout.format, labelled=True).header
     keys = set(map(name_key, used))
     return tuple(n for n in header if name_key(n) not in keys and not n.startswith(UNNAMED))
 

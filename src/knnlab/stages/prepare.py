@@ -57,7 +57,7 @@ def prepare(
         layout=layout,
         notes=tuple(notes),
         findings=findings,
-        left_out=left_out(path, layout),
+        left_out=left_out(path, layout, config),
         test_file=test_file,
     )
     unused = [] if steps else [name for name in ids if name != layout.group]

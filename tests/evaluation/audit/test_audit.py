@@ -55,6 +55,15 @@ def test_subjects_are_found_in_a_table_much_larger_than_the_sample():
     assert [(finding.kind, finding.column) for finding in found] == [("group", "id")]
 
 
+def test_a_subjects_code_is_found_among_hundreds_of_measurements():
+    random = np.random.default_rng(0)
+    who = random.permutation(np.arange(200) // 5)
+    frame = pd.DataFrame(random.normal(size=(40, 400))[who] + random.normal(size=(200, 400)))
+    frame = frame.add_prefix("v").assign(v201=who * 3.0)
+    found = audit(frame, list(frame), random.integers(2, size=40)[who])
+    assert [finding.column for finding in found] == ["v201"]
+
+
 @pytest.mark.parametrize("rows", [300, 4_000])  # either side of the switch to the compiled search
 def test_every_altered_copy_joins_its_record(rows):
     random = np.random.default_rng(0)

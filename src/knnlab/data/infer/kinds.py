@@ -117,15 +117,28 @@ def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
     if not len(text):
         return Inferred("identifier", "no values")
     step = -(-len(text) // _SHAPE_SAMPLE)
+    if _are_plain_fractions(text[::step]) and not _DATE_NAME.search(name_words(name)):
+        return Inferred("number", "numbers")
     sample = _Sample(name, text, text.unique(), text[::step])
     fits = is_number(sample.spread)
     is_numeric = _fitting_share(sample.spread, fits) >= 0.5
-    verdict = _dates(sample, file_format, is_numeric=is_numeric) or _with_unit(sample)
+    verdict = _dates(sample, file_format, is_numeric=is_numeric)
+    if verdict is None and fits.false_count:
+        verdict = _with_unit(sample)
     if verdict is None and is_numeric:
         verdict = _numbers(sample, fits)
     verdict = verdict or _by_name(sample) or _text(sample)
     # In a category, NA and None are values.
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
+
+
+def _are_plain_fractions(text: pa.Array) -> bool:
+    """Settle the commonest column without patterns, of which a wide table would compile many."""
+    try:
+        values = text.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        return False
+    return bool(np.isfinite(values).all() and np.mean(values % 1 != 0) > 0.5)
 
 
 def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inferred | None:

@@ -38,6 +38,12 @@ def decimal_evidence(text: pa.Array) -> Counter[str]:
     """
     if not _may_hold_mark(text):
         return Counter()
+    if _all_plain(text) is not None:  # No comma, and a point marks thousands only before 3 digits.
+        points = pc.find_substring(text, ".")
+        decimals = pc.subtract(pc.binary_length(text), points).filter(pc.greater_equal(points, 0))
+        count = pc.not_equal(decimals, 4).true_count
+        if count and not any(pc.match_substring(text, letter).true_count for letter in "eE"):
+            return Counter({".": count})
     point, comma = _fits(text)
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
     return +Counter({mark: mask.true_count for mark, mask in only.items()})

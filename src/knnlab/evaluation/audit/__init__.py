@@ -13,7 +13,7 @@ import pandas as pd
 from knnlab.evaluation.audit import candidates
 from knnlab.evaluation.audit.candidates import Relation, Structure
 from knnlab.evaluation.audit.evidence import Evidence, Examiner, label_runs
-from knnlab.evaluation.audit.sample import AuditSample
+from knnlab.evaluation.audit.sample import MAX_COLUMNS, AuditSample
 from knnlab.features.dataset import Finding, Layout
 
 MIN_ROWS = 20
@@ -35,6 +35,7 @@ def audit(
     if len(frame) < MIN_ROWS:
         return []
     found: list[Finding] = []
+    frame = _narrowed(frame)
     inputs = _inputs(frame, features)
     if examiner := _examiner(inputs, classes):
         sample = examiner.sample
@@ -76,8 +77,21 @@ def tells_label(values: pd.Series, classes: np.ndarray) -> bool:
     return len(rows) < MIN_ROWS or label_runs(in_order, range(1, min(33, len(rows) // 10 + 1)))
 
 
+def _narrowed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Of many number columns, keep an even spread and those that stand out as codes or clocks."""
+    numbers = frame.head(500).select_dtypes("float")
+    if numbers.shape[1] <= MAX_COLUMNS:
+        return frame
+    values = np.nan_to_num(numbers.to_numpy())
+    steps, is_whole = np.sign(np.diff(values, axis=0)), (values % 1 == 0).all(axis=0)
+    kept = np.abs(steps.sum(axis=0)) > 0.9 * np.abs(steps).sum(axis=0)
+    kept |= is_whole & (is_whole.sum() <= MAX_COLUMNS)
+    kept[:: -(-len(kept) // MAX_COLUMNS)] = kept[:4] = kept[-4:] = True
+    return frame.drop(columns=numbers.columns[~kept])
+
+
 def _inputs(frame: pd.DataFrame, features: Collection[str]) -> pd.DataFrame:
-    return frame[[name for name in features if frame[name].dtype.kind != "M"]]
+    return frame[[name for name in features if name in frame and frame[name].dtype.kind != "M"]]
 
 
 def _examiner(inputs: pd.DataFrame, classes: np.ndarray) -> Examiner | None:

@@ -13,6 +13,7 @@ _MIN_ERRORS = 8  # of naming the commonest class; fewer are put right by chance
 # counts only if it leaves next to none, or if no other column tells much.
 _FEW, _NEXT_TO_NONE, _MANY = 0.15, 0.02, 0.5
 _FEW_VALUES = 12
+_IDLE = 0.85
 
 
 def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
@@ -29,11 +30,13 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     baseline = len(rows) - np.bincount(classes).max()
     if baseline < _MIN_ERRORS:
         return ()
+    features = _telling(features.iloc[rows], classes)
     if data.is_numeric:
-        columns = features.iloc[rows].items()
-        return tuple(str(n) for n, c in columns if _error_left(c, data.targets[rows]) <= _FEW)
+        return tuple(
+            str(n) for n, c in features.items() if _error_left(c, data.targets[rows]) <= _FEW
+        )
     left, is_measurement = {}, {}
-    for name, column in features.iloc[rows].items():
+    for name, column in features.items():
         codes, levels = pd.factorize(column, sort=True)
         is_measurement[name] = column.dtype.kind == "f" and len(levels) > _FEW_VALUES
         errors = _errors_by_level(codes + 1, classes, groups)
@@ -46,6 +49,14 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
         for name, share in left.items()
         if share <= (_NEXT_TO_NONE if is_measurement[name] and not stands_alone else _FEW)
     )
+
+
+def _telling(features: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
+    """Drop, all at once, the numbers along which the class changes about as often as by chance."""
+    numbers = features.select_dtypes("float")
+    changes = np.diff(classes[np.argsort(numbers.to_numpy().T, axis=1)], axis=1) != 0
+    idle = changes.mean(axis=1) > _IDLE * np.mean(np.diff(classes) != 0)
+    return features.drop(columns=numbers.columns[idle])
 
 
 def _errors_by_level(levels: np.ndarray, classes: np.ndarray, groups: np.ndarray) -> int:
