@@ -24,7 +24,7 @@ _MEANINGS = {
     "noise": "the difference to the best may be chance",
     "worse": "the difference exceeds chance (paired test on the validation rows; at most a "
     f"{RISK:.0%} risk of calling any of a table's equally good runs worse)",
-    "unknown": "the validation answers are missing from the store",
+    "unknown": "the store lacks the validation answers that this objective needs",
 }
 
 
