@@ -1,6 +1,7 @@
 """What the whole-command benchmarks share: a throwaway project, and timing a process."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,9 @@ from typing import Any, NamedTuple
 import yaml
 
 REPOSITORY = Path(__file__).parents[1]
-ENVIRONMENT = {name: value for name, value in os.environ.items() if "MLFLOW" not in name} | {
+# Without stored bytecode, every process would compile an editable install again.
+_DROPPED = re.compile("MLFLOW|PYTHONDONTWRITEBYTECODE")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not _DROPPED.search(name)} | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",

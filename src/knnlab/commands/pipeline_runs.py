@@ -7,12 +7,13 @@ from knnlab.evaluation.result import Result
 from knnlab.progress import say
 from knnlab.runner.pipeline import Pipeline
 from knnlab.tracking.runs import (
+    Run,
     log_folder,
     log_once,
     new_run,
     sole_finished,
 )
-from knnlab.tracking.store import Run, Store
+from knnlab.tracking.store import Store
 
 _LEFT_IN = "model.left_in"
 

@@ -22,8 +22,8 @@ from knnlab.tracking.curves import log_curves
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.markdown import NOTE_TAG, plain
 from knnlab.tracking.origin import git_tags
-from knnlab.tracking.runs import Record, log_folder
-from knnlab.tracking.store import Run, Store
+from knnlab.tracking.runs import Record, Run, log_folder
+from knnlab.tracking.store import Store
 
 Kind = Literal["pipeline", "run", "sweep", "trial", "tune"]
 CONFIG_FILE = "config.yaml"

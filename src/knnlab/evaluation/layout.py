@@ -14,7 +14,7 @@ from knnlab.data.table import open_table
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.audit import audit, examine
 from knnlab.evaluation.audit.candidates import event_columns
-from knnlab.features.dataset import Finding, Layout
+from knnlab.features.source import Finding, Layout
 
 
 def find_layout(path: Path, config: DataConfig, task: str = "classification") -> Layout:

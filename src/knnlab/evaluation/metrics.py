@@ -5,14 +5,16 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES, fits, objective_named
 from knnlab.evaluation.uncertainty import interval, standard_error
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TOP = 3
 _BY_ROW = ("true", "top", "groups", "share", "probability")
@@ -117,6 +119,8 @@ class LabelledPredictions:
 
     def blocks(self, count: int) -> np.ndarray:
         """Deal whole groups into blocks, alike in every split and whatever the rows' order."""
+        import pandas as pd
+
         groups = self.groups if len(self.groups) else np.arange(len(self.true))
         return (pd.util.hash_array(groups.astype(np.int64)) % count).astype(np.int64)
 
@@ -135,8 +139,10 @@ class LabelledPredictions:
         ends = objective.worst * objective.unit(self), objective.best * objective.unit(self)
         return interval(self.contributions(name), self.draws(name), weights, order, ends)
 
-    def per_class(self, classes: pd.Index) -> pd.DataFrame:
+    def per_class(self, classes: "pd.Index") -> "pd.DataFrame":
         """Precision and recall of each class that occurs; NaN where one has no rows to go by."""
+        import pandas as pd
+
         if self.is_numeric:
             return pd.DataFrame(columns=["label", "rows", "precision", "recall"])
         actual, predicted, both = self.counts

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import betainc
 
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import objective_named
@@ -104,6 +103,8 @@ def sign_test(differences: np.ndarray) -> float:
     total, size = differences.sum(), np.abs(differences).sum()
     if total <= 1e-12 * size:
         return 1.0
+    from scipy.special import betainc
+
     step = (differences**2).sum() / size
     wins, losses = (size + total) / (2 * step), (size - total) / (2 * step)
     return float(betainc(wins, losses + 1, 0.5))

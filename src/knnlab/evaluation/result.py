@@ -4,14 +4,18 @@ import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import pandas as pd
 from pydantic import Field
 
 from knnlab.config.schema import Section
-from knnlab.evaluation.trained import Trained
-from knnlab.features.dataset import Dataset, Source
+from knnlab.features.source import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from knnlab.evaluation.trained import Trained
+    from knnlab.features.dataset import Dataset
 
 METRICS_FILE = "metrics.json"
 INFO_FILE = "result.json"
@@ -59,8 +63,8 @@ class Evaluation:
 
     metrics: dict[str, float]
     info: ResultInfo
-    data: Dataset
-    trained: Trained
+    data: "Dataset"
+    trained: "Trained"
 
 
 @dataclass(frozen=True)
@@ -70,8 +74,10 @@ class Result:
     info: ResultInfo = field(repr=False)
 
     @property
-    def predictions(self) -> pd.DataFrame:
+    def predictions(self) -> "pd.DataFrame":
         """A line per test row."""
+        import pandas as pd
+
         return pd.read_parquet(self.folder / PREDICTIONS_FILE)
 
     @classmethod

@@ -1,12 +1,12 @@
 """Sampling error of a score. Rows of one group count as one draw."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 LEVEL = 0.95
-_Z = float(ndtri((1 + LEVEL) / 2))
+_Z = round(NormalDist().inv_cdf((1 + LEVEL) / 2), 15)
 _PERIODS, _MIN_ORDERED_ROWS = (10, 4), 40
 _RUNS = 1.5  # times the error of independent rows
 
@@ -77,9 +77,15 @@ def _margins(
             ((deviations / np.maximum(1 - parts, 0.1)) ** 2).sum() * (1 - 1 / len(parts))
         )
         # An error estimated from a few draws is itself uncertain (Korn and Graubard).
-        t = _Z if draws is None else float(stdtrit(max(count - 1, 1), (1 + LEVEL) / 2))
+        t = _Z if draws is None else _student(max(count - 1, 1))
         margins.append((t * error, count))
     return margins
+
+
+def _student(freedom: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + LEVEL) / 2))
 
 
 def _by_draw(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -7,8 +7,8 @@ from typing import Literal
 from knnlab.config.schema import AnyModel, FeaturesConfig, Section
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration
-from knnlab.features.dataset import Source
 from knnlab.features.encoding import Encoder
+from knnlab.features.source import Source
 
 CARD_FILE = "model.json"
 FORMAT_VERSION = 2

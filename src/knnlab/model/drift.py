@@ -11,11 +11,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import rel_entr
 
 from knnlab.evaluation.audit.candidates import stems
-from knnlab.features.dataset import Layout
 from knnlab.features.encoding import Category
+from knnlab.features.source import Layout
 from knnlab.model.profile import (
     CategoryProfile,
     NumberProfile,
@@ -152,8 +151,14 @@ class _ShareTest:
         """Whether any pair of shares is more than `floor` apart, and further than by chance."""
         shares, draws = np.array([new, old], float).reshape(2, -1), self.draws
         pooled = draws @ shares / draws.sum()
-        evidence = draws @ (rel_entr(shares, pooled) + rel_entr(1 - shares, 1 - pooled))
+        evidence = draws @ (_surprise(shares, pooled) + _surprise(1 - shares, 1 - pooled))
         return bool(((evidence > self.threshold) & (np.ptp(shares, axis=0) > floor)).any())
+
+
+def _surprise(shares: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The terms of the relative entropy. SciPy's would add a sixth to the time of `--row`."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where((shares > 0) & (expected > 0), shares * np.log(shares / expected), 0.0)
 
 
 def _of_numbers(

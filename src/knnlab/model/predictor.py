@@ -14,16 +14,15 @@ from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.predictions import Predictions, as_labels
-from knnlab.features.dataset import Features, Layout
+from knnlab.features.dataset import Features
 from knnlab.features.derive import derive
+from knnlab.features.source import Layout
 from knnlab.model.card import CARD_FILE, Card, load_card
 from knnlab.model.examples import read_probe
 from knnlab.model.files import load_model
 from knnlab.model.model import Model
 from knnlab.model.probe import ANSWERS_FILE, check_answers
 from knnlab.model.rows import Rows
-from knnlab.neighbors.averages import Average
-from knnlab.neighbors.votes import Ranking
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,9 @@ class Predictor:
 
     def predict(self, frame: pd.DataFrame, top: int) -> Predictions:
         """Predict rows that `knnlab.data.table` has read. `top` is at least 2."""
+        from knnlab.neighbors.averages import Average
+        from knnlab.neighbors.votes import Ranking
+
         answer: Ranking | Average = Average(np.empty(0), np.empty(0))
         if not frame.empty:
             answer = self.model.predict(self.encode(frame), top)

@@ -21,9 +21,13 @@ def kernel(function: Callable[..., Any]) -> Any:
     # numba watches only the function's own file. The name makes it notice kernels/ as well.
     function.__qualname__ += f"_{_VERSION}"
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        compiled: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         return numba.njit(nogil=True, **_OPTIONS)(function)
+    # Before loading from its cache, numba sets up its compiler, which the kernels do not call.
+    if load := getattr(getattr(compiled, "_cache", None), "_load_overload", None):
+        compiled._cache.load_overload = load
+    return compiled
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

@@ -11,7 +11,7 @@ from knnlab.evaluation.calibration import COVERAGE
 from knnlab.evaluation.objectives import OBJECTIVES, fits
 from knnlab.evaluation.result import WITHOUT, Result, shown
 from knnlab.evaluation.uncertainty import LEVEL
-from knnlab.features.dataset import Finding, Source
+from knnlab.features.source import Finding, Source
 
 _MAX_NAMES = 20
 _IN_RUN_NAMES = ("model", "model.k", "scaler", "split")

@@ -23,7 +23,8 @@ from knnlab.evaluation.predictions import (
 from knnlab.evaluation.result import Evaluation
 from knnlab.evaluation.splits import Split
 from knnlab.evaluation.trained import FitInfo, Inspection, Trained
-from knnlab.features.dataset import Dataset, Features, Source, Table
+from knnlab.features.dataset import Dataset, Features, Table
+from knnlab.features.source import Source
 
 _LABEL, _DAYS, _GROUP = "__label__", "__days__", "__unit__"
 _FIT_FILE, _WITHOUT = "fit.json", "without"

@@ -13,7 +13,8 @@ from knnlab.data.second_file import with_test_rows
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.layout import audited, find_layout, left_out
-from knnlab.features.dataset import SecondFile, Source, Table
+from knnlab.features.dataset import Table
+from knnlab.features.source import SecondFile, Source
 
 
 def prepare(

@@ -2,9 +2,6 @@
 
 from pathlib import Path
 
-from mlflow.artifacts import download_artifacts, list_artifacts
-from mlflow.exceptions import MlflowException
-
 from knnlab.errors import UserError
 from knnlab.tracking.location import local_path
 from knnlab.tracking.store import Store
@@ -21,6 +18,9 @@ def fetch(store: Store, address: str, scratch: Path) -> Path:
         if path.exists():
             return path
     else:
+        from mlflow.artifacts import download_artifacts, list_artifacts
+        from mlflow.exceptions import MlflowException
+
         try:
             return Path(download_artifacts(address, dst_path=str(scratch), tracking_uri=uri))
         except MlflowException:

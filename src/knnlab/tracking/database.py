@@ -14,7 +14,8 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy import NullPool, create_engine, inspect
 
 from knnlab.tracking.failures import StoreError
-from knnlab.tracking.location import ARTIFACTS, Location, sqlite_uri
+from knnlab.tracking.local import earlier_places
+from knnlab.tracking.location import Location, sqlite_uri
 
 # MLflow stores absolute paths in these.
 _PATH_COLUMNS = (
@@ -73,15 +74,10 @@ def follow_move(database: Path, artifacts: Path) -> None:
     """Point stored paths at the artifacts beside the database, if it has been moved or copied."""
     new = f"{artifacts.as_uri()}/"
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        places = [
-            row[0] or "" for row in connection.execute("SELECT artifact_location FROM experiments")
-        ]
-        parents = {place.rpartition("/")[0] + "/" for place in places if place.startswith("file:")}
-        for old in parents - {new}:
-            if old.endswith(f"/{ARTIFACTS}/"):
-                for table, column in _PATH_COLUMNS:
-                    connection.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, :size + 1) "
-                        f"WHERE substr({column}, 1, :size) = :old",
-                        {"new": new, "old": old, "size": len(old)},
-                    )
+        for old in earlier_places(connection, artifacts):
+            for table, column in _PATH_COLUMNS:
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :new || substr({column}, :size + 1) "
+                    f"WHERE substr({column}, 1, :size) = :old",
+                    {"new": new, "old": old, "size": len(old)},
+                )

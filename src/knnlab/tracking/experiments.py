@@ -8,12 +8,10 @@ import re
 from collections.abc import Mapping
 from itertools import chain, count
 
-from mlflow.exceptions import MlflowException
-
 from knnlab.config.identity import digest
 from knnlab.config.project import Project
 from knnlab.progress import remark
-from knnlab.tracking.failures import StoreError
+from knnlab.tracking import local
 from knnlab.tracking.location import SIMULATED, Location
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.store import HOME_TAG, NAME_TAG, Store
@@ -27,6 +25,8 @@ def plain_names(store: Store) -> dict[str, str]:
     experiments = store.experiments()
     names = {e.experiment_id: e.tags.get(NAME_TAG, e.name) for e in experiments}
     untagged = [e.experiment_id for e in experiments if NAME_TAG not in e.tags]
+    if database := store.location.database:
+        untagged = list(local.ids_with_runs(database).intersection(untagged))
     # An experiment without the tag may have been renamed, but its runs say what it was.
     by_knnlab = "tags.`knnlab.version` LIKE '%' AND tags.`experiment` LIKE '%'"
     while untagged and (runs := store.client.search_runs(untagged, by_knnlab, max_results=1)):
@@ -83,6 +83,8 @@ def _adopt(store: Store, name: str) -> str | None:
 
 def _create(store: Store, name: str) -> str:
     """Make the experiment under the first free name. One in MLflow's bin stays there."""
+    from mlflow.exceptions import MlflowException
+
     # The kind makes MLflow's UI open on the runs, not on its pages for language models.
     tags = _tags(store, name) | {"mlflow.experimentKind": "custom_model_development"}
     own, reason = f"{name}.{store.owner.id}", ""
@@ -120,6 +122,8 @@ def _artifact_address(location: Location, name: str) -> str | None:
         path = re.sub("[%#?;]", lambda m: f"%{ord(m[0]):X}", str(location.artifacts / folder))
         if len(address := f"file://{path}") <= _MAX_ADDRESS:
             return address
+    from knnlab.tracking.failures import StoreError
+
     raise StoreError(
         f"The path {location.artifacts} is {len(address) - _MAX_ADDRESS} characters too long for "
         f"the database at {location}, which holds 200 for the address of a run's files. Move the "

@@ -2,16 +2,19 @@
 
 import os
 import re
+import sqlite3
 from contextlib import suppress
 from urllib.parse import unquote
 
 import requests
+from mlflow.exceptions import MlflowException
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from knnlab.errors import SECRET_VARIABLES, UserError, hide_secrets
 from knnlab.tracking.location import Location
 
+STORE_FAULTS = (MlflowException, requests.RequestException, SQLAlchemyError, sqlite3.Error)
 _PROBE_SECONDS = 5
 _AGAIN = "then run the command again; finished work is kept."
 

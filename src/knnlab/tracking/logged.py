@@ -1,6 +1,15 @@
-"""A run as plain values. Needs no MLflow."""
+"""A run and an experiment as plain values. Needs no MLflow."""
 
 from dataclasses import dataclass, field
+
+PARENT_TAG = "mlflow.parentRunId"
+
+
+@dataclass(frozen=True)
+class LoggedExperiment:
+    experiment_id: str
+    name: str
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

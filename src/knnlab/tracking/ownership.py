@@ -10,7 +10,6 @@ from pathlib import Path
 
 from knnlab.config.flat import as_params
 from knnlab.config.identity import data_hash, digest
-from knnlab.config.overrides import quote
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.tracking.logged import LoggedRun
@@ -85,6 +84,7 @@ class Owner:
                 known |= {_table(run), run.tags["data.file"]}
         if not self.at_home and _declared_id(self.root) is None:
             from knnlab.config.compose import compose
+            from knnlab.config.overrides import quote
 
             with suppress(UserError):
                 project = Project(self.root)

@@ -20,7 +20,6 @@ from knnlab.tracking.location import Location
 from knnlab.tracking.ownership import PROJECT_TAG
 from knnlab.tracking.store import Store, open_store
 
-PARENT_TAG = "mlflow.parentRunId"
 CURRENT_TAG = "current"
 _PROCESS_TAG = "knnlab.process"
 _MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000  # characters that every database holds

@@ -1,22 +1,23 @@
 """Opens the MLflow store, and searches it."""
 
-import sqlite3
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import Experiment, Run
-from mlflow.exceptions import MlflowException
-from requests import RequestException
-from sqlalchemy.exc import SQLAlchemyError
 
-from knnlab.tracking.failures import StoreError, check_reachable, explain
+from knnlab.errors import UserError
+from knnlab.tracking import local
 from knnlab.tracking.location import DATABASE, Location
-from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.logged import LoggedExperiment, LoggedRun
 from knnlab.tracking.ownership import Owner, project_id
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 NAME_TAG = "knnlab.name"  # the plain name of an experiment or a registered model
 HOME_TAG = "knnlab.home"  # on experiments in a project's own mlflow.db: that project's id
@@ -31,11 +32,22 @@ class Store:
         self.adopted: set[str] = set()  # ids of experiments, so that their runs are judged once
         self._lock = FileLock(f"{location.database}.lock") if location.database else None
         with self.writing():
-            if location.is_database:
-                from knnlab.tracking.database import prepare
+            if not local.is_ready(location):
+                from knnlab.tracking.failures import check_reachable
 
-                prepare(location)
-            self.client = MlflowClient(location.uri, location.uri)
+                check_reachable(location)
+                if location.is_database:
+                    from knnlab.tracking.database import prepare
+
+                    prepare(location)
+
+    @cached_property
+    def client(self) -> MlflowClient:
+        """Made on first use, because reading a SQLite store mostly needs no MLflow."""
+        from mlflow import MlflowClient
+
+        with self.writing():
+            return MlflowClient(self.location.uri, self.location.uri)
 
     @cached_property
     def owner(self) -> Owner:
@@ -54,11 +66,13 @@ class Store:
         """Take turns with other processes: SQLite has one writer, and gives up waiting."""
         return self._lock or nullcontext()
 
-    def experiments(self, having: str | None = None) -> list[Experiment]:
+    def experiments(self, having: str | None = None) -> list[LoggedExperiment]:
         """Every project's active experiments, or those that have this tag, newest first."""
+        if database := self.location.database:
+            return [e for e in local.experiments(database) if having is None or having in e.tags]
         wanted = having and _has(having)
         search = partial(self.client.search_experiments, max_results=_PAGE, filter_string=wanted)
-        return all_pages(search)
+        return [LoggedExperiment(e.experiment_id, e.name, e.tags) for e in all_pages(search)]
 
     def runs(
         self,
@@ -116,11 +130,16 @@ def open_store(location: Location) -> Iterator[Store]:
     """Yield the store, turning its failures into one message."""
     try:
         yield _connect(location)
-    except (MlflowException, RequestException, SQLAlchemyError, sqlite3.Error) as error:
+    except UserError:
+        raise
+    except Exception as error:
+        from knnlab.tracking.failures import STORE_FAULTS, StoreError, explain
+
+        if not isinstance(error, STORE_FAULTS):
+            raise
         raise StoreError(explain(location, error)) from None
 
 
 @cache
 def _connect(location: Location) -> Store:
-    check_reachable(location)
     return Store(location)

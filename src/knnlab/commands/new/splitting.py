@@ -10,7 +10,8 @@ from knnlab.data.labels import label_codes
 from knnlab.evaluation.audit import tells_label
 from knnlab.evaluation.audit.candidates import is_one_run_each, runs_in_order
 from knnlab.evaluation.leaks import comes_in_runs
-from knnlab.features.dataset import Dataset, Finding, Table
+from knnlab.features.dataset import Dataset, Table
+from knnlab.features.source import Finding
 from knnlab.features.times import TimeColumn
 
 # Given the evidence and a question, says whether to take the stricter split.

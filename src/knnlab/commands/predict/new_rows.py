@@ -10,8 +10,8 @@ from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
-from knnlab.features.dataset import Layout
 from knnlab.features.encoding import Category
+from knnlab.features.source import Layout
 from knnlab.model.card import Card
 
 

@@ -19,7 +19,8 @@ from knnlab.runner.trial import Trial
 from knnlab.stages import run_stages
 from knnlab.stages.train import validate as validate_config
 from knnlab.tracking.artifacts import fetch
-from knnlab.tracking.store import Run, Store
+from knnlab.tracking.runs import Run
+from knnlab.tracking.store import Store
 
 # Which rows there are. The other settings under `data` belong to the model.
 _ROW_SETTINGS = ("path", "format", "window", "drop_rare_before_split")

@@ -36,7 +36,8 @@ from knnlab.tracking.registry import (
     runs_starting_with,
     set_champion,
 )
-from knnlab.tracking.store import Run, Store
+from knnlab.tracking.runs import Run
+from knnlab.tracking.store import Store
 
 _ROUNDING = 1e-12
 

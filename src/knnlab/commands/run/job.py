@@ -22,16 +22,17 @@ from knnlab.report.describe import data_name, run_name, score_report
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
+from knnlab.tracking.logged import PARENT_TAG
 from knnlab.tracking.runs import (
-    PARENT_TAG,
     Record,
+    Run,
     discard_unfinished,
     log_once,
     logging_to,
     new_run,
     sole_finished,
 )
-from knnlab.tracking.store import Run, Store, open_store
+from knnlab.tracking.store import Store, open_store
 
 MakeTrial = Callable[[Project, Config], Trial]
 # Overrides that stay out of a run's name: they are shown elsewhere, or change no result.

@@ -27,8 +27,8 @@ from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import ending, log_folder, logging_to, resume_run, start_run
-from knnlab.tracking.store import Run, Store
+from knnlab.tracking.runs import Run, ending, log_folder, logging_to, resume_run, start_run
+from knnlab.tracking.store import Store
 
 _MAX_CURVES = 24
 

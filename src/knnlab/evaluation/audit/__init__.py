@@ -14,7 +14,7 @@ from knnlab.evaluation.audit import candidates
 from knnlab.evaluation.audit.candidates import Relation, Structure
 from knnlab.evaluation.audit.evidence import Evidence, Examiner, label_runs
 from knnlab.evaluation.audit.sample import MAX_COLUMNS, AuditSample
-from knnlab.features.dataset import Finding, Layout
+from knnlab.features.source import Finding, Layout
 
 MIN_ROWS = 20
 _MAX_WEIGHED = 24

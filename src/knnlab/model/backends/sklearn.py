@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from knnlab.config.shipped import is_shipped
 from knnlab.errors import UserError, suggest
 from knnlab.features import estimators
 from knnlab.model.backends import base
@@ -149,6 +148,8 @@ class SklearnModel(base.ModelConfig):
         if not targets.classes:
             if isinstance(estimator, RegressorMixin) or is_regressor(estimator):
                 return estimator
+            from knnlab.config.shipped import is_shipped
+
             has_both = self.name != "sklearn" and is_shipped(f"model/{self.name}")
             raise UserError(
                 f"model._target_: {self.target} is not a scikit-learn regressor, which "
