@@ -120,3 +120,17 @@ def test_data_numbers_a_test_files_rows_as_predictions_do(project, tmp_path):
     rows = project.data("iris", "split=file", f"split.path={tmp_path / 'test.csv'}")
     assert rows.index.tolist() == [*range(len(table)), *range(len(table[::-3]))]
     assert rows.query("side == 'test'")["label"].tolist() == table.iloc[::-3, -1].tolist()
+
+
+def test_two_projects_in_one_process_each_get_their_own_module(make_workspace):
+    from knnlab.config.project import Project
+
+    projects = [Project(make_workspace(store=False).root) for _ in range(2)]
+    for number, project in enumerate(projects):
+        project.src.mkdir()
+        (project.src / "namesake.py").write_text(f"NUMBER = {number}\n")
+    for number in (0, 1, 0):
+        projects[number].make_importable()
+        assert number == __import__("namesake").NUMBER
+    with projects[1].fresh_modules():
+        assert __import__("namesake").NUMBER == 1

@@ -64,7 +64,7 @@ def test_it_says_what_it_chose_and_why(made):
         "城市 category 2 different values",
         "007 number",
         "code identifier left out: it only renames the label",
-        "split group 'Patient ID' repeats",
+        "split group rows that share a 'Patient ID'",
         "objective balanced_accuracy the classes are uneven",
     ):
         assert any(line.startswith(start) for line in lines), made[1]

@@ -31,7 +31,7 @@ def test_a_store_killed_mid_sweep(team_workspace, server, computed, count, monke
     service = server.service if victim == "server" else server.database.service
     kill, compute = (
         service.close if victim == "server" else server.database.stop,
-        Trial.trained.func,
+        Trial.trained.fget,
     )
 
     def kill_during_the_second_trial(trial):

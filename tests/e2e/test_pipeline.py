@@ -164,7 +164,7 @@ def test_conf_and_the_projects_own_copy_of_knnlab_are_watched(project):
     project.set_params(dating=sections["dating"])
     assert repro(project) == ["featurize@dating", "evaluate@dating"]  # which draw the plots
     before = resolved()
-    with (own / "evaluation/uncertainty.py").open("a") as file:
+    with (own / "stages/evaluate.py").open("a") as file:
         file.write("LEVEL = 0.9\n")
     head = project.root / "conf/split/head.yaml"
     head.write_text(head.read_text().replace("folds: 5", "folds: 4"))

@@ -65,8 +65,9 @@ class Project:
 
     def make_importable(self) -> None:
         """Let the config name the project's own feature steps and classifiers."""
-        if self.src.is_dir() and str(self.src) not in sys.path:
-            sys.path.insert(0, str(self.src))
+        if self.src.is_dir() and sys.path[0] != str(self.src):
+            sys.path[:] = [str(self.src), *(path for path in sys.path if path != str(self.src))]
+            self._take_modules(own=False)  # Projects made by `knnlab new` share a module's name.
 
     @contextmanager
     def fresh_modules(self) -> Iterator[None]:
@@ -80,14 +81,16 @@ class Project:
             sys.modules.update(earlier)
             sys.path[:] = search_path
 
-    def _take_modules(self) -> dict[str, ModuleType]:
-        """Remove src/'s modules from those imported, and return them."""
+    def _take_modules(self, *, own: bool = True) -> dict[str, ModuleType]:
+        """Unload and return the modules named as src/'s: other projects', and its `own`."""
         invalidate_caches()
         taken: dict[str, ModuleType] = {}
         for name in {entry.stem for entry in self.src.glob("*")} - {"knnlab", "hydra_plugins"}:
             spec = getattr(sys.modules.get(name), "__spec__", None)
             places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-            if any(Path(place).resolve().parent == self.src.resolve() for place in places):
+            folders = {Path(place).resolve().parent for place in places}
+            is_own = self.src.resolve() in folders
+            if own if is_own else any((f.parent / "params.yaml").exists() for f in folders):
                 loaded = [other for other in list(sys.modules) if other.partition(".")[0] == name]
                 taken |= {other: sys.modules.pop(other) for other in loaded}
         for module in taken.values():  # bytecode would outlive an edit within the same second
