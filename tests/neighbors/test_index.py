@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knnlab import KNNClassifier
+from knnlab.features.encoding import allocate
 from knnlab.neighbors import index
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.scan import Scan
@@ -146,3 +147,14 @@ def test_values_whose_squares_overflow_are_refused():
         neighbors([[1e200], [0]], [[0]], 1)
     with pytest.raises(ValueError, match="Rescale"):
         neighbors([[1], [0]], [[-1e200]], 1)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (32, 3), (4096, 1), (4097, 10), (20_011, 23)])
+def test_an_index_built_in_the_matrixs_own_memory_is_the_same(monkeypatch, shape):
+    monkeypatch.setattr("knnlab.neighbors.tree._MIN_VALUES_IN_PLACE", 0)
+    X = allocate(*shape)
+    X[:] = np.random.default_rng(0).normal(size=shape)
+    expected = Index.build(X, 2).to_arrays()
+    index = Index.build(X, 2, overwrite=True)
+    assert index.n_rows == shape[0] and np.shares_memory(index.to_arrays()["points"], X)
+    np.testing.assert_equal(index.to_arrays(), expected)

@@ -10,6 +10,7 @@ import psutil
 
 from knnlab.config.section import Section
 from knnlab.errors import UserError
+from knnlab.neighbors.kernels.layout import SPARE_ROWS
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
 _CELLS_SCALED_AT_ONCE = 2**16
@@ -193,4 +194,4 @@ def allocate(rows: int, width: int) -> np.ndarray:
             f"as much again; this machine has {memory / 1e9:.0f} GB. Mark columns with many "
             "categories as identifier in data.columns, or set a data.window."
         )
-    return np.zeros((rows, width))
+    return np.zeros((rows + SPARE_ROWS, width))[:rows]  # so that it can become a kNN index

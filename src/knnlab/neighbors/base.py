@@ -17,6 +17,8 @@ from knnlab.neighbors.votes import WEIGHTS, neighbors_needed
 
 
 class BaseKNN:
+    overwrites_X = False  # whether `fit` may use the memory of its X for the index
+
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -86,7 +88,8 @@ class BaseKNN:
         rows, embedding = np.ascontiguousarray(rows, np.float64), METRICS[self.metric].embedding
         coded = np.flatnonzero(coded_mask(self.coded_columns, rows.shape[1])).tolist()
         points = embedding.points(rows, coded, False) if embedding else rows
-        self._use_index(Index.build(points, thread_count(self.n_jobs), coded))
+        overwrite = self.overwrites_X and not embedding
+        self._use_index(Index.build(points, thread_count(self.n_jobs), coded, overwrite))
 
     def _use_index(self, index: Index) -> None:
         _check_enough_rows(self.n_neighbors, index.n_rows)

@@ -36,8 +36,10 @@ class Index:
         self.coded_columns = np.flatnonzero(tree.coded).tolist()
 
     @classmethod
-    def build(cls, X: np.ndarray, threads: int, coded_columns: ArrayLike = ()) -> Self:
-        return cls(build_tree(X, threads, coded_columns), len(X))
+    def build(
+        cls, X: np.ndarray, threads: int, coded_columns: ArrayLike = (), overwrite: bool = False
+    ) -> Self:
+        return cls(build_tree(X, threads, coded_columns, overwrite), len(X))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], threads: int = 1) -> Self:

@@ -8,27 +8,37 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.kernels.build import LARGEST_VALUE, ROW_BITS, box_leaves, fill_leaves, split
-from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree
+from knnlab.neighbors.kernels.layout import FAN, LEAF, SPARE_ROWS, Tree
 from knnlab.neighbors.threads import in_threads
 
 # Rows that one task sorts into leaves: worth a thread, yet short enough for Ctrl-C.
 _MIN_TASK_ROWS, _MAX_TASK_ROWS = 8192, 2**19
 _CACHE_LINE = 64
+# Reordering in place is slower, but needs a spare block of columns instead of a second matrix.
+_MIN_VALUES_IN_PLACE, _COLUMN_BLOCKS, _CHUNK_ROWS = 2**24, 10, 128 * LEAF
 _MAX_CODE = 2**24  # the scan compares codes as float32
 
 OUT_OF_RANGE = f"Features must lie between -{LARGEST_VALUE} and {LARGEST_VALUE}. Rescale them."
 
 
-def build_tree(X: np.ndarray, threads: int, coded_columns: ArrayLike = ()) -> Tree:
-    """Return a tree of X (rows, features), the same for any number of threads."""
-    X = frozen(X, np.float64)
+def build_tree(
+    X: np.ndarray, threads: int, coded_columns: ArrayLike = (), overwrite: bool = False
+) -> Tree:
+    """Return a tree of X (rows, features), the same for any number of threads.
+
+    With `overwrite`, a large X becomes the leaves, if it heads a matrix with `SPARE_ROWS` more.
+    """
     n_rows, n_features = X.shape
+    shape = math.ceil(n_rows / LEAF), n_features, LEAF
+    room = X.base if overwrite and X.size >= _MIN_VALUES_IN_PLACE else None
+    in_place = room is not None and room.shape == (n_rows + SPARE_ROWS, n_features)
+    points = aligned_empty(shape, np.float64, room if in_place else None)
+    matrix, X = X, frozen(X, np.float64)
     if n_rows > ROW_BITS:
         raise ValueError(f"At most {ROW_BITS} training rows can be indexed, got {n_rows}.")
     coded = coded_mask(coded_columns, n_features)
     check_coded(X, coded)
     keys = np.arange(n_rows, dtype=np.int64)
-    points = aligned_empty((math.ceil(n_rows / LEAF), n_features, LEAF), np.float64)
     rows = aligned_empty((len(points), LEAF), np.int32)
     task_rows = min(max(n_rows // (2 * threads - 1), _MIN_TASK_ROWS), _MAX_TASK_ROWS)
 
@@ -39,14 +49,37 @@ def build_tree(X: np.ndarray, threads: int, coded_columns: ArrayLike = ()) -> Tr
             cut = split(X, coded, own, *scratch, len(part) - 1)
             return [part[:cut], part[cut:]]
         split(X, coded, own, *scratch, LEAF)
-        leaves = slice(part.start // LEAF, math.ceil(part.stop / LEAF))
-        fill_leaves(X, own, points[leaves], rows[leaves])
+        if not in_place:
+            leaves = slice(part.start // LEAF, math.ceil(part.stop / LEAF))
+            fill_leaves(X, own, points[leaves], rows[leaves])
         return []
 
     parts = [range(n_rows)]
     while parts:
         parts = [half for halves in in_threads(divide, parts, threads) for half in halves]
+    if in_place:
+        _fill_in_place(matrix, keys, points, rows, threads)
     return _with_boxes(points, rows, coded, n_rows, threads)
+
+
+def _fill_in_place(
+    X: np.ndarray, keys: np.ndarray, points: np.ndarray, rows: np.ndarray, threads: int
+) -> None:
+    """As `fill_leaves`, for `points` that start in X's memory, at its start or a little after."""
+    keys &= ROW_BITS
+    chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, len(X), _CHUNK_ROWS)]
+
+    def reorder(columns: np.ndarray) -> None:
+        ordered = list(in_threads(lambda chunk: columns[keys[chunk]], chunks, threads))
+        for chunk, values in zip(chunks, ordered, strict=True):
+            columns[chunk] = values
+
+    for columns in np.array_split(X, min(X.shape[1], _COLUMN_BLOCKS), axis=1):
+        reorder(columns)
+    for chunk in reversed(chunks):  # so that no row is overwritten before it is read
+        leaves, values = slice(chunk.start // LEAF, chunk.stop // LEAF), frozen(X[chunk].copy())
+        fill_leaves(values, np.arange(len(values)), points[leaves], rows[leaves])
+    rows.reshape(-1)[: len(keys)] = keys
 
 
 def restore_tree(
@@ -97,10 +130,13 @@ def check_coded(X: np.ndarray, coded: np.ndarray) -> None:
             )
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+def aligned_empty(
+    shape: tuple[int, ...], dtype: DTypeLike, inside: np.ndarray | None = None
+) -> np.ndarray:
     """Return an array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+    memory = np.empty(n_bytes + _CACHE_LINE, np.uint8) if inside is None else inside
+    memory = memory.reshape(-1).view(np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + n_bytes].view(dtype).reshape(shape)
 

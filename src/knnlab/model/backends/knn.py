@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -26,7 +26,9 @@ class KnnBackend:
 
         kind = PlainClassifier if targets.classes else PlainRegressor
         knn = kind(**config.knn_params(threads), coded_columns=rows.coded_columns)
-        return cls(knn.fit(rows.coded_matrix, targets.values))
+        # A matrix that is encoded for this fit alone can become the index.
+        knn.overwrites_X = rows.encoded is None and rows.transformer is None
+        return cls(knn.fit(replace(rows).coded_matrix, targets.values))
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
         if hasattr(self.knn, "targets_"):

@@ -7,6 +7,7 @@ import numpy as np
 LEAF = 32  # rows in a leaf
 GROUP = 8  # rows of a leaf that the scan accepts or rejects together
 FAN = 16  # children of a node
+SPARE_ROWS = LEAF + 8  # after a matrix that is to become leaves: for padding and alignment
 
 
 class Tree(NamedTuple):
