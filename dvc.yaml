@@ -1,5 +1,5 @@
-# `configure` composes conf/ and params.yaml into one file per experiment. Each stage watches its
-# own section of that file, which holds its settings and a hash of its code.
+# `configure` composes conf/ and params.yaml into a config.yaml per experiment, with a section for
+# each stage: its settings and a hash of its code. A stage watches its section's hash.
 stages:
   configure:
     foreach: ${experiments}
@@ -8,13 +8,14 @@ stages:
       always_changed: true
       outs:
         - data/stages/${key}/config.yaml
+        - data/stages/${key}/watched.json
 
   prepare:
     foreach: ${experiments}
     do:
       cmd: knnlab stage prepare ${key}
       params:
-        - data/stages/${key}/config.yaml: [prepare]
+        - data/stages/${key}/watched.json: [prepare]
       deps:
         - ${item.data.path}
       outs:
@@ -26,7 +27,7 @@ stages:
     do:
       cmd: knnlab stage featurize ${key}
       params:
-        - data/stages/${key}/config.yaml: [featurize]
+        - data/stages/${key}/watched.json: [featurize]
       deps:
         - data/stages/${key}/prepared.parquet
       outs:
@@ -40,7 +41,7 @@ stages:
     do:
       cmd: knnlab stage split ${key}
       params:
-        - data/stages/${key}/config.yaml: [split]
+        - data/stages/${key}/watched.json: [split]
       deps:
         - data/stages/${key}/features.parquet
       outs:
@@ -52,7 +53,7 @@ stages:
     do:
       cmd: knnlab stage train ${key}
       params:
-        - data/stages/${key}/config.yaml: [train]
+        - data/stages/${key}/watched.json: [train]
       deps:
         - data/stages/${key}/prepared.parquet
         - data/stages/${key}/features.parquet
@@ -67,7 +68,7 @@ stages:
     do:
       cmd: knnlab stage evaluate ${key}
       params:
-        - data/stages/${key}/config.yaml: [evaluate]
+        - data/stages/${key}/watched.json: [evaluate]
       deps:
         - data/stages/${key}/features.parquet
         - data/stages/${key}/split.parquet

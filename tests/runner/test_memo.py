@@ -66,6 +66,16 @@ def test_an_edit_that_keeps_size_and_time_is_noticed(built, works, name, old, ne
     file.write_bytes(content)
 
 
+def test_another_section_counts_only_where_one_borrows_a_file(built, works):
+    before, other = (built.root / "params.yaml").read_bytes(), {"data": {"path": SAMPLE}}
+    for own, counts in [(other, False), ({"file_from": "iris"}, True)]:
+        built.set_params(dating=own, iris=other)
+        works("configure", "dating")
+        built.set_params(dating=own, iris=other | {"note": "edited"})
+        assert works("configure", "dating") == counts
+    (built.root / "params.yaml").write_bytes(before)
+
+
 @pytest.mark.parametrize("name", ["src/steps.py", "site/other-1.0.dist-info/METADATA"])
 def test_new_code_or_a_new_library_is_noticed(built, works, monkeypatch, name):
     monkeypatch.syspath_prepend(built.root / "site")

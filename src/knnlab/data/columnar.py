@@ -1,7 +1,7 @@
 """knnlab's own Parquet files, read a few columns at a time so that big tables fit in memory."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -50,10 +50,10 @@ def read_metadata(path: Path) -> dict[str, Any]:
     return json.loads(pq.read_schema(path).metadata[_METADATA_KEY])
 
 
-def read_columns(path: Path) -> dict[str, Any]:
-    """Each column as a NumPy or pandas array, with categories sorted."""
+def read_columns(path: Path, only: Collection[str] | None = None) -> dict[str, Any]:
+    """Each column, or `only` these, as a NumPy or pandas array, with categories sorted."""
     with pq.ParquetFile(path) as file:
-        fields = list(file.schema_arrow)
+        fields = [field for field in file.schema_arrow if only is None or field.name in only]
         read, rows = partial(_read_block, path, file.metadata), file.metadata.num_rows
     width = max(1, _BLOCK_CELLS // max(rows, 1))
     columns: dict[str, Any] = {}

@@ -10,7 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
-from knnlab.data.columnar import as_columns, as_frame, read_columns, read_metadata, write_columns
+from knnlab.data.columnar import (
+    ROW,
+    as_columns,
+    as_frame,
+    read_columns,
+    read_metadata,
+    write_columns,
+)
 from knnlab.evaluation import result as files
 from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.metrics import TOP
@@ -52,8 +59,9 @@ def write_data(data: Dataset, path: Path, key: str) -> None:
     write_columns(columns, {"key": key, "source": data.source.model_dump(mode="json")}, path)
 
 
-def read_data(path: Path) -> Dataset:
-    source, columns = Source(**read_metadata(path)["source"]), read_columns(path)
+def read_data(path: Path, features: bool = True) -> Dataset:
+    source = Source(**read_metadata(path)["source"])
+    columns = read_columns(path, None if features else (ROW, _LABEL, _DAYS, _GROUP))
     labels, days, groups = (columns.pop(name, None) for name in (_LABEL, _DAYS, _GROUP))
     frame = as_frame(columns)
     series = pd.Series(labels, index=frame.index, name=source.layout.target, copy=False)

@@ -9,24 +9,26 @@ from knnlab.runner.memo import Memo, content_hash
 
 
 def configure(project: Project, experiment: str) -> None:
-    memo = Memo(project, f"configure-{experiment}")
-    text, cache = memo.recall() or _compose(project, experiment, memo)
-    path = project.stage_outputs(experiment) / "config.yaml"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
+    memo = Memo(project, f"configure-{experiment}", experiment)
+    texts, cache = memo.recall() or _compose(project, experiment, memo)
+    folder = project.stage_outputs(experiment)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (folder / name).write_bytes(text.encode())
     # DVC itself reads these, before any stage could notice damage.
-    names = [dvc_cache.md5(path), *dvc_cache.folder_listings(project, experiment)]
+    names = [dvc_cache.md5(folder / name) for name in texts]
+    names += dvc_cache.folder_listings(project, experiment)
     dvc_cache.drop_corrupt_entries(Path(cache), names)
 
 
-def _compose(project: Project, experiment: str, memo: Memo) -> tuple[str, str]:
-    """Return the config file's text and the folder of DVC's cache, and keep them in the memo."""
+def _compose(project: Project, experiment: str, memo: Memo) -> tuple[dict[str, str], str]:
+    """Return the files to write and the folder of DVC's cache, and keep them in the memo."""
     from knnlab.config.experiments import link_data_path
     from knnlab.runner.pipeline import Pipeline
 
     pipeline = Pipeline.current(project, experiment)
     link_data_path(project, experiment, data_file(project, pipeline.config))
     files = {file: content_hash(file) for file in dvc_cache.config_files(project)}
-    found = pipeline.config_text(), str(dvc_cache.cache_folder(project))
+    found = pipeline.config_files(), str(dvc_cache.cache_folder(project))
     memo.keep(found, files | pipeline.data_hashes())
     return found

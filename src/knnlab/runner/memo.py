@@ -1,6 +1,6 @@
 """Lets `configure` and `track`, which always run, see that nothing has changed since they last did.
 
-This needs only the standard library. A memo is safe to delete, and any doubt makes it void.
+This imports no large library. A memo is safe to delete, and any doubt makes it void.
 """
 
 import json
@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,13 @@ class Memo:
     """A value that holds while the settings, code, libraries and some given files stay the same.
 
     Make it before the work that gives the value, so that an edit during that work is noticed.
+    With an `experiment`, the other sections of params.yaml do not count.
     """
 
-    def __init__(self, project: Project, name: str) -> None:
-        self._project, self._file = project, project.scratch / "memos" / f"{name}.json"
-        self._state = _state(project)
+    def __init__(self, project: Project, name: str, experiment: str | None = None) -> None:
+        self._file = project.scratch / "memos" / f"{name}.json"
+        self._state_now = partial(_state, project, experiment)
+        self._state = self._state_now()
 
     def recall(self) -> Any:
         """Return the value, or None if there is none or anything that it rests on has changed."""
@@ -44,7 +47,7 @@ class Memo:
 
     def keep(self, value: Any, files: Mapping[Path, str | None]) -> None:
         """Store a JSON value, with the `content_hash` of the files that it was made from."""
-        if self._state and self._state == _state(self._project):
+        if self._state and self._state == self._state_now():
             hashes = {str(path): known for path, known in files.items()}
             checksum = digest([self._state, hashes, value])
             with suppress(OSError):
@@ -56,7 +59,7 @@ def content_hash(path: Path) -> str | None:
     return file_hash(path) if path.exists() else None
 
 
-def _state(project: Project) -> str | None:
+def _state(project: Project, experiment: str | None) -> str | None:
     """A digest of all that a config and its keys depend on, but for the data. None if unknown."""
     files = [project.params]
     for conf in {project.conf, PACKAGE.parents[1] / "conf"}:  # an editable install ships the latter
@@ -64,6 +67,11 @@ def _state(project: Project) -> str | None:
             files += [Path(folder, name) for name in names if name.endswith((".yaml", ".yml"))]
     try:
         texts = {str(file): file.read_bytes() for file in files}
+        if experiment:
+            own = _own_part(texts[str(project.params)], experiment)
+            file = texts.get(str(project.conf / "experiment" / f"{experiment}.yaml"), b"")
+            if b"file_from" not in own + file:  # which reads another section
+                texts[str(project.params)] = own
         if any(_REACHES_OUT.search(_JOB_FOLDER.sub(b"", text)) for text in texts.values()):
             return None
         settings = {name: text.hex() for name, text in texts.items()}
@@ -72,6 +80,17 @@ def _state(project: Project) -> str | None:
     except OSError:
         return None
     return digest([settings, variables, code])
+
+
+def _own_part(params: bytes, experiment: str) -> bytes:
+    """The keys of params.yaml and the experiment's section; the whole file if it is malformed."""
+    from ruamel.yaml import YAML, YAMLError
+
+    with suppress(YAMLError, LookupError, TypeError, ValueError):
+        content = YAML(typ="safe").load(params)
+        sections = content["experiments"]
+        return repr([list(content), list(sections), sections[experiment]]).encode()
+    return params
 
 
 def _libraries(project: Project) -> list[tuple[str, int]]:

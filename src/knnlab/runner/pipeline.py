@@ -3,6 +3,7 @@
 Imports are local, so that each process loads only what it uses.
 """
 
+import json
 import shutil
 import time
 import zlib
@@ -14,7 +15,14 @@ from typing import TYPE_CHECKING, Any, Self
 from filelock import FileLock
 
 from knnlab.config.code import package_code
-from knnlab.config.identity import data_file, data_hash, find_test_file, next_key, stage_inputs
+from knnlab.config.identity import (
+    data_file,
+    data_hash,
+    digest,
+    find_test_file,
+    next_key,
+    stage_inputs,
+)
 from knnlab.config.project import Project
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_yaml, to_yaml
@@ -73,14 +81,16 @@ class Pipeline(Runner):
         watched = {name: section.pop("watch", "") for name, section in sections.items()}
         return cls(project, config, sections, watched["prepare"])
 
-    def config_text(self) -> str:
-        """What `open` reads: the config, and a section per stage that changes when it must run."""
+    def config_files(self) -> dict[str, str]:
+        """The text of the file that `open` reads, and of the one that DVC watches, by name."""
         # DVC misses an edit that keeps the file's size and time. Plots belong to no key.
         plots = package_code("plots")
         watched = {"prepare": self.sha256, "featurize": plots, "evaluate": plots}
         sections = {name: own | {"watch": watched.get(name)} for name, own in self.inputs.items()}
         content = to_yaml(sections | {"config": self.config.as_dict()})
-        return _with_checksum(content.encode()).decode()
+        # DVC parses what it watches once per stage and copies it into dvc.lock, both slowly.
+        hashes = json.dumps({name: digest(own) for name, own in sections.items()})
+        return {"config.yaml": _with_checksum(content.encode()).decode(), "watched.json": hashes}
 
     def data_hashes(self) -> dict[Path, str]:
         """The hashes that the keys hold of the data file and the test file, by path."""
@@ -97,6 +107,8 @@ class Pipeline(Runner):
         with FileLock(self.project.scratch / f"stage-{self.config.experiment}.lock"):
             started, step = time.perf_counter(), STEPS[stage]
             self.outputs.clear(stage)
+            if stage == "evaluate":
+                self._load_labels_only()
             value, key = self.compute(step), self._key(stage)
             with ThreadPoolExecutor(1) as pool:  # saving keeps only one core busy
                 saving = pool.submit(self.save, step, value, self.folder, key)
@@ -120,6 +132,13 @@ class Pipeline(Runner):
             if result.info.fingerprint == self.keys["evaluate"]:
                 return result
         raise _out_of_date(self.config.experiment)
+
+    def _load_labels_only(self) -> None:
+        """Scoring reads no feature, and they are nearly all of the file."""
+        from knnlab.runner.artifacts import read_data
+
+        self.outputs.check(file := STEPS["featurize"].file)
+        self.data = read_data(self.folder / file, features=False)
 
     def _key(self, stage: str) -> str:
         """The stage's key, chained from the key stored in the previous stage's output."""
