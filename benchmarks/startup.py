@@ -107,11 +107,11 @@ def peer_project() -> Iterator[Path]:
         yield root
 
 
-def peer_repro(root: Path, k: int, lists_requirements: bool) -> Cost:
+def peer_repro(root: Path, k: int, lists_requirements: bool, *stages: str) -> Cost:
     """Unless they are listed, MLflow infers a model's requirements in another process."""
     model = f"model: {{k: {k}, lists_requirements: {lists_requirements}}}"
     (root / "params.yaml").write_text(f"split: {{test_size: 0.1}}\n{model}\n")
-    return measure(root, "dvc", "repro")
+    return measure(root, "dvc", "repro", *stages)
 
 
 def earlier_costs(venv: Path, rounds: int) -> dict[str, list[Cost]]:
@@ -126,7 +126,7 @@ def earlier_costs(venv: Path, rounds: int) -> dict[str, list[Cost]]:
         ks = ",".join(map(str, range(4, 5 + rounds)))
         measure(root, knnlab, "run", "-m", f"model.k={ks}")
         return {
-            name: [measure(root, knnlab, *words) for _ in range(rounds)]
+            name: [measure(root, knnlab, *words) for _ in range(rounds + 1)]
             for name, words in COMMANDS.items()
         }
 
@@ -134,13 +134,15 @@ def earlier_costs(venv: Path, rounds: int) -> dict[str, list[Cost]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--earlier", type=Path, metavar="VENV", help="beside that release's conf/")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
     ours, peers = defaultdict[str, list[Cost]](list), defaultdict[str, list[Cost]](list)
     new_k, idle = "`dvc repro`, new k", "`dvc repro`, nothing to do"
     with project(sections(4)) as root, peer_project() as peer:
         measure(root, "dvc", "repro")
-        peer_repro(peer, 4, lists_requirements=True)
+        # The peer's first run would only make these two, and `train` runs again for each k.
+        shutil.copyfile(root / "mlflow.db", peer / "mlflow.db")
+        peer_repro(peer, 4, True, "prepare")
         for k in range(5, 5 + arguments.rounds):
             set_params(root, sections(k))
             ours[new_k].append(measure(root, "dvc", "repro"))
@@ -150,7 +152,7 @@ def main() -> None:
                 peers[idle].append(measure(peer, "dvc", "repro"))
         peers["inferred"].append(peer_repro(peer, 3, lists_requirements=False))
         for name, words in COMMANDS.items():
-            ours[name] = [measure(root, "knnlab", *words) for _ in range(arguments.rounds)]
+            ours[name] = [measure(root, "knnlab", *words) for _ in range(arguments.rounds + 1)]
     pairs = [
         (new_k, "The peer, with MLflow's defaults", peers["inferred"]),
         (new_k, "The peer, with its model's requirements listed", peers["listed"]),
