@@ -73,10 +73,14 @@ def final_model(trial: "Trial", scratch: Path) -> Path:
 
 def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> Found:
     from knnlab.report.describe import run_name
+    from knnlab.runner.pipeline import current_config
     from knnlab.runner.trial import Trial
 
     threads = [f"threads={usage.threads}"] if usage.threads else []
-    config = compose(project, [f"experiment={quote(name)}", *usage.training, *threads])
+    if overrides := [*usage.training, *threads]:
+        config = compose(project, [f"experiment={quote(name)}", *overrides])
+    else:
+        config = current_config(project, name)
     folder = final_model(Trial(project, config), scratch)
     return Found(folder, f"{name} ({run_name(config)})", Path(config.data.path).name)
 

@@ -9,8 +9,8 @@ from knnlab.runner.memo import Memo, content_hash
 
 
 def configure(project: Project, experiment: str) -> None:
-    memo = Memo(project, f"configure-{experiment}", experiment)
-    texts, cache = memo.recall() or _compose(project, experiment, memo)
+    memo = Memo.of_config(project, experiment)
+    texts, cache, _ = memo.recall() or _compose(project, experiment, memo)
     folder = project.stage_outputs(experiment)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
@@ -21,14 +21,14 @@ def configure(project: Project, experiment: str) -> None:
     dvc_cache.drop_corrupt_entries(Path(cache), names)
 
 
-def _compose(project: Project, experiment: str, memo: Memo) -> tuple[dict[str, str], str]:
-    """Return the files to write and the folder of DVC's cache, and keep them in the memo."""
+def _compose(project: Project, experiment: str, memo: Memo) -> tuple[dict[str, str], str, object]:
+    """Return the files to write, the folder of DVC's cache and the config, and keep them."""
     from knnlab.config.experiments import link_data_path
     from knnlab.runner.pipeline import Pipeline
 
     pipeline = Pipeline.current(project, experiment)
     link_data_path(project, experiment, data_file(project, pipeline.config))
     files = {file: content_hash(file) for file in dvc_cache.config_files(project)}
-    found = pipeline.config_files(), str(dvc_cache.cache_folder(project))
+    found = pipeline.config_files(), str(dvc_cache.cache_folder(project)), pipeline.config.as_dict()
     memo.keep(found, files | pipeline.data_hashes())
     return found

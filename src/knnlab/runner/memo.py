@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from knnlab.config.code import PACKAGE, loaded_files, project_code
 from knnlab.config.identity import digest, file_hash
@@ -34,6 +34,11 @@ class Memo:
         self._file = project.scratch / "memos" / f"{name}.json"
         self._state_now = partial(_state, project, experiment)
         self._state = self._state_now()
+
+    @classmethod
+    def of_config(cls, project: Project, experiment: str) -> Self:
+        """The memo of `configure`, whose value ends with the experiment's config."""
+        return cls(project, f"configure-{experiment}", experiment)
 
     def recall(self) -> Any:
         """Return the value, or None if there is none or anything that it rests on has changed."""

@@ -24,16 +24,28 @@ from knnlab.config.identity import (
     stage_inputs,
 )
 from knnlab.config.project import Project
+from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_yaml, to_yaml
 from knnlab.errors import UserError
 from knnlab.progress import say
+from knnlab.runner.memo import Memo
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.steps import STEPS, Runner, Step
 
 if TYPE_CHECKING:
     from knnlab.evaluation.result import Result
     from knnlab.features.dataset import Dataset
+
+
+def current_config(project: Project, experiment: str) -> Config:
+    """The experiment's config as the workspace has it now, composed only if that may be new."""
+    if known := Memo.of_config(project, experiment).recall():
+        return validate(known[-1])
+    from knnlab.config.compose import compose
+    from knnlab.config.overrides import quote
+
+    return compose(project, [f"experiment={quote(experiment)}"])
 
 
 def _with_checksum(content: bytes) -> bytes:
@@ -63,10 +75,7 @@ class Pipeline(Runner):
     @classmethod
     def current(cls, project: Project, experiment: str) -> Self:
         """Compose the config and hash the code and data as they are in the workspace now."""
-        from knnlab.config.compose import compose
-        from knnlab.config.overrides import quote
-
-        config = compose(project, [f"experiment={quote(experiment)}"])
+        config = current_config(project, experiment)
         return cls(project, config, stage_inputs(project, config), data_hash(project, config))
 
     @classmethod
