@@ -155,7 +155,7 @@ def _in_practice(best: Entry, info: ResultInfo | None) -> str:
     )
     if info and info.positive_class is not None and "false_negatives" in metrics:
         text += (
-            f" Of those rows, it missed “{info.positive_class}” in "
+            f" The model missed “{info.positive_class}” in "
             f"{metrics['false_negatives']:,.0f} and wrongly predicted it in "
             f"{metrics['false_positives']:,.0f}."
         )

@@ -94,7 +94,9 @@ def check(request: PredictRequest, project: Project | None) -> str:
         print(line, flush=True)
     if findings := report.drift.findings():
         raise UserError(_unfit(findings))
-    return f"{request.rows} passes: in {_rows(report)}, no column clearly differs from training."
+    return (
+        f"{request.rows} passes: in {_rows(report)}, no input column clearly differs from training."
+    )
 
 
 def _load(request: PredictRequest, project: Project | None, scratch: Path) -> Predictor:
@@ -194,6 +196,11 @@ def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
     if isinstance(two := card.calibration, TwoClasses):
         cut = "" if two.threshold is None else f", which is predicted from {two.threshold:.3g} up"
         lines.append(f"The probability is that of {two.positive!r}{cut}.")
+        if two.threshold is None and card.model.class_weight:
+            lines.append(
+                "The label comes from a vote in which both classes count alike, so the rarer one "
+                "is also predicted at probabilities under 0.5."
+            )
     if request.explain and card.model.explain_note:
         lines.append(card.model.explain_note)
     return "\n".join(lines)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.commands.predict.new_rows import with_trained_spelling
+from knnlab.commands.predict.tables import PredictionSummary
 from knnlab.commands.promote.candidate import Candidate
 from knnlab.commands.promote.matching import is_known
 from knnlab.data.table import read_table
@@ -23,6 +24,7 @@ from knnlab.evaluation.result import shown
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.evaluation.splits import Fold
 from knnlab.model.card import Card
+from knnlab.model.drift import finding_lines
 from knnlab.model.examples import read_all_examples
 from knnlab.model.predictor import Predictor
 from knnlab.stages.train import fit_and_predict
@@ -33,6 +35,7 @@ MARGIN = 0.15
 _MAX_ROWS = 10_000  # judged of each kind
 _MAX_FOLDS = 5
 _SHUFFLES = 999
+_OTHER_MIX, _MAX_MATCHED_CLASSES = 0.08, 20
 
 
 class Refusal(UserError):
@@ -69,8 +72,9 @@ def judge(
                 f"{fall}. Their labels may be wrong, or their columns may have changed, which "
                 "`knnlab check champion FILE` shows."
             )
+    changed = _changed_columns(champion, inputs[~known])
     if not unseen.any():
-        return "The data agrees with the champion, and has no rows that are wholly new to it."
+        return f"The data agrees with the champion, and has no rows wholly new to it.{changed}"
     positions = _some(unseen)
     new = _held_out(candidate, card, positions, groups)
     old = replace(_recoded(predicted(positions), pd.Index(new.classes)), costs=new.costs)
@@ -83,7 +87,16 @@ def judge(
     )
     if _is_far_below(*scores, objective) and PairedTest([old], objective).p_value([new]) <= RISK:
         raise Refusal(f"it is clearly worse than the champion. {verdict}")
-    return verdict
+    return verdict + changed
+
+
+def _changed_columns(champion: Predictor, new_rows: pd.DataFrame) -> str:
+    """Name them without refusing: a population that has moved is a good reason for a new model."""
+    summary = PredictionSummary(champion)
+    summary.drift.add(with_trained_spelling(new_rows, champion.card))
+    if findings := summary.drift.findings():
+        return f"\nWarning: the new rows differ from the champion's.\n{finding_lines(findings)}"
+    return ""
 
 
 def contradiction(
@@ -96,6 +109,7 @@ def contradiction(
     validation = validation.take(_some(np.ones(len(validation.true), bool)))
     validation = _recoded(validation, pd.Index(rows.classes))
     rows = replace(rows, classes=validation.classes, costs=validation.costs)
+    validation = _with_class_shares_of(rows, validation)
     usual, second = ("rmse", "mae") if rows.is_numeric else ("accuracy", "mcc")
     if is_own(objective) or rows.why_not(objective) or validation.why_not(objective):
         objective = usual
@@ -104,6 +118,19 @@ def contradiction(
         if _is_far_below(now, before, name) and _chance(validation, rows, name) <= RISK:
             return f"its {name} is {shown(now)}, against {shown(before)} in validation"
     return None
+
+
+def _with_class_shares_of(
+    rows: LabelledPredictions, validation: LabelledPredictions
+) -> LabelledPredictions:
+    """Thin the validation rows to the new rows' mix of classes, on which most scores depend."""
+    if rows.is_numeric or len(rows.classes) > _MAX_MATCHED_CLASSES:
+        return validation
+    new, old = (np.bincount(x.true, minlength=len(rows.classes)) + 2 for x in (rows, validation))
+    if np.abs(new / new.sum() - old / old.sum()).sum() / 2 < _OTHER_MIX:
+        return validation
+    lots = np.random.default_rng(0).random(len(validation.true))
+    return validation.take(np.flatnonzero(lots < (new / old / (new / old).max())[validation.true]))
 
 
 def _is_far_below(score: float, reference: float, name: str) -> bool:
