@@ -35,7 +35,7 @@ MARGIN = 0.15
 _MAX_ROWS = 10_000  # judged of each kind
 _MAX_FOLDS = 5
 _SHUFFLES = 999
-_OTHER_MIX, _MAX_MATCHED_CLASSES = 0.08, 20
+_OTHER_MIX, _MAX_MIXED_CLASSES = 0.08, 20
 
 
 class Refusal(UserError):
@@ -109,10 +109,12 @@ def contradiction(
     validation = validation.take(_some(np.ones(len(validation.true), bool)))
     validation = _recoded(validation, pd.Index(rows.classes))
     rows = replace(rows, classes=validation.classes, costs=validation.costs)
-    validation = _with_class_shares_of(rows, validation)
     usual, second = ("rmse", "mae") if rows.is_numeric else ("accuracy", "mcc")
     if is_own(objective) or rows.why_not(objective) or validation.why_not(objective):
         objective = usual
+    if _has_other_mix(rows, validation):  # Only the classes' recalls do not depend on the mix.
+        validation = validation.take(np.flatnonzero(np.isin(validation.true, rows.true)))
+        objective = second = "balanced_accuracy"
     for name in dict.fromkeys([objective, second]):
         now, before = rows.score(name), validation.score(name)
         if _is_far_below(now, before, name) and _chance(validation, rows, name) <= RISK:
@@ -120,17 +122,12 @@ def contradiction(
     return None
 
 
-def _with_class_shares_of(
-    rows: LabelledPredictions, validation: LabelledPredictions
-) -> LabelledPredictions:
-    """Thin the validation rows to the new rows' mix of classes, on which most scores depend."""
-    if rows.is_numeric or len(rows.classes) > _MAX_MATCHED_CLASSES:
-        return validation
-    new, old = (np.bincount(x.true, minlength=len(rows.classes)) + 2 for x in (rows, validation))
-    if np.abs(new / new.sum() - old / old.sum()).sum() / 2 < _OTHER_MIX:
-        return validation
-    lots = np.random.default_rng(0).random(len(validation.true))
-    return validation.take(np.flatnonzero(lots < (new / old / (new / old).max())[validation.true]))
+def _has_other_mix(rows: LabelledPredictions, validation: LabelledPredictions) -> bool:
+    if rows.is_numeric or len(rows.classes) > _MAX_MIXED_CLASSES:
+        return False
+    new, old = (np.bincount(x.true, minlength=len(rows.classes)) for x in (rows, validation))
+    overlap = (new * old).any()
+    return bool(overlap and np.abs(new / new.sum() - old / old.sum()).sum() / 2 > _OTHER_MIX)
 
 
 def _is_far_below(score: float, reference: float, name: str) -> bool:
