@@ -1,3 +1,4 @@
+import compileall
 import gc
 import io
 import json
@@ -40,13 +41,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    # Where Python writes no bytecode, each of the hundreds of processes would compile knnlab anew.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(REPOSITORY / "src", quiet=1)
+
+
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the fault tests in their long form")
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("long"):
-        items[:] = [item for item in items if not item.get_closest_marker("long")]
+        left_out = {"long"} if config.getoption("markexpr") else {"long", "slow"}
+        items[:] = [item for item in items if not any(map(item.get_closest_marker, left_out))]
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -87,6 +87,7 @@ def ui_links(project, port):
             ui.terminate()
 
 
+@pytest.mark.slow
 def test_a_sweeps_link_ranks_by_validation_and_leads_to_the_plot(project, ui_links, page):
     trials = sorted((run.data for run in project.trials), key=lambda t: -t.metrics[VALIDATION])
     rows = [
@@ -113,6 +114,7 @@ def column(page, name):
     return page.locator(f"[role=gridcell][col-id$='`{name}`']")
 
 
+@pytest.mark.slow
 def test_the_table_tells_runs_apart_after_reload_and_back(project, ui_links, page):
     runs = [run.data for run in (project.champion, *project.trials)]
 
@@ -134,6 +136,7 @@ def test_the_table_tells_runs_apart_after_reload_and_back(project, ui_links, pag
     shows_the_view()
 
 
+@pytest.mark.slow
 def test_the_registry_leads_to_the_run_its_scores_its_data_and_its_model(project, ui_links, page):
     run, file = project.champion, "dating-simulated.txt"
     score = run.data.metrics[VALIDATION]

@@ -27,6 +27,7 @@ def step(rows):
 
 
 @pytest.mark.parametrize("victim", ["server", "database", "database without a server"])
+@pytest.mark.slow
 def test_a_store_killed_mid_sweep(team_workspace, server, computed, count, monkeypatch, victim):
     service = server.service if victim == "server" else server.database.service
     kill, compute = (

@@ -129,6 +129,7 @@ def test_plots_show(project):
     assert "confusion.png" in page
 
 
+@pytest.mark.slow
 def test_a_queued_experiment_logs_to_the_real_store_without_becoming_current(project):
     project.shell(
         "dvc", "exp", "run", "--queue", "-n", "seven", "-S", "experiments.dating.model.k=7"
@@ -141,6 +142,7 @@ def test_a_queued_experiment_logs_to_the_real_store_without_becoming_current(pro
     assert current(project).data.params["model.k"] == "3"
 
 
+@pytest.mark.slow
 def test_a_changed_data_file_reruns_its_experiment_under_dvc_exp_run(project):
     lines = (project.root / SAMPLE).read_text().splitlines(keepends=True)
     (project.root / SAMPLE).write_text("".join(lines[:500]))

@@ -33,6 +33,7 @@ def test_the_textbooks_errors(shared_workspace, reference_data, tmp_path, file):
     assert shared_workspace.metrics(path, "scaler=none")["error_rate"] == 0.20
 
 
+@pytest.mark.slow
 def test_dvc_repro_on_both_real_files(workspace, reference_data):
     workspace.set_params(
         dating={"data": {"path": str(reference_data / "datingTestSet.txt")}},
@@ -51,6 +52,7 @@ def test_dvc_repro_on_both_real_files(workspace, reference_data):
     assert (workspace.root / "results/checkins/plots/data/map.png").exists()
 
 
+@pytest.mark.slow
 def test_the_tutorial_without_its_leak(shared_workspace, window):
     overrides = ["experiment=checkins_tutorial", window]
     printed = shared_workspace.knnlab(
@@ -71,6 +73,7 @@ def map_at_3(model, trial):
     ).score("map_at_3")
 
 
+@pytest.mark.slow
 def test_learned_weights_match_the_hand_tuned_ones(make_trial, window):
     trial = make_trial("experiment=checkins", window, "scaler=learned")
     model = fit_model(trial.data, trial.split.train, trial.config)
@@ -78,6 +81,7 @@ def test_learned_weights_match_the_hand_tuned_ones(make_trial, window):
     assert len(model.card.learned_weights) == 7
 
 
+@pytest.mark.slow
 def test_re_ranking_beats_them(make_trial, window):
     trial = make_trial("experiment=checkins_reranked", window)
     model = fit_model(trial.data, trial.split.train, trial.config)
@@ -97,6 +101,7 @@ def test_an_irrelevant_category_costs_dating_little(run_trial, dating):
         assert accuracy(dating.assign(town=towns), scaler) >= accuracy(dating, scaler) - 0.03
 
 
+@pytest.mark.slow
 def test_condensing_keeps_few_rows_of_dating(run_trial, dating):
     def averages(reduce):
         overrides = ["scaler=minmax", "model.k=4", "split.folds=2", f"model.reduce={reduce}"]

@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+import pytest
+
 DATA = "data/raw/dating-simulated.txt"
 
 
@@ -10,6 +12,7 @@ def stages_run(output):
     return {name.partition("@")[0] for name in re.findall(r"Running stage '(.+?)'", output)}
 
 
+@pytest.mark.slow
 def test_one_clone_pushes_and_another_pulls(team_workspace, server, gateway, monkeypatch):
     first, name = team_workspace, team_workspace.experiment
     gateway.accepted = {"Basic YW5uOmh1c2hodXNo"}  # ann:hushhush

@@ -219,6 +219,7 @@ def test_a_server_that_hangs_mid_sweep_is_waited_for_once(
     assert statuses(server, team_workspace) == ["FINISHED"] * 5
 
 
+@pytest.mark.slow
 def test_a_server_that_goes_down_under_joblib(team_workspace, server, gateway):
     down = go_down(gateway, "/config.yaml", 2)
     launcher = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")

@@ -73,6 +73,7 @@ def test_a_mistake_in_the_grid_runs_nothing(shared_workspace, override, message)
     assert shared_workspace.runs() == []
 
 
+@pytest.mark.slow
 def test_the_joblib_launcher_gives_the_same_numbers(workspace, tmp_path):
     sweep = ["run", "-m", "model.k=1,4", "scaler=glob(m*)", "split=head,random"]
     launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
@@ -81,6 +82,7 @@ def test_the_joblib_launcher_gives_the_same_numbers(workspace, tmp_path):
     assert trial_metrics(tmp_path, 4)[2] == workspace.metrics("cache.max_gb=0")
 
 
+@pytest.mark.slow
 def test_eight_jobs_at_once_on_a_new_store_all_log_their_run(make_workspace):
     workspace = make_workspace(store=False)
     jobs = [

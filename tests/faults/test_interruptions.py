@@ -157,6 +157,7 @@ def undisturbed(make_workspace, fresh):
 @pytest.mark.parametrize(
     "seed", [pytest.param(seed, marks=pytest.mark.long if seed > 2 else ()) for seed in range(100)]
 )
+@pytest.mark.slow
 def test_running_again_gives_the_undisturbed_result(fresh, undisturbed, count, seed):
     case, name, draw = TURNS[seed % 5], SIGNALS[seed % 3], random.Random(seed)
     target = "all processes" if name == "SIGINT" else draw.choice(TARGETS)

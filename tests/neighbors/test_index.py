@@ -156,5 +156,5 @@ def test_an_index_built_in_the_matrixs_own_memory_is_the_same(monkeypatch, shape
     X[:] = np.random.default_rng(0).normal(size=shape)
     expected = Index.build(X, 2).to_arrays()
     index = Index.build(X, 2, overwrite=True)
-    assert index.n_rows == shape[0] and np.shares_memory(index.to_arrays()["points"], X)
+    assert index.n_rows == shape[0] and np.shares_memory(index.to_arrays()["points"], X.base)
     np.testing.assert_equal(index.to_arrays(), expected)
