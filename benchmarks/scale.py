@@ -49,7 +49,7 @@ def repro(name: str, data: dict[str, object], sampled: np.ndarray | None = None)
             rows = pd.read_parquet(
                 outputs / "result/predictions.parquet", filters=[("row", "in", sampled)]
             )
-            labels = rows.drop(columns="row").fillna("").to_numpy(str)
+            labels = rows[["label", "top_1", "top_2", "top_3"]].fillna("").to_numpy(str)
             score = map_at_3(labels[:, 0], labels[:, 1:])
         return Repro(cost, stages, metrics, score)
 
