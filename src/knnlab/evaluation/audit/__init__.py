@@ -5,7 +5,7 @@ a `sample`. The audit only decides which rows stay together; no model is fitted 
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -65,7 +65,8 @@ def examine(frame: pd.DataFrame, layout: Layout, classes: np.ndarray) -> Finding
         return None
     group = Structure("group", layout.group, layout.group_pattern)
     column = frame[layout.group].iloc[examiner.sample.rows]
-    evidence = examiner.weigh(candidates.group_relation(group, column, examiner.sample.classes))
+    relation = candidates.group_relation(group, column, examiner.sample.classes)
+    evidence = examiner.weigh(replace(relation, bar="low"))
     return _finding(evidence) if evidence else None
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knnlab.evaluation.audit.candidates import Relation
-from knnlab.evaluation.audit.sample import AuditSample
+from knnlab.evaluation.audit.sample import AuditSample, nearest_rows
 
 # Standard errors that count as more than chance, with some hundred structures tried on a table.
 SURE = 3.7
@@ -82,10 +82,11 @@ class Examiner:
         for other in given:
             distances = self._without(other, distances)
         share, expected = self._shares(relation, distances.argmin(axis=1))
-        if not self._is_shared(relation, share, expected):
+        bar = BARS[relation.bar]
+        if share < bar.share or not self._is_shared(relation, share, expected):
             return None
         if relation.bar == "hidden":  # A row's twin is close in every column; a series goes on.
-            fourth = np.argpartition(distances, 3, axis=1)[:, 3]
+            fourth = nearest_rows(distances, 4)[:, 3]
             if self._shares(relation, fourth)[0] < share / 2:
                 return None
         shuffled = replace(relation, keys=relation.keys[self._shuffles_for(relation)[0]])
@@ -94,15 +95,14 @@ class Examiner:
         apart = self.sample.hits(self._without(relation, distances))
         weights = self.sample.weights[self._queries] / self.sample.weights[self._queries].sum()
         gains = weights * (control.astype(float) - apart)
-        gain, bar = gains.sum(), BARS[relation.bar]
+        gain = gains.sum()
         together = weights @ self.sample.hits(distances)
         classes = np.bincount(self.sample.classes[self._queries], weights)
         lead = max(together - (classes**2).sum(), MIN_GAIN)
         counts = gain >= max(MIN_GAIN, bar.errors * self._error(gains, given), bar.lead * lead)
         if not counts and not given and bar.closeness and share > 3 * expected:
             counts = self._is_tight(relation, columns)
-        counts = bool(counts and share >= bar.share)
-        return Evidence(relation, share, expected, together, together - gain, counts)
+        return Evidence(relation, share, expected, together, together - gain, bool(counts))
 
     def _other_columns(self, relation: Relation) -> list[str]:
         """The features, less the relation's own column and any that only repeats it."""

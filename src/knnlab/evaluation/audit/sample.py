@@ -51,7 +51,7 @@ class AuditSample:
 
     def hits(self, distances: np.ndarray) -> np.ndarray:
         """Whether each query's nearest rows, weighted by closeness, vote for its class."""
-        near = np.argpartition(distances, _VOTERS, axis=1)[:, :_VOTERS]
+        near = nearest_rows(distances, _VOTERS)
         closeness = np.maximum(np.take_along_axis(distances, near, axis=1), 1e-5) ** -0.5
         voted = self.classes[near]
         votes = closeness * np.sqrt(self.weights)[near]
@@ -66,6 +66,18 @@ class AuditSample:
             (random.random(len(strata)), strata)
         )
         return swapped
+
+
+def nearest_rows(distances: np.ndarray, count: int) -> np.ndarray:
+    """Each query's nearest rows in order. For a few, repeated minima beat a partial sort."""
+    queries, taken = np.arange(len(distances)), []
+    for _ in range(count):
+        rows = distances.argmin(axis=1)
+        taken.append((rows, distances[queries, rows]))
+        distances[queries, rows] = np.inf
+    for rows, values in reversed(taken):
+        distances[queries, rows] = values
+    return np.column_stack([rows for rows, _ in taken])
 
 
 def squared_distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
