@@ -15,6 +15,7 @@ from mlflow.entities import (
     Metric,
     Run,
 )
+from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
@@ -78,7 +79,11 @@ def _link_scores(store: Store, run: Run, model: LoggedModel, card: Card) -> None
         profile=json.dumps({"num_rows": card.source.rows}),
     )
     context = InputTag("mlflow.data.context", "training")
-    store.client.log_inputs(run_id, [DatasetInput(dataset, [context])])
+    used = [DatasetInput(dataset, [context])]
+    try:
+        store.client.log_inputs(run_id, used)
+    except MlflowException:  # Another writer has just added this dataset, which is now found.
+        store.client.log_inputs(run_id, used)
     goal = run.data.params["objective"]
     names = {f"val_{goal}", goal, f"{goal}_low", f"{goal}_high"} & run.data.metrics.keys()
     # With its first timestamp, a score stays one point of the run's.
