@@ -4,7 +4,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from knnlab.config.yaml_files import from_logged_yaml, from_yaml, to_yaml
+from knnlab.config.yaml_files import from_written_yaml, from_yaml, to_yaml
 
 AMBIGUOUS = [
     "08",
@@ -28,7 +28,7 @@ TEXT = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="$"),
 @example({name: name for name in AMBIGUOUS} | {"small": 1e-5, "large": -1e22})
 def test_what_is_written_means_the_same_to_every_reader(values):
     text = to_yaml(values)
-    assert from_yaml(text) == from_logged_yaml(text.encode()) == values
+    assert from_yaml(text) == from_written_yaml(text.encode()) == values
     assert OmegaConf.to_container(OmegaConf.create(text)) == values
 
 

@@ -1,5 +1,6 @@
 """Run one stage of dvc.yaml."""
 
+import gc
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -18,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    gc.set_threshold(1_000_000)  # more objects than a stage's libraries make, and none is garbage
     project = Project.find()
     _use_code_of(project)
     if arguments.stage == "track":
@@ -34,7 +36,16 @@ def run(arguments: Namespace) -> None:
     else:
         from knnlab.runner.pipeline import Pipeline
 
+        if arguments.stage in ("featurize", "evaluate"):
+            _skip_matplotlib_help()
         Pipeline.open(project, arguments.experiment).run(arguments.stage)
+
+
+def _skip_matplotlib_help() -> None:
+    """A third of matplotlib's import goes to tables for docstrings, which no stage shows."""
+    import matplotlib.artist
+
+    vars(matplotlib.artist)["kwdoc"] = lambda artist: ""
 
 
 def _use_code_of(project: Project) -> None:

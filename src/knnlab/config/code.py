@@ -1,9 +1,9 @@
 """Hashes of the code that a stage depends on, by listed folders."""
 
 import hashlib
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
-from glob import glob
 from pathlib import Path
 
 from knnlab.config.project import Project
@@ -29,6 +29,7 @@ FIRST_STAGE: dict[str, str | None] = {
 }
 
 
+@cache
 def first_stage(path: str) -> str | None:
     return FIRST_STAGE[max(filter(path.startswith, FIRST_STAGE), key=len)]
 
@@ -59,13 +60,21 @@ def loaded_files() -> dict[str, str]:
 
 def file_hashes(folder: Path, skip: tuple[str, ...] = ()) -> dict[str, str]:
     """Each file's hash by its path, without hidden files and what Python and pip generate."""
-    found = glob("**", root_dir=folder, recursive=True)  # noqa: PTH207 (this one follows links)
-    return {
-        name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
-        for name in sorted(Path(name).as_posix() for name in found)
-        if not (name.startswith(skip) or "__pycache__/" in name or ".egg-info/" in name)
-        and (folder / name).is_file()
-    }
+    return dict(sorted(_hashes_under(folder, "", skip)))
+
+
+def _hashes_under(folder: Path, inside: str, skip: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    try:
+        entries = [entry for entry in os.scandir(folder / inside) if entry.name[0] != "."]
+    except OSError:  # missing, or not ours to list
+        return
+    for entry in entries:
+        name = inside + entry.name
+        if os.path.isfile(entry):  # noqa: PTH113 (making a Path takes longer than the hash)
+            with open(entry, "rb", buffering=0) as file:  # noqa: PTH123
+                yield name, hashlib.sha256(file.read()).hexdigest()
+        elif not (f"{name}/".startswith(skip) or name.endswith(("__pycache__", ".egg-info"))):
+            yield from _hashes_under(folder, f"{name}/", skip)
 
 
 def _combined(hashes: Iterable[tuple[str, str]]) -> str:

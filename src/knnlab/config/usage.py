@@ -6,7 +6,6 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from knnlab.config.experiments import Experiments, read_mapping, switch_task
-from knnlab.config.overrides import apply_override, parse
 from knnlab.config.project import Project
 from knnlab.config.schema import USUAL, ObjectiveName, fits
 from knnlab.config.section import Count, Natural, Section
@@ -45,6 +44,8 @@ class Usage(Section):
 
     @classmethod
     def from_overrides(cls, lines: Sequence[str]) -> Self:
+        from knnlab.config.overrides import apply_override, parse  # which imports Hydra
+
         values: dict[str, Any] = {}
         layout: dict[str, Any] = {"data": {"format": {}}}
         training = []

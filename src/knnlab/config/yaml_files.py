@@ -53,6 +53,6 @@ def read_document(path: Path) -> Any:
     return reader.load(path)
 
 
-def from_logged_yaml(content: bytes) -> dict[str, Any]:
-    """Read a run's config. Release 0.1.0 logged YAML 1.1, and later ones read the same in it."""
+def from_written_yaml(content: bytes) -> dict[str, Any]:
+    """Quickly read a config that knnlab wrote. Release 0.1.0 wrote 1.1; `to_yaml` suits both."""
     return yaml.load(content, yaml.CSafeLoader)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from knnlab.config.flat import as_params
-from knnlab.config.overrides import parse, quote
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation.calibration import COVERAGE
@@ -24,7 +23,7 @@ def run_name(config: Config, overrides: Sequence[str] = ()) -> str:
     kind = [] if model.vote_only else [name]
     k = [f"k={model.vote.k}"] if model.vote else []
     # Not every key is a parameter: scaler.weights.x is part of one, and model.params holds several.
-    given = {parse(line).key_or_group: line.partition("=")[2] for line in overrides}
+    given = {key.lstrip("+~"): value for key, _, value in (o.partition("=") for o in overrides)}
     extras = [
         f"{key.removeprefix('model.')}={params.get(key, value)}"
         for key, value in given.items()
@@ -150,6 +149,8 @@ def audit_notes(config: Config, source: Source) -> list[str]:
 
 
 def _consequence(config: Config, finding: Finding) -> str:
+    from knnlab.config.overrides import quote  # which imports Hydra
+
     if finding.kind == "group" and config.data.group is None:
         fix = f"split=group data.group={quote(finding.column or '')}"
         return f"This split scores known ones; `{fix}` scores new ones."

@@ -26,7 +26,7 @@ from knnlab.config.identity import (
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
-from knnlab.config.yaml_files import from_yaml, to_yaml
+from knnlab.config.yaml_files import from_written_yaml, to_yaml
 from knnlab.errors import UserError
 from knnlab.progress import say
 from knnlab.runner.memo import Memo
@@ -85,7 +85,7 @@ class Pipeline(Runner):
         text = path.read_bytes() if path.exists() else b""
         if text != _with_checksum(text.partition(b"\n")[2]):
             raise _out_of_date(experiment)
-        sections = from_yaml(text)
+        sections = from_written_yaml(text)
         config = validate(sections.pop("config"))
         watched = {name: section.pop("watch", "") for name, section in sections.items()}
         return cls(project, config, sections, watched["prepare"])

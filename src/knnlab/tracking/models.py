@@ -4,6 +4,7 @@ import json
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import mlflow.pyfunc
 from mlflow.entities import (
@@ -30,6 +31,8 @@ from knnlab.tracking.store import Store
 
 MODEL_NAME = "model"
 _TYPES = {"number": "double", "time": "datetime"}  # MLflow's, by kind of column
+# It reads every installed package's metadata, to find that the running knnlab and MLflow are there.
+_CHECK_OF_REQUIREMENTS = "mlflow.utils.environment.warn_dependency_requirement_mismatches"
 
 
 def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedModel:
@@ -46,16 +49,17 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
         )
         # An example would put one of the user's rows into the model's description.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
-        mlflow.pyfunc.save_model(
-            str(packed),
-            loader_module="knnlab.tracking.pyfunc",
-            data_path=str(folder),
-            signature=signature(card),
-            # Inferring the requirements would take eight seconds.
-            pip_requirements=[knnlab_requirement()],
-            mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
-            metadata=tags,
-        )
+        with patch(_CHECK_OF_REQUIREMENTS, create=True):
+            mlflow.pyfunc.save_model(
+                str(packed),
+                loader_module="knnlab.tracking.pyfunc",
+                data_path=str(folder),
+                signature=signature(card),
+                # Inferring the requirements would take eight seconds.
+                pip_requirements=[knnlab_requirement()],
+                mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
+                metadata=tags,
+            )
         if carried:
             code.rename(packed / CODE_FOLDER)
         store.client.log_model_artifacts(logged.model_id, str(packed))

@@ -19,7 +19,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
-from knnlab.config.yaml_files import from_logged_yaml
+from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, shown
 from knnlab.report.confusion_table import MAX_CLASSES
@@ -57,7 +57,7 @@ def logged_config(store: Store, run: LoggedRun, data_path: str | None) -> dict[s
     content = read_artifact(store, run, CONFIG_FILE)
     if content is None:
         raise Unavailable(f"The run's {CONFIG_FILE} is missing from the store.")
-    config = from_logged_yaml(content)
+    config = from_written_yaml(content)
     config["data"]["path"] = data_path or config["data"]["path"]
     return config
 

@@ -12,7 +12,7 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
-from knnlab.config.yaml_files import from_logged_yaml
+from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES, is_own
 from knnlab.runner.trial import Trial
@@ -35,7 +35,7 @@ class Candidate:
     @classmethod
     def of(cls, project: Project, store: Store, run: Run, scratch: Path) -> Self:
         logged = fetch(store, f"{run.info.artifact_uri}/{CONFIG_FILE}", scratch)
-        values = from_logged_yaml(logged.read_bytes())
+        values = from_written_yaml(logged.read_bytes())
         local = LocalSettings.of(project, values["experiment"])
         return cls(project, run, validate(values | local.model_dump(exclude={"objective"})))
 
