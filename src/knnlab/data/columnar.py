@@ -12,12 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from knnlab.data.blocks import as_blocks, number_columns
 from knnlab.progress import progress
 
 ROW = "__row__"
 _METADATA_KEY = b"knnlab"
 _GROUP_ROWS = 4_000_000  # each group repeats a column's categories
 _BATCH_ROWS = 262_144
+_DICTIONARY_ROWS = 50_000
 _MAX_READERS = 4
 _BLOCK_CELLS = 2**24  # opening the file costs as much as it has columns, so they are read in blocks
 
@@ -25,12 +27,15 @@ _BLOCK_CELLS = 2**24  # opening the file costs as much as it has columns, so the
 def write_columns(columns: Mapping[str, Any], metadata: Mapping[str, Any], path: Path) -> None:
     table = pa.table(dict(columns), metadata={_METADATA_KEY: json.dumps(metadata)})
     counters = [field.name for field in table.schema if pa.types.is_int64(field.type)]
+    # A dictionary saves a short column of numbers nothing, and takes most of its time.
+    is_short = len(table) < _DICTIONARY_ROWS
+    plain = {*counters, *(f.name for f in table.schema if is_short and f.type == pa.float64())}
     path.parent.mkdir(parents=True, exist_ok=True)
     write_in_groups(
         table,
         path,
         _GROUP_ROWS,
-        use_dictionary=[name for name in table.schema.names if name not in counters],
+        use_dictionary=[name for name in table.schema.names if name not in plain],
         column_encoding=dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
         compression="none",  # dictionaries and deltas leave little to compress
     )
@@ -89,9 +94,11 @@ def _read_block(path: Path, metadata: pq.FileMetaData, fields: list[pa.Field]) -
 
 
 def as_columns(frame: pd.DataFrame) -> dict[str, Any]:
-    return {ROW: frame.index.to_numpy(np.int64)} | {str(name): c for name, c in frame.items()}
+    numbers = {name: pa.array(values, from_pandas=True) for name, values in number_columns(frame)}
+    columns = {name: numbers[name] if name in numbers else frame[name] for name in frame}
+    return {ROW: frame.index.to_numpy(np.int64)} | columns
 
 
 def as_frame(columns: dict[str, Any]) -> pd.DataFrame:
     index = pd.Index(columns.pop(ROW), copy=False)
-    return pd.DataFrame(columns, index=index, copy=False)
+    return as_blocks(((name, columns.pop(name)) for name in list(columns)), index)

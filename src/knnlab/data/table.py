@@ -4,15 +4,17 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knnlab.data.blocks import as_blocks
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.limits import MAX_CATEGORIES
-from knnlab.data.parse.convert import Converter
+from knnlab.data.parse.convert import Column, Converter
 from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
 from knnlab.data.read.jsonl import open_jsonl
@@ -117,7 +119,7 @@ def no_rows(table: RawTable) -> UserError:
 
 @dataclass(frozen=True)
 class _Part:
-    columns: dict[str, pa.Array]
+    columns: dict[str, Column]
     rows: range | np.ndarray
 
 
@@ -211,24 +213,27 @@ def _cells_of(column: pd.Series) -> pa.Array:
 
 def _to_frame(parts: list[_Part], kinds: Mapping[str, ColumnKind]) -> pd.DataFrame:
     """Join the parts, emptying them column by column so that the table is never held twice."""
-    columns = {}
-    for name in list(parts[0].columns):
-        cells = pa.chunked_array([part.columns.pop(name) for part in parts])
-        columns[name] = _to_pandas(cells, kinds[name])
-        del cells
-        if len(parts) > 1:
-            pa.default_memory_pool().release_unused()
+
+    def columns() -> Iterator[tuple[str, Any]]:
+        for name in list(parts[0].columns):
+            yield name, _to_pandas([part.columns.pop(name) for part in parts], kinds[name])
+            if len(parts) > 1:
+                pa.default_memory_pool().release_unused()
+
     first, last = parts[0].rows, parts[-1].rows
     if isinstance(first, range) and isinstance(last, range):
         index: pd.Index = pd.RangeIndex(first.start, last.stop)
     else:
         index = pd.Index(np.concatenate([part.rows for part in parts]), dtype=np.int64)
-    return pd.DataFrame(columns, index=index, copy=False)
+    return as_blocks(columns(), index)
 
 
 def _to_pandas(
-    cells: pa.ChunkedArray, kind: ColumnKind
+    parts: list[Column], kind: ColumnKind
 ) -> np.ndarray | pd.api.extensions.ExtensionArray:
+    if kind == "number":
+        return np.concatenate(parts)
+    cells = pa.chunked_array(parts)
     if kind == "identifier":
         return pd.array(cells, dtype="str")
     if kind != "category":

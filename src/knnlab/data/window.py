@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from knnlab.data.format import ColumnKind
 from knnlab.data.read.header import name_key
@@ -39,10 +38,10 @@ class Window:
                     f"{suggest(name, header)}"
                 )
 
-    def contains(self, columns: Mapping[str, pa.Array]) -> np.ndarray:
+    def contains(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
         masks = []
         for name, (low, high) in self.bounds.items():
-            values = columns[name].to_numpy(zero_copy_only=False)
+            values = columns[name]
             masks.append((low < values) & (values < high))
             least, most = self._seen[name]
             self._seen[name] = (

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.schema import DataConfig
+from knnlab.data.blocks import number_columns
 from knnlab.data.format import ColumnKind
 from knnlab.data.infer.kinds import counts_time
 from knnlab.data.infer.profile import profile_table
@@ -33,7 +34,7 @@ def find_layout(path: Path, config: DataConfig, task: str = "classification") ->
     if time and kinds[time] not in ("number", "time"):
         raise UserError(f"data.time: mark {time!r} as number or time in data.columns.")
     columns = {name: kind for name, kind in kinds.items() if kind != "identifier"}
-    if any(_same_name(name, target) for name in columns):
+    if name_key(target) in map(name_key, columns):
         raise UserError(
             f"{target!r} is the label, so it cannot be a feature: the score would be a leak. "
             "Remove it from data.columns, or mark it as identifier there."
@@ -74,7 +75,7 @@ def audited(
     findings: dict[str, Finding] = {}
     settled: dict[str, object] = {}
     if "auto" in (config.group, config.time):
-        clocks = [n for n in rows.select_dtypes("float") if counts_time(str(n), rows[n].to_numpy())]
+        clocks = [name for name, values in number_columns(rows) if counts_time(name, values)]
         findings = {f.kind: f for f in audit(rows, layout.columns, classes, clocks)}
         if config.time == "auto":
             events = event_columns(rows, clocks)

@@ -1,28 +1,44 @@
 """Refusals of data on which no honest score can be had."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
+from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError
 
-_CHECKED_ROWS = 200_000
+_CHECKED_ROWS, _FIRST_ROWS = 200_000, 500
 _MIN_REPEATS = 8
 
 
 def refuse_renamed_label(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) -> None:
     """Refuse a feature that pairs off one to one with the label on the given rows."""
-    for name, column in features.items():
-        if renames_label(column, labels, rows):
-            raise UserError(
-                f"The feature {name!r} only renames the label {labels.name!r}: each of its values "
-                "goes with one label and each label with one value, so the score would be a leak. "
-                "Mark it as identifier in data.columns, or leave it out of features.columns."
-            )
+    for name in renamed_labels(features, labels, rows):
+        raise UserError(
+            f"The feature {name!r} only renames the label {labels.name!r}: each of its values "
+            "goes with one label and each label with one value, so the score would be a leak. "
+            "Mark it as identifier in data.columns, or leave it out of features.columns."
+        )
 
 
-def renames_label(column: pd.Series, labels: pd.Series, rows: np.ndarray) -> bool:
-    """Whether the column is a code for the class. A measurement, such as a latitude, is not."""
+def renamed_labels(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) -> list[str]:
+    """The columns that are codes for the label."""
     rows = rows[:: max(1, len(rows) // _CHECKED_ROWS)]
+    # Nearly all numbers show within a few rows that they differ where the label does not.
+    few = rows[:_FIRST_ROWS]
+    codes = pd.factorize(labels.iloc[few], use_na_sentinel=False)[0]
+    like = few[np.unique(codes, return_index=True)[1][codes]]
+    cleared: set[str] = set()
+    for names, block in number_blocks(features, rows=len(few)):
+        usual = labels.to_numpy()[few] if labels.dtype.kind == "f" else block[:, like]
+        cleared.update(compress(names, (np.abs(block[:, few] - usual) > 0).any(axis=1)))
+    others = (name for name in features.columns.tolist() if name not in cleared)
+    return [name for name in others if _renames_label(features[name], labels, rows)]
+
+
+def _renames_label(column: pd.Series, labels: pd.Series, rows: np.ndarray) -> bool:
+    """Whether the column is a code for the class. A measurement, such as a latitude, is not."""
     if labels.dtype.kind == "f":  # a rescaled number is a giveaway, not refused
         return np.array_equal(column.iloc[rows], labels.iloc[rows])
     values, levels = pd.factorize(column.iloc[rows])

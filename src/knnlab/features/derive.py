@@ -39,7 +39,12 @@ def derive(
             raise UserError(f"Two features are called {name!r}. Rename the column or the step's.")
     kept = _select(dict(made), config)
     days = moments[layout.time].days if layout.time else None
-    return Features(pd.DataFrame(kept, index=frame.index, copy=False), days)
+    new = {name: values for name, values in kept.items() if values is not None}
+    parts = [
+        joined[[name for name in kept if name not in new]],
+        pd.DataFrame(new, frame.index, copy=False),
+    ]
+    return Features(pd.concat(parts, axis=1)[list(kept)], days)
 
 
 def _join_times_of_day(inputs: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
@@ -79,15 +84,16 @@ def _check(config: FeaturesConfig, layout: Layout, *, has_time: bool) -> None:
 def _built_in(
     inputs: pd.DataFrame, moments: dict[str, TimeColumn], clocks: list[str], config: FeaturesConfig
 ) -> Iterator[tuple[str, Any]]:
-    for name, column in inputs.items():
+    """Yield each feature's name and values; None for a column that is a feature as it is."""
+    for name in inputs.columns.tolist():
         if name in moments:
             yield from moments[name].features(config)
         elif name in clocks:
-            yield from on_circle(name, "hour", column.to_numpy())
+            yield from on_circle(name, "hour", inputs[name].to_numpy())
         elif name in config.log10:
-            yield f"log10_{name}", _log10(column)
+            yield f"log10_{name}", _log10(inputs[name])
         else:
-            yield name, column
+            yield name, None
 
 
 def _log10(column: pd.Series) -> pd.Series:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -9,16 +11,18 @@ import pandas as pd
 import psutil
 
 from knnlab.config.section import Section
+from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError
 from knnlab.neighbors.kernels.layout import SPARE_ROWS
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
-_CELLS_SCALED_AT_ONCE = 2**16
 _THREADS = 2  # more would only wait for memory
 LARGEST = 1e150  # past this, a squared distance overflows
 
 
-class Number(Section):
+# A wide table makes thousands of these in each fold, so only stored ones are validated.
+@dataclass(frozen=True, slots=True)
+class Number:
     """A column scaled as (value - centre) / spread * weight; with quantiles, after ranking."""
 
     name: str
@@ -29,7 +33,8 @@ class Number(Section):
     quantiles: tuple[float, ...] = ()
 
 
-class Category(Section):
+@dataclass(frozen=True, slots=True)
+class Category:
     """A one-hot column: `weight` at the row's level, 0 elsewhere. An unseen level is all 0s."""
 
     name: str
@@ -66,7 +71,7 @@ class Encoder(Section):
 
     def weighted(self, weights: Mapping[str, float]) -> Self:
         columns = tuple(
-            column.model_copy(update={"weight": column.weight * weights[owner]})
+            replace(column, weight=column.weight * weights[owner])
             for column, owner in zip(self.columns, self.owners, strict=True)
         )
         return self.model_copy(update={"columns": columns})
@@ -77,20 +82,23 @@ class Encoder(Section):
         If `coded`, a category takes two columns: the place of its one-hot value, and that value.
         """
         widths = [1 + isinstance(c, Category) for c in self.columns] if coded else self.widths
-        matrix, starts = allocate(len(rows), sum(widths)), np.cumsum([0, *widths])
-        arrays = _arrays(self.columns, frame)
-        numbers = [(place, c) for place, c in enumerate(self.columns) if isinstance(c, Number)]
-        categories = [(place, c) for place, c in enumerate(self.columns) if isinstance(c, Category)]
+        matrix = allocate(len(rows), sum(widths))
+        starts = dict(zip((c.name for c in self.columns), accumulate([0, *widths]), strict=False))
+        numbers = {c.name: c for c in self.columns if isinstance(c, Number)}
+        blocks = [
+            (_as_slice([starts[name] for name in names]), [numbers[name] for name in names], values)
+            for names, values in number_blocks(frame, list(numbers), min(len(rows), _CHUNK_ROWS))
+        ]
+        categories = [
+            (c, _places(c, frame[c.name])) for c in self.columns if isinstance(c, Category)
+        ]
 
         def encode_chunk(first: int) -> None:
             chunk, block = rows[first : first + _CHUNK_ROWS], matrix[first : first + _CHUNK_ROWS]
-            step = max(1, _CELLS_SCALED_AT_ONCE // len(chunk))
-            for start in range(0, len(numbers), step):
-                places, columns = zip(*numbers[start : start + step], strict=True)
-                values = np.array([arrays[place][chunk] for place in places])
-                block[:, starts[list(places)]] = _scale(columns, values, frame.index, chunk).T
-            for place, column in categories:
-                start, values = starts[place], arrays[place][chunk]
+            for where, columns, values in blocks:
+                block[:, where] = _scale(columns, values.take(chunk, axis=1), frame.index, chunk).T
+            for column, places in categories:
+                start, values = starts[column.name], places[chunk]
                 _refuse_missing(column.name, values == _REFUSED, frame.index, chunk, "categories")
                 seen = np.flatnonzero(values >= 0)
                 if coded:
@@ -135,15 +143,12 @@ def ranks(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 _UNSEEN, _REFUSED = -1, -2
 
 
-def _arrays(columns: Sequence[Number | Category], frame: pd.DataFrame) -> list[np.ndarray]:
-    """Each number column as it is, and for each category the place of each row's level."""
-    return [
-        frame[c.name].to_numpy(np.float64) if isinstance(c, Number) else _places(c, frame[c.name])
-        for c in columns
-    ]
+def _as_slice(places: list[int]) -> slice | list[int]:
+    return slice(places[0], places[-1] + 1) if places[-1] - places[0] < len(places) else places
 
 
 def _places(column: Category, values: pd.Series) -> np.ndarray:
+    """The place of each row's level."""
     place = {level: position for position, level in enumerate(column.levels)}
     missing = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
     places = column.places(values.cat.categories.astype(str))
@@ -154,11 +159,11 @@ def _scale(
     columns: Sequence[Number], values: np.ndarray, index: pd.Index, rows: np.ndarray
 ) -> np.ndarray:
     """Fill and scale `values`, shape (columns, rows), in place."""
-    missing = np.isnan(values)
-    for place in np.flatnonzero(missing.any(axis=1)).tolist():
-        if columns[place].fill is None:
+    if (missing := np.isnan(values)).any():
+        fills = np.array([column.fill for column in columns], float)
+        for place in np.flatnonzero(np.isnan(fills)).tolist():
             _refuse_missing(columns[place].name, missing[place], index, rows, "numbers")
-        values[place, missing[place]] = columns[place].fill
+        np.copyto(values, fills[:, None], where=missing)
     for place, column in enumerate(columns):
         if column.quantiles:
             values[place] = ranks(values[place], np.array(column.quantiles))

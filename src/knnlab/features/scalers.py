@@ -1,12 +1,22 @@
 """The table of scalers. The schema reads it, so it imports neither pandas nor scikit-learn."""
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 from knnlab.config.section import Count, Natural, Option
 from knnlab.features import estimators
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_TAKE_BLOCKS: set[Callable[..., Any]] = set()
+
+
+def takes_blocks(method: _Method) -> _Method:
+    """Mark a `centre_and_spread` that works along the last axis, so on many columns at once."""
+    _TAKE_BLOCKS.add(method)
+    return method
 
 
 class ScalerConfig(Option):
@@ -24,8 +34,17 @@ class ScalerConfig(Option):
     def transformer(self) -> Any:
         """An unfitted scikit-learn transformer for the encoded matrix, if there is one."""
 
-    def centre_and_spread(self, values: np.ndarray) -> tuple[float, float]:
-        return 0.0, 1.0
+    @takes_blocks
+    def centre_and_spread(self, values: np.ndarray) -> tuple[Any, Any]:
+        return np.zeros(values.shape[:-1]), np.ones(values.shape[:-1])
+
+    def centres_and_spreads(self, block: np.ndarray) -> np.ndarray:
+        """Return shape (2, columns) for a block of shape (columns, rows)."""
+        if type(self).centre_and_spread in _TAKE_BLOCKS:
+            return np.array(self.centre_and_spread(block))
+        return (
+            np.array([self.centre_and_spread(values) for values in block], float).reshape(-1, 2).T
+        )
 
     @property
     def fixed_weights(self) -> dict[str, float] | None:
@@ -40,20 +59,24 @@ class ScalerConfig(Option):
 class Standard(ScalerConfig):
     scales = True
 
-    def centre_and_spread(self, values: np.ndarray) -> tuple[float, float]:
-        return values.mean(), values.std()
+    @takes_blocks
+    def centre_and_spread(self, values: np.ndarray) -> tuple[Any, Any]:
+        mean = values.mean(axis=-1, keepdims=True)
+        return mean[..., 0], values.std(axis=-1, mean=mean)
 
 
 class MinMax(Standard):
-    def centre_and_spread(self, values: np.ndarray) -> tuple[float, float]:
-        return values.min(), np.ptp(values)
+    @takes_blocks
+    def centre_and_spread(self, values: np.ndarray) -> tuple[Any, Any]:
+        return values.min(axis=-1), np.ptp(values, axis=-1)
 
 
 class Robust(Standard):
-    def centre_and_spread(self, values: np.ndarray) -> tuple[float, float]:
-        lower, median, upper = np.percentile(values, [25, 50, 75])
+    @takes_blocks
+    def centre_and_spread(self, values: np.ndarray) -> tuple[Any, Any]:
+        lower, median, upper = np.percentile(values, [25, 50, 75], axis=-1)
         # A column that is mostly one value has no interquartile range, yet must not stay unscaled.
-        return median, (upper - lower) or values.std()
+        return median, np.where(upper > lower, upper - lower, values.std(axis=-1))
 
 
 class Quantile(MinMax):

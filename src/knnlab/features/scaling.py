@@ -1,11 +1,13 @@
 """Fits an `Encoder` to training rows."""
 
-import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from knnlab.config.schema import FeaturesConfig
+from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError, suggest
 from knnlab.features.encoding import Category, Encoder, Number, ranks, weight_names
 from knnlab.features.scalers import ScalerConfig
@@ -20,16 +22,18 @@ def fit_encoder(
     categories = list(frame.select_dtypes("category").columns)
     columns: dict[str, Number | Category] = {}
     deviations, weights = [], scaler.fixed_weights
-    for name in frame.columns.drop(categories):
-        values = frame[name].to_numpy()[rows if scaler.scales else _spread_over(rows)]
-        columns[name] = number = _fit_number(name, values, features, scaler)
-        if categories and np.ptp(values) > 0:
-            deviations.append(values.std() / number.spread)
+    for names, block in number_blocks(frame, frame.columns.drop(categories).tolist()):
+        values = block.take(rows if scaler.scales else _spread_over(rows), axis=1)
+        numbers = _fit_numbers(names, values, features, scaler)
+        columns.update(zip(names, numbers, strict=True))
+        if categories:
+            scaled = values.std(axis=1) / [number.spread for number in numbers]
+            deviations += scaled[np.ptp(values, axis=1) > 0].tolist()
     typical = float(np.median(deviations)) if deviations else 1.0
     for name in categories:
         deviation = None if scaler.plain_levels else typical
         columns[name] = _fit_category(frame[name].iloc[rows], features, deviation)
-    encoder = Encoder(columns=tuple(columns[name] for name in frame.columns))
+    encoder = Encoder(columns=tuple(columns[name] for name in frame.columns.tolist()))
     if weights is not None:
         _check_weights(weights, encoder.owners)
         return encoder.weighted(weights)
@@ -38,40 +42,46 @@ def fit_encoder(
 
 def _spread_over(values: np.ndarray) -> np.ndarray:
     """An even sample of the values, enough to estimate what fills the missing ones."""
-    return values[:: max(1, len(values) // _FILL_ROWS)]
+    return values[..., :: max(1, values.shape[-1] // _FILL_ROWS)]
 
 
-def _median(values: np.ndarray) -> float:
-    """As `np.median`, whose overhead adds up over thousands of columns."""
-    middle = len(values) // 2
-    parted = np.partition(values, middle)
-    return parted[middle] if len(values) % 2 else (parted[:middle].max() + parted[middle]) / 2
+def _fills(values: np.ndarray, missing: np.ndarray, policy: str) -> np.ndarray:
+    """Each column's mean or median, or 0 if it has no values."""
+    if policy == "mean":
+        present = (_spread_over(row[~gaps]) for row, gaps in zip(values, missing, strict=True))
+        return np.array([row.mean() if len(row) else 0.0 for row in present])
+    if (is_empty := missing.all(axis=0)).all():
+        return np.zeros(len(values))
+    ordered = np.sort(_spread_over(values[:, ~is_empty] if is_empty.any() else values), axis=1)
+    counts = ordered.shape[1] - np.count_nonzero(np.isnan(ordered), axis=1)
+    lower, upper = ordered[np.arange(len(values)), [(counts - 1) // 2, counts // 2]]
+    return np.where(counts % 2, upper, np.where(counts, (lower + upper) / 2, 0.0))
 
 
-def _fit_number(
-    name: str, values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
-) -> Number:
-    """Fit one column, filling and, under quantiles, ranking `values` in place."""
+def _fit_numbers(
+    names: Sequence[str], values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
+) -> list[Number]:
+    """Fit columns, filling and, under quantiles, ranking `values` (columns, rows) in place."""
     missing = np.isnan(values)
-    present = _spread_over(values[~missing] if missing.any() else values)
-    average = np.mean if features.missing_numbers == "mean" else _median
-    values[missing] = fill = float(average(present)) if len(present) else 0.0
-    if quantiles := scaler.quantiles(values):
-        values[:] = ranks(values, np.array(quantiles))
-    constant = scaler.scales and values.min() == values.max()
-    centre, spread = (values[0], 0.0) if constant else scaler.centre_and_spread(values)
-    if not all(map(math.isfinite, (fill, centre, spread))):
+    fills = _fills(values, missing, features.missing_numbers)
+    np.copyto(values, fills[:, None], where=missing)
+    quantiles = [scaler.quantiles(row) for row in values]
+    for place in (place for place, own in enumerate(quantiles) if own):
+        values[place] = ranks(values[place], np.array(quantiles[place]))
+    centres, spreads = values[:, 0].copy(), np.zeros(len(values))
+    varies = np.ptp(values, axis=1) != 0 if scaler.scales else np.ones(len(values), bool)
+    varying = values if varies.all() else values[varies]
+    centres[varies], spreads[varies] = scaler.centres_and_spreads(varying)
+    if not (is_finite := np.isfinite([fills, centres, spreads]).all(axis=0)).all():
+        name = names[int(is_finite.argmin())]
         raise UserError(f"{name!r} holds numbers too large to scale. Put it in features.log10.")
     refuse = features.missing_numbers == "refuse"
+    fitted = zip(names, fills.tolist(), centres.tolist(), spreads.tolist(), quantiles, strict=True)
     # A constant column has no scale. Left in, a new value would swamp every distance alike.
-    return Number(
-        name=name,
-        fill=None if refuse else fill,
-        centre=centre,
-        spread=spread or 1.0,
-        weight=1.0 if spread else 0.0,
-        quantiles=quantiles,
-    )
+    return [
+        Number(name, None if refuse else fill, centre, spread or 1.0, float(bool(spread)), own)
+        for name, fill, centre, spread, own in fitted
+    ]
 
 
 def _fit_category(values: pd.Series, features: FeaturesConfig, deviation: float | None) -> Category:
@@ -100,7 +110,7 @@ def _with_round_cycles(encoder: Encoder) -> Encoder:
     squares = pd.Series([column.spread**2 for column in numbers], dtype=float)
     spreads = np.sqrt(squares.groupby(owners).transform("mean")) if numbers else []
     changed = {
-        column.name: column.model_copy(update={"spread": spread})
+        column.name: replace(column, spread=float(spread))
         for column, spread in zip(numbers, spreads, strict=True)
     }
     return Encoder(columns=tuple(changed.get(column.name, column) for column in encoder.columns))

@@ -23,7 +23,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.audit.giveaways import find_giveaways
 from knnlab.evaluation.calibration import Calibrator
 from knnlab.evaluation.layout import find_layout
-from knnlab.evaluation.leaks import refuse_renamed_label, renames_label
+from knnlab.evaluation.leaks import refuse_renamed_label, renamed_labels
 from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset, Table
@@ -118,12 +118,10 @@ class _Planner:
         test = find_test_file(Project(Path.cwd()), config)
         table = prepare(self.file, config.data, "", test, task=config.task)
         layout, rows = table.source.layout, np.arange(table.source.rows)
-        leaks = [
-            name
-            for name in layout.columns
-            if section.columns[name].reason != GIVEN
-            and renames_label(table.frame[name], table.frame[layout.target], rows)
-        ]
+        renamed = renamed_labels(
+            table.frame[list(layout.columns)], table.frame[layout.target], rows
+        )
+        leaks = [name for name in renamed if section.columns[name].reason != GIVEN]
         order = next((f.column for f in table.source.findings if f.kind == "order"), None)
         if (
             order

@@ -13,10 +13,10 @@ from knnlab.data.infer.counters import fills_range, numbers_rows
 from knnlab.data.infer.notation import clock_unit, shared_unit
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date
-from knnlab.data.parse.numbers import FRACTION, is_number
+from knnlab.data.parse.numbers import FRACTION, is_number, without_stand_ins
 from knnlab.data.parse.units import DURATION
 from knnlab.data.read.header import UNNAMED
-from knnlab.data.read.raw import without_missing
+from knnlab.data.read.raw import as_text, characters, without_missing
 
 FEW_VALUES = 20
 WHOLE_NUMBERS, ROW_COUNTER = "whole numbers", "a row counter"
@@ -24,6 +24,7 @@ TOO_MANY_LEVELS = f"more than {MAX_CATEGORIES:,} values, the limit for a categor
 _SHAPE_SAMPLE = 2_000
 _MAX_NUMBERED_LEVELS = 120  # ages up to "90+" fit
 _EXACT_DIGITS = 15  # of a float64
+_LONG_NUMBER = 10**7  # from here on it may be a date such as 20240131, or a code
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
     "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal|"
@@ -45,6 +46,8 @@ _DATE_NAME = re.compile(
 _TIME_NAME = re.compile(
     r"(.* )?(date|day|time|timestamp|datetime|ts|epoch|created|updated|dob)( .*)?|.*日期"
 )
+_HINTS = (_OWNER_NAME, _ID_NAME, _COUNTER_NAME, _CODE_NAME, _TIME_NAME)
+_UNNAMED = (UNNAMED, "__index_level_")
 
 
 class Inferred(NamedTuple):
@@ -100,7 +103,7 @@ class _Sample:
 
     @property
     def is_unnamed(self) -> bool:
-        return self.name.startswith((UNNAMED, "__index_level_"))
+        return self.name.startswith(_UNNAMED)
 
     def share(self, pattern: str) -> float:
         return pc.match_substring_regex(self.spread, pattern).true_count / len(self.spread)
@@ -111,14 +114,20 @@ class _Sample:
         return len(self.distinct) < 0.98 * self.rows
 
 
-def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
-    """Return the kind of a column, given its cells as text in the file's order."""
+def infer_kind(
+    name: str, cells: pa.Array, file_format: FileFormat, values: np.ndarray | None = None
+) -> Inferred:
+    """Return the kind of a column, given its cells in the file's order.
+
+    `values` are the cells as numbers, if all are plain ones.
+    """
+    if values is not None and (verdict := _measurement(name, cells, values, file_format)):
+        return verdict
+    cells = as_text(cells)
     text = without_missing(cells, file_format.missing).drop_null()
     if not len(text):
         return Inferred("identifier", "no values")
     step = -(-len(text) // _SHAPE_SAMPLE)
-    if _are_plain_fractions(text[::step]) and not _DATE_NAME.search(name_words(name)):
-        return Inferred("number", "numbers")
     sample = _Sample(name, text, text.unique(), text[::step])
     fits = is_number(sample.spread)
     is_numeric = _fitting_share(sample.spread, fits) >= 0.5
@@ -132,13 +141,38 @@ def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
 
 
-def _are_plain_fractions(text: pa.Array) -> bool:
-    """Settle the commonest column without patterns, of which a wide table would compile many."""
-    try:
-        values = text.cast(pa.float64()).to_numpy()
-    except pa.ArrowInvalid:
+def _measurement(
+    name: str, cells: pa.Array, values: np.ndarray, file_format: FileFormat
+) -> Inferred | None:
+    """Settle plain numbers in which nothing hints at a date, a code or a counter.
+
+    The patterns that judge the others would take a wide table many times as long.
+    """
+    values, words = without_stand_ins(values, file_format.missing), name_words(name)
+    values = values[~np.isnan(values)]
+    if not len(values) or _DATE_NAME.search(words):
+        return None
+    spread = values[:: -(-len(values) // _SHAPE_SAMPLE)]
+    fractions = np.count_nonzero(spread != np.rint(spread))
+    if fractions > len(spread) / 10:
+        return Inferred("number", "numbers")
+    if name.startswith(_UNNAMED) or any(hint.fullmatch(words) for hint in _HINTS):
+        return None
+    if np.count_nonzero(spread >= _LONG_NUMBER) > len(spread) / 2:
+        return None
+    if fractions:
+        return Inferred("number", "numbers")
+    if _may_be_padded(cells, values) or numbers_rows(values):
+        return None
+    return Inferred("number", WHOLE_NUMBERS)
+
+
+def _may_be_padded(cells: pa.Array, values: np.ndarray) -> bool:
+    if cells.type != pa.string():
         return False
-    return bool(np.isfinite(values).all() and np.mean(values % 1 != 0) > 0.5)
+    shortest = pc.min(pc.binary_length(cells)).as_py()
+    is_short = shortest > 2 and 0 <= values.min() < 10.0 ** min(shortest - 1, _EXACT_DIGITS)
+    return is_short and b"." not in characters(cells)
 
 
 def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inferred | None:

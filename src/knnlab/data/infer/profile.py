@@ -1,6 +1,6 @@
 """Work out from a table's first rows what its columns hold."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -25,9 +25,10 @@ from knnlab.data.infer.notation import first_year
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Converter, column_formats
 from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
+from knnlab.data.parse.numbers import PlainNumbers, plain_numbers, without_stand_ins
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import UNNAMED, Wanted, locate_columns, name_key
-from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, without_missing
+from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, characters, without_missing
 from knnlab.data.table import no_rows, open_table
 from knnlab.errors import UserError
 
@@ -72,8 +73,11 @@ def profile_table(
     positions = locate_columns(table.name, table.header, names)
     sample = _sample(table, list(positions.values()))
     cells = dict(zip(positions, sample.columns, strict=True))
+    plain = _plain_columns(table, positions, cells, file_format)
+    cells |= {name: as_text(column) for name, column in cells.items() if name not in plain}
     is_cut = len(sample.lines) == _sample_rows(len(positions))
-    late = _late_cells(table, positions, cells, file_format) if is_cut else {}
+    unread = {name: column for name, column in cells.items() if name not in plain}
+    late = _late_cells(table, positions, unread, file_format) if is_cut else {}
     for name in positions:
         is_empty = cells[name].null_count == len(sample.lines) and name not in late
         if is_empty and name.startswith(UNNAMED) and name not in asked:
@@ -82,13 +86,17 @@ def profile_table(
         raise UserError(
             f"{table.name} has no column besides the label {target!r}. Add columns to predict from."
         )
-    shown = {name: late.get(name, _Cells(cells[name], sample.lines)) for name in cells}
     distinct = _distinct_rows(cells)
-    judged = {name: _judge(name, cells, distinct, file_format) for name in cells}
+    judged = {name: _judge(name, cells, plain.get(name), distinct, file_format) for name in cells}
     judged |= {name: infer_kind(name, late[name].text, file_format) for name in late}
     for name, column in column_formats(file_format, cells).items():
         if column.unit:
             judged[name] = Inferred("time" if column.unit == SERIAL else "number", GIVEN)
+    for name in list(plain):
+        if judged[name].kind != "number" or asked.get(name, "number") != "number":
+            cells[name] = as_text(cells[name])
+            del plain[name]
+    shown = {name: late.get(name, _Cells(cells[name], sample.lines)) for name in cells}
     if is_cut:
         judged |= _past_the_limit(table, positions, shown, judged)
     verdicts = judged | {
@@ -100,7 +108,7 @@ def profile_table(
         table, {name: positions[name] for name in cells}, kinds, _adding(file_format, units)
     )
     conventions = {
-        name: converter.training_convention(name, *shown[name])
+        name: converter.training_convention(name, *shown[name], plain.get(name))
         for name, kind in kinds.items()
         if kind in ("number", "time")
     }
@@ -121,6 +129,19 @@ def profile_table(
         reasons={name: verdict.reason for name, verdict in verdicts.items()},
         file_format=file_format.model_copy(update=settled),
     )
+
+
+def _plain_columns(
+    table: RawTable, positions: dict[str, int], cells: dict[str, pa.Array], file_format: FileFormat
+) -> dict[str, PlainNumbers]:
+    """Return the columns that hold some plain numbers and nothing else."""
+    found = {}
+    for name, column in cells.items():
+        is_typed = table.is_typed(positions[name])
+        plain = plain_numbers(column, file_format.missing, is_typed=is_typed)
+        if plain and not np.isnan(without_stand_ins(plain.values, file_format.missing)).all():
+            found[name] = plain
+    return found
 
 
 def _as_in_header(
@@ -232,23 +253,33 @@ def _past_the_limit(
 def _distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
     """Return the position of the first of each set of equal rows."""
     hashes = np.zeros(len(next(iter(cells.values()))), np.uint64)
-    for column in cells.values():
+    for count, column in enumerate(cells.values(), 1):
         codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
         hashes = pd.util.hash_array(hashes + codes.astype(np.uint64))
+        if count.bit_count() == 1 and len(pd.unique(hashes)) == len(hashes):
+            break
     return np.sort(np.unique(hashes, return_index=True)[1])
 
 
 def _judge(
-    name: str, cells: dict[str, pa.Array], distinct: np.ndarray, file_format: FileFormat
+    name: str,
+    cells: dict[str, pa.Array],
+    plain: PlainNumbers | None,
+    distinct: np.ndarray,
+    file_format: FileFormat,
 ) -> Inferred:
     """Infer a column's kind, recognising a row counter even where whole rows are duplicated."""
-    verdict = infer_kind(name, cells[name], file_format)
+    # 1,000 may be a whole number, so only an evident mark is taken for a decimal mark.
+    values = plain.values if plain and (plain.mark != "," or plain.is_evident) else None
+    verdict = infer_kind(name, cells[name], file_format, values)
     if verdict.reason == WHOLE_NUMBERS and FEW_VALUES < len(distinct) < len(cells[name]):
-        once = infer_kind(name, cells[name].take(distinct), file_format)
+        values = None if values is None else values[distinct]
+        once = infer_kind(name, cells[name].take(distinct), file_format, values)
+        if once.reason != ROW_COUNTER:
+            return verdict
         # A measurement is different in each distinct row if it alone tells rows apart.
         others = {other: column for other, column in cells.items() if other != name}
-        is_counter = once.reason == ROW_COUNTER and bool(others)
-        if is_counter and 2 * len(_distinct_rows(others)) > len(distinct):
+        if others and 2 * len(_distinct_rows(others)) > len(distinct):
             return once
     return verdict
 
@@ -270,7 +301,11 @@ def _sample(table: RawTable, positions: list[int]) -> Chunk:
         raise no_rows(table)
     columns = zip(*(chunk.columns for chunk in chunks), strict=True)
     lines = np.concatenate([chunk.lines for chunk in chunks])
-    return Chunk([as_text(pa.concat_arrays(parts)[:most]) for parts in columns], lines[:most])
+    return Chunk([_joined(parts)[:most] for parts in columns], lines[:most])
+
+
+def _joined(parts: Sequence[pa.Array]) -> pa.Array:
+    return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
 
 
 def _agreed(conventions: set[str | None]) -> str | None:
@@ -285,5 +320,5 @@ def _decimal(
     mark = _agreed({conventions[name] for name in numbers})
     if mark != "." or table.separator == ";":
         return mark
-    has_commas = any(pc.match_substring(cells, ",").true_count for cells in numbers.values())
-    return mark if has_commas else None
+    texts = (cells for cells in numbers.values() if cells.type == pa.string())
+    return mark if any(b"," in characters(cells) for cells in texts) else None

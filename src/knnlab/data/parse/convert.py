@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +12,20 @@ import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnFormat, ColumnKind, FileFormat
 from knnlab.data.parse import dates, numbers, units
+from knnlab.data.parse.numbers import PlainNumbers
 from knnlab.data.read.header import name_key
-from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, blank_out, without_missing
+from knnlab.data.read.raw import (
+    BadCellError,
+    Chunk,
+    RawTable,
+    as_text,
+    blank_out,
+    characters,
+    without_missing,
+)
 from knnlab.errors import UserError
 
+Column: TypeAlias = np.ndarray | pa.Array  # numbers are NumPy's, with NaN where missing
 _MAX_COLUMNS_NAMED = 20
 _AMBIGUOUS_MARK = (
     "could have a decimal mark or a thousands mark, and no other number settles it. "
@@ -26,7 +37,7 @@ def column_formats(file_format: FileFormat, names: Iterable[str]) -> dict[str, C
     """Return each name's entry in `data.format.columns`, however it is spelt there."""
     given = {name_key(name): column for name, column in file_format.columns.items()}
     plain = ColumnFormat()
-    return {name: given.get(name_key(name), plain) for name in names}
+    return {name: given.get(name_key(name), plain) if given else plain for name in names}
 
 
 class Converter:
@@ -59,7 +70,7 @@ class Converter:
         self._year_last: set[str] = set()
         self._units: dict[str, numbers.UnitCheck] = defaultdict(numbers.UnitCheck)
 
-    def convert(self, chunk: Chunk) -> dict[str, pa.Array]:
+    def convert(self, chunk: Chunk) -> dict[str, Column]:
         """Return the chunk's typed columns, or name the first bad cell of each column."""
         self._table.check_cell_sizes(chunk)
         problems: dict[str, str] = {}
@@ -74,11 +85,13 @@ class Converter:
             lines.append(f"{more:,} more columns have such cells.")
         raise UserError("\n".join(lines))
 
-    def training_convention(self, name: str, cells: pa.Array, lines: np.ndarray) -> str | None:
+    def training_convention(
+        self, name: str, cells: pa.Array, lines: np.ndarray, plain: PlainNumbers | None
+    ) -> str | None:
         """Return a training column's convention, or None if these cells do not need one."""
         try:
             text = self._without_unit(name, cells)
-            convention = self._convention(name, text)
+            convention = self._convention(name, text, plain or self._plain(name, text))
             is_guess = name in self._assumed and "." not in self._evident.values()
             if convention == "." and is_guess and numbers.looks_grouped(text):
                 raise BadCellError(numbers.first_ambiguous_number(text) or 0, _AMBIGUOUS_MARK)
@@ -86,7 +99,7 @@ class Converter:
             raise UserError(self._explain(error, name, cells, lines)) from None
         return convention
 
-    def _convert_chunk(self, chunk: Chunk, problems: dict[str, str]) -> dict[str, pa.Array]:
+    def _convert_chunk(self, chunk: Chunk, problems: dict[str, str]) -> dict[str, Column]:
         """Convert the columns that have no problem so far, adding new ones to `problems`."""
         converted = {}
         for name, cells in zip(self._positions, chunk.columns, strict=True):
@@ -103,24 +116,30 @@ class Converter:
             return units.without_unit(as_text(cells), unit)
         return cells
 
-    def _convert(self, name: str, cells: pa.Array) -> pa.Array:
+    def _plain(self, name: str, cells: pa.Array) -> PlainNumbers | None:
+        if self._kinds[name] != "number":
+            return None
+        return numbers.plain_numbers(cells, self._format.missing, is_typed=self._is_typed(name))
+
+    def _convert(self, name: str, cells: pa.Array) -> Column:
         column = self._columns[name]
         match self._kinds[name]:
             case "number" if column.unit in units.CLOCK_UNITS:
                 text = without_missing(cells, self._format.missing)
                 if column.unit != units.DURATION or not self._is_typed(name):
-                    return units.parse_clocks(text, column.unit)
+                    return np.asarray(units.parse_clocks(text, column.unit))
                 # Workbooks, Parquet and requests give a duration as its seconds.
                 clocks = numbers.without_plain_numbers(text)
                 seconds = blank_out(text, clocks.is_valid()).cast(pa.float64())
-                return pc.coalesce(units.parse_clocks(clocks, column.unit), seconds)
+                return np.asarray(pc.coalesce(units.parse_clocks(clocks, column.unit), seconds))
             case "number":
                 if pa.types.is_boolean(cells.type):
                     cells = as_text(cells)
                 cells = self._without_unit(name, cells)
-                decimal, is_typed = self._convention(name, cells), self._is_typed(name)
+                plain = self._plain(name, cells)
+                decimal, is_typed = self._convention(name, cells, plain), self._is_typed(name)
                 return numbers.parse_numbers(
-                    cells, decimal, self._format, self._units[name], accept_plain=is_typed
+                    cells, plain, decimal, self._format, self._units[name], accept_plain=is_typed
                 )
             case "time":
                 return dates.parse_dates(cells, self._convention(name, cells), self._format, column)
@@ -129,7 +148,9 @@ class Converter:
             case "identifier":
                 return as_text(cells)
 
-    def _convention(self, name: str, cells: pa.Array) -> str | None:
+    def _convention(
+        self, name: str, cells: pa.Array, plain: PlainNumbers | None = None
+    ) -> str | None:
         kind = self._kinds[name]
         if self._given[kind] or cells.type != pa.string():
             return self._given[kind]
@@ -137,9 +158,11 @@ class Converter:
             self._refuse_year_first(name, cells)
         if known := self._assumed.get(name) or self._evident.get(name):
             return known
-        text = self._undecided(name, cells)
-        if self._record_evidence(name, text):
+        if plain and plain.mark is None:
+            return None
+        if self._record_evidence(name, cells, plain):
             return self._evident[name]
+        text = self._undecided(name, cells)
         find = numbers.first_ambiguous_number if kind == "number" else dates.first_ambiguous_date
         if (row := find(text)) is None:
             return None
@@ -170,8 +193,12 @@ class Converter:
             return dates.without_matches(text, self._format.date_format)
         return numbers.without_plain_numbers(text) if self._is_typed(name) else text
 
-    def _record_evidence(self, name: str, text: pa.Array) -> bool:
-        is_number = self._kinds[name] == "number"
+    def _record_evidence(self, name: str, cells: pa.Array, plain: PlainNumbers | None) -> bool:
+        if plain and (plain.is_evident or not plain.mark):
+            if plain.mark:
+                self._evident[name] = plain.mark
+            return plain.is_evident
+        text, is_number = self._undecided(name, cells), self._kinds[name] == "number"
         votes = numbers.decimal_evidence(text) if is_number else dates.order_evidence(text)
         if votes:
             self._evident[name] = votes.most_common(1)[0][0]
@@ -186,8 +213,8 @@ class Converter:
         for chunk in self._table.chunks([self._positions[other] for other in alike]):
             for other, cells in zip(alike, chunk.columns, strict=True):
                 if other not in self._evident and cells.type == pa.string():
-                    text = self._undecided(other, self._without_unit(other, cells))
-                    self._record_evidence(other, text)
+                    text = self._without_unit(other, cells)
+                    self._record_evidence(other, text, self._plain(other, text))
             if name in self._evident:
                 return
         self._fully_read.add(kind)
@@ -217,7 +244,7 @@ class Converter:
 
 def _composed(text: pa.Array) -> pa.Array:
     """Make an é stored as e and an accent, as macOS does, the same category as any other é."""
-    if np.frombuffer(text.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
+    if characters(text).isascii():
         return text
     distinct = pc.dictionary_encode(text)
     composed = [unicodedata.normalize("NFC", word) for word in distinct.dictionary.to_pylist()]

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +11,12 @@ import pyarrow.compute as pc
 
 from knnlab.data.format import FileFormat
 from knnlab.data.parse.units import CLOCK, UNIT_AFTER
-from knnlab.data.read.raw import BadCellError, blank_out, first_true, without_missing
+from knnlab.data.read.raw import BadCellError, blank_out, characters, first_true, without_missing
 
 FRACTION = r"[.,]\d*[1-9]"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+# A mark that cannot be one of thousands: after a lone zero, or not before three digits.
+_EVIDENT = r"^[+-]?0?[.,]|[.,](\d{0,2}|\d{4,})([eE]|$)"
 _SPACES = " \u00a0\u202f\u2009'’"
 _CURRENCY = "[$€£¥]"
 
@@ -23,6 +27,74 @@ def _spelling(decimal: str, thousands: str) -> str:
 
 
 _WITH_MARK = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+
+
+class PlainNumbers(NamedTuple):
+    """A column of bare digits, signs and one kind of mark, if that is the decimal mark."""
+
+    values: np.ndarray  # NaN where missing
+    mark: str | None  # None if the values are the same under either decimal mark
+    is_evident: bool  # whether some cell shows that `mark` is the decimal mark
+
+
+def plain_numbers(
+    cells: pa.Array, missing: tuple[str, ...], *, is_typed: bool
+) -> PlainNumbers | None:
+    """Read the commonest column without patterns; return None if a cell needs a closer look.
+
+    >>> plain_numbers(pa.array(["1,5", "NA"]), ("NA",), is_typed=False)
+    PlainNumbers(values=array([1.5, nan]), mark=',', is_evident=True)
+    """
+    if cells.type != pa.string():
+        is_numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+        values = _finite(cells) if is_numeric else None
+        return None if values is None else PlainNumbers(values, None, False)
+    if not _could_be_plain(cells[:1].to_pylist(), missing):
+        return None
+    if (values := _finite(cells)) is None:
+        cells = blank_out(cells, pc.is_in(cells, _spellings(missing)))
+    content = characters(cells)
+    mark = "," if b"," in content else "." if b"." in content else None
+    if values is None and not (mark == "," and b"." in content):
+        values = _finite(pc.replace_substring(cells, ",", ".") if mark == "," else cells)
+    if values is None:
+        return None
+    if mark is None or (mark == "." and is_typed):
+        return PlainNumbers(values, None, False)
+    is_evident = any(re.search(_EVIDENT, cell or "") for cell in cells[:4].to_pylist())
+    return PlainNumbers(
+        values, mark, is_evident or bool(pc.match_substring_regex(cells, _EVIDENT).true_count)
+    )
+
+
+def _could_be_plain(head: list[str | None], missing: tuple[str, ...]) -> bool:
+    """A cast that fails in every cell is slow, so columns of text are turned away first."""
+    return all(not c or c in missing or re.match(_PLAIN, c.replace(",", ".")) for c in head)
+
+
+@cache
+def _spellings(missing: tuple[str, ...]) -> pa.Array:
+    return pa.array(missing, pa.string())
+
+
+def _finite(cells: pa.Array) -> np.ndarray | None:
+    try:
+        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    is_finite = np.count_nonzero(np.isfinite(values)) == len(cells) - cells.null_count
+    return values if is_finite else None
+
+
+def without_stand_ins(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
+    """Return the values with NaN for each number, such as -999, that stands for a missing one."""
+    stand_ins = _stand_ins(missing)
+    return np.where(np.isin(values, stand_ins), np.nan, values) if stand_ins else values
+
+
+@cache
+def _stand_ins(missing: tuple[str, ...]) -> list[float]:
+    return [float(spelling) for spelling in missing if re.match(_PLAIN, spelling)]
 
 
 def is_number(text: pa.Array) -> pa.Array:
@@ -38,12 +110,6 @@ def decimal_evidence(text: pa.Array) -> Counter[str]:
     """
     if not _may_hold_mark(text):
         return Counter()
-    if _all_plain(text) is not None:  # No comma, and a point marks thousands only before 3 digits.
-        points = pc.find_substring(text, ".")
-        decimals = pc.subtract(pc.binary_length(text), points).filter(pc.greater_equal(points, 0))
-        count = pc.not_equal(decimals, 4).true_count
-        if count and not any(pc.match_substring(text, letter).true_count for letter in "eE"):
-            return Counter({".": count})
     point, comma = _fits(text)
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
     return +Counter({mark: mask.true_count for mark, mask in only.items()})
@@ -88,16 +154,15 @@ class UnitCheck:
                 "Convert the column to one.",
             )
 
-    def check_scale(self, values: pa.Array, is_percent: pa.Array) -> None:
-        has_scale = pc.or_(is_percent, pc.not_equal(values, 0))  # A bare 0 suits either.
+    def check_scale(self, values: np.ndarray, is_percent: np.ndarray) -> None:
+        has_scale = ~np.isnan(values) & (is_percent | (values != 0))  # A bare 0 suits either.
         if self._is_percent is None:
-            if (first := first_true(has_scale)) is None:
+            if not has_scale.any():
                 return
-            self._is_percent = is_percent[first].as_py()
-        row = first_true(pc.and_(has_scale, pc.xor(is_percent, self._is_percent)))
-        if row is not None:
+            self._is_percent = bool(is_percent[has_scale.argmax()])
+        if (differs := has_scale & (is_percent != self._is_percent)).any():
             raise BadCellError(
-                row,
+                int(differs.argmax()),
                 f"has {'no' if self._is_percent else 'a'} % sign, unlike the numbers above it, so "
                 "the column's scale is unclear. Write the sign in every cell or in none.",
             )
@@ -105,35 +170,24 @@ class UnitCheck:
 
 def parse_numbers(
     cells: pa.Array,
+    plain: PlainNumbers | None,
     decimal: str | None,
     file_format: FileFormat,
     units: UnitCheck,
     *,
     accept_plain: bool,
-) -> pa.Array:
-    """Return finite float64 values, with null for missing values."""
-    values = _all_plain(cells) if decimal != "," or accept_plain else None
-    if values is None:
-        text = without_missing(cells, file_format.missing)
-        values, is_percent = _read(text, decimal, accept_plain), pc.ends_with(text, "%")
-        units.check_currency(text)
+) -> np.ndarray:
+    """Return finite float64 values, with NaN for missing values."""
+    if plain and plain.mark in (None, decimal or "."):
+        values, is_percent = plain.values, np.zeros(len(cells), bool)
     else:
-        is_percent = pa.repeat(False, len(values))
-    if stand_ins := [
-        float(spelling) for spelling in file_format.missing if re.match(_PLAIN, spelling)
-    ]:
-        values = blank_out(values, pc.is_in(values, pa.array(stand_ins)))
+        text = without_missing(cells, file_format.missing)
+        values = _read(text, decimal, accept_plain).to_numpy(zero_copy_only=False)
+        is_percent = pc.ends_with(text, "%").fill_null(False).to_numpy(zero_copy_only=False)
+        units.check_currency(text)
+    values = without_stand_ins(values, file_format.missing)
     units.check_scale(values, is_percent)
     return values
-
-
-def _all_plain(cells: pa.Array) -> pa.Array | None:
-    """Return the values, or None if some cell needs a closer look."""
-    try:
-        values = cells.cast(pa.float64(), safe=False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return None
-    return None if pc.is_finite(values).false_count else values
 
 
 def _read(text: pa.Array, decimal: str | None, accept_plain: bool) -> pa.Array:
@@ -171,9 +225,8 @@ def _fits(text: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _may_hold_mark(text: pa.Array) -> bool:
-    """Whether any cell has a point or a comma. Reading the bytes is far faster than a regex."""
-    characters = np.frombuffer(text.buffers()[2] or b"", np.uint8)
-    return bool((characters == ord(".")).any() or (characters == ord(",")).any())
+    content = characters(text)
+    return b"." in content or b"," in content
 
 
 def _not_a_number(cell: pa.Array, decimal: str | None) -> str:

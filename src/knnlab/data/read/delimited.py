@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 from knnlab.data import limits
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_layout, fit_row
-from knnlab.data.read.raw import Chunk, RawTable
+from knnlab.data.read.raw import Chunk, RawTable, characters
 from knnlab.data.read.sniff import sniff_separator
 from knnlab.data.read.source import InputFile
 from knnlab.data.read.text import TextFile
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 BLOCK_CHARACTERS = 8_000_000
+# Each column of a block has a fixed cost, so a wide table is read in larger blocks.
+_COLUMNS_PER_BLOCK, _MAX_BLOCKS_AT_ONCE = 400, 8
 _NO_SEPARATOR = "\x1f"
 
 
@@ -78,9 +80,13 @@ class _Body:
     separator: str
     layout: HeaderLayout
 
+    @property
+    def _scale(self) -> int:
+        return min(1 + len(self.layout.header) // _COLUMNS_PER_BLOCK, _MAX_BLOCKS_AT_ONCE)
+
     def chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
         line, unfinished = self.layout.first_line, ""
-        for block in self.text.blocks(BLOCK_CHARACTERS, line):
+        for block in self.text.blocks(BLOCK_CHARACTERS * self._scale, line):
             block = unfinished + block
             chunk = self._parse_regular(block.encode(), line)
             if chunk is None:
@@ -103,7 +109,7 @@ class _Body:
         try:
             table = arrow_csv.read_csv(
                 pa.py_buffer(block),
-                arrow_csv.ReadOptions(column_names=names),
+                arrow_csv.ReadOptions(column_names=names, block_size=2**20 * self._scale**2),
                 arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),
@@ -114,8 +120,8 @@ class _Body:
             )
         except pa.ArrowInvalid:
             return None
-        columns = [column.combine_chunks() for column in table.columns]
-        if b'"' in block and any(_holds_newline(cells) for cells in columns):
+        columns = [column.chunk(0) for column in table.combine_chunks().columns]
+        if b'"' in block and any(b"\n" in characters(cells) for cells in columns):
             return None
         return Chunk(columns, np.arange(line, line + table.num_rows))
 
@@ -156,7 +162,3 @@ class _Body:
 
     def _place(self, line: int) -> str:
         return f"{self.text.source.name}, line {line}"
-
-
-def _holds_newline(cells: pa.Array) -> bool:
-    return b"\n" in bytes(cells.buffers()[2] or b"")

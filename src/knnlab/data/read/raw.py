@@ -28,10 +28,11 @@ class Chunk:
 
     def data_cells(self, positions: Sequence[int], headings: Mapping[int, str]) -> "Chunk":
         """Return these columns, without blank rows and rows that repeat the header's cells."""
-        kept, columns = np.zeros(len(self.lines), bool), [self.columns[i] for i in positions]
+        blank, columns = np.arange(len(self.lines)), [self.columns[i] for i in positions]
         for cells in self.columns:
-            kept |= as_text(cells).is_valid().to_numpy(zero_copy_only=False)
-            if kept.all():
+            text = as_text(cells if len(blank) == len(cells) else cells.take(blank))
+            blank = blank[text.is_null().to_numpy(zero_copy_only=False)]
+            if not len(blank):
                 break
         repeats = np.arange(len(self.lines) if headings else 0)
         for position, cell in headings.items():
@@ -39,10 +40,12 @@ class Chunk:
             repeats = repeats[same.fill_null(False).to_numpy(zero_copy_only=False)]
             if not len(repeats):
                 break
-        kept[repeats] = False
+        kept = np.ones(len(self.lines), bool)
+        kept[blank] = kept[repeats] = False
         if kept.all():
             return Chunk(columns, self.lines)
-        return Chunk([cells.filter(kept) for cells in columns], self.lines[kept])
+        mask = pa.array(kept)
+        return Chunk([cells.filter(mask) for cells in columns], self.lines[kept])
 
 
 def batches(rows: Iterable[tuple[int, list[str]]], width: int) -> Iterator[Chunk]:
@@ -75,7 +78,7 @@ class RawTable:
 
     def check_cell_sizes(self, chunk: Chunk) -> None:
         for cells in chunk.columns:
-            if cells.type != pa.string() or cells.nbytes <= MAX_CELL_CHARACTERS:
+            if cells.type != pa.string() or cells.get_total_buffer_size() <= MAX_CELL_CHARACTERS:
                 continue
             if (pc.max(pc.binary_length(cells)).as_py() or 0) > MAX_CELL_CHARACTERS:
                 row = first_true(pc.greater(pc.utf8_length(cells), MAX_CELL_CHARACTERS))
@@ -93,6 +96,15 @@ class BadCellError(Exception):
 
 def first_true(mask: pa.Array) -> int | None:
     return pc.index(mask, True).as_py() if mask.true_count else None
+
+
+def characters(text: pa.Array) -> bytes:
+    """Return the cells' bytes end to end. Searching them is far faster than any pattern."""
+    _, offsets, content = text.buffers()
+    if not len(text) or content is None:
+        return b""
+    ends = memoryview(offsets).cast("i")
+    return content[ends[text.offset] : ends[text.offset + len(text)]].to_pybytes()
 
 
 def blank_out(cells: pa.Array, mask: pa.Array) -> pa.Array:

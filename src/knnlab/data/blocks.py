@@ -1,0 +1,73 @@
+"""Handle a table's number columns many at a time. pandas has a fixed cost for each it visits."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
+
+# Selecting some of a stored block's columns may copy them, so a long column is stored by itself.
+_STORED_CELLS = 2**22
+_CELLS_AT_ONCE = 2**17  # stay in the processor's cache
+
+
+def as_blocks(columns: Iterable[tuple[str, Any]], index: pd.Index) -> pd.DataFrame:
+    """Make a frame that takes over these arrays, and stores short float columns side by side."""
+    names: list[str] = []
+    blocks: list[tuple[Any, np.ndarray]] = []
+    waiting: dict[int, np.ndarray] = {}
+
+    def store() -> None:
+        arrays = list(waiting.values())
+        values = np.array(arrays) if len(arrays) > 1 else arrays[0][None]
+        blocks.append((values, np.array(list(waiting))))
+        waiting.clear()
+
+    for place, (name, values) in enumerate(columns):
+        names.append(name)
+        if not isinstance(values, np.ndarray):
+            blocks.append((values, np.array([place])))
+        elif values.dtype != np.float64:
+            blocks.append((values[None], np.array([place])))
+        else:
+            waiting[place] = values
+            if (len(waiting) + 1) * len(index) > _STORED_CELLS:
+                store()
+    if waiting:
+        store()
+    return create_dataframe_from_blocks(blocks, index, pd.Index(names, dtype="str"))
+
+
+def number_names(frame: pd.DataFrame) -> list[str]:
+    pairs = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+    return [name for name, dtype in pairs if dtype.kind == "f"]
+
+
+def number_blocks(
+    frame: pd.DataFrame, names: Sequence[str] | None = None, rows: int | None = None
+) -> Iterator[tuple[Sequence[str], np.ndarray]]:
+    """Yield a few names at a time, and their values to read only, shape (columns, rows).
+
+    A block is sized for working on `rows` of its rows at a time; by default, on all.
+
+    >>> [(n, v.shape) for n, v in number_blocks(pd.DataFrame({"x": [1.0], "s": "a", "y": 2.0}))]
+    [(['x', 'y'], (2, 1))]
+    """
+    names = number_names(frame) if names is None else names
+    places = {name: place for place, name in enumerate(frame.columns.tolist())}
+    stored = max(1, _STORED_CELLS // max(1, len(frame)))
+    step = max(1, _CELLS_AT_ONCE // max(1, rows or len(frame)))
+    for first in range(0, len(names), stored):
+        some = names[first : first + stored]
+        values = frame.take([places[name] for name in some], axis=1).to_numpy(np.float64).T
+        for start in range(0, len(some), step):
+            yield some[start : start + step], values[start : start + step]
+
+
+def number_columns(
+    frame: pd.DataFrame, names: Sequence[str] | None = None
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each number column's name and values."""
+    for some, values in number_blocks(frame, names):
+        yield from zip(some, values, strict=True)
