@@ -150,8 +150,7 @@ def test_values_whose_squares_overflow_are_refused():
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (32, 3), (4096, 1), (4097, 10), (20_011, 23)])
-def test_an_index_built_in_the_matrixs_own_memory_is_the_same(monkeypatch, shape):
-    monkeypatch.setattr("knnlab.neighbors.tree._MIN_VALUES_IN_PLACE", 0)
+def test_an_index_built_in_the_matrixs_own_memory_is_the_same(shape):
     X = allocate(*shape)
     X[:] = np.random.default_rng(0).normal(size=shape)
     expected = Index.build(X, 2).to_arrays()

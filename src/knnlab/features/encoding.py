@@ -13,7 +13,7 @@ import psutil
 from knnlab.config.section import Section
 from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError
-from knnlab.neighbors.kernels.layout import SPARE_ROWS
+from knnlab.neighbors.kernels.layout import new_matrix
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
 _THREADS = 2  # more would only wait for memory
@@ -199,4 +199,4 @@ def allocate(rows: int, width: int) -> np.ndarray:
             f"as much again; this machine has {memory / 1e9:.0f} GB. Mark columns with many "
             "categories as identifier in data.columns, or set a data.window."
         )
-    return np.zeros((rows + SPARE_ROWS, width))[:rows]  # so that it can become a kNN index
+    return new_matrix(rows, width)

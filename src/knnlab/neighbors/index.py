@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from knnlab.neighbors import scan
 from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.kernels.build import LARGEST_VALUE
-from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree
+from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree, aligned_zeros
 from knnlab.neighbors.kernels.shortlist import new_shortlist
 from knnlab.neighbors.kernels.walk import locate, walk
 from knnlab.neighbors.threads import in_threads
-from knnlab.neighbors.tree import OUT_OF_RANGE, aligned_empty, build_tree, check_coded, restore_tree
+from knnlab.neighbors.tree import OUT_OF_RANGE, build_tree, check_coded, restore_tree
 
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
 _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
@@ -109,7 +109,7 @@ class Index:
         return walk_tree, math.ceil(min(_CHUNK_NEIGHBORS / k, _CHUNK_VALUES_READ / values_read))
 
     def _walk(self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> int:
-        pending = aligned_empty((len(self._tree.level_starts), FAN), np.float64)
+        pending = aligned_zeros((len(self._tree.level_starts), FAN), np.float64)
         shortlist = new_shortlist(distances.shape[1])
         return walk(self._tree, frozen(queries), p, shortlist, pending, distances, rows)
 

@@ -6,10 +6,9 @@ A float32 pass over all rows, with a bound on its error, picks the few to measur
 import numpy as np
 
 from knnlab.neighbors.compiled import frozen
-from knnlab.neighbors.kernels.layout import GROUP, LEAF, Tree
+from knnlab.neighbors.kernels.layout import GROUP, LEAF, Tree, aligned_zeros
 from knnlab.neighbors.kernels.passes import exact_pass, rough_pass
 from knnlab.neighbors.kernels.shortlist import new_shortlist
-from knnlab.neighbors.tree import aligned_empty
 
 ORDERS = (1, 2, np.inf)
 MAX_FEATURES = 2**20  # keeps float32's relative error below 1/2
@@ -37,7 +36,7 @@ class Scan:
         k = distances.shape[1]
         scaled = (queries - self._centre) * self._scales
         rough = scaled.clip(-_FARTHEST, _FARTHEST).astype(np.float32)
-        tile = aligned_empty((queries.shape[1], LEAF), np.float32)
+        tile = aligned_zeros((queries.shape[1], LEAF), np.float32)
         minima = np.empty((len(queries), self._n_groups), np.float32)
         rough_pass(self._tree, self._centre, self._scales, rough, self._p, tile, minima)
         limits = self._widen(np.partition(minima, k - 1)[:, k - 1], rough)

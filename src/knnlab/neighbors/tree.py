@@ -4,18 +4,23 @@ import math
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from knnlab.neighbors.compiled import frozen
-from knnlab.neighbors.kernels.build import LARGEST_VALUE, ROW_BITS, box_leaves, fill_leaves, split
-from knnlab.neighbors.kernels.layout import FAN, LEAF, SPARE_ROWS, Tree
+from knnlab.neighbors.kernels.build import (
+    LARGEST_VALUE,
+    ROW_BITS,
+    box_leaves,
+    choose_split,
+    fill_leaves,
+    move_rows,
+)
+from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned_zeros, leaves_in
 from knnlab.neighbors.threads import in_threads
 
 # Rows that one task sorts into leaves: worth a thread, yet short enough for Ctrl-C.
 _MIN_TASK_ROWS, _MAX_TASK_ROWS = 8192, 2**19
-_CACHE_LINE = 64
-# Reordering in place is slower, but needs a spare block of columns instead of a second matrix.
-_MIN_VALUES_IN_PLACE, _COLUMN_BLOCKS, _CHUNK_ROWS = 2**24, 10, 128 * LEAF
+_CACHED_VALUES = 100_000
 _MAX_CODE = 2**24  # the scan compares codes as float32
 
 OUT_OF_RANGE = f"Features must lie between -{LARGEST_VALUE} and {LARGEST_VALUE}. Rescale them."
@@ -26,60 +31,41 @@ def build_tree(
 ) -> Tree:
     """Return a tree of X (rows, features), the same for any number of threads.
 
-    With `overwrite`, a large X becomes the leaves, if it heads a matrix with `SPARE_ROWS` more.
+    With `overwrite`, X becomes the leaves, if `new_matrix` made it.
     """
     n_rows, n_features = X.shape
-    shape = math.ceil(n_rows / LEAF), n_features, LEAF
-    room = X.base if overwrite and X.size >= _MIN_VALUES_IN_PLACE else None
-    in_place = room is not None and room.shape == (n_rows + SPARE_ROWS, n_features)
-    points = aligned_empty(shape, np.float64, room if in_place else None)
-    matrix, X = X, frozen(X, np.float64)
     if n_rows > ROW_BITS:
         raise ValueError(f"At most {ROW_BITS} training rows can be indexed, got {n_rows}.")
     coded = coded_mask(coded_columns, n_features)
     check_coded(X, coded)
-    keys = np.arange(n_rows, dtype=np.int64)
-    rows = aligned_empty((len(points), LEAF), np.int32)
+    points = leaves_in(X) if overwrite else None
+    if points is None:
+        points = aligned_zeros((math.ceil(n_rows / LEAF), n_features, LEAF), np.float64)
+        points.reshape(-1, n_features)[:n_rows] = X
+    X, keys = points.reshape(-1, n_features), np.empty(n_rows, np.int64)
+    rows = np.arange(len(X), dtype=np.int32)
+    cached_rows = max(_CACHED_VALUES // n_features, FAN * LEAF)
     task_rows = min(max(n_rows // (2 * threads - 1), _MIN_TASK_ROWS), _MAX_TASK_ROWS)
 
     def divide(part: range) -> list[range]:
-        """Cut a large part in two, or finish a small one."""
-        own, scratch = keys[part.start : part.stop], (np.empty((2, n_features)), np.empty(64, int))
-        if len(part) > task_rows:
-            cut = split(X, coded, own, *scratch, len(part) - 1)
-            return [part[:cut], part[cut:]]
-        split(X, coded, own, *scratch, LEAF)
-        if not in_place:
-            leaves = slice(part.start // LEAF, math.ceil(part.stop / LEAF))
-            fill_leaves(X, own, points[leaves], rows[leaves])
+        """Sort a part into leaves, or return its halves if each is worth a task."""
+        span, sums = slice(part.start, part.stop), np.empty((2, n_features))
+        if len(part) > cached_rows:
+            feature, n_left = choose_split(X[span], rows[span], coded, sums, keys[span])
+            keys[span].partition(n_left)
+            move_rows(X[span], rows[span], feature, n_left, keys[span])
+            halves = [part[:n_left], part[n_left:]]
+            return halves if len(part) > task_rows else divide(halves[0]) + divide(halves[1])
+        order = np.sort(rows[span].astype(np.int64) << 31 | np.arange(len(part))) & ROW_BITS
+        copies = X[span].take(order, axis=0), rows[span].take(order)
+        leaves = points[part.start // LEAF :], rows[part.start :]
+        fill_leaves(*copies, coded, sums, order, np.empty(64, np.int64), *leaves)
         return []
 
     parts = [range(n_rows)]
     while parts:
         parts = [half for halves in in_threads(divide, parts, threads) for half in halves]
-    if in_place:
-        _fill_in_place(matrix, keys, points, rows, threads)
-    return _with_boxes(points, rows, coded, n_rows, threads)
-
-
-def _fill_in_place(
-    X: np.ndarray, keys: np.ndarray, points: np.ndarray, rows: np.ndarray, threads: int
-) -> None:
-    """As `fill_leaves`, for `points` that start in X's memory, at its start or a little after."""
-    keys &= ROW_BITS
-    chunks = [slice(start, start + _CHUNK_ROWS) for start in range(0, len(X), _CHUNK_ROWS)]
-
-    def reorder(columns: np.ndarray) -> None:
-        ordered = list(in_threads(lambda chunk: columns[keys[chunk]], chunks, threads))
-        for chunk, values in zip(chunks, ordered, strict=True):
-            columns[chunk] = values
-
-    for columns in np.array_split(X, min(X.shape[1], _COLUMN_BLOCKS), axis=1):
-        reorder(columns)
-    for chunk in reversed(chunks):  # so that no row is overwritten before it is read
-        leaves, values = slice(chunk.start // LEAF, chunk.stop // LEAF), frozen(X[chunk].copy())
-        fill_leaves(values, np.arange(len(values)), points[leaves], rows[leaves])
-    rows.reshape(-1)[: len(keys)] = keys
+    return _with_boxes(points, rows.reshape(-1, LEAF), coded, n_rows, threads)
 
 
 def restore_tree(
@@ -130,17 +116,6 @@ def check_coded(X: np.ndarray, coded: np.ndarray) -> None:
             )
 
 
-def aligned_empty(
-    shape: tuple[int, ...], dtype: DTypeLike, inside: np.ndarray | None = None
-) -> np.ndarray:
-    """Return an array that starts on a cache line, so that no vector load straddles two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(n_bytes + _CACHE_LINE, np.uint8) if inside is None else inside
-    memory = memory.reshape(-1).view(np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + n_bytes].view(dtype).reshape(shape)
-
-
 def _is_permutation(numbers: np.ndarray) -> bool:
     if numbers.min() < 0 or numbers.max() >= len(numbers):
         return False
@@ -156,7 +131,7 @@ def _with_boxes(
     while level_sizes[-1] > 1:
         level_sizes.append(math.ceil(level_sizes[-1] / FAN))
     starts = np.cumsum([0, *level_sizes])
-    boxes = aligned_empty((starts[-1], points.shape[1], 2, FAN), np.float64)
+    boxes = aligned_zeros((starts[-1], points.shape[1], 2, FAN), np.float64)
     boxes[starts[1:] - 1] = [[np.inf], [-np.inf]]  # Only a level's last node has unused places.
     step = _MAX_TASK_ROWS // LEAF
 

@@ -1,13 +1,15 @@
-"""Sorting rows into the leaves of a balanced kd-tree, without moving them until the end.
+"""Sorting rows into the leaves of a balanced kd-tree.
 
-`keys` has one integer a row: the training row in the low bits, and above them the leading bits of
-the feature being split. Keys are thus distinct, and identical rows stay in training order.
+A large part is halved by moving its rows, so that memory is read in order. One that fits the cache
+is sorted by its `keys` alone: one integer a row, with the row's number in the low bits, and above
+them the leading bits of the feature being split. Keys are thus distinct, and identical rows stay in
+training order.
 """
 
 import numpy as np
 
 from knnlab.neighbors.compiled import kernel, subroutine
-from knnlab.neighbors.kernels.lanes import count, full, load, lowest, magnitude, where
+from knnlab.neighbors.kernels.lanes import count, full, item, load, lowest, magnitude, where
 from knnlab.neighbors.kernels.layout import FAN, LEAF
 
 ROW_BITS = 2**31 - 1
@@ -80,53 +82,98 @@ def _partition(keys: np.ndarray, n_left: int) -> None:
         start, stop = (middle, stop) if middle <= n_left else (start, middle)
 
 
-@kernel
-def split(
-    X: np.ndarray,
-    coded: np.ndarray,
-    keys: np.ndarray,
-    sums: np.ndarray,
-    ends: np.ndarray,
-    size: int,
-) -> int:
-    """Halve `keys` until no part exceeds `size` rows, and return where the first cut fell.
+@subroutine
+def _feature_to_split(X: np.ndarray, coded: np.ndarray, keys: np.ndarray, sums: np.ndarray) -> int:
+    for step in (max(len(keys) // _SAMPLE, 2), 1):
+        feature = _widest_feature(X, coded, keys, step, sums)
+        if feature >= 0:
+            break
+    return max(feature, 0)
 
-    `sums` (2, features) and `ends` (64,) are scratch space.
+
+@subroutine
+def _key(offset: float, row: int) -> int:
+    """`offset` is from one of the rows, so that a large value does not use up the leading bits."""
+    raw = np.float64(offset).view(np.int64)
+    return ((raw ^ ((raw >> 63) & (2**63 - 1))) & ~ROW_BITS) | row
+
+
+@kernel
+def choose_split(
+    X: np.ndarray, rows: np.ndarray, coded: np.ndarray, sums: np.ndarray, keys: np.ndarray
+) -> tuple[int, int]:
+    """Fill `keys`, and return their feature and the size of the first half.
+
+    `rows` holds the training row of each row of X. `sums` (2, features) is scratch space.
     """
+    for i in range(len(keys)):
+        keys[i] = i
+    feature = _feature_to_split(X, coded, keys, sums)
+    origin = X[len(X) // 2, feature]
+    for i in range(len(keys)):
+        keys[i] = _key(X[i, feature] - origin, rows[i])
+    return feature, _left_size(len(keys))
+
+
+@kernel
+def move_rows(X: np.ndarray, rows: np.ndarray, feature: int, n_left: int, keys: np.ndarray) -> None:
+    """Order X and `rows` in two halves, as the keys of `choose_split` are now. This spoils them."""
+    origin, lowest_right, n_misplaced = X[len(X) // 2, feature], keys[n_left], np.uint64(0)
+    for i in range(len(keys)):
+        keys[n_misplaced] = i
+        is_left = _key(X[i, feature] - origin, rows[i]) < lowest_right
+        n_misplaced += np.uint64(is_left != (i < n_left))
+    n_pairs = np.int64(n_misplaced) // 2
+    for pair in range(n_pairs):
+        a, b = np.uint64(keys[pair]), np.uint64(item(keys, n_pairs + pair))
+        rows[a], rows[b] = rows[b], rows[a]
+        for column in range(X.shape[1]):
+            X[a, column], X[b, column] = X[b, column], X[a, column]
+
+
+@kernel
+def fill_leaves(
+    X: np.ndarray,
+    rows: np.ndarray,
+    coded: np.ndarray,
+    sums: np.ndarray,
+    keys: np.ndarray,
+    ends: np.ndarray,
+    points: np.ndarray,
+    leaf_rows: np.ndarray,
+) -> None:
+    """Sort X and its rising `rows` into `points` and `leaf_rows`. `ends` (64,) is scratch space."""
+    for i in range(len(keys)):
+        keys[i] = i
     start, depth = 0, 0
     ends[0] = len(keys)
     while depth >= 0:
         part = keys[start : ends[depth]]
-        if len(part) <= size:
+        if len(part) <= LEAF:
+            _fill_leaf(X, rows, part, points[start // LEAF], leaf_rows[start:])
             start, depth = ends[depth], depth - 1
             continue
-        for step in (max(len(part) // _SAMPLE, 2), 1):
-            feature = _widest_feature(X, coded, part, step, sums)
-            if feature >= 0:
-                break
-        feature = max(feature, 0)
-        # Measured from one of the rows, so that a large offset does not use up the leading bits.
+        feature = _feature_to_split(X, coded, part, sums)
         origin = X[part[len(part) // 2] & ROW_BITS, feature]
         for i in range(len(part)):
             row = part[i] & ROW_BITS
-            raw = np.float64(X[row, feature] - origin).view(np.int64)
-            part[i] = ((raw ^ ((raw >> 63) & (2**63 - 1))) & ~ROW_BITS) | row
+            part[i] = _key(X[row, feature] - origin, row)
         n_left = _left_size(len(part))
         _partition(part, n_left)
         depth += 1
         ends[depth] = start + n_left
-    return _left_size(len(keys))
 
 
-@kernel
-def fill_leaves(X: np.ndarray, keys: np.ndarray, points: np.ndarray, rows: np.ndarray) -> None:
-    for leaf in range(len(points)):
-        for lane in range(LEAF):
-            used = leaf * LEAF + lane < len(keys)
-            row = keys[leaf * LEAF + lane] & ROW_BITS if used else ROW_BITS
-            rows[leaf, lane] = row
-            for feature in range(X.shape[1]):
-                points[leaf, feature, lane] = X[row, feature] if used else np.inf
+@subroutine
+def _fill_leaf(
+    X: np.ndarray, rows: np.ndarray, keys: np.ndarray, points: np.ndarray, leaf_rows: np.ndarray
+) -> None:
+    for lane in range(LEAF):
+        used = lane < len(keys)
+        row = keys[lane] & ROW_BITS if used else 0
+        leaf_rows[lane] = rows[row] if used else ROW_BITS
+        for feature in range(X.shape[1]):
+            points[feature, lane] = X[row, feature] if used else np.inf
 
 
 @kernel

@@ -235,14 +235,20 @@ def pair_minima(_: Any, a: Any) -> Any:
 
 
 @intrinsic
-def first(_: Any, mask: Any) -> Any:
-    """Return the first lane that `mask` picks, or its width if there is none."""
+def bits(_: Any, mask: Any) -> Any:
+    """Return a mask as an integer, with lane 0 as its lowest bit."""
+    narrow = ir.IntType(mask.width)
+    return _operation(types.int64, (mask,), lambda b, x: b.zext(b.bitcast(x, narrow), _INT64))
 
-    def emit(builder: Any, x: Any) -> Any:
-        bits = builder.bitcast(x, ir.IntType(mask.width))
-        return builder.zext(builder.cttz(bits, cgutils.false_bit), _INT64)
 
-    return _operation(types.int64, (mask,), emit)
+@intrinsic
+def lowest_bit(_: Any, number: Any) -> Any:
+    """Return the place of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return number(number), generate
 
 
 @intrinsic

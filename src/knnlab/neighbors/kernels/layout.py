@@ -1,13 +1,15 @@
 """The shape of the tree, as compiled code sees it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 LEAF = 32  # rows in a leaf
 GROUP = 8  # rows of a leaf that the scan accepts or rejects together
 FAN = 16  # children of a node
-SPARE_ROWS = LEAF + 8  # after a matrix that is to become leaves: for padding and alignment
+_CACHE_LINE = 64
 
 
 class Tree(NamedTuple):
@@ -27,3 +29,28 @@ class Tree(NamedTuple):
     level_starts: np.ndarray  # int64 (levels,): each level's first node
     coded: np.ndarray  # bool (features,)
     stops: np.ndarray  # int64: each coded feature, then the number of features
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return an array that starts on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    return _aligned(np.zeros(n_bytes + _CACHE_LINE, np.uint8)).view(dtype).reshape(shape)
+
+
+def new_matrix(n_rows: int, n_features: int) -> np.ndarray:
+    """Return a matrix of zeros whose memory can become the leaves of its tree."""
+    return aligned_zeros((n_rows + -n_rows % LEAF, n_features), np.float64)[:n_rows]
+
+
+def leaves_in(X: np.ndarray) -> np.ndarray | None:
+    """Return the memory of a matrix in the shape of `Tree.points`, if `new_matrix` made it."""
+    shape, memory = (math.ceil(len(X) / LEAF), X.shape[1], LEAF), X.base
+    if not isinstance(memory, np.ndarray) or memory.shape != (math.prod(shape) * 8 + _CACHE_LINE,):
+        return None
+    leaves = _aligned(memory).view(np.float64).reshape(shape)
+    return leaves if leaves.ctypes.data == X.ctypes.data else None
+
+
+def _aligned(memory: np.ndarray) -> np.ndarray:
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start - _CACHE_LINE]

@@ -22,7 +22,7 @@ from knnlab.neighbors.kernels.lanes import (
     total,
     where,
 )
-from knnlab.neighbors.kernels.layout import LEAF
+from knnlab.neighbors.kernels.layout import FAN, LEAF, aligned_zeros
 
 _STEP = 16  # candidates handled at once
 _MAX_RANKED = 1024  # beyond this, heapsort beats comparing all pairs
@@ -36,8 +36,8 @@ class Shortlist(NamedTuple):
     rows: np.ndarray
     distances: np.ndarray  # `_sort` fills these two: the candidates' distances,
     order: np.ndarray  # and their positions from nearest to farthest
-    ranks: np.ndarray  # scratch space, as is the next
-    spare: np.ndarray
+    ranks: np.ndarray  # scratch space
+    spare: np.ndarray  # the same, for the costs of a node's points
 
 
 class Cutoff(NamedTuple):
@@ -54,8 +54,9 @@ OPEN_CUT = Cutoff(float(np.finfo(np.float64).max), np.inf, 0)
 
 def new_shortlist(k: int) -> Shortlist:
     size = 2 * k + 4 * LEAF  # room for a crowded list, one more leaf, and a vector of padding
-    kinds = np.float64, np.int32, np.float64, np.uint32, np.int64, np.float64
-    return Shortlist(*(np.zeros(size, kind) for kind in kinds))
+    kinds = np.float64, np.int32, np.float64, np.uint32, np.int64
+    spare = aligned_zeros((FAN * LEAF,), np.float64)
+    return Shortlist._make([*(np.zeros(size, kind) for kind in kinds), spare])
 
 
 @subroutine

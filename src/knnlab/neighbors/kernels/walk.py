@@ -10,28 +10,39 @@ from knnlab.neighbors.kernels.distances import (
     minkowski_point_cost,
     needs_powers,
 )
-from knnlab.neighbors.kernels.lanes import first, load, lowest, store, where
+from knnlab.neighbors.kernels.lanes import (
+    bits,
+    count,
+    item,
+    load,
+    lowest,
+    lowest_bit,
+    store,
+    store_chosen,
+    where,
+)
 from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree
 from knnlab.neighbors.kernels.shortlist import (
     OPEN_CUT,
+    Cutoff,
     Shortlist,
-    append,
     is_crowded,
     make_room,
     write_nearest,
 )
 
 _SLOTS = np.arange(float(FAN))
+_PLACES = np.arange(FAN * LEAF, dtype=np.int32)
 
 
 @kernel
 def locate(tree: Tree, queries: np.ndarray, homes: np.ndarray) -> None:
-    """Find a level-0 node near each query. Queries taken in that order share cached leaves."""
+    """Find a leaf near each query. Queries taken in that order share cached leaves."""
     for q in range(len(queries)):
         node = 0
-        for level in range(len(tree.level_starts) - 1, 0, -1):
+        for level in range(len(tree.level_starts) - 1, -1, -1):
             costs = box_costs(2.0, tree, level, node, queries[q])
-            node = node * FAN + first(costs == lowest(costs))
+            node = node * FAN + lowest_bit(bits(costs == lowest(costs)))
         homes[q] = node
 
 
@@ -48,23 +59,53 @@ def _open_node(
 
 
 @subroutine
-def _read_leaf(
+def _is_behind(tree: Tree, node: int, slot: int, cost: float, cut: Cutoff) -> bool:
+    """Whether a child's rows could at best tie with the k-th nearest, and would lose."""
+    return cost >= cut.tie_cost and tree.first_rows[node, slot] > cut.tie_row
+
+
+@subroutine
+def _read_leaves(
     tree: Tree,
-    leaf: int,
+    node: int,
+    slots: int,
     query: np.ndarray,
+    k: int,
     p: float,
-    limit: float,
+    cut: Cutoff,
     shortlist: Shortlist,
     size: int,
-) -> int:
-    costs = leaf_costs(p, tree, leaf, 0, query)
-    if needs_powers(p):
-        spare = shortlist.spare
-        store(spare, 0, costs)
-        for lane in range(LEAF):
-            spare[lane] = minkowski_point_cost(tree, leaf, lane, query, p, spare[lane], limit)
-        costs = load(spare, 0, LEAF)
-    return append(shortlist, size, costs, load(tree.rows, leaf * LEAF, LEAF), costs <= limit)
+    pending: np.ndarray,
+) -> tuple[int, int]:
+    """Read the node's leaves whose bits are set in `slots`, or until the shortlist is crowded.
+
+    Return its size and the leaves read. Few points are near enough, so the loop notes only their
+    places, which is quicker than packing the costs and rows of every leaf.
+    """
+    spare, places, start, leaves_read = shortlist.spare, shortlist.rows, size, 0
+    while slots and not is_crowded(size, k):
+        slot = lowest_bit(slots)
+        slots &= slots - 1
+        cost, pending[0, np.uint64(slot)] = item(pending, slot), np.inf
+        if _is_behind(tree, node, slot, cost, cut):
+            continue
+        leaf, offset = node * FAN + slot, slot * LEAF
+        costs = leaf_costs(p, tree, leaf, 0, query)
+        store(spare, offset, costs)
+        if needs_powers(p):
+            own = spare[offset:]
+            for lane in range(LEAF):
+                own[lane] = minkowski_point_cost(tree, leaf, lane, query, p, own[lane], cut.limit)
+            costs = load(spare, offset, LEAF)
+        near = costs <= cut.limit
+        store_chosen(places, size, load(_PLACES, offset, LEAF), near)
+        size += count(near)
+        leaves_read += 1
+    for i in range(np.uint64(start), np.uint64(size)):
+        place = places[i]
+        shortlist.costs[i] = item(spare, place)
+        shortlist.rows[i] = item(tree.rows, node * FAN * LEAF + place)
+    return size, leaves_read
 
 
 @subroutine
@@ -80,17 +121,17 @@ def _collect(
         cost = lowest(costs)
         if cost > cut.limit:
             level, node = level + 1, node // FAN
-            continue
-        slot = first(costs == cost)
-        store(pending, level * FAN, where(load(_SLOTS, 0, FAN) == slot, np.inf, costs))
-        if cost >= cut.tie_cost and tree.first_rows[starts[level] + node, slot] > cut.tie_row:
-            continue
-        if level:
-            level, node = level - 1, node * FAN + slot
-            _open_node(tree, level, node, query, p, cut.limit, pending[level])
+        elif level:
+            slot = lowest_bit(bits(costs == cost))
+            store(pending, level * FAN, where(load(_SLOTS, 0, FAN) == slot, np.inf, costs))
+            if not _is_behind(tree, starts[level] + node, slot, cost, cut):
+                level, node = level - 1, node * FAN + slot
+                _open_node(tree, level, node, query, p, cut.limit, pending[level])
         else:
-            leaves_read += 1
-            size = _read_leaf(tree, node * FAN + slot, query, p, cut.limit, shortlist, size)
+            # Once there is a limit, the order of a node's leaves saves less than finding it costs.
+            slots = bits(costs <= (cut.limit if cut.limit < OPEN_CUT.limit else cost))
+            size, read = _read_leaves(tree, node, slots, query, k, p, cut, shortlist, size, pending)
+            leaves_read += read
             if is_crowded(size, k):
                 size, cut = make_room(shortlist, size, k, p, cut)
     return size, leaves_read
