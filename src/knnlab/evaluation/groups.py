@@ -11,6 +11,7 @@ CHANCE_TWINS = 0.2
 SATURATED = 0.8
 _SAMPLE_ROWS = 200_000
 _MAX_HOLDERS = 3
+_FIRST_COLUMNS = 32  # of a wide table: they mostly show that no row repeats
 
 
 def find_groups(
@@ -44,6 +45,11 @@ def _first_with_same(codes: np.ndarray) -> np.ndarray:
 
 
 def _first_repeat(records: pd.DataFrame) -> np.ndarray | None:
+    if (
+        records.shape[1] > 2 * _FIRST_COLUMNS
+        and not records.iloc[:, :_FIRST_COLUMNS].duplicated().any()
+    ):
+        return None
     hashes = pd.util.hash_pandas_object(records, index=False)
     ordered = np.sort(hashes)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]

@@ -58,14 +58,19 @@ def find_layout(path: Path, config: DataConfig, task: str = "classification") ->
     )
 
 
-def left_out(path: Path, layout: Layout, config: DataConfig) -> tuple[str, ...]:
-    """Return the file's named columns that are neither features nor the label."""
-    used = [*layout.columns, layout.target]
-    header = list(layout.identifiers)
+def named_columns(path: Path, layout: Layout, config: DataConfig) -> list[str]:
+    """Return the names in the file's header. It is opened only if the layout may lack some."""
+    header = [*layout.columns, layout.target, *layout.identifiers]
     if config.other_columns == "ignore":
-        header = open_table(path, Wanted(used, layout.target), layout.format, labelled=True).header
-    keys = set(map(name_key, used))
-    return tuple(n for n in header if name_key(n) not in keys and not n.startswith(UNNAMED))
+        wanted = Wanted([*layout.columns, layout.target], layout.target)
+        header = open_table(path, wanted, layout.format, labelled=True).header
+    return [name for name in header if not name.startswith(UNNAMED)]
+
+
+def left_out(header: list[str], layout: Layout) -> tuple[str, ...]:
+    """Return the columns that are neither features nor the label."""
+    keys = set(map(name_key, (*layout.columns, layout.target)))
+    return tuple(name for name in header if name_key(name) not in keys)
 
 
 def audited(

@@ -95,8 +95,8 @@ def _without_other_levels(rows: pd.DataFrame) -> pd.DataFrame:
 
 def same_values(left: pd.DataFrame, right: pd.DataFrame) -> bool:
     """Whether two tables of features are equal, but for rounding."""
-    return list(left.columns) == list(right.columns) and all(
-        _same_column(left[name], right[name]) for name in left.columns
+    return list(left.columns) == list(right.columns) and (
+        left.equals(right) or all(_same_column(left[name], right[name]) for name in left.columns)
     )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from knnlab.data.blocks import number_columns
 from knnlab.evaluation.audit.candidates import stems
 from knnlab.features.encoding import Category
 from knnlab.features.source import Layout
@@ -63,8 +64,11 @@ class DriftCheck:
         threshold = np.log(_ODDS * len(self._profile.columns))
         test = _ShareTest(len(self._sample), self._profile.rows, new, old, threshold)
 
+        numbers = dict(number_columns(self._sample))
+
         def finding(name: str, given: str) -> str | None:
-            return next(self._differences(name, self._sample[given], test), None)
+            cells = numbers[given] if given in numbers else self._sample[given]
+            return next(self._differences(name, cells, test), None)
 
         found = {name: text for name in self._profile.columns if (text := finding(name, name))}
         kinds = self._layout.columns
@@ -79,7 +83,8 @@ class DriftCheck:
     def _swapped_lookalikes(self, unfit: set[str], test: "_ShareTest") -> tuple[str, str] | None:
         """Two number columns of like values whose correlations with the rest have changed sides."""
         related, columns = self._profile.related, self._profile.columns
-        names = [name for name in related if name in columns.keys() - {*unfit, self._layout.time}]
+        usable = columns.keys() - {*unfit, self._layout.time}
+        names = [name for name in related if name in usable]
         if len(names) < 3 or len(self._sample) < _MIN_SWAP_ROWS:
             return None
         old = pd.DataFrame(related, list(related)).loc[names, names].to_numpy()
@@ -107,22 +112,24 @@ class DriftCheck:
         new = group_size(pd.factorize(stems(self._sample[layout.group], layout.group_pattern))[0])
         return new, old or 1 + (new - 1) * self._rows / len(self._sample)
 
-    def _differences(self, name: str, cells: pd.Series, test: "_ShareTest") -> Iterator[str]:
-        column, values = self._profile.columns[name], cells.dropna()
+    def _differences(
+        self, name: str, cells: np.ndarray | pd.Series, test: "_ShareTest"
+    ) -> Iterator[str]:
+        column, values = self._profile.columns[name], cells[pd.notna(cells)]
         missing = 1 - len(values) / len(cells)
         floor = MIN_SHIFT if len(values) else 0.0
         if replace(test, correlation=column.missing_correlation).differs(
             missing, column.missing, floor
         ):
             yield f"is empty in {_against(missing, column.missing)}"
-        if values.empty or name == self._layout.group:
+        if not len(values) or name == self._layout.group:
             return
         test = replace(test, correlation=column.correlation).among(1 - missing, 1 - column.missing)
         if column.categories:
-            yield from _of_categories(column.categories, values, test)
+            yield from _of_categories(column.categories, pd.Series(values), test)
         elif column.numbers:
             is_time = name == self._layout.time
-            yield from _of_numbers(column.numbers, values.to_numpy(), test, is_time=is_time)
+            yield from _of_numbers(column.numbers, np.asarray(values), test, is_time=is_time)
 
 
 @dataclass(frozen=True)
@@ -149,10 +156,13 @@ class _ShareTest:
 
     def differs(self, new: ArrayLike, old: ArrayLike, floor: float) -> bool:
         """Whether any pair of shares is more than `floor` apart, and further than by chance."""
-        shares, draws = np.array([new, old], float).reshape(2, -1), self.draws
+        shares = np.array([new, old], float).reshape(2, -1)
+        if not (is_large := np.abs(shares[0] - shares[1]) > floor).any():
+            return False
+        draws = self.draws
         pooled = draws @ shares / draws.sum()
         evidence = draws @ (_surprise(shares, pooled) + _surprise(1 - shares, 1 - pooled))
-        return bool(((evidence > self.threshold) & (np.ptp(shares, axis=0) > floor)).any())
+        return bool((is_large & (evidence > self.threshold)).any())
 
 
 def _surprise(shares: np.ndarray, expected: np.ndarray) -> np.ndarray:

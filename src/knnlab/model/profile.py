@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.section import Section
+from knnlab.data.blocks import number_columns
 
 PROFILE_FILE = "profile.json"
 _MAX_ROWS = 100_000
@@ -27,14 +28,14 @@ class NumberProfile(Section):
     rising: bool  # down the file, as a year or a counter does
 
     @classmethod
-    def of(cls, column: pd.Series, sample: pd.Series) -> Self:
-        values = sample.dropna().to_numpy()
+    def of(cls, column: np.ndarray, sample: np.ndarray) -> Self:
+        values = sample[~np.isnan(sample)]
         others = np.sort(values[values != 0])
         places = (_QUANTILES * (len(others) - 1)).astype(int)
         quantiles = np.unique(others[places]) if len(others) else others
         return cls(
-            low=column.min(),
-            high=column.max(),
+            low=np.fmin.reduce(column),
+            high=np.fmax.reduce(column),
             zeros=1 - len(others) / len(values),
             quantiles=quantiles.tolist(),
             shares=shares_below(others, quantiles).round(6).tolist(),
@@ -90,12 +91,13 @@ class TrainingProfile(Section):
         groups = rows if groups is None else groups[rows]
         order = np.argsort(groups, kind="stable")
         pairs = np.array([order[:-1], order[1:]])[:, np.diff(groups[order]) == 0]
-        columns = {}
-        for name, column in frame.items():
-            sample = column.iloc[rows]
-            missing = sample.isna()
-            is_category = column.dtype == "category" and not missing.all()
-            is_number = column.dtype.kind == "f" and not missing.all()
+        columns, numbers = {}, dict(number_columns(frame))
+        for name in frame.columns.tolist():
+            column = numbers[name] if name in numbers else frame[name]
+            sample = column.take(rows)
+            missing = np.asarray(pd.isna(sample))
+            is_category = isinstance(column.dtype, pd.CategoricalDtype) and not missing.all()
+            is_number = name in numbers and not missing.all()
             columns[name] = TrainingColumn(
                 missing=missing.mean(),
                 numbers=NumberProfile.of(column, sample) if is_number else None,
@@ -126,8 +128,11 @@ def group_size(groups: np.ndarray) -> float:
     return float(((sizes**2).sum() + (groups < 0).sum()) / len(groups))
 
 
-def _correlation(column: pd.Series, pairs: np.ndarray) -> float:
+def _correlation(values: np.ndarray | pd.Series, pairs: np.ndarray) -> float:
     """How much more alike, from 0 to 1, these pairs of rows are than any two."""
+    if not pairs.size:
+        return 0.0
+    column = pd.Series(values)
     pairs = pairs[:, column.notna().to_numpy()[pairs].all(axis=0)]
     if not pairs.size or column.nunique() < 2:
         return 0.0

@@ -9,10 +9,11 @@ from knnlab.config.identity import file_hash
 from knnlab.config.schema import DataConfig, Names
 from knnlab.data.format import ColumnKind
 from knnlab.data.labels import check_labels, label_codes
+from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.second_file import with_test_rows
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
-from knnlab.evaluation.layout import audited, find_layout, left_out
+from knnlab.evaluation.layout import audited, find_layout, left_out, named_columns
 from knnlab.features.dataset import Table
 from knnlab.features.source import SecondFile, Source
 
@@ -29,12 +30,21 @@ def prepare(
 
     The rows of `test_path` follow its own. Identifiers are kept if there are custom `steps`.
     """
-    layout = find_layout(path, config, task)
-    ids = [n for n in layout.identifiers if steps or config.group == "auto" or n == layout.group]
-    kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
-    frame = read_table(
-        path, kinds, layout.format, target=layout.target, label=layout.label, window=config.window
-    )
+    with reusing_reads():
+        layout = find_layout(path, config, task)
+        ids = [
+            n for n in layout.identifiers if steps or config.group == "auto" or n == layout.group
+        ]
+        kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
+        frame = read_table(
+            path,
+            kinds,
+            layout.format,
+            target=layout.target,
+            label=layout.label,
+            window=config.window,
+        )
+        header = named_columns(path, layout, config)
     notes = check_labels(frame[layout.target])
     unlabelled = int(frame[layout.target].isna().sum())
     if unlabelled:
@@ -58,7 +68,7 @@ def prepare(
         layout=layout,
         notes=tuple(notes),
         findings=findings,
-        left_out=left_out(path, layout, config),
+        left_out=left_out(header, layout),
         test_file=test_file,
     )
     unused = [] if steps else [name for name in ids if name != layout.group]

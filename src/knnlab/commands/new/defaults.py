@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.commands.new.section import Choice
+from knnlab.data.blocks import number_columns
 from knnlab.model.backends.nca import NcaModel
 from knnlab.nca.encoding import MAX_INDICATORS
 from knnlab.nca.estimators import MAX_LEARNING_ROWS
@@ -75,9 +76,9 @@ def choose_votes(model: str, sizes: np.ndarray, objective: str) -> dict[str, Cho
 
 
 def choose_scaler(features: pd.DataFrame, rows: np.ndarray) -> Choice:
-    for name in features.select_dtypes("number"):
-        shares = features[name].iloc[rows].value_counts(normalize=True)
-        if len(shares) > 1 and shares.max() >= NEARLY_CONSTANT:
+    for name, column in number_columns(features):
+        counts = np.unique(column[rows][~np.isnan(column[rows])], return_counts=True)[1]
+        if len(counts) > 1 and counts.max() / counts.sum() >= NEARLY_CONSTANT:
             reason = f"{name!r} is nearly constant; standardising would blow up its rare values"
             return Choice("minmax", reason)
     return Choice("standard", "every column counts alike, whatever its unit")

@@ -19,6 +19,7 @@ from knnlab.config.identity import find_test_file
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
+from knnlab.data.read.reuse import reusing_reads
 from knnlab.errors import UserError
 from knnlab.evaluation.audit.giveaways import find_giveaways
 from knnlab.evaluation.calibration import Calibrator
@@ -55,7 +56,7 @@ def make_plan(
     file: Path, target: str, overrides: Sequence[str], ask: Ask = lambda *_: True
 ) -> ProjectPlan:
     request = read_request(overrides)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, reusing_reads():
         project = Project(Path(folder))
         _write(project, conf_files())
         return _Planner(file, request, project).plan(target, ask)

@@ -4,11 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from knnlab.commands.new.section import Choice
 from knnlab.data.format import ColumnKind
 from knnlab.data.infer.profile import TableProfile
 from knnlab.data.labels import is_continuous
+from knnlab.data.parse.convert import column_formats
+from knnlab.data.parse.numbers import is_number
 from knnlab.data.table import iter_table
 from knnlab.errors import UserError
 from knnlab.neighbors.regressor import KNNRegressor
@@ -20,12 +23,20 @@ _CLEAR, _SOME = 0.3, 0.04  # of the two gains of `_gains`
 
 def choose_task(file: Path, profile: TableProfile) -> Choice:
     text = _first_rows(file, profile, "category")[profile.target].astype("str")
+    words = Choice("classification", "the labels are not all numbers")
+    has_unit = column_formats(profile.file_format, [profile.target])[profile.target].unit
+    if (
+        len(text)
+        and not has_unit
+        and not is_number(pa.array(text.unique(), pa.string())).true_count
+    ):
+        return words
     try:
         frame = _first_rows(file, profile, "number")
     except UserError:
         if is_continuous(text.drop_duplicates(), len(text)):
             raise  # it names the cell that is no number
-        return Choice("classification", "the labels are not all numbers")
+        return words
     values = frame.pop(profile.target).to_numpy()
     levels, counts = np.unique(values, return_counts=True)
     numbers = f"{len(levels):,} different numbers"

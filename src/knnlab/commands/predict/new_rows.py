@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
 
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
+from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
 from knnlab.features.encoding import Category
@@ -20,16 +22,18 @@ def file_rows(
 ) -> Iterator[pd.DataFrame]:
     """Yield the file in chunks, or `whole`. No window applies: every row gets an answer."""
     wanted = Wanted([*layout.columns, *layout.identifiers, layout.target], layout.target)
-    header = open_table(path, wanted, file_format, labelled=False).header
-    columns, target = _with_ids(layout, header), layout.target
-    if whole:
-        yield read_table(
-            path, columns, file_format, target=target, label=layout.label, optional=[target]
-        )
-    else:
-        yield from iter_table(
-            path, columns, file_format, target=target, label=layout.label, optional=[target]
-        )
+    with reusing_reads():
+        header = open_table(path, wanted, file_format, labelled=False).header
+        target = layout.target
+        asked = (path, _with_ids(layout, header), file_format)
+        if whole:
+            frames = iter(
+                [read_table(*asked, target=target, label=layout.label, optional=[target])]
+            )
+        else:
+            frames = iter_table(*asked, target=target, label=layout.label, optional=[target])
+        first = list(islice(frames, 1))  # opens the file again
+    yield from chain(first, frames)
 
 
 def typed_rows(

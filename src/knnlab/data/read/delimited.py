@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from knnlab.data import limits
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_layout, fit_row
 from knnlab.data.read.raw import Chunk, RawTable, characters
+from knnlab.data.read.reuse import reused
 from knnlab.data.read.sniff import sniff_separator
 from knnlab.data.read.source import InputFile
 from knnlab.data.read.text import TextFile
@@ -51,7 +53,10 @@ def _separator_of(
     is_one_column = len(features) == 1 and Wanted(features).count_in(filled[:1])
     if not filled or (is_one_column and file_format.header_row in (None, 1)):
         return _NO_SEPARATOR
-    return sniff_separator(source.name, filled) or _NO_SEPARATOR
+    return (
+        reused(("separator", *filled), lambda: sniff_separator(source.name, filled))
+        or _NO_SEPARATOR
+    )
 
 
 def _split(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
@@ -88,7 +93,12 @@ class _Body:
         line, unfinished = self.layout.first_line, ""
         for block in self.text.blocks(BLOCK_CHARACTERS * self._scale, line):
             block = unfinished + block
-            chunk = self._parse_regular(block.encode(), line)
+            parse = partial(self._parse_regular, block, line)
+            # Only the first block is kept: it is the one that every pass reads.
+            key = (self.text, self.separator, line, len(self.layout.header))
+            chunk = (
+                reused(key, parse) if line == self.layout.first_line and not unfinished else parse()
+            )
             if chunk is None:
                 chunk, unfinished = self._parse_by_row(block, line)
                 line += block.count("\n") - unfinished.count("\n")
@@ -101,9 +111,9 @@ class _Body:
                 "Close it, or export the file again if it was cut short."
             )
 
-    def _parse_regular(self, block: bytes, line: int) -> Chunk | None:
+    def _parse_regular(self, text: str, line: int) -> Chunk | None:
         """Parse a block in which each line is one whole row; return None for any other."""
-        if not self._is_tidy(block):
+        if not self._is_tidy(block := text.encode()):
             return None
         names = [str(position) for position in range(len(self.layout.header))]
         try:

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
     @property
     def used_width(self) -> int:
-        return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
+        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def name_key(name: str) -> str:
     >>> name_key(" Flyer  Miles") == name_key("flyer_miles")
     True
     """
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", "").split())
 
 
 def find_layout(

@@ -1,5 +1,6 @@
 """A table's cells as stored, before any column is given a kind."""
 
+import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from knnlab.data.limits import MAX_CELL_CHARACTERS, cell_too_long
 
 _BATCH_CELLS = 500_000
+_FLOATS = (float, np.floating)
 
 
 @dataclass(frozen=True)
@@ -144,8 +146,8 @@ def spell(value: object) -> str:
         return value
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         if value.is_integer():
             return str(int(value))
-        return "" if np.isnan(value) else str(value)
+        return "" if math.isnan(value) else str(value)
     return "" if value is None else str(value).removesuffix(" 00:00:00")

@@ -1,19 +1,25 @@
 """Read one sheet of an xlsx workbook."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from io import BytesIO
 from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum
 
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, Row, Wanted, find_layout, fit_row, name_key
-from knnlab.data.read.raw import Chunk, RawTable, batches, spell
+from knnlab.data.read.raw import Chunk, RawTable, batches, blank_out, spell
+from knnlab.data.read.reuse import reused
 from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError, suggest
 from knnlab.progress import progress
@@ -23,14 +29,25 @@ _FORMULA = re.compile(
     rb"<(?:\w+:)?c ([^>]*)>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v>([^<]*))?"
 )
 _UNCALCULATED = object()
+_FAULTS = {CellError, type(_UNCALCULATED)}
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A sheet's rows below the header, as text."""
+
+    chunks: list[Chunk]
+    faults: dict[int, dict[int, str | None]]  # by row and column: an error, or None if uncalculated
+    text_columns: set[int]
 
 
 def open_workbook(source: InputFile, wanted: Wanted, file_format: FileFormat) -> RawTable:
     try:
         with source.open() as (stream, _):
-            content = BytesIO(stream.read())
+            content = stream.read()
             sheet = _choose_sheet(source, content, wanted, file_format)
-            uncalculated = _uncalculated(ZipFile(content), sheet.name)
+            key = (content, sheet.name)
+            uncalculated = reused(key, lambda: _uncalculated(ZipFile(BytesIO(content)), sheet.name))
     except (CalamineError, KeyError, ElementTree.ParseError) as error:
         raise UserError(
             f"{source.name} is a damaged or oversized workbook ({error}). Delete any cells far "
@@ -41,35 +58,69 @@ def open_workbook(source: InputFile, wanted: Wanted, file_format: FileFormat) ->
     head = [Row(line, cells[:width]) for line, cells in head]
     layout = find_layout(source.name, head, wanted, file_format)
     header, missing = layout.header, {spelling.upper() for spelling in file_format.missing}
+    rows = _values(sheet, layout.first_line, uncalculated)
+    cells = reused(
+        (*key, layout.first_line, *header), partial(_as_text, source, sheet, rows, header)
+    )
 
-    def rows(positions: Sequence[int]) -> Iterator[Row]:
-        for line, values in _values(sheet, layout.first_line, uncalculated):
-            cells, place = list(map(_spell, values)), f"{source.name}, row {line}"
-            for i in positions:
-                if values[i] is _UNCALCULATED:
-                    raise UserError(
-                        f"{place}, column {header[i]!r} is a formula that was never calculated. "
-                        "Open the workbook in a spreadsheet program, recalculate and save it."
-                    )
-                if isinstance(values[i], CellError):
-                    if cells[i] not in missing:
-                        raise UserError(
-                            f"{place}, column {header[i]!r} holds the error {cells[i]}. Correct "
-                            "the cell, or add the error to data.format.missing."
-                        )
-                    cells[i] = ""
-            yield Row(line, fit_row(place, cells, header))
+    def without_faults(chunk: Chunk, positions: set[int]) -> Chunk:
+        blanks: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(chunk.lines), bool))
+        for row, line in enumerate(chunk.lines.tolist() if cells.faults else ()):
+            for i, error in cells.faults.get(line, {}).items():
+                if i in positions and error not in missing:
+                    raise _refusal(f"{source.name}, row {line}, column {header[i]!r}", error)
+                blanks[i][row] = i in positions
+        columns = list(chunk.columns)
+        for i in positions.intersection(blanks):
+            columns[i] = blank_out(columns[i], pa.array(blanks[i]))
+        return Chunk(columns, chunk.lines)
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
-        with progress(f"Reading {source.path.name}", sheet.height) as advance:
-            for chunk in batches(rows(positions), len(header)):
-                yield chunk.data_cells(positions, layout.headings)
-                advance(len(chunk.lines))
+        for chunk in cells.chunks:
+            yield without_faults(chunk, set(positions)).data_cells(positions, layout.headings)
 
-    as_text = set(range(len(header)))
-    for _, values in _grid(sheet, layout.first_line):
-        as_text -= {i for i in as_text if _is_fraction(values[i])}
-    return RawTable(source.name, header, chunks, text_columns=as_text)
+    return RawTable(source.name, header, chunks, text_columns=cells.text_columns)
+
+
+def _refusal(place: str, error: str | None) -> UserError:
+    if error is None:
+        return UserError(
+            f"{place} is a formula that was never calculated. "
+            "Open the workbook in a spreadsheet program, recalculate and save it."
+        )
+    return UserError(
+        f"{place} holds the error {error}. Correct the cell, or add the error to "
+        "data.format.missing."
+    )
+
+
+def _as_text(
+    source: InputFile,
+    sheet: CalamineSheet,
+    stored: Iterator[tuple[int, list[Any]]],
+    header: list[str],
+) -> _Cells:
+    faults: dict[int, dict[int, str | None]] = {}
+    text_columns = set(range(len(header)))
+
+    def rows() -> Iterator[Row]:
+        for line, values in stored:
+            cells = fit_row(f"{source.name}, row {line}", list(map(_spell, values)), header)
+            if not _FAULTS.isdisjoint(map(type, values)):
+                faults[line] = {
+                    i: None if value is _UNCALCULATED else _spell(value)
+                    for i, value in enumerate(values)
+                    if type(value) in _FAULTS
+                }
+            text_columns.difference_update([i for i in text_columns if _is_fraction(values[i])])
+            yield Row(line, cells)
+
+    chunks = []
+    with progress(f"Reading {source.path.name}", sheet.height) as advance:
+        for chunk in batches(rows(), len(header)):
+            chunks.append(chunk)
+            advance(len(chunk.lines))
+    return _Cells(chunks, faults, text_columns)
 
 
 def _is_fraction(value: object) -> bool:
@@ -138,13 +189,14 @@ def _uncalculated(archive: ZipFile, title: str) -> dict[int, list[int]]:
 
 
 def _choose_sheet(
-    source: InputFile, content: BytesIO, wanted: Wanted, file_format: FileFormat
+    source: InputFile, content: bytes, wanted: Wanted, file_format: FileFormat
 ) -> CalamineSheet:
     """Return the sheet that was asked for, or else the only one that has the wanted columns."""
-    book, chosen = CalamineWorkbook.from_filelike(content), file_format.sheet
+    book = reused(content, lambda: CalamineWorkbook.from_filelike(BytesIO(content)))
+    chosen, load = file_format.sheet, partial(book.get_sheet_by_name, load_merged_cells=True)
     titles = [tab.name for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
     asked = [title for title in titles if chosen and name_key(title) == name_key(chosen)]
-    sheets = {t: book.get_sheet_by_name(t, load_merged_cells=True) for t in asked or titles}
+    sheets = {title: reused((book, title), partial(load, title)) for title in asked or titles}
     heads = {title: head for title in sheets if (head := _head(sheets[title], file_format))}
     if not heads:
         raise UserError(f"{source.name} is empty. Check data.path and data.format.sheet.")

@@ -84,7 +84,7 @@ def _narrowed(frame: pd.DataFrame) -> pd.DataFrame:
     if numbers.shape[1] <= MAX_COLUMNS:
         return frame
     values = np.nan_to_num(numbers.to_numpy())
-    steps, is_whole = np.sign(np.diff(values, axis=0)), (values % 1 == 0).all(axis=0)
+    steps, is_whole = np.sign(np.diff(values, axis=0)), (values == np.rint(values)).all(axis=0)
     kept = np.abs(steps.sum(axis=0)) > 0.9 * np.abs(steps).sum(axis=0)
     kept |= is_whole & (is_whole.sum() <= MAX_COLUMNS)
     kept[:: -(-len(kept) // MAX_COLUMNS)] = kept[:4] = kept[-4:] = True

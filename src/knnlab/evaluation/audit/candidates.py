@@ -48,7 +48,7 @@ class Relation:
     bar: Literal["one label", "low", "usual", "drift", "high", "hidden", "closeness"] = "low"
 
     def holds(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return np.abs(self.keys[left] - self.keys[right]) <= self.width
+        return np.abs(self.keys.take(left) - self.keys.take(right)) <= self.width
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Related rows that follow each other in the order of the keys."""
@@ -173,7 +173,9 @@ def sorted_by(features: pd.DataFrame) -> list[str]:
 def event_columns(frame: pd.DataFrame, clocks: Collection[str]) -> list[str]:
     """The dates and clocks that may say when a row was recorded, those in file order first."""
     events = {}
-    for name in (name for name in frame if frame[name].dtype.kind == "M" or name in clocks):
+    for name in (
+        name for name, dtype in frame.dtypes.items() if dtype.kind == "M" or name in clocks
+    ):
         column = frame[name].dropna()
         if len(column) < 0.9 * len(frame) or column.head(100_000).nunique() < MIN_GROUPS:
             continue
@@ -226,7 +228,7 @@ def _sorted_blocks(in_order: pd.DataFrame, classes: np.ndarray, rows: np.ndarray
 
 
 def _stem_patterns(ids: pd.Series) -> list[str]:
-    if ids.dtype.kind == "f" and not (ids.is_unique and (ids % 1 == 0).all()):
+    if ids.dtype.kind == "f" and not ((ids.to_numpy() % 1 == 0).all() and ids.is_unique):
         return []
     if ids.nunique() <= max(FEW_LEVELS, len(ids) / 10):
         return []

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ class Examiner:
     def __init__(self, sample: AuditSample, random: np.random.Generator) -> None:
         self.sample = sample
         self._queries, self._rows = np.arange(sample.queries), np.arange(len(sample.rows))
-        self._shuffles = [sample.shuffled(random) for _ in range(_SHUFFLES)]
+        self._shuffles = np.array([sample.shuffled(random) for _ in range(_SHUFFLES)])
         self._random = random
 
     @cached_property
@@ -136,10 +136,11 @@ class Examiner:
     def _shares(self, relation: Relation, nearest: np.ndarray) -> tuple[float, float]:
         """How often a query's nearest row is related to it, and how often chance explains."""
         shuffles = self._shuffles_for(relation)
+        others = shuffles.take(nearest, axis=1)
 
         def shares(tested: Relation) -> tuple[float, float]:
-            chance = [tested.holds(s[self._queries], s[nearest]).mean() for s in shuffles]
-            return float(tested.holds(self._queries, nearest).mean()), float(np.mean(chance))
+            chance = tested.holds(shuffles[:, : len(nearest)], others)
+            return _share(tested.holds(self._queries, nearest)), _share(chance)
 
         share, expected = shares(relation)
         if relation.graded:
@@ -149,10 +150,11 @@ class Examiner:
             expected = max(expected, beside, quantity)
         return share, min(max(expected, 1 / len(nearest)), 1)
 
-    def _shuffles_for(self, relation: Relation) -> list[np.ndarray]:
+    def _shuffles_for(self, relation: Relation) -> np.ndarray:
         if relation.blocks is None:
             return self._shuffles
-        return [self.sample.shuffled(self._random, relation.blocks) for _ in range(_SHUFFLES // 2)]
+        shuffle = partial(self.sample.shuffled, self._random, relation.blocks)
+        return np.array([shuffle() for _ in range(_SHUFFLES // 2)])
 
     def _is_shared(self, relation: Relation, share: float, expected: float) -> bool:
         # On the arcsine scale, and with half the rows: two rows are often each other's nearest.
@@ -184,6 +186,10 @@ class Examiner:
             draws = np.nan_to_num(relation.keys[self._queries] // (2 * relation.width + 1), nan=-1)
             error = max(error, (np.bincount(draws.astype(int) + 1, gains)[1:] ** 2).sum())
         return float(error**0.5)
+
+
+def _share(holds: np.ndarray) -> float:
+    return np.count_nonzero(holds) / holds.size
 
 
 def label_runs(classes: np.ndarray, lags: Sequence[int], baseline: Sequence[int] = ()) -> bool:
