@@ -1,6 +1,6 @@
 """`dvc repro` on simulated check-ins of Kaggle's size and a tenth of it, against grid_baseline.py.
 
-    python benchmarks/scale.py FOLDER [--reranked]
+    python benchmarks/scale.py FOLDER [--cells N] [--rows N] [--reranked]
 
 FOLDER keeps the simulated files between runs. The outputs need 15 GB in the temporary folder.
 """
@@ -20,7 +20,7 @@ from workspace import Cost, measure, project
 from knnlab.config.project import Project
 from knnlab.runner.outputs import Outputs
 
-FULL, TENTH = 29_118_021, 2_911_802
+FULL = 29_118_021
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
 WINDOW = {"x": [2, 2.5], "y": [1, 1.5]}
 
@@ -35,6 +35,7 @@ class Repro(NamedTuple):
 def simulated(folder: Path, rows: int) -> Path:
     path = folder.resolve() / f"checkins-{rows}-simulated.csv"
     if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
         measure(folder, "knnlab", "simulate", "checkins", "--rows", rows, "-o", path)
     return path
 
@@ -60,6 +61,7 @@ def print_runs(runs: dict[str, Repro]) -> None:
     ]
     rows += [
         ["Whole command, s", *(f"{run.cost.seconds:.0f}" for run in runs.values())],
+        ["The same, CPU-s", *(f"{run.cost.cpu_seconds:.0f}" for run in runs.values())],
         ["Peak memory, GB", *(f"{run.cost.gigabytes:.2f}" for run in runs.values())],
         ["Test rows scored", *(f"{run.metrics['n_test']:,}" for run in runs.values())],
         ["MAP@3", *(f"{run.metrics['map_at_3']:.4f}" for run in runs.values())],
@@ -72,18 +74,20 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cells", type=int, default=40, help="cells of the usual script to time")
     parser.add_argument("--reranked", action="store_true", help="also run checkins_reranked")
+    parser.add_argument("--rows", type=int, default=FULL, help="rows of the larger file")
     arguments = parser.parse_args()
-    full, tenth = (str(simulated(arguments.folder, rows)) for rows in (FULL, TENTH))
+    sizes = arguments.rows, arguments.rows // 10
+    full, tenth = (str(simulated(arguments.folder, rows)) for rows in sizes)
 
     # In a process of its own: a child inherits its parent's peak memory on Linux.
     with ProcessPoolExecutor(1) as pool:
         usual = pool.submit(run_baseline, Path(full), arguments.cells, 0).result()
     repro("checkins", {"path": "data/samples/checkins-simulated.csv"})  # compiles, if need be
     runs = {"Window": repro("checkins", {"path": full, "window": WINDOW})}
-    runs["2.9 million rows"] = small = repro("checkins", {"path": tenth})
-    runs["29 million rows"] = large = repro("checkins", {"path": full}, usual.test_rows)
+    runs[f"{sizes[1]:,} rows"] = small = repro("checkins", {"path": tenth})
+    runs[f"{sizes[0]:,} rows"] = large = repro("checkins", {"path": full}, usual.test_rows)
     if arguments.reranked:
-        runs["29 million, re-ranked"] = repro("checkins_reranked", {"path": full})
+        runs["The same, re-ranked"] = repro("checkins_reranked", {"path": full})
 
     print(f"{hardware()}. Simulated data.\n")
     print_runs(runs)
@@ -99,7 +103,7 @@ def main() -> None:
     print(
         f"The usual script was timed on {usual.sampled_cells} of {usual.total_cells} cells. MAP@3 "
         f"on their {len(usual.test_rows):,} test rows: {usual.map_at_3:.4f}, and knnlab's "
-        f"{large.sampled_map:.4f}.\nFrom 2.9 to 29 million rows, time grows "
+        f"{large.sampled_map:.4f}.\nAt ten times the rows, time grows "
         f"{large.cost.seconds / small.cost.seconds:.1f}× and memory "
         f"{large.cost.gigabytes / small.cost.gigabytes:.1f}×."
     )

@@ -1,11 +1,14 @@
 """Handle a table's number columns many at a time. pandas has a fixed cost for each it visits."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.internals import create_dataframe_from_blocks
+
+from knnlab.data.packed import Lookups, Packed
 
 # Selecting some of a stored block's columns may copy them, so a long column is stored by itself.
 _STORED_CELLS = 2**22
@@ -63,6 +66,17 @@ def number_blocks(
         values = frame.take([places[name] for name in some], axis=1).to_numpy(np.float64).T
         for start in range(0, len(some), step):
             yield some[start : start + step], values[start : start + step]
+
+
+def blocks_to_take_from(
+    frame: pd.DataFrame, lookups: Lookups, names: Sequence[str], rows: int | None = None
+) -> Iterator[tuple[Sequence[str], np.ndarray | Packed]]:
+    """As `number_blocks`, leaving packed columns packed."""
+    for is_packed, run in groupby(names, lookups.__contains__):
+        if is_packed:
+            yield from (([n], Packed(lookups[n], frame[n].to_numpy()[None])) for n in run)
+        else:
+            yield from number_blocks(frame, list(run), rows)
 
 
 def number_columns(

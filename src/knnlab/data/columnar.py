@@ -94,11 +94,15 @@ def _read_block(path: Path, metadata: pq.FileMetaData, fields: list[pa.Field]) -
 
 
 def as_columns(frame: pd.DataFrame) -> dict[str, Any]:
+    """The frame's columns, after its index unless that only counts the rows."""
     numbers = {name: pa.array(values, from_pandas=True) for name, values in number_columns(frame)}
     columns = {name: numbers[name] if name in numbers else frame[name] for name in frame}
-    return {ROW: frame.index.to_numpy(np.int64)} | columns
+    counts_rows = frame.index.equals(pd.RangeIndex(len(frame)))
+    return columns if counts_rows else {ROW: frame.index.to_numpy(np.int64)} | columns
 
 
-def as_frame(columns: dict[str, Any]) -> pd.DataFrame:
-    index = pd.Index(columns.pop(ROW), copy=False)
+def as_frame(columns: dict[str, Any], rows: int = 0) -> pd.DataFrame:
+    """Undo `as_columns`. Without any column, the number of `rows` is needed."""
+    rows = rows or len(next(iter(columns.values())))
+    index = pd.Index(columns.pop(ROW), copy=False) if ROW in columns else pd.RangeIndex(rows)
     return as_blocks(((name, columns.pop(name)) for name in list(columns)), index)

@@ -12,6 +12,7 @@ SATURATED = 0.8
 _SAMPLE_ROWS = 200_000
 _MAX_HOLDERS = 3
 _FIRST_COLUMNS = 32  # of a wide table: they mostly show that no row repeats
+_ROWS_HASHED_AT_ONCE = 2**17  # stay in the processor's cache
 
 
 def find_groups(
@@ -44,20 +45,28 @@ def _first_with_same(codes: np.ndarray) -> np.ndarray:
     return np.where(codes < 0, np.arange(len(codes)), first[inverse])
 
 
+def _hashes(records: pd.DataFrame) -> np.ndarray:
+    hashes = np.empty(len(records), np.uint64)
+    for start in range(0, len(records), _ROWS_HASHED_AT_ONCE):
+        rows = slice(start, start + _ROWS_HASHED_AT_ONCE)
+        hashes[rows] = pd.util.hash_pandas_object(records.iloc[rows], index=False)
+    return hashes
+
+
 def _first_repeat(records: pd.DataFrame) -> np.ndarray | None:
     if (
         records.shape[1] > 2 * _FIRST_COLUMNS
         and not records.iloc[:, :_FIRST_COLUMNS].duplicated().any()
     ):
         return None
-    hashes = pd.util.hash_pandas_object(records, index=False)
+    hashes = _hashes(records)
     ordered = np.sort(hashes)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeated):
         return None
-    involved = np.flatnonzero(hashes.isin(np.unique(repeated)))
+    involved = np.flatnonzero(pd.Series(hashes, copy=False).isin(np.unique(repeated)))
     first = np.arange(len(records))
-    first[involved] = involved[_first_with_same(hashes.to_numpy()[involved])]
+    first[involved] = involved[_first_with_same(hashes[involved])]
     distinct = np.flatnonzero(first == np.arange(len(first)))
     chance = _chance_twins(records, distinct)
     return first if chance < CHANCE_TWINS or (chance < SATURATED and _were_copied(first)) else None

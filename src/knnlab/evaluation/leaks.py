@@ -7,14 +7,17 @@ import pandas as pd
 
 from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError
+from knnlab.features.dataset import Dataset
 
 _CHECKED_ROWS, _FIRST_ROWS = 200_000, 500
 _MIN_REPEATS = 8
 
 
-def refuse_renamed_label(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) -> None:
-    """Refuse a feature that pairs off one to one with the label on the given rows."""
-    for name in renamed_labels(features, labels, rows):
+def refuse_renamed_label(data: Dataset) -> None:
+    """Refuse a feature that pairs off one to one with the label, outside any test file."""
+    rows = slice(0, data.source.rows, max(1, data.source.rows // _CHECKED_ROWS))
+    features, labels = data.features.take(rows), data.labels.iloc[rows]
+    for name in renamed_labels(features, labels, np.arange(len(labels))):
         raise UserError(
             f"The feature {name!r} only renames the label {labels.name!r}: each of its values "
             "goes with one label and each label with one value, so the score would be a leak. "

@@ -1,7 +1,7 @@
 """The values that `prepare` and `featurize` return, and the description of their file."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.labels import label_codes
+from knnlab.data.packed import Lookups, unpacked
 from knnlab.features.source import Layout, Source
 
 
@@ -27,8 +28,21 @@ class Table:
 class Features:
     """The feature columns and times of some rows, without their labels."""
 
-    frame: pd.DataFrame  # float64 or categorical columns
+    stored: pd.DataFrame  # as `frame`, with the columns of `lookups` packed
     days: np.ndarray | None  # data.time, where there is one
+    lookups: Lookups = field(default_factory=dict)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Float64 or categorical columns. Of a long table, `take` needs far less memory."""
+        return unpacked(self.stored, self.lookups)
+
+    def take(self, rows: np.ndarray | slice) -> pd.DataFrame:
+        return unpacked(self.stored.iloc[rows], self.lookups)
+
+    def numbers(self, name: str, rows: np.ndarray) -> np.ndarray:
+        cells = self.stored[name].to_numpy()[rows]
+        return self.lookups[name][cells] if name in self.lookups else cells
 
 
 @dataclass(frozen=True)
@@ -64,16 +78,17 @@ class Dataset:
 
     def without(self, names: Collection[str]) -> Self:
         """The same rows with these features made constant, so that settings may still name them."""
-        frame = self.features.frame.copy(deep=False)
+        frame = self.features.stored.copy(deep=False)
         for name in names:
             codes = np.zeros(len(frame), np.int8)
-            is_number = frame[name].dtype.kind == "f"
+            is_number = frame[name].dtype != "category"
             frame[name] = 1.0 if is_number else pd.Categorical.from_codes(codes, ["any"])
-        return replace(self, features=replace(self.features, frame=frame))
+        lookups = {n: values for n, values in self.features.lookups.items() if n not in names}
+        return replace(self, features=Features(frame, self.features.days, lookups))
 
     def file_rows(self, positions: np.ndarray) -> np.ndarray:
         """Each row's zero-based place among the data rows of its own file."""
-        rows, test_file = self.labels.index.to_numpy()[positions], self.source.test_file
+        rows, test_file = self.labels.index.take(positions).to_numpy(), self.source.test_file
         return rows - (positions >= self.source.rows) * test_file.first_row if test_file else rows
 
     def groups_at(self, positions: np.ndarray) -> np.ndarray | None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from knnlab.config.project import Project
 from knnlab.config.schema import FeaturesConfig
+from knnlab.data.packed import set_apart
 from knnlab.data.parse.convert import column_formats
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import name_key
@@ -40,11 +41,12 @@ def derive(
     kept = _select(dict(made), config)
     days = moments[layout.time].days if layout.time else None
     new = {name: values for name, values in kept.items() if values is not None}
+    lookups = set_apart(new)
     parts = [
         joined[[name for name in kept if name not in new]],
         pd.DataFrame(new, frame.index, copy=False),
     ]
-    return Features(pd.concat(parts, axis=1)[list(kept)], days)
+    return Features(pd.concat(parts, axis=1)[list(kept)], days, lookups)
 
 
 def _join_times_of_day(inputs: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:

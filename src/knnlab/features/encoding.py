@@ -11,7 +11,8 @@ import pandas as pd
 import psutil
 
 from knnlab.config.section import Section
-from knnlab.data.blocks import number_blocks
+from knnlab.data.blocks import blocks_to_take_from
+from knnlab.data.packed import NO_LOOKUPS, Lookups
 from knnlab.errors import UserError
 from knnlab.neighbors.kernels.layout import new_matrix
 
@@ -76,7 +77,13 @@ class Encoder(Section):
         )
         return self.model_copy(update={"columns": columns})
 
-    def transform(self, frame: pd.DataFrame, rows: np.ndarray, coded: bool = False) -> np.ndarray:
+    def transform(
+        self,
+        frame: pd.DataFrame,
+        rows: np.ndarray,
+        coded: bool = False,
+        lookups: Lookups = NO_LOOKUPS,
+    ) -> np.ndarray:
         """Encode the rows at the given positions as a (rows, sum of widths) matrix.
 
         If `coded`, a category takes two columns: the place of its one-hot value, and that value.
@@ -85,9 +92,10 @@ class Encoder(Section):
         matrix = allocate(len(rows), sum(widths))
         starts = dict(zip((c.name for c in self.columns), accumulate([0, *widths]), strict=False))
         numbers = {c.name: c for c in self.columns if isinstance(c, Number)}
+        found = blocks_to_take_from(frame, lookups, list(numbers), min(len(rows), _CHUNK_ROWS))
         blocks = [
             (_as_slice([starts[name] for name in names]), [numbers[name] for name in names], values)
-            for names, values in number_blocks(frame, list(numbers), min(len(rows), _CHUNK_ROWS))
+            for names, values in found
         ]
         categories = [
             (c, _places(c, frame[c.name])) for c in self.columns if isinstance(c, Category)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.schema import FeaturesConfig
-from knnlab.data.blocks import number_blocks
+from knnlab.data.blocks import blocks_to_take_from
+from knnlab.data.packed import NO_LOOKUPS, Lookups
 from knnlab.errors import UserError, suggest
 from knnlab.features.encoding import Category, Encoder, Number, ranks, weight_names
 from knnlab.features.scalers import ScalerConfig
@@ -16,13 +17,19 @@ _FILL_ROWS = 1_000_000
 
 
 def fit_encoder(
-    frame: pd.DataFrame, rows: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
+    frame: pd.DataFrame,
+    rows: np.ndarray,
+    features: FeaturesConfig,
+    scaler: ScalerConfig,
+    lookups: Lookups = NO_LOOKUPS,
 ) -> Encoder:
     """Learn fills, levels and scales from the rows at the given positions, and no others."""
     categories = list(frame.select_dtypes("category").columns)
     columns: dict[str, Number | Category] = {}
     deviations, weights = [], scaler.fixed_weights
-    for names, block in number_blocks(frame, frame.columns.drop(categories).tolist()):
+    for names, block in blocks_to_take_from(
+        frame, lookups, frame.columns.drop(categories).tolist()
+    ):
         values = block.take(rows if scaler.scales else _spread_over(rows), axis=1)
         numbers = _fit_numbers(names, values, features, scaler)
         columns.update(zip(names, numbers, strict=True))

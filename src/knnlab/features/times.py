@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.schema import FeaturesConfig, TimeUnit
+from knnlab.data.packed import Packed, look_up
 from knnlab.errors import UserError
 
 _PER_DAY = {"seconds": 86_400, "minutes": 1_440, "hours": 24, "days": 1}
@@ -34,6 +35,11 @@ def at_time_of_day(dates: pd.Series, hours: pd.Series) -> pd.Series:
     return dates.where(hours.isna(), dates.dt.normalize() + microseconds)
 
 
+def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    places, distinct = pd.factorize(values, use_na_sentinel=False)
+    return places.astype(np.min_scalar_type(len(distinct))), distinct
+
+
 class TimeColumn:
     """Dates, or numbers that count a unit from the start of 1970."""
 
@@ -48,7 +54,7 @@ class TimeColumn:
             self._per_day = _PER_DAY[unit] if unit else 1
         self.days = self._ticks / self._per_day
 
-    def features(self, config: FeaturesConfig) -> Iterator[tuple[str, np.ndarray]]:
+    def features(self, config: FeaturesConfig) -> Iterator[tuple[str, np.ndarray | Packed]]:
         parts = {str(part) for part in (*config.calendar, *config.cyclic)} - {"elapsed"}
         by_part = self._parts(parts) if parts else {}
         for part in config.calendar:
@@ -56,11 +62,11 @@ class TimeColumn:
                 yield f"{self.name}_{part}", self.days
             else:
                 values, of_row = by_part[part]
-                yield f"{self.name}_{part}", np.floor(values)[of_row]
+                yield f"{self.name}_{part}", look_up(np.floor(values), of_row)
         for cycle in config.cyclic:
             values, of_row = by_part[cycle]
             for name, wave in on_circle(self.name, cycle, values):
-                yield name, wave[of_row]
+                yield name, look_up(wave, of_row)
 
     def _parts(self, parts: set[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each part's distinct values, and each row's place among them."""
@@ -69,11 +75,11 @@ class TimeColumn:
                 f"Column {self.name!r} holds numbers, so its {', '.join(sorted(parts))} cannot be "
                 "known. Set data.time_unit to seconds, minutes, hours or days."
             )
-        if (np.abs(self.days) > _MAX_DAYS).any():
+        if (self.days > _MAX_DAYS).any() or (self.days < -_MAX_DAYS).any():
             raise UserError(f"Column {self.name!r} runs past the year 9999. Check data.time_unit.")
         whole_days = np.floor(self.days)
         # The calendar is looked up once per distinct day, not once per row.
-        day_of_row, distinct = pd.factorize(whole_days, use_na_sentinel=False)
+        day_of_row, distinct = _factorize(whole_days)
         dates = pd.DatetimeIndex(distinct.astype("timedelta64[D]") + np.datetime64(0, "s"))
         found = {
             part: (getattr(dates, field).to_numpy(np.float64), day_of_row)
@@ -81,8 +87,7 @@ class TimeColumn:
             if part in parts
         }
         if "hour" in parts:
-            of_row, ticks = pd.factorize(
-                self._ticks - whole_days * self._per_day, use_na_sentinel=False
-            )
+            whole_days *= self._per_day
+            of_row, ticks = _factorize(np.subtract(self._ticks, whole_days, out=whole_days))
             found["hour"] = (ticks / (self._per_day / 24), of_row)
         return found

@@ -27,7 +27,7 @@ def save_examples(table: Table, data: Dataset, folder: Path) -> None:
     inputs = rows[list(layout.columns)]
     folder.mkdir(parents=True, exist_ok=True)
     write_in_groups(
-        pa.table(as_columns(inputs)),
+        pa.table({ROW: inputs.index.to_numpy(np.int64)} | as_columns(inputs)),
         folder / EXAMPLES_FILE,
         _GROUP_ROWS,
         use_dictionary=list(inputs.select_dtypes("category")),
@@ -37,7 +37,7 @@ def save_examples(table: Table, data: Dataset, folder: Path) -> None:
     spread = probe_positions(len(inputs))
     sides = (
         rows[list(layout.inputs)].iloc[spread].add_prefix("input:"),
-        data.features.frame.iloc[spread].add_prefix("feature:"),
+        data.features.take(spread).add_prefix("feature:"),
     )
     pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
 

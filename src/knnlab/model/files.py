@@ -22,7 +22,7 @@ def save_model(model: Model, folder: Path, features: Features | None = None) -> 
     model.backend.save(folder)
     if model.transformer is not None:
         model.transformer.save(folder / _TRANSFORMER_FILE)
-    np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32))
+    np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
     if features is not None:
         save_answers(model, features, folder)
     # Last, so that a folder with a card is whole.

@@ -33,7 +33,8 @@ def fit_model(
     positions = without_rare_classes(data, positions, config)
     config = _with_k_at_most(len(positions), config)
     targets = _targets(data, positions, config)
-    encoder = fit_encoder(data.features.frame, positions, config.features, config.scaler)
+    stored, lookups = data.features.stored, data.features.lookups
+    encoder = fit_encoder(stored, positions, config.features, config.scaler, lookups)
     learned = None
     if search := config.scaler.weight_search:
         codes = data.codes_at(positions) if data.is_numeric else targets.values
@@ -72,11 +73,12 @@ def _targets(data: Dataset, positions: np.ndarray, config: Config) -> Targets:
     rows = data.groups, partial(row_order, data, config.split)
     if data.is_numeric:
         return Targets(data.targets[positions], (), (), *rows)
-    classes = np.flatnonzero(np.bincount(data.codes[positions]))
+    codes = data.codes[positions]
+    classes = np.flatnonzero(np.bincount(codes))
     recode = np.zeros(len(data.classes), np.int32)
     recode[classes] = np.arange(len(classes))
     labels = tuple(data.classes[classes].tolist())
-    return Targets(recode[data.codes[positions]], labels, data.classes, *rows)
+    return Targets(recode[codes], labels, data.classes, *rows)
 
 
 def without_rare_classes(data: Dataset, positions: np.ndarray, config: Config) -> np.ndarray:
@@ -120,7 +122,7 @@ def _learn_weights(
     names = list(dict.fromkeys(encoder.owners))
     order = row_order(data, config.split)
     weights = learn_weights(
-        encoder.transform(data.features.frame, positions),
+        Rows(encoder, data.features, positions).matrix,
         codes,
         owners=np.repeat([names.index(owner) for owner in encoder.owners], encoder.widths),
         classifier=KNNClassifier(**config.model.knn_params(config.threads)),

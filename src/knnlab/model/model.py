@@ -26,7 +26,7 @@ class Model:
 
     def encode(self, features: Features, positions: np.ndarray | None = None) -> Rows:
         if positions is None:
-            positions = np.arange(len(features.frame))
+            positions = np.arange(len(features.stored))
         return Rows(self.card.encoder, features, positions, self.transformer)
 
     def predict(self, rows: Rows, top: int) -> "Ranking | Average":

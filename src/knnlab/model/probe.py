@@ -1,7 +1,6 @@
 """Tells whether the code that a model calls has changed: stored rows must give stored answers."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +20,7 @@ def save_answers(model: Model, features: Features, folder: Path) -> None:
     if not any(map(foreign_types, folder.rglob("*.skops"))):
         return
     rows = probe_positions(model.card.source.rows)
-    probe = Features(
-        features.frame.iloc[rows], None if features.days is None else features.days[rows]
-    )
+    probe = Features(features.take(rows), None if features.days is None else features.days[rows])
     first, second = _answers(model, probe), _answers(model, probe)
     # An estimator that answers at random has nothing to repeat.
     steady = {name: array for name, array in first.items() if _same(second.get(name), array)}
@@ -60,7 +57,7 @@ def _answers(model: Model, probe: Features) -> dict[str, np.ndarray]:
         mixed[name] = probe.frame[name].array.take(np.roll(places, 7 * shift))
     answers = {}
     for kind, frame in (("own", probe.frame), ("mixed", mixed)):
-        rows = model.encode(replace(probe, frame=frame))
+        rows = model.encode(Features(frame, probe.days))
         with suppress(UserError):  # no answer is an answer too: mixed rows may be impossible
             if model.transformer:
                 answers[f"{kind}_scaled"] = rows.matrix.copy()

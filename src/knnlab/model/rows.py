@@ -27,12 +27,12 @@ class Rows:
         """The features unscaled, with missing values and categories; or a transformer's output."""
         if self.transformer:
             return pd.DataFrame(self.matrix).add_prefix("x")
-        return self.features.frame.iloc[self.positions]
+        return self.features.take(self.positions)
 
     @property
     def matrix(self) -> np.ndarray:
         if self.encoded is None:
-            plain = self.encoder.transform(self.features.frame, self.positions)
+            plain = self._encode(coded=False)
             self.encoded = self.transformer.transform(plain) if self.transformer else plain
         return self.encoded
 
@@ -45,7 +45,11 @@ class Rows:
         """`matrix`, with a pair of columns at each of `coded_columns` in place of one-hot ones."""
         if not self.coded_columns:
             return self.matrix
-        return self.encoder.transform(self.features.frame, self.positions, coded=True)
+        return self._encode(coded=True)
+
+    def _encode(self, coded: bool) -> np.ndarray:
+        features = self.features
+        return self.encoder.transform(features.stored, self.positions, coded, features.lookups)
 
 
 class Targets(NamedTuple):

@@ -47,19 +47,30 @@ def build_tree(
     cached_rows = max(_CACHED_VALUES // n_features, FAN * LEAF)
     task_rows = min(max(n_rows // (2 * threads - 1), _MIN_TASK_ROWS), _MAX_TASK_ROWS)
 
-    def divide(part: range) -> list[range]:
-        """Sort a part into leaves, or return its halves if each is worth a task."""
+    def halve(part: range) -> list[range]:
         span, sums = slice(part.start, part.stop), np.empty((2, n_features))
-        if len(part) > cached_rows:
-            feature, n_left = choose_split(X[span], rows[span], coded, sums, keys[span])
-            keys[span].partition(n_left)
-            move_rows(X[span], rows[span], feature, n_left, keys[span])
-            halves = [part[:n_left], part[n_left:]]
-            return halves if len(part) > task_rows else divide(halves[0]) + divide(halves[1])
+        feature, n_left = choose_split(X[span], rows[span], coded, sums, keys[span])
+        keys[span].partition(n_left)
+        move_rows(X[span], rows[span], feature, n_left, keys[span])
+        return [part[:n_left], part[n_left:]]
+
+    def finish(part: range) -> None:
+        span, sums = slice(part.start, part.stop), np.empty((2, n_features))
         order = np.sort(rows[span].astype(np.int64) << 31 | np.arange(len(part))) & ROW_BITS
         copies = X[span].take(order, axis=0), rows[span].take(order)
         leaves = points[part.start // LEAF :], rows[part.start :]
         fill_leaves(*copies, coded, sums, order, np.empty(64, np.int64), *leaves)
+
+    def divide(task: range) -> list[range]:
+        """Cut a large part in two, or sort a small one into leaves."""
+        if len(task) > max(task_rows, cached_rows):
+            return halve(task)
+        waiting = [task]
+        while waiting:
+            if len(part := waiting.pop()) > cached_rows:
+                waiting += halve(part)
+            else:
+                finish(part)
         return []
 
     parts = [range(n_rows)]

@@ -20,7 +20,8 @@ from knnlab.report.scores import plot_curve, plot_numbers
 def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     labels = as_classes(data.labels)
-    plot_pairs(data.features.frame, labels, folder / "pairs.png", title=title)
+    stored, lookups = data.features.stored, data.features.lookups
+    plot_pairs(stored, labels, folder / "pairs.png", title=title, lookups=lookups)
     if config.data.map:
         numbers = list(table.frame.select_dtypes("number").columns)
         for name in set(config.data.map) - set(numbers):

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,25 +55,46 @@ def read_table(path: Path) -> Table:
 
 
 def write_data(data: Dataset, path: Path, key: str) -> None:
-    beside = {_LABEL: data.labels, _DAYS: data.features.days, _GROUP: data.groups}
-    columns = as_columns(data.features.frame) | {n: c for n, c in beside.items() if c is not None}
-    write_columns(columns, {"key": key, "source": data.source.model_dump(mode="json")}, path)
+    features = data.features
+    places, packed = _shared_places(features)
+    beside = {_LABEL: data.labels, _DAYS: features.days, _GROUP: data.groups}
+    columns = as_columns(features.stored.drop(columns=list(packed))) | places
+    columns |= {name: column for name, column in beside.items() if column is not None}
+    metadata = {"key": key, "source": data.source.model_dump(mode="json"), "packed": packed}
+    write_columns(columns, metadata, path)
+
+
+def _shared_places(features: Features) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Each column of places once, and each packed feature's position, column and values."""
+    places: dict[str, np.ndarray] = {}
+    packed = {}
+    for name, values in features.lookups.items():
+        own = features.stored[name].to_numpy()
+        same = (column for column, other in places.items() if np.array_equal(own, other))
+        places[column := next(same, f"__places_{len(places)}__")] = own
+        packed[name] = features.stored.columns.get_loc(name), column, values.tolist()
+    return places, packed
 
 
 def read_data(path: Path, features: bool = True) -> Dataset:
-    source = Source(**read_metadata(path)["source"])
+    metadata = read_metadata(path)
+    source, packed = Source(**metadata["source"]), metadata.get("packed", {}) if features else {}
     columns = read_columns(path, None if features else (ROW, _LABEL, _DAYS, _GROUP))
     labels, days, groups = (columns.pop(name, None) for name in (_LABEL, _DAYS, _GROUP))
-    frame = as_frame(columns)
+    places = {name: columns.pop(name) for name in {column for _, column, _ in packed.values()}}
+    frame = as_frame(columns, len(labels))
+    for name, (position, column, _) in packed.items():
+        frame.insert(position, name, pd.Series(places[column], frame.index, copy=False))
+    lookups = {name: np.array(values) for name, (_, _, values) in packed.items()}
     series = pd.Series(labels, index=frame.index, name=source.layout.target, copy=False)
-    return Dataset(Features(frame, days), series, groups, source)
+    return Dataset(Features(frame, days, lookups), series, groups, source)
 
 
 def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:
     """One line per row in use: the training rows, then the test rows."""
     positions, padding = np.concatenate([split.train, split.test]), (0, len(split.test))
     columns = {
-        "row": data.file_rows(positions).astype(np.int64),
+        "row": data.file_rows(positions).astype(np.int64, copy=False),
         "position": positions,
         "test": np.pad(np.zeros(len(split.train), bool), padding, constant_values=True),
         "fold": np.pad(split.fold, padding, constant_values=-1),
@@ -84,7 +106,7 @@ def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:
 
 
 def read_split(path: Path) -> Split:
-    columns = read_columns(path)
+    columns = read_columns(path, ("position", "test", "fold", "validates"))
     size = np.count_nonzero(~columns["test"])
     train, test = np.split(columns["position"], [size])
     fold, validates = columns["fold"][:size], columns["validates"][:size]

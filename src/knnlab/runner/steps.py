@@ -120,7 +120,7 @@ class Runner(ABC):
         from knnlab.model.fitting import fit_model
         from knnlab.stages.train import check_trainable
 
-        data, rows = self.data, np.arange(self.data.source.rows)
+        data, rows = self.data, np.arange(self.data.source.rows, dtype=np.int32)
         giveaways = self.split.giveaways
         check_trainable(data, rows, self.config)
         save_examples(self.table, data, folder)

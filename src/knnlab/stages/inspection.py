@@ -27,7 +27,7 @@ class Inspector:
 
     def __init__(self, data: Dataset, split: Split) -> None:
         self._data, self._split, rng = data, split, np.random.default_rng(0)
-        frame = data.features.frame
+        frame = data.features.take(slice(0))
         self._columns = _columns_to_shuffle(data, _sample(split.train, MAX_ROWS, rng))
         width = sum(len(getattr(dtype, "categories", ())) or 1 for dtype in frame.dtypes)
         affordable = min(MAX_PREDICTIONS, MAX_CELLS // width) // (len(self._columns) + 1)
@@ -64,14 +64,15 @@ class Inspector:
         The positions returned are places in that sequence for the whole sample.
         """
         features, copies = self._data.features, len(self._columns) + 1
-        rows = np.tile(self._rows[own], (copies, 1))
-        frame = features.frame.iloc[rows.ravel()]
+        sample = features.take(np.append(self._rows[own], self._donors[own]))
+        rows = np.tile(np.arange(len(own)), (copies, 1))
+        frame = sample.iloc[rows.ravel()]
         for copy, names in enumerate(self._columns.values(), 1):
             sources = rows.copy()
-            sources[copy] = self._donors[own]
+            sources[copy] += len(own)
             for name in names:
-                frame[name] = features.frame[name].array.take(sources.ravel())
-        days = None if features.days is None else features.days[rows.ravel()]
+                frame[name] = sample[name].array.take(sources.ravel())
+        days = None if features.days is None else features.days[self._rows[own][rows.ravel()]]
         answer = model.predict(model.encode(Features(frame, days)), TOP)
         places = (np.arange(copies)[:, None] * len(self._rows) + own).ravel()
         return Predictions.of(places, answer, self._data.classes.get_indexer(model.card.classes))
@@ -83,12 +84,12 @@ def _sample(positions: np.ndarray, size: int, rng: np.random.Generator) -> np.nd
 
 def _columns_to_shuffle(data: Dataset, rows: np.ndarray) -> dict[str, list[str]]:
     """The features by column, a sine and its cosine together; of many, the closest to the label."""
-    frame, columns = data.features.frame, dict[str, list[str]]()
+    frame, columns = data.features.stored, dict[str, list[str]]()
     for owner, name in zip(weight_names(list(frame)), frame, strict=True):
         columns.setdefault(owner, []).append(name)
     if len(columns) <= MAX_COLUMNS:
         return columns
-    frame, labels = frame.iloc[rows], np.unique(data.codes_at(rows), return_inverse=True)[1]
+    frame, labels = data.features.take(rows), np.unique(data.codes_at(rows), return_inverse=True)[1]
     ranked = sorted(columns, key=lambda name: -_association(frame[columns[name][0]], labels))
     return {name: columns[name] for name in ranked[:MAX_COLUMNS]}
 

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from knnlab.config.schema import SplitConfig
 from knnlab.evaluation.audit.giveaways import find_giveaways
 from knnlab.evaluation.leaks import refuse_renamed_label
@@ -14,5 +12,5 @@ from knnlab.features.dataset import Dataset
 def split(data: Dataset, config: SplitConfig) -> Split:
     """Return the positions of the training and test rows, and each training row's fold."""
     rows = make_split(data, config)
-    refuse_renamed_label(data.features.frame, data.labels, np.arange(data.source.rows))
+    refuse_renamed_label(data)
     return replace(rows, giveaways=find_giveaways(data, rows))

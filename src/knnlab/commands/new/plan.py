@@ -187,7 +187,7 @@ class _Planner:
 
     def _try_training(self, config: Config, data: Dataset, split: Split) -> None:
         features = data.features.frame
-        refuse_renamed_label(features, data.labels, np.arange(data.source.rows))
+        refuse_renamed_label(data)
         check_trainable(data, split.train, config)
         Calibrator(data, split, config)  # refuses what needs two classes
         for_each_fold(data, split, lambda _name, _fold: None)  # refuses a fold with nothing to fit

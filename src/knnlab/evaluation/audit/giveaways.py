@@ -18,19 +18,19 @@ _IDLE = 0.85
 
 def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     """Judge each feature on the training rows, by predicting each row from other groups' rows."""
-    features, groups, rows = data.features.frame, data.groups, split.train
+    names, groups, rows = data.features.stored.columns, data.groups, split.train
     if split.forward:  # The time tells the label of rows beside it, and such a split has none.
-        features = features.drop(columns=f"{data.source.layout.time}_elapsed", errors="ignore")
-    if features.empty:
+        names = names.drop(f"{data.source.layout.time}_elapsed", errors="ignore")
+    if names.empty:
         return ()
-    most = int(np.clip(_MAX_CELLS / features.shape[1], _MIN_ROWS, MAX_ROWS))
+    most = int(np.clip(_MAX_CELLS / len(names), _MIN_ROWS, MAX_ROWS))
     rows = np.random.default_rng(0).choice(rows, min(len(rows), most), replace=False)
     groups = np.arange(len(rows)) if groups is None else pd.factorize(groups[rows])[0]
     classes = pd.factorize(data.codes_at(rows))[0]
     baseline = len(rows) - np.bincount(classes).max()
     if baseline < _MIN_ERRORS:
         return ()
-    features = _telling(features.iloc[rows], classes)
+    features = _telling(data.features.take(rows)[names], classes)
     if data.is_numeric:
         return tuple(
             str(n) for n, c in features.items() if _error_left(c, data.targets[rows]) <= _FEW

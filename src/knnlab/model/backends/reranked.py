@@ -74,7 +74,7 @@ base.BACKENDS["reranked"] = RerankedModel
 def _context(rows: Rows, config: RerankedModel) -> Context:
     from knnlab.rerank.context import Context
 
-    frame, days = rows.features.frame, rows.features.days
+    frame, days = rows.features.take(slice(0)), rows.features.days
     if days is None:
         raise UserError(
             "model=reranked learns from earlier-to-later cuts, and this table has no time column. "
@@ -90,7 +90,7 @@ def _context(rows: Rows, config: RerankedModel) -> Context:
                 raise UserError(
                     f"{setting}: {name!r} is no number feature. {suggest(name, numbers)}"
                 )
-            values[:, place] = frame[name].to_numpy()[rows.positions]
+            values[:, place] = rows.features.numbers(name, rows.positions)
             values[np.isnan(values[:, place]), place] = fills.get(name, np.nan)
         return values
 
