@@ -92,7 +92,7 @@ def _feature_to_split(X: np.ndarray, coded: np.ndarray, keys: np.ndarray, sums: 
 
 
 @subroutine
-def _key(offset: float, row: int) -> int:
+def _key(offset: float, row: int) -> np.int64:
     """`offset` is from one of the rows, so that a large value does not use up the leading bits."""
     raw = np.float64(offset).view(np.int64)
     return ((raw ^ ((raw >> 63) & (2**63 - 1))) & ~ROW_BITS) | row
