@@ -1,11 +1,20 @@
 import os
+import shutil
+import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
+from multiprocessing import active_children
 
 import pytest
 
 from knnlab.cli.main import main
+from knnlab.commands.run import ahead
+from knnlab.config.compose import compose
 from knnlab.config.identity import STAGES
+from knnlab.config.project import Project
+from knnlab.errors import UserError
+from knnlab.neighbors.threads import thread_count
+from knnlab.runner.trial import Trial
 from knnlab.tracking.location import Location
 from knnlab.tracking.models import model_of
 from knnlab.tracking.store import open_store
@@ -82,3 +91,25 @@ def test_nothing_is_lost_when_the_reader_of_the_output_has_gone(workspace):
     assert logged == [(kind, "FINISHED") for kind in ("run", "sweep", "trial", "trial", "tune")]
     unread("promote", workspace.runs(kind="run")[0].info.run_id)
     assert workspace.knnlab("predict", "champion", "--row", "height=1.6").endswith("short\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux" or thread_count(None) < 2, reason="needs two cores")
+def test_a_second_process_computes_the_result_or_leaves_its_error_to_the_first(
+    workspace, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(ahead, "MIN_BYTES", 0)
+    project = Project(workspace.root)
+    config = compose(project, ["experiment=heights"])
+    with ahead.computing_ahead(project, config) as make_trial:
+        result = (trial := make_trial(project, config)).result(tmp_path / "ahead")
+    assert "data" not in vars(trial)
+    alone = compose(project, ["experiment=heights", "cache.max_gb=0"])
+    shutil.rmtree(project.scratch / "cache")
+    assert result.metrics == Trial(project, alone).result(tmp_path / "alone").metrics
+    config = compose(project, ["experiment=heights", "model.k=99"])
+    with (
+        pytest.raises(UserError, match=r"model\.k=99"),
+        ahead.computing_ahead(project, config) as make_trial,
+    ):
+        make_trial(project, config).result(tmp_path / "failed")
+    assert not active_children()

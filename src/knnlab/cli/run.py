@@ -43,11 +43,15 @@ def _single(project: Project, overrides: list[str]) -> None:
     from knnlab.config.compose import compose
     from knnlab.config.identity import data_file
 
-    data_file(project, compose(project, overrides))  # mistakes show before the slow imports
+    config = compose(project, overrides)
+    data_file(project, config)  # mistakes show before the slow imports
 
-    from knnlab.commands.run.job import run_single
+    from knnlab.commands.run.ahead import computing_ahead
 
-    run_single(project, overrides)
+    with computing_ahead(project, config) as make_trial:
+        from knnlab.commands.run.job import run_single
+
+        run_single(project, overrides, make_trial)
 
 
 def _sweep(project: Project, overrides: list[str]) -> None:
