@@ -124,6 +124,14 @@ def test_the_index_is_the_same_for_any_threads_and_little_larger_than_the_data()
     assert sum(array.nbytes for array in tree) < 1.2 * X.nbytes
 
 
+@pytest.mark.parametrize("kind", TABLES)
+def test_moving_rows_between_halves_keeps_each_with_its_number(kind, monkeypatch):
+    monkeypatch.setattr("knnlab.neighbors.tree._CACHED_VALUES", 0)
+    X = TABLES[kind](np.random.default_rng(5), (9001, 3))
+    np.testing.assert_array_equal(Index.build(X, 2).training_rows(np.arange(len(X))), X)
+    np.testing.assert_equal(neighbors(X, X[:5], 9), oracle(X, X[:5], 9, 2))
+
+
 @pytest.mark.parametrize("p", [*ORDERS, 3.0])
 @pytest.mark.parametrize("offset", [0, 0.3])
 def test_identical_rows_are_not_all_read(p, offset):

@@ -91,6 +91,8 @@ def _student(freedom: float) -> float:
 def _by_draw(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     if groups is None:
         return values
+    if 0 <= groups.min() <= groups.max() < len(groups):  # Counting is far quicker than sorting.
+        return np.bincount(groups, values)[np.bincount(groups) > 0]
     return np.bincount(np.unique(groups, return_inverse=True)[1], values)
 
 

@@ -11,7 +11,7 @@ from knnlab.features.encoding import Encoder
 from knnlab.features.source import Source
 
 CARD_FILE = "model.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FittedOn = Literal["training rows", "all labelled rows"]
 
 

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knnlab.data.columnar import ROW, as_columns, as_frame, read_columns, write_in_groups
-from knnlab.features.dataset import Dataset, Table
+from knnlab.features.dataset import Dataset, Features, Table
+from knnlab.features.source import Source
 from knnlab.model.card import Card, damaged
 from knnlab.model.profile import PROFILE_FILE, TrainingProfile
 
@@ -21,28 +23,42 @@ _GROUP_ROWS = 65_536  # the least that can be read to look up one row
 _PROBE_ROWS = 1_000
 
 
-def save_examples(table: Table, data: Dataset, folder: Path) -> None:
-    """Write the labelled rows, their profile, and the probe: some of them with their features."""
-    layout, rows = data.source.layout, table.frame.iloc[: data.source.rows]
-    inputs = rows[list(layout.columns)]
-    folder.mkdir(parents=True, exist_ok=True)
-    write_in_groups(
-        pa.table({ROW: inputs.index.to_numpy(np.int64)} | as_columns(inputs)),
-        folder / EXAMPLES_FILE,
-        _GROUP_ROWS,
-        use_dictionary=list(inputs.select_dtypes("category")),
-        column_encoding={ROW: "DELTA_BINARY_PACKED"},
-    )
-    TrainingProfile.of(inputs, data.groups).save(folder)
-    spread = probe_positions(len(inputs))
-    sides = (
-        rows[list(layout.inputs)].iloc[spread].add_prefix("input:"),
-        data.features.take(spread).add_prefix("feature:"),
-    )
-    pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
+def sample_probe(data: Dataset) -> Features:
+    """The features of rows spread evenly over the labelled ones."""
+    rows, days = _probe_positions(data.source.rows), data.features.days
+    return Features(data.features.take(rows), None if days is None else days[rows])
 
 
-def probe_positions(rows: int) -> np.ndarray:
+@dataclass(frozen=True)
+class Examples:
+    """What a model keeps of its data. It holds few features, so that the others can be freed."""
+
+    table: Table
+    source: Source
+    groups: np.ndarray | None
+    probe: Features
+
+    def save(self, folder: Path) -> None:
+        """Write the labelled rows, their profile, and the probe: some rows with their features."""
+        layout, rows = self.source.layout, self.table.frame.iloc[: self.source.rows]
+        inputs = rows[list(layout.columns)]
+        folder.mkdir(parents=True, exist_ok=True)
+        write_in_groups(
+            pa.table({ROW: inputs.index.to_numpy(np.int64)} | as_columns(inputs)),
+            folder / EXAMPLES_FILE,
+            _GROUP_ROWS,
+            use_dictionary=list(inputs.select_dtypes("category")),
+            column_encoding={ROW: "DELTA_BINARY_PACKED"},
+        )
+        TrainingProfile.of(inputs, self.groups).save(folder)
+        sides = (
+            rows[list(layout.inputs)].iloc[_probe_positions(len(rows))].add_prefix("input:"),
+            self.probe.frame.add_prefix("feature:"),
+        )
+        pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
+
+
+def _probe_positions(rows: int) -> np.ndarray:
     return np.unique(np.linspace(0, rows - 1, _PROBE_ROWS).astype(int))
 
 

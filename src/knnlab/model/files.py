@@ -2,29 +2,34 @@
 
 import zipfile
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from knnlab.errors import UserError
-from knnlab.features.dataset import Features
 from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import CARD_FILE, damaged, load_card
+from knnlab.model.examples import Examples
 from knnlab.model.model import Model
 from knnlab.model.probe import save_answers
 
 _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 
 
-def save_model(model: Model, folder: Path, features: Features | None = None) -> None:
-    """With the `features` of its labelled rows, also keep its answers to the probe rows."""
+def save_model(model: Model, folder: Path, examples: Examples | None = None) -> None:
+    """With `examples`, also keep those, and its answers to their probe rows."""
     folder.mkdir(parents=True, exist_ok=True)
-    model.backend.save(folder)
+    with ThreadPoolExecutor(1) as pool:  # Each of the two keeps only one core busy.
+        saving = pool.submit(examples.save, folder) if examples else None
+        model.backend.save(folder)
+        if saving:
+            saving.result()
     if model.transformer is not None:
         model.transformer.save(folder / _TRANSFORMER_FILE)
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
-    if features is not None:
-        save_answers(model, features, folder)
+    if examples:
+        save_answers(model, examples.probe, folder)
     # Last, so that a folder with a card is whole.
     (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
 

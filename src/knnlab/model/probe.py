@@ -9,18 +9,16 @@ from knnlab.errors import UserError
 from knnlab.features.custom import same_values
 from knnlab.features.dataset import Features
 from knnlab.features.estimators import foreign_types
-from knnlab.model.examples import probe_positions, read_probe, reading
+from knnlab.model.examples import read_probe, reading
 from knnlab.model.model import Model
 
 ANSWERS_FILE = "probe_answers.npz"
 
 
-def save_answers(model: Model, features: Features, folder: Path) -> None:
+def save_answers(model: Model, probe: Features, folder: Path) -> None:
     """Keep the answers to the probe rows, if an estimator is not knnlab's or scikit-learn's."""
     if not any(map(foreign_types, folder.rglob("*.skops"))):
         return
-    rows = probe_positions(model.card.source.rows)
-    probe = Features(features.take(rows), None if features.days is None else features.days[rows])
     first, second = _answers(model, probe), _answers(model, probe)
     # An estimator that answers at random has nothing to repeat.
     steady = {name: array for name, array in first.items() if _same(second.get(name), array)}

@@ -115,7 +115,7 @@ class Runner(ABC):
         """Refit on all labelled rows. That model has seen the test rows, so it is never scored."""
         import numpy as np
 
-        from knnlab.model.examples import save_examples
+        from knnlab.model.examples import Examples, sample_probe
         from knnlab.model.files import save_model
         from knnlab.model.fitting import fit_model
         from knnlab.stages.train import check_trainable
@@ -123,8 +123,7 @@ class Runner(ABC):
         data, rows = self.data, np.arange(self.data.source.rows, dtype=np.int32)
         giveaways = self.split.giveaways
         check_trainable(data, rows, self.config)
-        save_examples(self.table, data, folder)
-        del self.table, self.split  # to leave their memory to the model
+        del self.split  # to leave its memory to the model
         model = fit_model(
             data,
             rows,
@@ -134,4 +133,6 @@ class Runner(ABC):
             calibration=calibration,
             giveaways=giveaways,
         )
-        save_model(model, folder, data.features)
+        kept = data.source, data.groups, sample_probe(data)
+        del data, rows, self.data  # and theirs to the table
+        save_model(model, folder, Examples(self.table, *kept))

@@ -1,5 +1,7 @@
 """Stage 2: make each row's features from that row alone."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from knnlab.config.project import Project
 from knnlab.config.schema import FeaturesConfig
 from knnlab.evaluation.audit.candidates import stems
@@ -18,9 +20,10 @@ def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset
     needed = identifiers_read(config.custom, frame, layout.columns, layout.identifiers, project)
     layout = layout.model_copy(update={"read_by_steps": needed})
     subjects = stems(frame[layout.group], layout.group_pattern) if layout.group else None
-    groups = find_groups(frame[list(layout.columns)], subjects, layout.near_copies)
-    inputs = frame[list(layout.inputs)]
-    features = derive(inputs, layout, config, project)
+    records, inputs = frame[list(layout.columns)], frame[list(layout.inputs)]
+    with ThreadPoolExecutor(1) as pool:
+        groups = pool.submit(find_groups, records, subjects, layout.near_copies)
+        features = derive(inputs, layout, config, project)
     for step in config.custom:
         check_row_by_row(step, inputs, project)
-    return Dataset(features, frame[layout.target], groups, table.under(layout).source)
+    return Dataset(features, frame[layout.target], groups.result(), table.under(layout).source)

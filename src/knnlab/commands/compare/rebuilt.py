@@ -9,7 +9,7 @@ import numpy as np
 
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result, shown
-from knnlab.model.examples import save_examples
+from knnlab.model.examples import Examples, sample_probe
 from knnlab.model.explain import Explainer
 from knnlab.model.fitting import fit_model
 from knnlab.model.predictor import Predictor
@@ -60,7 +60,8 @@ class Rebuilt:
     def explained(self, columns: list[str]) -> list[Explained]:
         """A few test rows' predictions, with these columns of their neighbours."""
         predictions, trial = self.result.predictions, self.trial
-        save_examples(trial.table, trial.data, self.scratch)
+        data = trial.data
+        Examples(trial.table, data.source, data.groups, sample_probe(data)).save(self.scratch)
         model = fit_model(trial.data, trial.split.train, trial.config)  # as it was tested
         explainer = Explainer(Predictor(model, self.scratch, trial.project))
         test, found = trial.split.test, []
