@@ -249,10 +249,27 @@ def test_other_encodings_need_the_setting(encoding, label, save, any_block_size,
     text, named = f"x,label\n1,a\n2,b\n3,a\n4,{label}\n", FileFormat(encoding=encoding)
     with pytest.raises(UserError, match=r"line 5 is not utf-8.*data.format.encoding.*cp1252"):
         read_table(save(text.encode(encoding)), {}, FileFormat(), target="label")
-    for written in (encoding, "utf-8-sig", "utf-16"):  # A BOM wins over the setting.
+    for written in (encoding, "utf-8", "utf-8-sig", "utf-16"):
         assert (
             read_table(save(text.encode(written)), {}, named, target="label")["label"][3] == label
         )
+
+
+@pytest.mark.parametrize(("encoding", "label"), [("gbk", "女"), ("cp1251", "Ні")])
+def test_text_that_is_utf8_by_accident_keeps_its_encoding(encoding, label, save):
+    path = save(f"x,label\n1,{label}\n".encode(encoding))
+    assert label not in path.read_bytes().decode()
+    assert read_table(path, {}, FileFormat(encoding=encoding), target="label")["label"][0] == label
+
+
+def test_a_spreadsheets_missing_value_is_no_label(save):
+    path = save("x,label\n1,#N/A\n2,NA\n3,#REF!\n4,#1\n")
+
+    def classes(**settings):
+        return set(read_table(path, {}, FileFormat(**settings), target="label")["label"].dropna())
+
+    assert classes() == {"NA", "#REF!", "#1"}
+    assert classes(missing=("#REF!", "NA")) == {"#N/A", "NA", "#1"}
 
 
 def test_a_value_that_equals_its_heading_is_data(save):

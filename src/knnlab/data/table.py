@@ -19,7 +19,7 @@ from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
 from knnlab.data.read.jsonl import open_jsonl
 from knnlab.data.read.parquet import open_parquet
-from knnlab.data.read.raw import Chunk, RawTable, as_text, spell
+from knnlab.data.read.raw import Chunk, RawTable, as_text, blank_out, characters, spell
 from knnlab.data.read.source import ZIP_START, InputFile
 from knnlab.data.read.text import TextFile, encoding_of
 from knnlab.data.window import Window
@@ -27,6 +27,7 @@ from knnlab.errors import UserError
 
 _ARFF_START = re.compile(r"@relation\s", re.IGNORECASE)
 _JSON_START = re.compile(r'\[$|\[?\s*\{\s*("|$)')
+_SHEET_ERROR = re.compile(r"#[A-Za-z].*")
 _TOTALS = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
 
 
@@ -101,7 +102,7 @@ def open_table(
             f"{source.name} is an old (xls) or password-protected workbook. "
             "Save it as xlsx without a password, or as CSV."
         )
-    text = TextFile(source, encoding_of(start, file_format.encoding))
+    text = TextFile(source, encoding_of(source, start, file_format.encoding))
     head = text.head()
     first = next((line for line in map(str.strip, head) if line and line[0] not in "%#/`"), "")
     if _ARFF_START.match(first):
@@ -157,6 +158,8 @@ def _read_parts(
     count = 0
     for chunk in _data_chunks(table, list(positions.values())):
         columns = converter.convert(chunk)
+        if target and target in columns and needed[target] == "category":
+            columns[target] = _without_sheet_errors(columns[target], file_format)
         rows: range | np.ndarray = range(count, count + len(chunk.lines))
         if window.bounds:
             kept = np.flatnonzero(window.contains(columns))
@@ -167,6 +170,14 @@ def _read_parts(
         if len(rows):
             yield _Part(columns, rows)
     window.check_not_empty(table.name)
+
+
+def _without_sheet_errors(labels: pa.Array, file_format: FileFormat) -> pa.Array:
+    """Blank `#N/A`, and any other spreadsheet error that is listed as missing."""
+    errors = [text.upper() for text in file_format.missing if _SHEET_ERROR.fullmatch(text)]
+    if b"#" not in characters(labels):
+        return labels
+    return blank_out(labels, pc.is_in(labels, pa.array(errors, pa.string())))
 
 
 def _data_chunks(table: RawTable, positions: list[int]) -> Iterator[Chunk]:

@@ -14,7 +14,6 @@ from knnlab.data.parse.convert import column_formats
 from knnlab.data.parse.numbers import is_number
 from knnlab.data.table import iter_table
 from knnlab.errors import UserError
-from knnlab.neighbors.regressor import KNNRegressor
 
 SHORT_SCALE = 12
 _ROWS, _PROBED, _LEVELS = 200_000, 3_000, 10
@@ -108,6 +107,8 @@ def _gains(frame: pd.DataFrame, values: np.ndarray) -> tuple[float, float]:
 
     Return how much more often they have its label, and how much closer theirs is otherwise.
     """
+    from knnlab.neighbors.regressor import KNNRegressor  # loads scikit-learn
+
     random = np.random.default_rng(0)
     rows = random.permutation(len(frame))[:_PROBED]
     frame, ranks = frame.iloc[rows], pd.Series(values[rows]).rank().to_numpy()

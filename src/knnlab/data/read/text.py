@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TextIO, cast
 
 from knnlab.data import limits
+from knnlab.data.read.reuse import reused
 from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError
 from knnlab.progress import progress
@@ -18,13 +19,32 @@ _MARK_AS_NUL = "knnlab.nul"
 codecs.register_error(_MARK_AS_NUL, lambda error: ("\0", cast(UnicodeDecodeError, error).end))
 
 
-def encoding_of(start: bytes, setting: str | None) -> str:
-    """Return the encoding of a file that starts with these bytes. Nothing is guessed."""
+def encoding_of(source: InputFile, start: bytes, setting: str | None) -> str:
+    """Return the encoding of a file that starts with these bytes."""
     if start.startswith(codecs.BOM_UTF8):
         return "utf-8"
     if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and start[:4] != codecs.BOM_UTF32_LE:
         return "utf-16"
-    return setting or "utf-8"
+    if not setting or codecs.lookup(setting).name == "utf-8":
+        return setting or "utf-8"
+    return "utf-8" if reused((source, setting), lambda: _is_utf8(source, setting)) else setting
+
+
+def _is_utf8(source: InputFile, setting: str) -> bool:
+    """Whether the whole file is UTF-8, and not by accident.
+
+    A few bytes of another encoding can pass for a two-byte character, though of a foreign script:
+    女 in GBK is Ů. So one character must be longer, or be one that the setting can write too.
+    """
+    is_evident = False
+    try:
+        for block in TextFile(source, "utf-8").blocks(_HEAD_CHARACTERS):
+            if not is_evident and not block.isascii():
+                wide = (character for character in set(block) if not character.isascii())
+                is_evident = any(c >= "\u0800" or c.encode(setting, "ignore") for c in wide)
+    except UserError:
+        return False
+    return is_evident
 
 
 @dataclass(frozen=True)
