@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+MAX_LEARNING_ROWS = 100_000  # the space is learned from a sample; every row votes
 MAX_BINS, MAX_BIN_INPUTS = 8, 512  # for one column, and for all
 MAX_INDICATORS = 32  # a column's most frequent levels get an input each
 MIN_AVERAGED_LEVELS = 13  # a column of this many levels also gets each level's mean target

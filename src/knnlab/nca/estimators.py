@@ -24,13 +24,13 @@ from threadpoolctl import threadpool_limits
 
 from knnlab.nca.calibration import nearest
 from knnlab.nca.columns import Columns
+from knnlab.nca.encoding import MAX_LEARNING_ROWS
 from knnlab.nca.space import Space, from_named_arrays, named_arrays
 from knnlab.nca.training import fit_space
 from knnlab.nca.votes import vote_weights
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads, thread_count
 
-MAX_LEARNING_ROWS = 100_000  # the space is learned from a sample; every row votes
 PLACED_ROWS, VOTED_ROWS = 2**13, 2**15  # rows handled at once, which bounds the memory
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 from knnlab.commands.new.section import Choice
 from knnlab.data.blocks import number_columns
 from knnlab.model.backends.nca import NcaModel
-from knnlab.nca.encoding import MAX_INDICATORS
-from knnlab.nca.estimators import MAX_LEARNING_ROWS
+from knnlab.nca.encoding import MAX_INDICATORS, MAX_LEARNING_ROWS
 
 USUAL_K = 5
 UNEVEN = 1.5  # the largest class over the smallest
