@@ -5,7 +5,9 @@ quoted unless it is plainly a word, and the file means the same to every reader.
 """
 
 import re
-from io import StringIO
+from copy import deepcopy
+from functools import lru_cache
+from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +45,17 @@ def to_yaml(content: Any) -> str:
 
 
 def from_yaml(text: str | bytes | Path) -> Any:
+    if isinstance(text, Path):
+        return deepcopy(_parsed_file(text.read_bytes(), str(text)))
     return YAML(typ="safe").load(text)
+
+
+@lru_cache(maxsize=8)
+def _parsed_file(content: bytes, name: str) -> Any:
+    """A command reads params.yaml several times, and it may list thousands of columns."""
+    stream = BytesIO(content)
+    stream.name = name  # for errors
+    return YAML(typ="safe").load(stream)
 
 
 def read_document(path: Path) -> Any:
