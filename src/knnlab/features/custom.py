@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from itertools import zip_longest
 from traceback import walk_tb
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from knnlab.config.own_code import in_src, is_defined_at
 from knnlab.config.project import Project
+from knnlab.data.blocks import as_blocks, number_columns
 from knnlab.errors import UserError
 
 Step = Callable[[pd.DataFrame], pd.DataFrame]
@@ -49,10 +52,11 @@ def check_row_by_row(name: str, inputs: pd.DataFrame, project: Project) -> None:
     """Refuse a step whose values for a row depend on which other rows it is given."""
     step = _load(name, project)
     made = _call(name, step, inputs)
+    take = _taker(inputs)
     for rows in _probes(inputs, made):
         which = f"data row {inputs.index[rows[0]] + 1}" if len(rows) == 1 else "some of the rows"
         try:
-            apart = _call(name, step, _without_other_levels(inputs.iloc[rows]))
+            apart = _call(name, step, take(rows))
         except UserError as error:
             raise UserError(f"Given {which} alone, as a prediction may be: {error}") from None
         if not same_values(apart, made.iloc[rows]):
@@ -67,7 +71,7 @@ def _probes(inputs: pd.DataFrame, made: pd.DataFrame) -> Iterator[np.ndarray]:
     """Yield positions of rows: unusual rows one at a time, then subsets in shuffled order."""
     random = np.random.default_rng(0)
     sample = random.choice(len(inputs), min(len(inputs), _MAX_SAMPLE), replace=False)
-    by_column = [_unusual_rows(c, sample) for frame in (made, inputs) for _, c in frame.items()]
+    by_column = [_unusual_rows(c, sample) for frame in (made, inputs) for c in _arrays(frame)]
     # Each column's first pick, then each one's second, so that the limit leaves few columns out.
     picks = (row for rows in zip_longest(*by_column) for row in rows if row is not None)
     unusual = pd.unique(np.array([0, len(inputs) - 1, *picks]))
@@ -77,20 +81,41 @@ def _probes(inputs: pd.DataFrame, made: pd.DataFrame) -> Iterator[np.ndarray]:
         yield from filter(len, np.array_split(sample, parts))
 
 
-def _unusual_rows(column: pd.Series, sample: np.ndarray) -> list[int]:
+def _arrays(frame: pd.DataFrame) -> Iterator[Any]:
+    numbers = dict(number_columns(frame))
+    return (numbers[n] if n in numbers else frame[n].values for n in frame.columns.tolist())
+
+
+def _unusual_rows(column: Any, sample: np.ndarray) -> list[int]:
     """Positions of missing and extreme values, and of the sample's rarest and commonest."""
-    missing = np.flatnonzero(column.isna())
+    missing = np.flatnonzero(is_missing := pd.isna(column))
     rows = [*missing[-1:], *missing[:1]]
     if column.dtype.kind in "iufMm" and len(missing) < len(column):
-        rows += [column.argmax(), column.argmin()]
-    codes, _ = pd.factorize(column.iloc[sample], use_na_sentinel=False)
+        present = column[~is_missing] if len(missing) else column
+        rows += [np.argmax(column == extreme) for extreme in (present.max(), present.min())]
+    codes, _ = pd.factorize(column[sample], use_na_sentinel=False)
     counts = np.bincount(codes)[codes]
     return [*rows, sample[counts.argmin()], sample[counts.argmax()]]
 
 
-def _without_other_levels(rows: pd.DataFrame) -> pd.DataFrame:
-    categories = rows.select_dtypes("category")
-    return rows.assign(**{name: c.cat.remove_unused_categories() for name, c in categories.items()})
+def _taker(inputs: pd.DataFrame) -> Callable[[np.ndarray], pd.DataFrame]:
+    """Return a function that gives some rows as if read alone: with only their own categories."""
+    arrays = dict(zip(inputs.columns.tolist(), _arrays(inputs), strict=True))
+
+    @cache
+    def levels(name: str, used: tuple[int, ...]) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(arrays[name].categories.take(np.array(used, int)))
+
+    def cells(name: str, rows: np.ndarray) -> Any:
+        if not isinstance(column := arrays[name], pd.Categorical):
+            return column[rows]
+        codes = column.codes[rows]
+        used = np.flatnonzero(np.bincount(codes[codes >= 0]))
+        places = np.where(codes < 0, -1, np.searchsorted(used, codes))
+        dtype = levels(name, tuple(used.tolist()))
+        return pd.Categorical.from_codes(places, dtype=dtype, validate=False)
+
+    return lambda rows: as_blocks(((n, cells(n, rows)) for n in arrays), inputs.index[rows])
 
 
 def same_values(left: pd.DataFrame, right: pd.DataFrame) -> bool:

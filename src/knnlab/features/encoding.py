@@ -159,7 +159,7 @@ def _places(column: Category, values: pd.Series) -> np.ndarray:
     """The place of each row's level."""
     place = {level: position for position, level in enumerate(column.levels)}
     missing = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
-    places = column.places(values.cat.categories.astype(str))
+    places = column.places(map(str, values.array.categories.tolist()))
     return np.array([*places, missing], dtype=np.int32)[values.array.codes]
 
 

@@ -39,7 +39,7 @@ def fit_encoder(
     typical = float(np.median(deviations)) if deviations else 1.0
     for name in categories:
         deviation = None if scaler.plain_levels else typical
-        columns[name] = _fit_category(frame[name].iloc[rows], features, deviation)
+        columns[name] = _fit_category(name, frame[name].array.take(rows), features, deviation)
     encoder = Encoder(columns=tuple(columns[name] for name in frame.columns.tolist()))
     if weights is not None:
         _check_weights(weights, encoder.owners)
@@ -91,18 +91,22 @@ def _fit_numbers(
     ]
 
 
-def _fit_category(values: pd.Series, features: FeaturesConfig, deviation: float | None) -> Category:
-    counts = values.value_counts(sort=False)
-    counts = counts[counts > 0].sort_index(key=lambda index: index.astype("str"))
-    levels: list[str | None] = list(counts.index)
-    fill = counts.idxmax() if features.missing_categories == "most_frequent" and levels else None
-    if not levels or (features.missing_categories == "own" and values.isna().any()):
+def _fit_category(
+    name: str, values: pd.Categorical, features: FeaturesConfig, deviation: float | None
+) -> Category:
+    counts = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1).tolist()
+    seen = {level: n for level, n in zip(values.categories.tolist(), counts[1:], strict=True) if n}
+    ordered = sorted(seen)
+    is_filled = features.missing_categories == "most_frequent" and seen
+    fill = max(ordered, key=seen.__getitem__) if is_filled else None
+    levels: list[str | None] = list(ordered)
+    if not levels or (features.missing_categories == "own" and counts[0]):
         levels.append(None)
     # Two levels lie 2 deviations / sqrt(levels) apart. The more levels, the fewer rows share one,
     # and a fixed distance would confine the search to those few.
     weight = 1.0 if deviation is None else deviation * np.sqrt(2 / max(len(levels), 2))
     return Category(
-        name=str(values.name),
+        name=name,
         levels=tuple(levels),
         fill=fill,
         refuse_gaps=features.missing_categories == "refuse",

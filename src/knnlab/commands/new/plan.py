@@ -91,7 +91,7 @@ class _Planner:
                 table.under(data.source.layout), self._compose(section).features, self.project
             )
         section = self._as_asked(_with(section, self._learning(data, split)))
-        config = self._compose(section)
+        config = self._compose_text(section)
         self._try_training(config, data, split)
         example = Choice([EXAMPLE_STEP], "your own steps, in src/")
         source = data.source
@@ -198,6 +198,13 @@ class _Planner:
         return _with(section, self.request.settings)
 
     def _compose(self, section: ExperimentSection) -> Config:
+        """As `_compose_text`, but the columns, which may be thousands, bypass YAML and Hydra."""
+        config = self._compose_text(replace(section, columns={}))
+        columns = {name: choice.value for name, choice in section.columns.items()}
+        data = config.data.model_copy(update={"columns": columns or None})
+        return config.model_copy(update={"data": data})
+
+    def _compose_text(self, section: ExperimentSection) -> Config:
         _write(self.project, self._as_asked(section).files())
         return compose(self.project, [])
 

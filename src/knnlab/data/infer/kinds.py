@@ -129,13 +129,8 @@ def infer_kind(
         return Inferred("identifier", "no values")
     step = -(-len(text) // _SHAPE_SAMPLE)
     sample = _Sample(name, text, text.unique(), text[::step])
-    fits = is_number(sample.spread)
-    is_numeric = _fitting_share(sample.spread, fits) >= 0.5
-    verdict = _dates(sample, file_format, is_numeric=is_numeric)
-    if verdict is None and fits.false_count:
-        verdict = _with_unit(sample)
-    if verdict is None and is_numeric:
-        verdict = _numbers(sample, fits)
+    has_digits = re.search(rb"\d", characters(sample.distinct))
+    verdict = _by_digits(sample, file_format) if has_digits else None
     verdict = verdict or _by_name(sample) or _text(sample)
     # In a category, NA and None are values.
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
@@ -173,6 +168,17 @@ def _may_be_padded(cells: pa.Array, values: np.ndarray) -> bool:
     shortest = pc.min(pc.binary_length(cells)).as_py()
     is_short = shortest > 2 and 0 <= values.min() < 10.0 ** min(shortest - 1, _EXACT_DIGITS)
     return is_short and b"." not in characters(cells)
+
+
+def _by_digits(sample: _Sample, file_format: FileFormat) -> Inferred | None:
+    fits = is_number(sample.spread)
+    is_numeric = _fitting_share(sample.spread, fits) >= 0.5
+    verdict = _dates(sample, file_format, is_numeric=is_numeric)
+    if verdict is None and fits.false_count:
+        verdict = _with_unit(sample)
+    if verdict is None and is_numeric:
+        verdict = _numbers(sample, fits)
+    return verdict
 
 
 def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inferred | None:
@@ -284,8 +290,8 @@ def _text(sample: _Sample) -> Inferred:
         return Inferred("identifier", "free text")
     if not sample.repeats and (sample.rows >= 10 or sample.is_unnamed):
         return Inferred("identifier", "text that is different in each row")
-    is_serial = sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9
-    if count > FEW_VALUES and is_serial and (count > 100 or 10 * count >= sample.rows):
+    is_many = count > FEW_VALUES and (count > 100 or 10 * count >= sample.rows)
+    if is_many and sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9:
         return Inferred("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows")
     if count > MAX_CATEGORIES:
         return Inferred("identifier", TOO_MANY_LEVELS)

@@ -1,5 +1,7 @@
 """Work out from a column's cells its entry in `data.format.columns`: a unit, or a century."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +13,7 @@ from knnlab.data.parse.numbers import is_number
 from knnlab.data.read.raw import BadCellError
 
 _MIN_AMOUNTS = 20
+_NAME = re.compile(r"[A-Za-z][\w .-]*")
 _LAST_START = 2029  # as in spreadsheets, 29 is 2029 and 30 is 1930
 
 
@@ -32,6 +35,10 @@ def clock_unit(text: pa.Array) -> str | None:
 
 def shared_unit(text: pa.Array, share: float) -> str | None:
     """Return the unit of most of the filled cells, if without it `share` of them are numbers."""
+    # The patterns are slow to compile, and a few names such as A1 and A2 are never amounts.
+    distinct = text.unique()
+    if len(distinct) <= _MIN_AMOUNTS and all(map(_NAME.fullmatch, distinct.to_pylist())):
+        return None
     for pattern in (units.UNIT_AFTER, units.UNIT_BEFORE):
         fields = pc.extract_regex(text, pattern).drop_null()
         if 2 * len(fields) <= len(text):

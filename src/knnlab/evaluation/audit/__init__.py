@@ -6,10 +6,12 @@ a `sample`. The audit only decides which rows stay together; no model is fitted 
 
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
+from knnlab.data.blocks import number_blocks, number_names
 from knnlab.evaluation.audit import candidates
 from knnlab.evaluation.audit.candidates import Relation, Structure
 from knnlab.evaluation.audit.evidence import Evidence, Examiner, label_runs
@@ -80,15 +82,23 @@ def tells_label(values: pd.Series, classes: np.ndarray) -> bool:
 
 def _narrowed(frame: pd.DataFrame) -> pd.DataFrame:
     """Of many number columns, keep an even spread and those that stand out as codes or clocks."""
-    numbers = frame.head(500).select_dtypes("float")
-    if numbers.shape[1] <= MAX_COLUMNS:
+    names = number_names(frame)
+    if len(names) <= MAX_COLUMNS:
         return frame
-    values = np.nan_to_num(numbers.to_numpy())
-    steps, is_whole = np.sign(np.diff(values, axis=0)), (values == np.rint(values)).all(axis=0)
-    kept = np.abs(steps.sum(axis=0)) > 0.9 * np.abs(steps).sum(axis=0)
+    in_order, whole = [], []
+    for _, block in number_blocks(frame.head(500), names):
+        values = np.where(np.isnan(block), 0, block)
+        ups, downs = (
+            np.count_nonzero(is_step(values[:, 1:], values[:, :-1]), axis=1)
+            for is_step in (np.greater, np.less)
+        )
+        in_order.append(np.abs(ups - downs) > 0.9 * (ups + downs))
+        whole.append((values == np.rint(values)).all(axis=1))
+    kept, is_whole = np.concatenate(in_order), np.concatenate(whole)
     kept |= is_whole & (is_whole.sum() <= MAX_COLUMNS)
     kept[:: -(-len(kept) // MAX_COLUMNS)] = kept[:4] = kept[-4:] = True
-    return frame.drop(columns=numbers.columns[~kept])
+    dropped = set(compress(names, ~kept))
+    return frame[[name for name in frame.columns.tolist() if name not in dropped]]
 
 
 def _inputs(frame: pd.DataFrame, features: Collection[str]) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from knnlab.evaluation.audit.sample import ranks, squared_distances
+from knnlab.evaluation.audit.sample import ranks, smallest, squared_distances
 
 MAX_COPIES = 24
 _MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 2, 32, 10
@@ -121,7 +121,7 @@ def _search(
 ) -> None:
     if queries * len(points) <= _MAX_DIRECT_PAIRS:
         distances = squared_distances(points[:queries], points)
-        keep(np.arange(queries), np.argpartition(distances, k, axis=1)[:, :k])
+        keep(np.arange(queries), smallest(distances, k))
         return
     from knnlab.neighbors.index import Index
     from knnlab.neighbors.threads import thread_count

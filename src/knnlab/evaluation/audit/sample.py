@@ -1,5 +1,6 @@
 """The rows that the audit looks at, as points that a quick kNN can search."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -78,6 +79,19 @@ def nearest_rows(distances: np.ndarray, count: int) -> np.ndarray:
     for rows, values in reversed(taken):
         distances[queries, rows] = values
     return np.column_stack([rows for rows, _ in taken])
+
+
+def smallest(distances: np.ndarray, count: int) -> np.ndarray:
+    """Each query's nearest rows in any order, sought in the sets of rows with the least minima."""
+    queries, rows = distances.shape
+    size = max(1, math.isqrt(rows // (count + 1)))
+    sets = rows // size
+    least = distances[:, : size * sets].reshape(queries, size, sets).min(axis=1)
+    best = np.argpartition(least, count, axis=1)[:, :count]
+    rest = np.tile(np.arange(size * sets, rows), (queries, 1))
+    near = np.hstack([*(best + member * sets for member in range(size)), rest])
+    found = np.argpartition(np.take_along_axis(distances, near, axis=1), count - 1, axis=1)
+    return np.take_along_axis(near, found[:, :count], axis=1)
 
 
 def squared_distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
