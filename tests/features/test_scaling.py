@@ -5,7 +5,7 @@ from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, RobustScale
 
 from knnlab.config.schema import FeaturesConfig
 from knnlab.errors import UserError
-from knnlab.features.encoding import Category
+from knnlab.features.encoding import Category, Encoder
 from knnlab.features.scalers import SCALERS, Weighted
 from knnlab.features.scaling import fit_encoder
 
@@ -98,3 +98,19 @@ def test_a_sine_and_its_cosine_share_a_weight():
 def test_a_whole_number_finds_its_level_with_or_without_a_decimal_point():
     store = Category(name="store", levels=("007", "1", "2.0", None), fill=None, refuse_gaps=False)
     assert store.places(["1.0", "2", "1", "7", "1.5"]).tolist() == [1, 2, 1, -1, -1]
+
+
+def test_a_scaler_written_for_one_column_is_given_one_at_a_time():
+    class MaxAbs(SCALERS["standard"]):
+        def centre_and_spread(self, values):
+            return 0.0, np.abs(values).max()
+
+    frame = pd.DataFrame({"a": [1.0, -4], "same": 3.0, "b": [10.0, 5]})
+    assert encode(frame, 2, MaxAbs(name="maxabs")).tolist() == [[0.25, 0, 1], [-1, 0, 0.5]]
+
+
+@pytest.mark.parametrize("damage", [{"centre": float("nan")}, {"center": 1}, {"spread": "wide"}])
+def test_a_stored_encoder_is_validated(damage):
+    Encoder.model_validate({"columns": [column := {"name": "x", "fill": 0}]})
+    with pytest.raises(ValueError, match=next(iter(damage))):
+        Encoder.model_validate({"columns": [column | damage]})

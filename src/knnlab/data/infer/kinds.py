@@ -144,7 +144,7 @@ def _measurement(
     The patterns that judge the others would take a wide table many times as long.
     """
     values, words = without_stand_ins(values, file_format.missing), name_words(name)
-    values = values[~np.isnan(values)]
+    values = values[is_filled := ~np.isnan(values)]
     if not len(values) or _DATE_NAME.search(words):
         return None
     spread = values[:: -(-len(values) // _SHAPE_SAMPLE)]
@@ -157,7 +157,8 @@ def _measurement(
         return None
     if fractions:
         return Inferred("number", "numbers")
-    if _may_be_padded(cells, values) or numbers_rows(values):
+    filled = cells if len(values) + cells.null_count == len(cells) else cells.filter(is_filled)
+    if _may_be_padded(filled, values) or numbers_rows(values):
         return None
     return Inferred("number", WHOLE_NUMBERS)
 

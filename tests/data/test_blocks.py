@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from knnlab.data import blocks
+from knnlab.data.format import FileFormat
+from knnlab.data.infer.profile import profile_table
+from knnlab.data.read import workbook
+from knnlab.data.read.reuse import reusing_reads
+from knnlab.data.table import read_table
+
+
+@pytest.mark.parametrize("cells", [1, 12, 1000])
+def test_a_frame_in_blocks_equals_a_plain_one_and_gives_its_numbers_back(cells, monkeypatch):
+    monkeypatch.setattr(blocks, "_STORED_CELLS", cells)
+    monkeypatch.setattr(blocks, "_CELLS_AT_ONCE", 8)
+    numbers = np.random.default_rng(0).normal(size=(7, 4))
+    columns = {f"x{place}": values for place, values in enumerate(numbers)}
+    columns |= {"x1": pd.Categorical(list("abab")), "x4": np.arange(4).astype("M8[us]")}
+    frame = blocks.as_blocks(columns.items(), pd.Index([3, 5, 7, 9]))
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(columns, [3, 5, 7, 9]))
+    found = dict(blocks.number_columns(frame, ["x6", "x0", "x3", "x2"]))
+    assert np.array_equal(list(found.values()), numbers[[6, 0, 3, 2]])
+    assert list(dict(blocks.number_columns(frame))) == ["x0", "x2", "x3", "x5", "x6"]
+
+
+def test_padded_codes_among_missing_values_are_no_numbers(tmp_path):
+    rows = (f"{code},{code.lstrip('0')},a" for code in ["00202", "NA", "00463", "01000"] * 10)
+    (tmp_path / "t.csv").write_text("\n".join(["padded,bare,label", *rows]))
+    kinds = profile_table(tmp_path / "t.csv", "label", FileFormat()).columns
+    assert kinds == {"padded": "category", "bare": "number"}
+
+
+def test_a_workbook_is_reused_only_while_it_is_unchanged(tmp_path, monkeypatch):
+    loads, load = [], workbook._as_text
+    monkeypatch.setattr(workbook, "_as_text", lambda *given: loads.append(1) or load(*given))
+    path = tmp_path / "t.xlsx"
+    with reusing_reads():
+        for value in (1.5, 2.5):
+            pd.DataFrame({"x": [value], "label": "a"}).to_excel(path, index=False)
+            kinds = profile_table(path, "label", FileFormat()).columns
+            assert read_table(path, kinds, FileFormat(), target="label")["x"][0] == value
+    assert len(loads) == 2
