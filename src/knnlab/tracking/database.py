@@ -1,17 +1,20 @@
 """Readies a database that is opened without a server: makes it, checks it, follows its moves."""
 
+import os
 import shlex
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from mlflow import __version__ as mlflow_version
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from sqlalchemy import NullPool, create_engine, inspect
+from sqlalchemy import Connection, Engine, NullPool, create_engine, event, inspect
 
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.local import earlier_places
@@ -64,10 +67,30 @@ def create_database(database: Path, artifacts: Path) -> None:
     """Build it under another name: a migration that is killed halfway cannot be resumed."""
     with TemporaryDirectory(dir=database.parent, prefix=f"{database.name}.new-") as scratch:
         draft = Path(scratch, database.name)
-        SqlAlchemyStore(sqlite_uri(draft), artifacts.as_uri()).engine.dispose()
+        # Each of the migrations' hundreds of steps would wait for the disk. Once is enough.
+        with _unsynced(draft):
+            SqlAlchemyStore(sqlite_uri(draft), artifacts.as_uri()).engine.dispose()
         # A journal left by a deleted store would be played back into the new one.
         database.with_name(f"{database.name}-journal").unlink(missing_ok=True)
         draft.replace(database)
+
+
+@contextmanager
+def _unsynced(draft: Path) -> Iterator[None]:
+    """Within the block, SQLAlchemy writes this file without waiting. Afterwards it is on disk."""
+
+    def hurry(connection: Connection) -> None:
+        if connection.engine.url.database == str(draft):
+            raw: Any = connection.connection.dbapi_connection
+            raw.execute("PRAGMA synchronous = OFF").execute("PRAGMA journal_mode = MEMORY").close()
+
+    event.listen(Engine, "engine_connect", hurry)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "engine_connect", hurry)
+    with draft.open("rb+") as file:
+        os.fsync(file)
 
 
 def follow_move(database: Path, artifacts: Path) -> None:
