@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score, recall_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knnlab import NCAClassifier, NCARegressor
-from knnlab.nca import estimators
+from knnlab.nca import plain
 
 QUICK = {"effort": 0.2}
 
@@ -78,8 +78,8 @@ def test_the_voters_are_the_nearest_rows_and_reproduce_the_answer(fitted):
 def test_threads_and_batches_change_nothing(fitted, monkeypatch):
     model, X, y, queries, _ = fitted
     together = answers(model, queries)
-    monkeypatch.setattr(estimators, "PLACED_ROWS", 77)
-    monkeypatch.setattr(estimators, "VOTED_ROWS", 90)
+    monkeypatch.setattr(plain, "PLACED_ROWS", 77)
+    monkeypatch.setattr(plain, "VOTED_ROWS", 90)
     other = type(model)(n_jobs=3, **QUICK).fit(X, y)
     np.testing.assert_equal(other.to_arrays(), model.to_arrays())
     np.testing.assert_array_equal(answers(other, queries), together)
@@ -207,7 +207,7 @@ def test_balanced_votes_find_the_rare_class():
 
 
 def test_rows_beyond_the_sample_vote_and_progress_rises_to_one(monkeypatch):
-    monkeypatch.setattr(estimators, "MAX_LEARNING_ROWS", 200)
+    monkeypatch.setattr(plain, "MAX_LEARNING_ROWS", 200)
     (X, y), shares = mixed_table(500), []
     options = {"groups": np.arange(500) // 2, "time": X["day"], "on_progress": shares.append}
     model = NCARegressor(**QUICK).fit(X, y, **options)

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 FOLDS = 5
 
@@ -39,6 +37,9 @@ def _inseparable_sets(records: np.ndarray, groups: np.ndarray | None) -> np.ndar
     records = pd.factorize(records)[0]
     n = len(records)
     if groups is not None and (groups := pd.factorize(groups, use_na_sentinel=False)[0]).any():
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
         links = coo_array((np.ones(n), (records, n + groups)), shape=(2 * n, 2 * n))
         linked = pd.factorize(connected_components(links, directed=False)[1][records])[0]
         # Where a few common records chain most groups together, they are not copies.

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-import knnlab
 from knnlab.config.section import Count, Natural
 from knnlab.errors import UserError
 from knnlab.model.backends import base
@@ -28,18 +27,17 @@ _MIN_CALIBRATED_K = 32  # with fewer voters, a share of 0 or 1 is often chance
 
 @dataclass(frozen=True)
 class NcaBackend:
-    nca: Any  # an NCAClassifier or an NCARegressor
+    nca: Any  # a PlainNCA
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: NcaModel, threads: int | None) -> Self:
         if len(rows.positions) < 2:
             raise UserError("model=nca cannot learn from one row. Add rows, or use model=knn.")
-        kind = knnlab.NCAClassifier if targets.classes else knnlab.NCARegressor
         groups, time = (
             None if values is None else values[rows.positions]
             for values in (targets.groups, targets.order())
         )
-        nca, done = kind(**config.nca_params(threads)), 0.0
+        nca, done = _estimator(bool(targets.classes))(**config.nca_params(threads)), 0.0
         with progress("Learning the space", 1) as advance:
 
             def report(share: float) -> None:
@@ -86,8 +84,7 @@ class NcaBackend:
     def load(cls, folder: Path, config: NcaModel, threads: int | None, trusted: set[str]) -> Self:
         arrays = base.load_arrays(folder)
         is_number = "labels" in arrays and arrays["labels"].dtype.kind == "f"
-        kind = knnlab.NCARegressor if is_number else knnlab.NCAClassifier
-        return cls(kind.from_arrays(arrays, **config.nca_params(threads)))
+        return cls(_estimator(not is_number).from_arrays(arrays, **config.nca_params(threads)))
 
 
 class NcaModel(base.ModelConfig):
@@ -114,6 +111,12 @@ class NcaModel(base.ModelConfig):
 
 
 base.BACKENDS["nca"] = NcaModel
+
+
+def _estimator(classifies: bool) -> Any:
+    from knnlab.nca.plain import PlainNCA, PlainNCAClassifier
+
+    return PlainNCAClassifier if classifies else PlainNCA
 
 
 def _frame(rows: Rows) -> pd.DataFrame:

@@ -1,0 +1,219 @@
+"""Learn a space, search it exactly, and let the neighbours vote, without importing scikit-learn.
+
+The pipeline uses these classes on rows that it has checked. estimators.py checks users' rows.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from knnlab.nca.calibration import nearest
+from knnlab.nca.columns import Columns
+from knnlab.nca.encoding import MAX_LEARNING_ROWS
+from knnlab.nca.space import Space, from_named_arrays, named_arrays
+from knnlab.nca.training import fit_space
+from knnlab.nca.votes import vote_weights
+from knnlab.neighbors.index import Index
+from knnlab.neighbors.threads import in_threads, thread_count
+
+PLACED_ROWS, VOTED_ROWS = 2**13, 2**15  # rows handled at once, which bounds the memory
+
+
+class Voters(NamedTuple):
+    """Each query's voters, nearest first. Every array has shape (queries, voters)."""
+
+    rows: np.ndarray  # positions in the X given to `fit`
+    distances: np.ndarray  # in the learned space
+    weights: np.ndarray  # each query's sum to 1
+
+
+class PlainNCA:
+    """Its labels are numbers, unless a subclass says otherwise."""
+
+    def __init__(
+        self,
+        n_neighbors: int = 128,
+        *,
+        effort: float = 1.0,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.effort = effort
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
+        on_progress: Callable[[float], object] | None = None,
+    ) -> Self:
+        """Learn the space from X, an array or DataFrame, and index its rows there.
+
+        The rows held out for early stopping and calibration share no record and none of `groups`
+        with the others, and are the latest by `time` (numbers or dates), if given.
+        `on_progress` is called with the share of the work done, rising to 1.
+        """
+        self._validate_params()
+        frame, y = self._training_rows(X, y, groups, time)
+        self.labels_ = self._learn_labels(y)
+        report, threads = on_progress or (lambda share: None), thread_count(self.n_jobs)
+        rng = np.random.default_rng(self._seed())
+        sample = np.sort(rng.permutation(len(frame))[:MAX_LEARNING_ROWS])
+        self.columns_ = Columns.fit(sampled := frame.iloc[sample])
+        with threadpool_limits(1, "blas"):
+            self.space_ = fit_space(
+                self.columns_.read(sampled),
+                self.columns_.counts,
+                self.labels_[sample],
+                None if groups is None else np.asarray(groups)[sample],
+                None if time is None else _time_order(time)[sample],
+                k=self.n_neighbors,
+                effort=self.effort,
+                threads=threads,
+                rng=rng,
+                on_progress=lambda share: report(0.8 * share),
+            )
+        points = self._place(frame, lambda share: report(0.8 + 0.15 * share))
+        self.index_ = Index.build(points, threads)
+        report(1.0)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """Return the rows' points in the learned space, whose first axes vary the most."""
+        return self._place(self._frame(X))
+
+    def voters(self, X: ArrayLike) -> Voters:
+        """Return the training rows behind each prediction, with their distances and weights."""
+        return Voters(*map(np.concatenate, zip(*self._votes(X), strict=True)))
+
+    def vote_weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return the weights of these training rows at these distances, as `voters` gives them."""
+        return vote_weights(distances)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
+        arrays = {"labels": self.labels_, **self.index_.to_arrays(), **self.space_.to_arrays()}
+        for name, attribute in (("classes", "classes_"), ("feature_names", "feature_names_in_")):
+            if (array := getattr(self, attribute, None)) is not None:
+                arrays[name] = array.astype(str) if array.dtype == object else array
+        return arrays | named_arrays("columns", self.columns_)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
+        """Return a fitted model from `to_arrays`' result. Damaged arrays raise ValueError."""
+        model = cls(**params)
+        model._validate_params()
+        try:
+            model.index_ = Index.from_arrays(arrays, thread_count(model.n_jobs))
+            model.columns_ = from_named_arrays("columns", Columns, arrays)
+            model.space_ = Space.from_arrays(arrays, isinstance(model, PlainNCAClassifier))
+            model.labels_ = model._restore_labels(arrays)
+            model.n_features_in_ = len(model.columns_.counts)
+            trial = model._place(pd.DataFrame(np.full((1, model.n_features_in_), np.nan)))
+        except KeyError as missing:
+            raise ValueError(f"The saved model lacks the array {missing}.") from None
+        except (IndexError, TypeError) as error:
+            raise ValueError(f"The saved model's arrays do not match: {error}") from None
+        found = (*model.labels_.shape, trial.shape[1])
+        if found != (model.index_.n_rows, model.index_.n_features) or not np.isfinite(trial).all():
+            raise ValueError("The saved model's arrays do not match its training rows.")
+        if "feature_names" in arrays:
+            model.feature_names_in_ = np.asarray(arrays["feature_names"], dtype=object)
+        return model
+
+    def _learn_labels(self, y: np.ndarray) -> np.ndarray:
+        return y.astype(np.float64)
+
+    def _restore_labels(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        if "classes" in arrays:
+            raise ValueError("The saved model is a classifier.")
+        return np.asarray(arrays["labels"])
+
+    def _validate_params(self) -> None:
+        """The pipeline's schema has checked them."""
+
+    def _training_rows(self, X: Any, y: Any, *beside: Any) -> tuple[pd.DataFrame, np.ndarray]:
+        return X, y
+
+    def _frame(self, X: Any) -> pd.DataFrame:
+        return X
+
+    def _seed(self) -> int:
+        return np.random.RandomState(self.random_state).randint(2**31 - 1)
+
+    def _place(
+        self, frame: pd.DataFrame, on_progress: Callable[[float], object] | None = None
+    ) -> np.ndarray:
+        def place(start: int) -> np.ndarray:
+            return self.space_.transform(self.columns_.read(frame.iloc[start:][:PLACED_ROWS]))
+
+        points = np.empty((len(frame), len(self.space_.projection)))
+        starts = range(0, len(frame), PLACED_ROWS)
+        parts = in_threads(place, starts, thread_count(self.n_jobs))
+        for start, part in zip(starts, parts, strict=True):
+            points[start : start + len(part)] = part
+            if on_progress:
+                on_progress((start + len(part)) / len(frame))
+        return points
+
+    def _votes(self, X: ArrayLike) -> Iterator[Voters]:
+        """Yield the voters of X's rows, a chunk at a time."""
+        frame, threads = self._frame(X), thread_count(self.n_jobs)
+        for start in range(0, len(frame), VOTED_ROWS):
+            points = self._place(frame.iloc[start : start + VOTED_ROWS])
+            distances, rows = nearest(self.index_, points, self.n_neighbors, threads)
+            yield Voters(rows, distances, self.vote_weights(distances, rows))
+
+
+class PlainNCAClassifier(PlainNCA):
+    def __init__(
+        self,
+        n_neighbors: int = 128,
+        *,
+        class_weight: str | dict[Any, float] | None = None,
+        effort: float = 1.0,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(n_neighbors, effort=effort, random_state=random_state, n_jobs=n_jobs)
+        self.class_weight = class_weight
+
+    def _learn_labels(self, y: np.ndarray) -> np.ndarray:
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self.class_weight_ = self._class_weights(codes)
+        return codes.astype(np.int32)
+
+    def _restore_labels(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+        self.classes_, codes = np.asarray(arrays["classes"]), np.asarray(arrays["labels"])
+        if not np.array_equal(np.unique(codes), np.arange(len(self.classes_))):
+            raise ValueError("The saved model's labels do not match its classes.")
+        self.class_weight_ = self._class_weights(codes)
+        return codes
+
+    def _class_weights(self, codes: np.ndarray) -> np.ndarray:
+        if self.class_weight is None:
+            return np.ones(len(self.classes_))
+        if self.class_weight == "balanced":
+            return len(codes) / len(self.classes_) / np.bincount(codes)
+        from sklearn.utils.class_weight import compute_class_weight
+
+        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        if not (np.isfinite(weights) & (weights > 0)).all():
+            raise ValueError(f"Each class_weight must be positive, got {self.class_weight}.")
+        return weights
+
+    def vote_weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return vote_weights(distances - np.log(self.class_weight_)[self.labels_[rows]])
+
+
+def _time_order(time: ArrayLike) -> np.ndarray:
+    """Return each row's rank in time. A row without a time counts as the earliest."""
+    return pd.Series(time).rank(method="dense", na_option="top").to_numpy()
