@@ -10,8 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from knnlab.neighbors.compiled import frozen, kernel
+from knnlab.neighbors.kernels.lanes import full, item, load, store
 
-BLOCK = 256  # rows computed at once, so that a layer stays in the fastest cache
+BLOCK = 32  # rows computed at once, so that two units' sums stay in registers
 
 
 def new_layers(widths: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
@@ -58,7 +59,8 @@ def apply_layers(layers: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray
             raise ValueError(f"A layer of shape {layer.shape} cannot take {len(values)} inputs.")
         floor = np.float32(0 if depth < len(layers) else -np.inf)
         outputs = np.empty((len(layer), values.shape[1]), np.float32)
-        _apply(frozen(layer), frozen(values), floor, outputs)
+        tile = np.zeros((len(values) + 2, BLOCK), np.float32)
+        _apply(frozen(layer, np.float32), frozen(values), floor, tile, outputs)
         values = outputs
     return values
 
@@ -81,17 +83,25 @@ class AdamW:
 
 
 @kernel
-def _apply(layer: np.ndarray, inputs: np.ndarray, floor: float, outputs: np.ndarray) -> None:
+def _apply(
+    layer: np.ndarray, inputs: np.ndarray, floor: float, tile: np.ndarray, outputs: np.ndarray
+) -> None:
+    """`tile` (inputs + 2, BLOCK) is scratch space, for a block's inputs and two units' outputs."""
+    sources = len(inputs)
     for start in range(0, inputs.shape[1], BLOCK):
-        stop = start + BLOCK
-        for unit in range(len(layer)):
-            total = outputs[unit, start:stop]
-            bias = layer[unit, -1]
-            for i in range(len(total)):
-                total[i] = bias
-            for source in range(len(inputs)):
-                values, weight = inputs[source, start:stop], layer[unit, source]
-                for i in range(len(total)):
-                    total[i] += weight * values[i]
-            for i in range(len(total)):
-                total[i] = max(total[i], floor)
+        for source in range(sources):
+            values = inputs[source, start : start + BLOCK]
+            for i in range(len(values)):
+                tile[source, i] = values[i]
+        for unit in range(0, len(layer), 2):
+            first, second = layer[unit], layer[min(unit + 1, len(layer) - 1)]
+            a, b = full(first[-1], BLOCK), full(second[-1], BLOCK)
+            for source in range(sources):
+                block = load(tile, source * BLOCK, BLOCK)
+                a, b = a + block * item(first, source), b + block * item(second, source)
+            store(tile[sources], 0, a)
+            store(tile[sources + 1], 0, b)
+            for done in range(min(len(layer) - unit, 2)):
+                totals = outputs[unit + done, start : start + BLOCK]
+                for i in range(len(totals)):
+                    totals[i] = max(tile[sources + done, i], floor)
