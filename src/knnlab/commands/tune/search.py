@@ -19,8 +19,10 @@ from knnlab.evaluation.calibration import Calibrator
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.splits import Fold
+from knnlab.model.backends.base import Vote
 from knnlab.model.fitting import check_k
 from knnlab.neighbors.selection import choose_trial
+from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.progress import progress
 from knnlab.report.describe import giveaway_notes
 from knnlab.runner.searches import VOTE_SETTINGS, Search, shares_searches
@@ -30,6 +32,7 @@ from knnlab.stages.train import validate
 
 DEFAULT_DRAWS = 30
 _MAX_SETTINGS = 10 * MAX_TRIALS
+_MIN_THREADED_CELLS = 200_000  # queries x neighbours; fewer are counted sooner by one thread
 _MODEL_KEYS = ("model", "model._target_")  # each of their values has a default space of its own
 _VOTE_KEYS = tuple(f"model.{name}" for name in VOTE_SETTINGS)
 
@@ -208,8 +211,8 @@ def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, f
     split, config = trial.split, trial.config
     if fit.votes:
         calibrator = Calibrator(data, split, config)
-        joined = map(Predictions.joined, _voted(trial, fit, leave_one_out))
-        labelled = (calibrator.scorable(made, objective).labelled(data) for made in joined)
+        voted = _voted(trial, fit, leave_one_out)
+        labelled = (calibrator.scorable(made, objective).labelled(data) for made in voted)
     else:
         labelled = (validate(data, split, each, objective) for each in fit.candidates)
     if not objective_named(objective).blocks:
@@ -223,12 +226,13 @@ def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, f
     return list(zip(scores, repeat(best.error(objective))))
 
 
-def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[list[Predictions]]:
-    """Each vote's predictions, fold by fold, from one search per fold."""
+def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[Predictions]:
+    """Each vote's predictions of the validation rows, from one search per fold."""
     data, split = trial.data, trial.split
     votes = [vote for config in fit.candidates if (vote := config.model.vote)]
     widest = max(vote.k for vote in votes)
-    most = min(len(split.train), MAX_SEARCH_CELLS // int(split.validates.sum()))
+    queries = int(split.validates.sum())
+    most = min(len(split.train), MAX_SEARCH_CELLS // queries)
     check_k(trial.config.with_model(k=widest), len(split.train))
     if widest > most:
         raise UserError(
@@ -239,8 +243,13 @@ def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[list[Predic
         searches = [Search.run(data, fold, trial.config, widest + 1, leave_out=True)]
     else:
         searches = for_each_fold(data, split, lambda name, fold: trial.search(name, fold, widest))
-    for vote in votes:
-        yield [search.vote(vote).predictions for search in searches]
+
+    def count(vote: Vote) -> Predictions:
+        return Predictions.joined([search.vote(vote).predictions for search in searches])
+
+    threads = thread_count(trial.config.threads) if queries * widest > _MIN_THREADED_CELLS else 1
+    for start in range(0, len(votes), step := 8 * threads):  # few at a time, for their memory
+        yield from in_threads(count, votes[start : start + step], threads)
 
 
 def _check(config: Config, rule: str, leave_one_out: bool) -> None:
