@@ -34,7 +34,7 @@ class Trial(Runner):
     def __init__(self, project: Project, config: Config, sweep_ks: Collection[int] = ()) -> None:
         super().__init__(project, config, stage_inputs(project, config), data_hash(project, config))
         self._sweep_ks = sweep_ks
-        self._cache = Cache(project.scratch / "cache", config.cache.max_gb * 1e9)
+        self.cache = Cache(project.scratch / "cache", config.cache.max_gb * 1e9)
         self.seconds: dict[str, float] = defaultdict(float)
 
     @property
@@ -52,7 +52,7 @@ class Trial(Runner):
             if step.name not in _SHARED_STEPS:
                 return self.compute(step)
             compute, save = partial(self.compute, step), partial(self.save, step, key=key)
-            return self._cache.reuse(step.name, key, compute, save, step.load)
+            return self.cache.reuse(step.name, key, compute, save, step.load)
 
     @property
     def shortcut(self) -> Shortcut | None:
@@ -68,7 +68,7 @@ class Trial(Runner):
     def search(self, name: str, fold: Fold, k: int) -> Search:
         """The neighbours of a fold's queries, enough of them for any vote among k."""
         width, data = k + 1, self.data
-        return self._cache.reuse(
+        return self.cache.reuse(
             f"search-{name}",
             digest([self.search_key, name, width]),
             lambda: Search.run(data, fold, self.config, width),
@@ -83,12 +83,12 @@ class Trial(Runner):
         with self._timed("evaluate"):
             write_evaluation(self.compute(STEPS["evaluate"]), folder, self.fingerprint)
         (folder / _SECONDS_FILE).write_text(json.dumps(self.seconds))
-        self._cache.save(self.fingerprint, lambda kept: _copy_result(folder, kept))
+        self.cache.save(self.fingerprint, lambda kept: _copy_result(folder, kept))
         return Result.read(folder)
 
     def cached_result(self, folder: Path) -> Result | None:
         """Copy the cached result into `folder` and return it, or return None if there is none."""
-        if not self._cache.load(self.fingerprint, lambda kept: _copy_result(kept, folder)):
+        if not self.cache.load(self.fingerprint, lambda kept: _copy_result(kept, folder)):
             return None
         self.seconds = defaultdict(float, json.loads((folder / _SECONDS_FILE).read_bytes()))
         return Result.read(folder)

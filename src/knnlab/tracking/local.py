@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from knnlab.tracking.location import ARTIFACTS, Location
-from knnlab.tracking.logged import PARENT_TAG, LoggedExperiment, LoggedRun
+from knnlab.tracking.logged import LoggedExperiment, LoggedRun, Tag
 
 _FINISHED = """
     runs.experiment_id = :experiment AND status = 'FINISHED' AND lifecycle_stage = 'active'
-    AND (:parent IS NULL OR runs.run_uuid IN
-        (SELECT run_uuid FROM tags WHERE key = :parent_tag AND value = :parent))
+    AND (:tag IS NULL OR runs.run_uuid IN
+        (SELECT run_uuid FROM tags WHERE key = :tag AND value = :value))
 """
 
 
@@ -72,9 +72,14 @@ def ids_with_runs(database: Path) -> set[str]:
         }
 
 
-def finished_runs(database: Path, experiment_id: str, parent_id: str | None) -> list[LoggedRun]:
-    """Every project's finished runs in an experiment, or those of one sweep."""
-    bound = {"experiment": experiment_id, "parent": parent_id, "parent_tag": PARENT_TAG}
+def has_registered_models(database: Path) -> bool:
+    with _snapshot(database) as connection:
+        return bool(connection.execute("SELECT 1 FROM registered_models LIMIT 1").fetchall())
+
+
+def finished_runs(database: Path, experiment_id: str, tag: Tag | None) -> list[LoggedRun]:
+    """Every project's finished runs in an experiment, or those that have the tag."""
+    bound = {"experiment": experiment_id, "tag": tag and tag[0], "value": tag and tag[1]}
     with _snapshot(database) as connection:
         query = f"SELECT run_uuid, name, start_time, artifact_uri FROM runs WHERE {_FINISHED}"
         runs = {

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
+CONFIG_FILE = "config.yaml"  # the artifact with a run's settings
 PARENT_TAG = "mlflow.parentRunId"
+Tag = tuple[str, str]  # a name and its value
 
 
 @dataclass(frozen=True)

@@ -7,28 +7,26 @@ from tempfile import TemporaryDirectory
 
 from knnlab.tracking import local
 from knnlab.tracking.artifacts import MissingArtifact, fetch
-from knnlab.tracking.logged import PARENT_TAG, LoggedRun
+from knnlab.tracking.logged import LoggedRun, Tag
 from knnlab.tracking.store import Store, as_logged
 
 
 def finished_runs(
-    store: Store, experiment_ids: Sequence[str], parent_id: str | None = None
+    store: Store, experiment_ids: Sequence[str], tag: Tag | None = None
 ) -> list[LoggedRun]:
-    """The project's finished runs in these experiments, or one sweep's, newest first."""
+    """The project's finished runs in these experiments, or those with the tag, newest first."""
     if database := store.location.database:
         # MLflow builds several objects for each tag, parameter and metric, which is far slower.
-        runs = [
-            run for id_ in experiment_ids for run in local.finished_runs(database, id_, parent_id)
-        ]
+        runs = [run for id_ in experiment_ids for run in local.finished_runs(database, id_, tag)]
         runs = list(filter(store.owner.owns, runs))
     else:
-        runs = search(store, experiment_ids, parent_id)
+        runs = search(store, experiment_ids, tag)
     return sorted(runs, key=lambda run: (-run.started, run.run_id))
 
 
-def search(store: Store, experiment_ids: Sequence[str], parent_id: str | None) -> list[LoggedRun]:
+def search(store: Store, experiment_ids: Sequence[str], tag: Tag | None) -> list[LoggedRun]:
     """Through MLflow's client, which serves every kind of store."""
-    tags = {PARENT_TAG: parent_id} if parent_id else {}
+    tags = dict([tag]) if tag else {}
     return list(map(as_logged, store.runs(tags, status="FINISHED", experiment_ids=experiment_ids)))
 
 

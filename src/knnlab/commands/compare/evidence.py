@@ -12,7 +12,6 @@ from typing import Any
 import pandas as pd
 
 from knnlab.commands.compare.rebuilt import Rebuilt, Unavailable
-from knnlab.commands.records import CONFIG_FILE
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.config.identity import data_hash
 from knnlab.config.project import Project
@@ -31,7 +30,7 @@ from knnlab.report.plots import plot_data, plot_result
 from knnlab.report.scores import plot_errors
 from knnlab.runner.trial import Trial
 from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
-from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.logged import CONFIG_FILE, LoggedRun
 from knnlab.tracking.reading import read_artifact
 from knnlab.tracking.store import Store
 

@@ -25,7 +25,7 @@ from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import progress
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
-from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.logged import PARENT_TAG, LoggedRun
 from knnlab.tracking.reading import finished_runs, read_artifact
 from knnlab.tracking.store import Store
 
@@ -123,7 +123,7 @@ def _with_score(
 def compare_sweep(store: Store, parent_id: str) -> dict[str, list[DataLeaderboards]]:
     """The boards of a sweep's own trials, each under the objective that it ran with."""
     names = plain_names(store)
-    trials = filter(is_result, finished_runs(store, list(names), parent_id))
+    trials = filter(is_result, finished_runs(store, list(names), (PARENT_TAG, parent_id)))
     by_objective = grouped(trials, lambda run: run.params["objective"])
     return {
         objective: compare(store, Results(runs, names), objective)

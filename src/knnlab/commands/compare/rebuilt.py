@@ -1,12 +1,16 @@
 """Repeats a logged run on its data, for what the store does not hold: its rows and predictions."""
 
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from math import isclose
 from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
+from knnlab.config.code import loaded_files
+from knnlab.config.identity import digest
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result, shown
 from knnlab.model.examples import Examples, sample_probe
@@ -22,6 +26,8 @@ from knnlab.runner.trial import Trial
 from knnlab.stages.evaluate import evaluate
 from knnlab.stages.train import train
 from knnlab.tracking.logged import LoggedRun
+
+_EXPLAINED_FILE, _STORED = "explained.json", TypeAdapter(list[Explained])
 
 
 class Unavailable(UserError):
@@ -44,21 +50,40 @@ class Rebuilt:
             result = Result.read(built.path("result"))
             if result.info.fingerprint == self.run.tags["fingerprint"] == trial.fingerprint:
                 return result
-        remark(f"Repeating {self.run.name} for the report ...")
-        trained = train(trial.data, trial.split, config, inspect=True)
-        scored = config.model_copy(update={"objective": self.objective})
-        evaluation = evaluate(trial.data, trial.split, trained, scored)
+        key = self._key("result")
+        cached = trial.cache.load(key, lambda kept: _copy(kept, folder))
+        if not cached:
+            remark(f"Repeating {self.run.name} for the report ...")
+            trained = train(trial.data, trial.split, config, inspect=True)
+            scored = config.model_copy(update={"objective": self.objective})
+            evaluation = evaluate(trial.data, trial.split, trained, scored)
+            write_evaluation(evaluation, folder, trial.fingerprint)
+        result = Result.read(folder)
         for name in (f"val_{self.objective}", self.objective):
-            if not isclose(evaluation.metrics[name], self.run.metrics[name], abs_tol=1e-9):
+            if not isclose(result.metrics[name], self.run.metrics[name], abs_tol=1e-9):
                 raise Unavailable(
-                    f"Today's code gives this run a {name} of {shown(evaluation.metrics[name])}, "
+                    f"Today's code gives this run a {name} of {shown(result.metrics[name])}, "
                     f"not the logged {shown(self.run.metrics[name])}. Run it again."
                 )
-        write_evaluation(evaluation, folder, trial.fingerprint)
-        return Result.read(folder)
+        if not cached:
+            trial.cache.save(key, lambda kept: _copy(folder, kept))
+        return result
 
     def explained(self, columns: list[str]) -> list[Explained]:
         """A few test rows' predictions, with these columns of their neighbours."""
+        return self.trial.cache.reuse(
+            "explained",
+            self._key(columns),
+            lambda: self._explain(columns),
+            lambda found, folder: (folder / _EXPLAINED_FILE).write_bytes(_STORED.dump_json(found)),
+            lambda folder: _STORED.validate_json((folder / _EXPLAINED_FILE).read_bytes()),
+        )
+
+    def _key(self, part: object) -> str:
+        """Covers the report's own code too, which is in no fingerprint."""
+        return digest([part, self.trial.fingerprint, self.objective, loaded_files()])
+
+    def _explain(self, columns: list[str]) -> list[Explained]:
         predictions, trial = self.result.predictions, self.trial
         data = trial.data
         Examples(trial.table, data.source, data.groups, sample_probe(data)).save(self.scratch)
@@ -71,3 +96,7 @@ class Rebuilt:
             near = explainer.neighbors(row)
             found.append(explained(reason, predictions.iloc[line], row.iloc[0], near, columns))
         return found
+
+
+def _copy(source: Path, target: Path) -> Path:
+    return shutil.copytree(source, target, dirs_exist_ok=True)

@@ -15,8 +15,9 @@ from knnlab.comparison.recommendation import (
 )
 from knnlab.errors import UserError
 from knnlab.evaluation.paired import PairedTest
+from knnlab.tracking.local import has_registered_models
 from knnlab.tracking.logged import LoggedRun
-from knnlab.tracking.registry import champions, run_or_none
+from knnlab.tracking.reading import finished_runs
 from knnlab.tracking.store import Store, as_logged
 
 
@@ -35,11 +36,11 @@ def rivals(
 def last_tuning(store: Store, board: Leaderboard) -> LoggedRun | None:
     """The newest `knnlab tune` on this data and label, on this split if there is one."""
     best = board.entries[0].runs[0]
-    tags = {"kind": "tune", "data.sha256": best.tags["data.sha256"]}
+    everywhere = [experiment.experiment_id for experiment in store.experiments()]
     runs = [
         run
-        for run in map(as_logged, store.runs(tags, status="FINISHED"))
-        if run.tags["experiment"] == best.tags["experiment"]
+        for run in finished_runs(store, everywhere, ("kind", "tune"))
+        if all(run.tags.get(name) == best.tags[name] for name in ("experiment", "data.sha256"))
         and run.params["data.target"] == best.params["data.target"]
     ]
     return max(runs, key=lambda run: (same_rows(board, run.tags), run.started), default=None)
@@ -66,6 +67,10 @@ def _tuned(run: LoggedRun, board: Leaderboard, objective: str) -> Rival:
 
 
 def _champion(store: Store, name: str, board: Leaderboard, objective: str) -> Rival | None:
+    if (database := store.location.database) and not has_registered_models(database):
+        return None
+    from knnlab.tracking.registry import champions, run_or_none  # which imports MLflow
+
     if (champion := champions(store).get(name)) is None:
         return None
     logged = run_or_none(store, champion.run_id)
