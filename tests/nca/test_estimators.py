@@ -63,6 +63,18 @@ def test_a_mixed_table_is_learned_without_preparation(fitted):
     assert model.score(queries, truth) > 0.85
 
 
+def test_the_pipelines_fits_share_members_only_where_the_model_stays_the_same():
+    X, y = mixed_table(80)
+    first = plain.PlainNCA(8, effort=0.03).fit(X, y).space_.members
+    shared = plain.PlainNCA(30, effort=0.03).fit(X, y)
+    alone = NCARegressor(30, effort=0.03).fit(X, y)
+    assert shared.space_.members is first and alone.space_.members is not first
+    np.testing.assert_array_equal(shared.transform(X), alone.transform(X))
+    for params, labels in [({"random_state": 1}, y), ({"effort": 0.02}, y), ({}, y[::-1])]:
+        other = plain.PlainNCA(8, **{"effort": 0.03} | params).fit(X, labels)
+        assert other.space_.members is not first
+
+
 def test_the_voters_are_the_nearest_rows_and_reproduce_the_answer(fitted):
     model, X, y, queries, _ = fitted
     rows, distances, weights = model.voters(queries)

@@ -24,6 +24,7 @@ from knnlab.nca.plain import PlainNCA, PlainNCAClassifier
 
 
 class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, PlainNCA):
+    _recent = None  # a user's estimator keeps nothing outside itself
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "effort": [Interval(Real, 0, None, closed="neither")],

@@ -3,8 +3,9 @@
 The pipeline uses these classes on rows that it has checked. estimators.py checks users' rows.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from knnlab.nca.calibration import nearest
 from knnlab.nca.columns import Columns
 from knnlab.nca.encoding import MAX_LEARNING_ROWS
-from knnlab.nca.space import Space, from_named_arrays, named_arrays
+from knnlab.nca.space import Members, Space, from_named_arrays, named_arrays
 from knnlab.nca.training import fit_space
 from knnlab.nca.votes import vote_weights
 from knnlab.neighbors.index import Index
@@ -33,6 +34,9 @@ class Voters(NamedTuple):
 
 class PlainNCA:
     """Its labels are numbers, unless a subclass says otherwise."""
+
+    # A sweep or a tuning fits each fold at one k after another.
+    _recent: ClassVar[deque[tuple[str, Members]] | None] = deque(maxlen=12)
 
     def __init__(
         self,
@@ -80,6 +84,7 @@ class PlainNCA:
                 threads=threads,
                 rng=rng,
                 on_progress=lambda share: report(0.8 * share),
+                recent=self._recent,
             )
         points = self._place(frame, lambda share: report(0.8 + 0.15 * share))
         self.index_ = Index.build(points, threads)

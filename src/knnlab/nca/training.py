@@ -1,9 +1,11 @@
 """Learning the space: train the members side by side, stop them together, and join them."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
+import joblib
 import numpy as np
 
 from knnlab.nca import embedding, trees
@@ -34,21 +36,49 @@ def fit_space(
     threads: int,
     rng: np.random.Generator,
     on_progress: Callable[[float], object],
+    recent: deque[tuple[str, Members]] | None = None,
 ) -> Space:
     """Learn from `Columns.read`'s matrix. Integer `labels` are classes; floats are a target.
 
     Hold BLAS to one thread for repeatable results. `on_progress` gets the share done.
+    The members do not depend on k, so fits that are given one `recent` share them.
     """
-    classify = labels.dtype.kind != "f"
-    labels = labels if classify else _tame(labels)
-    targets = _indicators(labels) if classify else labels[None]
+    labels = _tame(labels) if labels.dtype.kind == "f" else labels
     records = record_hashes(values)
     folds = assign_folds(records, labels, groups, time, rng)
     members = range(folds.max() + 1)
     # In a time series only the latest fold is predicted from its past, as new rows will be.
     judges = members if time is None else members[-1:]
-    min_gain = MIN_ROW_GAIN * np.count_nonzero(folds >= judges[0])
+    inputs = values, level_counts, labels, folds, judges, effort, rng
+    key = "" if recent is None else joblib.hash(inputs)
+    fitted = dict(list(recent or ())).get(key)
+    if fitted is None:
+        fitted = _train_members(*inputs, threads, on_progress)
+        if recent is not None:
+            recent.append((key, fitted))
+    coordinates = fitted.coordinates(values, folds)
+    chosen = calibrate(*coordinates, labels, folds, judges, k, threads, rng)
+    on_progress(1.0)
+    distinct, firsts = np.unique(records, return_index=True)
+    projection = fit_projection(*coordinates, chosen)
+    return Space(fitted, distinct, folds[firsts].astype(np.int8), projection)
 
+
+def _train_members(
+    values: np.ndarray,
+    level_counts: np.ndarray,
+    labels: np.ndarray,
+    folds: np.ndarray,
+    judges: Sequence[int],
+    effort: float,
+    rng: np.random.Generator,
+    threads: int,
+    on_progress: Callable[[float], object],
+) -> Members:
+    """It only spawns from `rng`, whose own draws are thus the same when this is skipped."""
+    classify = labels.dtype.kind != "f"
+    targets = _indicators(labels) if classify else labels[None]
+    min_gain = MIN_ROW_GAIN * np.count_nonzero(folds >= judges[0])
     encoder = Encoder.fit(values, level_counts)
     means = LevelMeans.fit(values, level_counts, targets, folds)
     ranks, scaled = encoder.encode(values)
@@ -56,7 +86,7 @@ def fit_space(
     tree_checks = math.ceil(effort * trees.ROUNDS / trees.ROUNDS_PER_CHECK)
     checks = embedding.planned_checks(int(np.count_nonzero(folds)), effort)
     boosters, trainers = [], []
-    for member in members:
+    for member in range(folds.max() + 1):
         own, held_out = means.encode(values, folds, member), folds == member
         first, second = rng.spawn(2)
         all_ranks, inputs = np.vstack([ranks, own.ranks]), (scaled, own.scaled.T.copy())
@@ -70,13 +100,7 @@ def fit_space(
         return stop_together(learners, judges, min_gain, threads, on_check)
 
     boosted = run(boosters, 0, tree_checks)
-    fitted = Members(encoder, means, run(trainers, 0.45, checks), boosted, classify)
-    coordinates = fitted.coordinates(values, folds)
-    chosen = calibrate(*coordinates, labels, folds, judges, k, threads, rng)
-    on_progress(1.0)
-    distinct, firsts = np.unique(records, return_index=True)
-    projection = fit_projection(*coordinates, chosen)
-    return Space(fitted, distinct, folds[firsts].astype(np.int8), projection)
+    return Members(encoder, means, run(trainers, 0.45, checks), boosted, classify)
 
 
 def stop_together(
