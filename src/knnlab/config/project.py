@@ -1,7 +1,7 @@
 """The paths of a project's files, and importing the modules in its src/."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import invalidate_caches
@@ -91,9 +91,17 @@ class Project:
             folders = {Path(place).resolve().parent for place in places}
             is_own = self.src.resolve() in folders
             if own if is_own else any((f.parent / "params.yaml").exists() for f in folders):
-                loaded = [other for other in list(sys.modules) if other.partition(".")[0] == name]
-                taken |= {other: sys.modules.pop(other) for other in loaded}
+                taken |= unload({name})
         for module in taken.values():  # bytecode would outlive an edit within the same second
             with suppress(OSError, TypeError):
                 Path(getattr(module, "__cached__", "")).unlink()
         return taken
+
+
+def loaded_modules(packages: Collection[str]) -> dict[str, ModuleType]:
+    """The imported modules of these top-level names, and all below them."""
+    return {n: m for n, m in list(sys.modules.items()) if n.partition(".")[0] in packages}
+
+
+def unload(packages: Collection[str]) -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in loaded_modules(packages)}

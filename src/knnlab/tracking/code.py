@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from knnlab.config.code import file_hashes
-from knnlab.config.project import Project
+from knnlab.config.project import Project, loaded_modules, unload
 from knnlab.config.usage import LocalSettings
 from knnlab.model.examples import read_probe
 from knnlab.model.predictor import Predictor, needs_custom_steps
@@ -46,7 +46,7 @@ def copy_code(project: Project, model: Path, target: Path) -> list[str]:
         return []
     with project.fresh_modules(), _opened_files() as used:
         load_trusting(model, project).predict(read_probe(model)[0], 2)
-        used |= {getattr(module, "__file__", None) or "" for module in _loaded(packages).values()}
+        used |= {getattr(m, "__file__", None) or "" for m in loaded_modules(packages).values()}
     paths = {Path(path).resolve() for path in used}
     needed = [name for name in own if (project.src / name).resolve() in paths]
     for name in needed:
@@ -57,10 +57,6 @@ def copy_code(project: Project, model: Path, target: Path) -> list[str]:
 
 def _own_files(project: Project) -> list[str]:
     return list(file_hashes(project.src, skip=("knnlab/", "hydra_plugins/")))
-
-
-def _loaded(packages: set[str]) -> dict[str, ModuleType]:
-    return {n: m for n, m in list(sys.modules.items()) if n.partition(".")[0] in packages}
 
 
 def _packages(files: list[str]) -> set[str]:
@@ -106,7 +102,7 @@ class CarriedCode:
             yield
             return
         with _IMPORTING:
-            others, before = self._take(), (list(sys.path), sys.dont_write_bytecode)
+            others, before = unload(self._packages), (list(sys.path), sys.dont_write_bytecode)
             sys.modules.update(self._modules)
             sys.path.insert(0, str(self.project.src))
             sys.dont_write_bytecode = True  # the folder may be the store's own
@@ -115,9 +111,6 @@ class CarriedCode:
             try:
                 yield
             finally:
-                self._modules = self._take()
+                self._modules = unload(self._packages)
                 sys.modules.update(others)
                 sys.path[:], sys.dont_write_bytecode = before
-
-    def _take(self) -> dict[str, ModuleType]:
-        return {name: sys.modules.pop(name) for name in _loaded(self._packages)}
