@@ -11,9 +11,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from audit_tables import INDEPENDENT, UNPREDICTABLE
+from workspace import new_project_files
 
-from knnlab.commands.new.files import conf_files
-from knnlab.commands.new.plan import make_plan
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
@@ -21,12 +20,8 @@ from knnlab.stages import run_stages
 
 
 def new_project(table: pd.DataFrame, folder: Path) -> Config:
-    """Write what `knnlab new` would, less git and DVC."""
     table.to_csv(folder / "table.csv", index=False)
-    section = make_plan(folder / "table.csv", "label", ["model=knn"]).section
-    for name, content in (conf_files() | section.files()).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content)
+    new_project_files(folder, folder / "table.csv", "label")
     return compose(Project(folder), ["features.custom=[]"])
 
 

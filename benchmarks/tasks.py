@@ -14,9 +14,8 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 import pandas as pd
+from workspace import new_project_files
 
-from knnlab.commands.new.files import conf_files
-from knnlab.commands.new.plan import make_plan
 from knnlab.config.compose import compose
 from knnlab.config.overrides import quote
 from knnlab.config.project import Project
@@ -30,10 +29,7 @@ SCRATCH = TemporaryDirectory()
 @cache
 def runner(table: Path) -> Callable[..., Result]:
     project = Project(Path(mkdtemp(dir=SCRATCH.name)))
-    section = make_plan(table, "target", ["model=knn"]).section
-    for name, content in (conf_files() | section.files()).items():
-        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (project.root / name).write_bytes(content)
+    settings = new_project_files(project.root, table, "target")
 
     def run(*overrides: str) -> Result:
         config = compose(
@@ -41,7 +37,7 @@ def runner(table: Path) -> Callable[..., Result]:
         )
         return Trial(project, config).result(Path(mkdtemp(dir=project.root)))
 
-    run.settings = {key: choice.value for key, choice in section.settings.items()}
+    run.settings = settings
     return run
 
 

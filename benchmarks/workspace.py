@@ -45,6 +45,18 @@ def project(experiments: Mapping[str, Any]) -> Iterator[Path]:
         yield root
 
 
+def new_project_files(root: Path, table: Path, target: str) -> dict[str, Any]:
+    """Write what `knnlab new ... model=knn` would, less git and DVC, and return its choices."""
+    from knnlab.commands.new.files import conf_files
+    from knnlab.commands.new.plan import make_plan
+
+    section = make_plan(table, target, ["model=knn"]).section
+    for name, content in (conf_files() | section.files()).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+    return {key: choice.value for key, choice in section.settings.items()}
+
+
 def set_params(root: Path, experiments: Mapping[str, Any]) -> None:
     (root / "params.yaml").write_text(yaml.safe_dump({"experiments": dict(experiments)}))
 
