@@ -117,6 +117,9 @@ def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
     for number, label, _, *values in rows:
         *cells, true = lines[int(number.split()[0])]
         assert (label, sorted(map(float, values))) == (true, sorted(map(float, cells)))
+    again = "--html", tmp_path / "again.html", "--data", OTHER, "--objective", "mcc"
+    assert "Repeating" not in swept.knnlab("compare", *again)
+    assert again[1].read_bytes() == (tmp_path / "report.html").read_bytes()
 
 
 def test_a_report_without_rows_has_no_value_and_no_plot_of_single_rows(make_workspace, tmp_path):
