@@ -63,6 +63,7 @@ def test_every_experiment_composes_with_every_option(loader, group):
     [
         (["model.kk=3"], r"model.kk is not a setting of model=knn. Did you mean 'k'"),
         (["model=svm", "model.k=3"], "model.k is not a setting of model=svm"),
+        (["model=nca", "model.metric=cosine"], "setting of model=nca. model=knn has it"),
         (["split.testsize=0.3"], "Did you mean 'test_size'"),
         (["data.format.seperator=tab"], "Did you mean 'separator'"),
         (["modle.k=3"], "Did you mean 'model'"),

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from knnlab.config.schema import Config
 from knnlab.config.section import Option
 from knnlab.errors import UserError, suggest
+from knnlab.model.backends import BACKENDS
 
 _GROUPS_WITH_KINDS = ("scaler", "model")
 
@@ -25,12 +26,21 @@ def _explain(mistake: ErrorDetails, values: Mapping[str, Any]) -> str:
     key = ".".join(path)
     if mistake["type"] == "extra_forbidden":
         owner = f" of {path[0]}={values[path[0]]['name']}" if path[0] in _GROUPS_WITH_KINDS else ""
-        return f"{key} is not a setting{owner}. {suggest(path[-1], _known_keys(path, values))}"
+        advice = _other_model(path) or suggest(path[-1], _known_keys(path, values))
+        return f"{key} is not a setting{owner}. {advice}"
     if mistake["type"] == "missing":
         return f"{key} is not set. Set it in params.yaml or on the command line."
     if mistake["type"] == "value_error":
         return f"{key}: " * bool(key) + f"{str(mistake['ctx']['error']).rstrip('.')}."
     return f"{key} cannot be {mistake['input']!r}. {mistake['msg']}."
+
+
+def _other_model(path: list[str]) -> str | None:
+    """Name a kind of model that has this key."""
+    for name, kind in BACKENDS.items() if path[:-1] == ["model"] else ():
+        if path[-1] in _keys_of(kind):
+            return f"model={name} has it: choose that model too, or leave the setting out."
+    return None
 
 
 def _known_keys(path: list[str], values: Mapping[str, Any]) -> list[str]:
@@ -40,4 +50,8 @@ def _known_keys(path: list[str], values: Mapping[str, Any]) -> list[str]:
         section, values = section.model_fields[part].annotation, values[part]
         section = next(iter(get_args(section)), section)  # of an optional one
         section = section.class_for(values) if issubclass(section, Option) else section
+    return _keys_of(section)
+
+
+def _keys_of(section: Any) -> list[str]:
     return [field.alias or name for name, field in section.model_fields.items()]

@@ -23,6 +23,13 @@ def test_a_trial_is_named_by_its_value_inside_a_mapping(names, key, values):
     assert [name.split()[-1] for name in found] == [f"{key}={value}" for value in values]
 
 
+def test_a_sweep_says_when_its_scalers_cannot_differ(names, capsys):
+    names("model=knn", "scaler=minmax,robust")
+    assert not capsys.readouterr().err
+    names("model=knn,nca", "scaler=minmax,robust")
+    assert "model=nca takes its features unscaled" in capsys.readouterr().err
+
+
 def test_both_ways_of_picking_an_option_give_the_same_names(names):
     assert names("scaler.name=none,robust") == names("scaler=none,robust")
 

@@ -14,6 +14,7 @@ from knnlab.config.overrides import parse
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.progress import remark
 from knnlab.report.describe import run_name
 from knnlab.runner.trial import Trial
 
@@ -41,7 +42,22 @@ def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]
     if size(dimensions) > MAX_TRIALS:
         raise UserError(f"A sweep has at most {MAX_TRIALS:,} trials. Change its ranges.")
     swept = tuple(o.key_or_group for o in overrides if o.is_sweep_override())
-    return plan_trials(project, loader, points(dimensions, MAX_TRIALS), swept)
+    plan = plan_trials(project, loader, points(dimensions, MAX_TRIALS), swept)
+    _remark_on_idle_scalers(plan.configs)
+    return plan
+
+
+def _remark_on_idle_scalers(configs: Sequence[Config]) -> None:
+    scalers: dict[str, set[str]] = {}
+    for config in configs:
+        if getattr(config.model, "inputs", None) == "raw" and not config.scaler.sees_labels:
+            scalers.setdefault(config.model.name, set()).add(config.scaler.name)
+    for model, names in scalers.items():
+        if len(names) > 1:
+            remark(
+                f"model={model} takes its features unscaled, so scaler={','.join(sorted(names))} "
+                "all give the same scores. To compare scalers, add model=knn."
+            )
 
 
 def plan_trials(
