@@ -9,7 +9,6 @@ from pydantic_core import ErrorDetails
 from knnlab.config.schema import Config
 from knnlab.config.section import Option
 from knnlab.errors import UserError, suggest
-from knnlab.model.backends import BACKENDS
 
 _GROUPS_WITH_KINDS = ("scaler", "model")
 
@@ -37,7 +36,8 @@ def _explain(mistake: ErrorDetails, values: Mapping[str, Any]) -> str:
 
 def _other_model(path: list[str]) -> str | None:
     """Name a kind of model that has this key."""
-    for name, kind in BACKENDS.items() if path[:-1] == ["model"] else ():
+    models: Any = Config.model_fields["model"].annotation
+    for name, kind in models.table.items() if path[:-1] == ["model"] else ():
         if path[-1] in _keys_of(kind):
             return f"model={name} has it: choose that model too, or leave the setting out."
     return None

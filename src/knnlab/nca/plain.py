@@ -35,6 +35,8 @@ class Voters(NamedTuple):
 class PlainNCA:
     """Its labels are numbers, unless a subclass says otherwise."""
 
+    n_features_in_: int
+    feature_names_in_: np.ndarray
     # A sweep or a tuning fits each fold at one k after another.
     _recent: ClassVar[deque[tuple[str, Members]] | None] = deque(maxlen=12)
 
