@@ -116,9 +116,12 @@ class _Body:
         if not self._is_tidy(block := text.encode()):
             return None
         names = [str(position) for position in range(len(self.layout.header))]
+        # pyarrow's threads release their input late. Were it Python's, they could abort its exit.
+        copy = pa.BufferOutputStream()
+        copy.write(block)
         try:
             table = arrow_csv.read_csv(
-                pa.py_buffer(block),
+                copy.getvalue(),
                 arrow_csv.ReadOptions(column_names=names, block_size=2**20 * self._scale**2),
                 arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
