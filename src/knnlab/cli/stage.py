@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import knnlab
+from knnlab.cli import shortcuts
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 
@@ -25,7 +26,7 @@ def run(arguments: Namespace) -> None:
     if arguments.stage == "track":
         from knnlab.commands.track import track
 
-        track(project)
+        track(project, before_logging=shortcuts.lighten_mlflow)
         return
     if arguments.experiment is None:
         raise UserError(f"Name an experiment: knnlab stage {arguments.stage} NAME.")
@@ -37,15 +38,8 @@ def run(arguments: Namespace) -> None:
         from knnlab.runner.pipeline import Pipeline
 
         if arguments.stage in ("featurize", "evaluate"):
-            _skip_matplotlib_help()
+            shortcuts.skip_matplotlib_help()
         Pipeline.open(project, arguments.experiment).run(arguments.stage)
-
-
-def _skip_matplotlib_help() -> None:
-    """A third of matplotlib's import goes to tables for docstrings, which no stage shows."""
-    import matplotlib.artist
-
-    vars(matplotlib.artist)["kwdoc"] = lambda artist: ""
 
 
 def _use_code_of(project: Project) -> None:

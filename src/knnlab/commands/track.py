@@ -1,6 +1,7 @@
 """The pipeline's last stage: see that the store has the workspace's results, marked as current."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from knnlab.config.project import Project
@@ -11,7 +12,7 @@ from knnlab.tracking.location import DATABASE, Location
 _LOGGED = (*OUTPUTS["evaluate"], "plots/data", "model")
 
 
-def track(project: Project) -> None:
+def track(project: Project, before_logging: Callable[[], None] = lambda: None) -> None:
     # A queued or temporary DVC experiment runs in a copy; its run belongs in the real store.
     location = Location.of(Path(os.environ.get("DVC_ROOT") or project.root).resolve())
     # Only in the project's own SQLite file can a change be seen without asking MLflow.
@@ -21,6 +22,7 @@ def track(project: Project) -> None:
         for experiment in experiments:
             Outputs(project, experiment).check(*_LOGGED)
     else:
+        before_logging()
         _update_store(project, location, memo)
 
 
