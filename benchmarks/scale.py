@@ -22,7 +22,6 @@ from knnlab.runner.outputs import Outputs
 
 FULL = 29_118_021
 STAGES = ("prepare", "featurize", "split", "train", "evaluate")
-WINDOW = {"x": [2, 2.5], "y": [1, 1.5]}
 
 
 class Repro(NamedTuple):
@@ -83,7 +82,9 @@ def main() -> None:
     with ProcessPoolExecutor(1) as pool:
         usual = pool.submit(run_baseline, Path(full), arguments.cells, 0).result()
     repro("checkins", {"path": "data/samples/checkins-simulated.csv"})  # compiles, if need be
-    runs = {"Window": repro("checkins", {"path": full, "window": WINDOW})}
+    side = (arguments.rows / FULL) ** 0.5  # fewer rows cover a smaller area
+    window = {"x": [2 * side, 2 * side + 0.5], "y": [side, side + 0.5]}
+    runs = {"Window": repro("checkins", {"path": full, "window": window})}
     runs[f"{sizes[1]:,} rows"] = small = repro("checkins", {"path": tenth})
     runs[f"{sizes[0]:,} rows"] = large = repro("checkins", {"path": full}, usual.test_rows)
     if arguments.reranked:

@@ -1,6 +1,7 @@
 """A coded pair of columns gives what its one-hot columns give."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -46,13 +47,14 @@ def neighbors(table, k, **params):
 
 @settings(max_examples=150)
 @given(tables(), st.sampled_from([1, 2, 3, np.inf]), st.sampled_from([1, 9]))
-def test_both_searches_equal_the_one_hot_search_to_the_bit(table, p, k):
+def test_all_searches_equal_the_one_hot_search_to_the_bit(table, p, k):
     dense, coded, columns = table
     k, p = min(k, (len(dense) - N_QUERIES) // 8), float(p)
     expected = neighbors(dense, k, metric="minkowski", p=p)
     tree = build_tree(coded[N_QUERIES:], 1, columns)
-    searches = [lambda *arrays: Index(tree, len(coded) - N_QUERIES)._walk(p, *arrays)]
-    for search in searches + [Scan(tree, p).search] * (p != 3):
+    index = Index(tree, len(coded) - N_QUERIES)
+    in_float32 = [] if p == 3 else [Scan(tree, p).search, partial(index._walk_roughly, p)]
+    for search in [partial(index._walk, p), *in_float32]:
         found = np.empty((N_QUERIES, k)), np.empty((N_QUERIES, k), np.int32)
         search(coded[:N_QUERIES], *found)
         np.testing.assert_equal(found, expected)

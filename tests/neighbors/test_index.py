@@ -74,6 +74,27 @@ def test_the_scan_equals_brute_force(problem, p, shift):
     np.testing.assert_equal(found, oracle(X, queries, k, p))
 
 
+@settings(max_examples=200)
+@given(problems(), st.sampled_from(ORDERS), st.sampled_from([0, 0, 1e4, 1e30]))
+def test_the_walk_in_float32_equals_brute_force(problem, p, shift):
+    X, queries, k = problem
+    queries = queries + shift * (np.arange(len(queries))[:, None] % 2)
+    found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
+    Index.build(X, 1)._walk_roughly(p, queries, *found)
+    np.testing.assert_equal(found, oracle(X, queries, k, p))
+
+
+def test_many_queries_are_settled_in_float32_even_if_few_leaves_can_be_kept(monkeypatch):
+    X, queries = np.split(1e9 + np.random.default_rng(6).normal(size=(40_000, 5)), [20_000])
+    tree = Index.build(X, 1)
+    search, _ = tree._plan(queries, 9, 1.0)
+    monkeypatch.setattr("knnlab.neighbors.rough.TILE_VALUES", 200)
+    monkeypatch.delattr(Index, "_walk")
+    search(queries[:50], *(found := (np.empty((50, 9)), np.empty((50, 9), np.int32))))
+    assert search.func == tree._walk_roughly
+    np.testing.assert_equal(found, oracle(X, queries[:50], 9, 1))
+
+
 @given(problems(), st.sampled_from(ORDERS))
 def test_kneighbors_equals_brute_force(problem, p):
     np.testing.assert_equal(neighbors(*problem, p), oracle(*problem, p))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knnlab.neighbors.kernels.layout import LEAF, aligned_zeros
+from knnlab.neighbors.kernels.layout import LEAF, aligned
 
 _MIN_ROWS = 2**20
 _GROUP_LEAVES, _GROUP_VALUES = 2**9, 2**21  # a row group has at least these
@@ -45,7 +45,7 @@ def read_leaves(path: Path) -> np.ndarray:
         if sum(sizes) != metadata.num_rows:
             raise ValueError(f"{path.name} is damaged: it has lost count of its rows.")
         starts = np.cumsum([0, *sizes]) // LEAF
-        points = aligned_zeros((starts[-1], metadata.num_columns, LEAF), np.float64)
+        points = aligned((starts[-1], metadata.num_columns, LEAF), np.float64)
 
         def read(group: int) -> None:
             leaves = points[starts[group] : starts[group + 1]].view(np.int64)

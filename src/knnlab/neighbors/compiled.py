@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 # Compiled code works in arrays that its caller allocates, so it needs no reference counts.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_INLINED: Any = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 _SOURCES = [Path(__file__), *sorted(Path(__file__).parent.glob("kernels/*.py"))]
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
@@ -32,8 +33,17 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def subroutine(function: Callable[..., Any]) -> Any:
     """Compile a function into the kernels that call it."""
-    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
-    return numba.njit(**options)(function)
+    return numba.njit(**_INLINED)(function)
+
+
+def either(if_none: Callable[..., Any], otherwise: Callable[..., Any]) -> Any:
+    """Return a subroutine that is compiled as one of two functions, by its first argument."""
+
+    def choose(first: Any, *_: Any) -> Callable[..., Any]:
+        return if_none if first == numba.types.none else otherwise
+
+    numba.extending.overload(choose, jit_options=_INLINED, strict=False)(choose)
+    return choose
 
 
 def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:

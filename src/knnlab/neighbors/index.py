@@ -3,17 +3,18 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnlab.neighbors import scan
 from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.kernels.build import LARGEST_VALUE
-from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree, aligned_zeros
+from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree, aligned
 from knnlab.neighbors.kernels.shortlist import new_shortlist
-from knnlab.neighbors.kernels.walk import locate, walk
+from knnlab.neighbors.kernels.walk import Sketch, locate, walk, walk_roughly
+from knnlab.neighbors.rough import TILE_VALUES, can_be_rough, make_rough, new_tiles
+from knnlab.neighbors.scan import Scan
 from knnlab.neighbors.threads import in_threads
 from knnlab.neighbors.tree import OUT_OF_RANGE, build_tree, check_coded, restore_tree
 
@@ -22,6 +23,7 @@ _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
 _ROWS_LOCATED_AT_ONCE = 2**16
 # Walking to one leaf costs about as much as scanning this many.
 _LEAVES_SCANNED_PER_WALKED = 12
+_MIN_ROUGH_READS, _READS_PER_COPY = 2**18, 32
 
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
 Consumer = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
@@ -90,28 +92,47 @@ class Index:
                 on_progress(rows_done)
 
     def _plan(self, X: np.ndarray, k: int, p: float) -> tuple[Search, int]:
-        """Try the tree on a few rows, and return the quicker search with its rows per chunk.
+        """Try the tree on a few rows, and return the quickest search with its rows per chunk.
 
-        Both searches give the same answer.
+        All searches give the same answer.
         """
-        walk_tree = partial(self._walk, p)
+        walk_tree: Callable[..., Any] = partial(self._walk, p)
         if len(X) < 4:
             return walk_tree, 1
         n_trials = min(len(X) // 512 + 1, 16)
         trials = X[len(X) // (2 * n_trials) :: len(X) // n_trials]
         leaves_read = walk_tree(trials, *_empty_neighbors(len(trials), k)) / len(trials)
-        can_scan = p in scan.ORDERS and self.n_features <= scan.MAX_FEATURES
+        rough = can_be_rough(self._tree, p)
         scan_cost = len(self._tree.points) / _LEAVES_SCANNED_PER_WALKED + k / 2 + 8
-        if can_scan and k * GROUP <= self.n_rows and leaves_read > scan_cost:
-            scanner = scan.Scan(self._tree, p)
+        if rough and k * GROUP <= self.n_rows and leaves_read > scan_cost:
+            scanner = Scan(self._tree, p)
             return scanner.search, scanner.chunk_rows
         values_read = leaves_read * LEAF * self.n_features
+        # Float32 must repay measuring k rows again, and copying leaves, which must stay in cache.
+        least_read = max(_MIN_ROUGH_READS, _READS_PER_COPY * len(self._tree.points))
+        repays = leaves_read > max(k / 4 + 4, least_read / len(X)) and values_read < TILE_VALUES / 2
+        if rough and repays:
+            walk_tree = partial(self._walk_roughly, p)
         return walk_tree, math.ceil(min(_CHUNK_NEIGHBORS / k, _CHUNK_VALUES_READ / values_read))
 
     def _walk(self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> int:
-        pending = aligned_zeros((len(self._tree.level_starts), FAN), np.float64)
+        pending = aligned((len(self._tree.level_starts), FAN), np.float64)
         shortlist = new_shortlist(distances.shape[1])
         return walk(self._tree, frozen(queries), p, shortlist, pending, distances, rows)
+
+    def _walk_roughly(
+        self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray
+    ) -> None:
+        tree, k = self._tree, distances.shape[1]
+        sketch = Sketch(make_rough(tree, queries, p), new_tiles(tree.points), new_tiles(tree.boxes))
+        lists = new_shortlist(k, np.float32), new_shortlist(k)
+        pending = aligned((len(tree.level_starts), FAN), np.float32)
+        leaf = aligned((self.n_features, LEAF), np.float64)
+        rows[:, 0] = -1
+        walk_roughly(tree, sketch, frozen(queries), p, *lists, pending, leaf, distances, rows)
+        if len(left := np.flatnonzero(rows[:, 0] < 0)):
+            self._walk(p, queries[left], *(found := _empty_neighbors(len(left), k)))
+            distances[left], rows[left] = found
 
     def _by_locality(self, X: np.ndarray, threads: int) -> np.ndarray:
         def find_homes(start: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from knnlab.neighbors.kernels.build import (
     fill_leaves,
     move_rows,
 )
-from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned_zeros, leaves_in
+from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned, leaves_in
 from knnlab.neighbors.threads import in_threads
 
 # Rows that one task sorts into leaves: worth a thread, yet short enough for Ctrl-C.
@@ -40,7 +40,7 @@ def build_tree(
     check_coded(X, coded)
     points = leaves_in(X) if overwrite else None
     if points is None:
-        points = aligned_zeros((math.ceil(n_rows / LEAF), n_features, LEAF), np.float64)
+        points = aligned((math.ceil(n_rows / LEAF), n_features, LEAF), np.float64)
         points.reshape(-1, n_features)[:n_rows] = X
     X, keys = points.reshape(-1, n_features), np.empty(n_rows, np.int64)
     rows = np.arange(len(X), dtype=np.int32)
@@ -142,7 +142,7 @@ def _with_boxes(
     while level_sizes[-1] > 1:
         level_sizes.append(math.ceil(level_sizes[-1] / FAN))
     starts = np.cumsum([0, *level_sizes])
-    boxes = aligned_zeros((starts[-1], points.shape[1], 2, FAN), np.float64)
+    boxes = aligned((starts[-1], points.shape[1], 2, FAN), np.float64)
     boxes[starts[1:] - 1] = [[np.inf], [-np.inf]]  # Only a level's last node has unused places.
     step = _MAX_TASK_ROWS // LEAF
 

@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from knnlab.neighbors.compiled import subroutine
-from knnlab.neighbors.kernels.lanes import full, item, larger, load, magnitude, smaller, where
+from knnlab.neighbors.kernels.lanes import (
+    add_square,
+    full,
+    full_like,
+    item,
+    larger,
+    load,
+    magnitude,
+    smaller,
+    where,
+)
 from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree
 
 # Covers the rounding of powers and roots, which need not keep order.
@@ -21,7 +31,7 @@ _BELOW_ROUNDING = 1 - 1e-10
 def add_difference(costs: Any, differences: Any, p: float) -> Any:
     """Orders other than 1 and 2 give the Chebyshev distance, a lower bound on them all."""
     if p == 2:
-        return costs + differences * differences
+        return add_square(costs, differences)
     if p == 1:
         return costs + magnitude(differences)
     return larger(costs, magnitude(differences))
@@ -40,20 +50,22 @@ def per_order(costs: Any) -> Any:
 
 
 def _point_costs(width: int) -> Any:
-    """Return a subroutine that gives the costs of `width` points of a leaf, from `lane` on."""
+    """Return a subroutine that gives the costs of `width` points of a leaf, from `origin` on."""
 
-    def point_costs(p: float, tree: Tree, leaf: int, lane: int, query: np.ndarray) -> Any:
-        costs = zeros = full(0.0, width)
-        start, origin = 0, leaf * len(query) * LEAF + lane
-        for stop in tree.stops:
+    def point_costs(
+        p: float, points: np.ndarray, origin: int, stops: np.ndarray, query: np.ndarray
+    ) -> Any:
+        costs = zeros = full_like(query, 0.0, width)
+        start = 0
+        for stop in stops:
             for feature in range(start, stop):
-                values = load(tree.points, origin + feature * LEAF, width)
+                values = load(points, origin + feature * LEAF, width)
                 # Subtracted this way round, `values` needs no register, and AVX2 has none to spare.
                 costs = add_difference(costs, full(item(query, feature), width) - values, p)
             if stop < len(query):
-                codes, value = load(tree.points, origin + stop * LEAF, width), item(query, stop + 1)
+                codes, value = load(points, origin + stop * LEAF, width), item(query, stop + 1)
                 shared = where(codes == item(query, stop), value, zeros)
-                values = load(tree.points, origin + (stop + 1) * LEAF, width)
+                values = load(points, origin + (stop + 1) * LEAF, width)
                 costs = add_difference(add_difference(costs, values - shared, p), shared - value, p)
             start = stop + 2
         return costs
@@ -71,17 +83,17 @@ def _clip(values: Any, boxes: np.ndarray, edges: int) -> Any:
 
 
 @per_order
-def box_costs(p: float, tree: Tree, level: int, node: int, query: np.ndarray) -> Any:
-    costs = zeros = full(0.0, FAN)
-    start, origin = 0, (tree.level_starts[level] + node) * len(query)
-    for stop in tree.stops:
+def box_costs(p: float, boxes: np.ndarray, node: int, stops: np.ndarray, query: np.ndarray) -> Any:
+    costs = zeros = full_like(query, 0.0, FAN)
+    start, origin = 0, node * len(query)
+    for stop in stops:
         for feature in range(start, stop):
             value = full(item(query, feature), FAN)
-            costs = add_difference(costs, _clip(value, tree.boxes, origin + feature) - value, p)
+            costs = add_difference(costs, _clip(value, boxes, origin + feature) - value, p)
         if stop < len(query):
             code, value = full(item(query, stop), FAN), full(item(query, stop + 1), FAN)
-            shared = where(_clip(code, tree.boxes, origin + stop) == code, value, zeros)
-            nearest = _clip(shared, tree.boxes, origin + stop + 1)
+            shared = where(_clip(code, boxes, origin + stop) == code, value, zeros)
+            nearest = _clip(shared, boxes, origin + stop + 1)
             costs = add_difference(add_difference(costs, nearest - shared, p), shared - value, p)
         start = stop + 2
     return costs

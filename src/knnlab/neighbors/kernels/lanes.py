@@ -106,6 +106,17 @@ def full(_: Any, value: Any, width: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
+def full_like(_: Any, array: Any, value: Any, width: Any) -> Any:
+    """As `full`, in the type of the array's elements."""
+    lanes = Lanes(array.dtype, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _spread(context, builder, values[1], value, lanes)
+
+    return lanes(array, value, width), generate
+
+
+@intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     lanes = Lanes(array.dtype, width.literal_value)
 
@@ -115,6 +126,22 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
         return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
     return lanes(array, types.intp, width), generate
+
+
+@intrinsic
+def gather(_: Any, array: Any, offset: Any, places: Any) -> Any:
+    """Return the elements at `offset` plus each of the int64 lanes `places`."""
+    lanes = Lanes(array.dtype, places.width)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = _address(context, builder, array, *values[:2])
+        result = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+        for lane in map(_INT32, range(lanes.width)):
+            address = builder.gep(start, [builder.extract_element(values[2], lane)])
+            result = builder.insert_element(result, builder.load(address), lane)
+        return result
+
+    return lanes(array, types.intp, places), generate
 
 
 @intrinsic
@@ -206,8 +233,16 @@ def root(_: Any, a: Any) -> Any:
 
 @intrinsic
 def add_square(_: Any, total: Any, a: Any) -> Any:
-    """Return `total + a * a`, rounded once or twice as the processor prefers."""
+    """Return `total + a * a`. In float32, the processor may round once instead of twice."""
+    if a.dtype == types.float64:
+        return _operation(total, (total, a), lambda b, t, x: b.fadd(t, b.fmul(x, x)))
     return _operation(total, (total, a), lambda b, t, x: _call(b, "fmuladd", x.type, x, x, t))
+
+
+@intrinsic
+def narrowed(_: Any, a: Any) -> Any:
+    vector = ir.VectorType(ir.FloatType(), a.width)
+    return _operation(Lanes(types.float32, a.width), (a,), lambda b, x: b.fptrunc(x, vector))
 
 
 @intrinsic
@@ -241,6 +276,18 @@ def bits(_: Any, mask: Any) -> Any:
     return _operation(types.int64, (mask,), lambda b, x: b.zext(b.bitcast(x, narrow), _INT64))
 
 
+@intrinsic(prefer_literal=True)
+def as_mask(_: Any, number: Any, width: Any) -> Any:
+    """Undo `bits`."""
+    lanes = Lanes(types.boolean, width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        narrow = builder.trunc(values[0], ir.IntType(lanes.width))
+        return builder.bitcast(narrow, ir.VectorType(ir.IntType(1), lanes.width))
+
+    return lanes(types.int64, width), generate
+
+
 @intrinsic
 def lowest_bit(_: Any, number: Any) -> Any:
     """Return the place of the lowest bit that is set."""
@@ -252,6 +299,13 @@ def lowest_bit(_: Any, number: Any) -> Any:
 
 
 @intrinsic
+def counters(_: Any, a: Any) -> Any:
+    """Return lanes of 0 to tally in: integers as wide as these lanes, which is quickest."""
+    kind, vector = types.Integer.from_bitwidth(a.dtype.bitwidth), ir.IntType(a.dtype.bitwidth)
+    return _operation(Lanes(kind, a.width), (a,), lambda *_: ir.VectorType(vector, a.width)(None))
+
+
+@intrinsic
 def tally(_: Any, counts: Any, mask: Any) -> Any:
     """Add 1 to the integer lanes that `mask` picks."""
     return _operation(counts, (counts, mask), lambda b, c, m: b.sub(c, b.sext(m, c.type)))
@@ -260,7 +314,7 @@ def tally(_: Any, counts: Any, mask: Any) -> Any:
 @intrinsic
 def total(_: Any, counts: Any) -> Any:
     return _operation(
-        counts.dtype, (counts,), lambda b, c: _call(b, "vector.reduce.add", _INT64, c)
+        counts.dtype, (counts,), lambda b, c: _call(b, "vector.reduce.add", c.type.element, c)
     )
 
 

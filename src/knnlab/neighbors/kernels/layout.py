@@ -1,7 +1,7 @@
 """The shape of the tree, as compiled code sees it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,15 +31,15 @@ class Tree(NamedTuple):
     stops: np.ndarray  # int64: each coded feature, then the number of features
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, make: Any = np.zeros) -> np.ndarray:
     """Return an array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    return _aligned(np.zeros(n_bytes + _CACHE_LINE, np.uint8)).view(dtype).reshape(shape)
+    return _on_line(make(n_bytes + _CACHE_LINE, np.uint8)).view(dtype).reshape(shape)
 
 
 def new_matrix(n_rows: int, n_features: int) -> np.ndarray:
     """Return a matrix of zeros whose memory can become the leaves of its tree."""
-    return aligned_zeros((n_rows + -n_rows % LEAF, n_features), np.float64)[:n_rows]
+    return aligned((n_rows + -n_rows % LEAF, n_features), np.float64)[:n_rows]
 
 
 def leaves_in(X: np.ndarray) -> np.ndarray | None:
@@ -47,10 +47,10 @@ def leaves_in(X: np.ndarray) -> np.ndarray | None:
     shape, memory = (math.ceil(len(X) / LEAF), X.shape[1], LEAF), X.base
     if not isinstance(memory, np.ndarray) or memory.shape != (math.prod(shape) * 8 + _CACHE_LINE,):
         return None
-    leaves = _aligned(memory).view(np.float64).reshape(shape)
+    leaves = _on_line(memory).view(np.float64).reshape(shape)
     return leaves if leaves.ctypes.data == X.ctypes.data else None
 
 
-def _aligned(memory: np.ndarray) -> np.ndarray:
+def _on_line(memory: np.ndarray) -> np.ndarray:
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start - _CACHE_LINE]

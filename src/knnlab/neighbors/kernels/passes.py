@@ -6,8 +6,9 @@ import numpy as np
 
 from knnlab.neighbors.compiled import kernel, subroutine
 from knnlab.neighbors.kernels.distances import add_difference, group_costs, per_order
-from knnlab.neighbors.kernels.lanes import add_square, full, item, load, pair_minima, store, where
+from knnlab.neighbors.kernels.lanes import full, item, load, pair_minima, store, where
 from knnlab.neighbors.kernels.layout import GROUP, LEAF, Tree
+from knnlab.neighbors.kernels.rough import Rough, copy_tile
 from knnlab.neighbors.kernels.shortlist import (
     OPEN_CUT,
     Shortlist,
@@ -19,18 +20,13 @@ from knnlab.neighbors.kernels.shortlist import (
 
 
 @subroutine
-def _add_rough_difference(costs: Any, differences: Any, p: float) -> Any:
-    return add_square(costs, differences) if p == 2 else add_difference(costs, differences, p)
-
-
-@subroutine
 def _add_rough_level(
     costs: Any, tile: np.ndarray, feature: int, query: np.ndarray, p: float
 ) -> Any:
     same, value = load(tile, feature * LEAF, LEAF) == item(query, feature), item(query, feature + 1)
     shared = where(same, value, full(np.float32(0), LEAF))
-    costs = _add_rough_difference(costs, load(tile, (feature + 1) * LEAF, LEAF) - shared, p)
-    return _add_rough_difference(costs, shared - value, p)
+    costs = add_difference(costs, load(tile, (feature + 1) * LEAF, LEAF) - shared, p)
+    return add_difference(costs, shared - value, p)
 
 
 @per_order
@@ -43,8 +39,8 @@ def _rough_costs(
     for stop in stops:
         for feature in range(start, stop):
             values = load(tile, feature * LEAF, LEAF)
-            a = _add_rough_difference(a, values - item(first, feature), p)
-            b = _add_rough_difference(b, values - item(second, feature), p)
+            a = add_difference(a, values - item(first, feature), p)
+            b = add_difference(b, values - item(second, feature), p)
         if stop < len(tile):
             a = _add_rough_level(a, tile, stop, first, p)
             b = _add_rough_level(b, tile, stop, second, p)
@@ -58,24 +54,14 @@ def _group_minima(costs: Any) -> Any:
 
 
 @kernel
-def rough_pass(
-    tree: Tree,
-    centre: np.ndarray,
-    scales: np.ndarray,
-    queries: np.ndarray,
-    p: float,
-    tile: np.ndarray,
-    minima: np.ndarray,
-) -> None:
+def rough_pass(tree: Tree, rough: Rough, p: float, tile: np.ndarray, minima: np.ndarray) -> None:
     """Fill `minima` (queries, groups) with the least rough cost in each group of rows.
 
-    `queries` are centred and scaled already. `tile` (features, LEAF) is scratch space.
+    `tile` (features, LEAF) is scratch space.
     """
+    queries = rough.queries
     for leaf in range(len(tree.points)):
-        for feature in range(len(tile)):
-            origin, scale = centre[feature], scales[feature]
-            for lane in range(LEAF):
-                tile[feature, lane] = (tree.points[leaf, feature, lane] - origin) * scale
+        copy_tile(tree.points, leaf, rough, tile)
         for first in range(0, len(queries), 2):
             second = min(first + 1, len(queries) - 1)
             a, b = _rough_costs(p, tile, tree.stops, queries[first], queries[second])
@@ -100,7 +86,8 @@ def exact_pass(
         for group in range(wanted.shape[1]):
             if wanted[q, group]:
                 leaf, lane = divmod(group * GROUP, LEAF)
-                costs = group_costs(p, tree, leaf, lane, queries[q])
+                origin = leaf * queries.shape[1] * LEAF + lane
+                costs = group_costs(p, tree.points, origin, tree.stops, queries[q])
                 members = load(tree.rows, group * GROUP, GROUP)
                 size = append(shortlist, size, costs, members, costs <= cut.limit)
                 if is_crowded(size, k):

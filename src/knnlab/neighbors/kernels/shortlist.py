@@ -10,7 +10,9 @@ import numpy as np
 from knnlab.neighbors.compiled import subroutine
 from knnlab.neighbors.kernels.lanes import (
     count,
+    counters,
     full,
+    full_like,
     larger,
     load,
     lowest,
@@ -22,7 +24,7 @@ from knnlab.neighbors.kernels.lanes import (
     total,
     where,
 )
-from knnlab.neighbors.kernels.layout import FAN, LEAF, aligned_zeros
+from knnlab.neighbors.kernels.layout import FAN, LEAF, aligned
 
 _STEP = 16  # candidates handled at once
 _MAX_RANKED = 1024  # beyond this, heapsort beats comparing all pairs
@@ -37,7 +39,7 @@ class Shortlist(NamedTuple):
     distances: np.ndarray  # `_sort` fills these two: the candidates' distances,
     order: np.ndarray  # and their positions from nearest to farthest
     ranks: np.ndarray  # scratch space
-    spare: np.ndarray  # the same, for the costs of a node's points
+    spare: np.ndarray  # the same, for the costs of a node's points and of one more leaf
 
 
 class Cutoff(NamedTuple):
@@ -52,10 +54,10 @@ class Cutoff(NamedTuple):
 OPEN_CUT = Cutoff(float(np.finfo(np.float64).max), np.inf, 0)
 
 
-def new_shortlist(k: int) -> Shortlist:
+def new_shortlist(k: int, costs: type = np.float64) -> Shortlist:
     size = 2 * k + 4 * LEAF  # room for a crowded list, one more leaf, and a vector of padding
-    kinds = np.float64, np.int32, np.float64, np.uint32, np.int64
-    spare = aligned_zeros((FAN * LEAF,), np.float64)
+    kinds = costs, np.int32, np.float64, np.uint32, np.int64
+    spare = aligned(((FAN + 1) * LEAF,), costs)
     return Shortlist._make([*(np.zeros(size, kind) for kind in kinds), spare])
 
 
@@ -74,7 +76,8 @@ def is_crowded(size: int, k: int) -> bool:
 @subroutine
 def make_room(shortlist: Shortlist, size: int, k: int, p: float, cut: Cutoff) -> tuple[int, Cutoff]:
     """Drop candidates that cannot be among the k nearest. Return the new size and cut."""
-    size, limit = _thin(shortlist, size, k, cut.limit)
+    limit = min(cut.limit, cost_of_about(shortlist, size, k) * _SAME_ROOT)
+    size = thin(shortlist, size, limit)
     if not is_crowded(size, k):
         return size, Cutoff(limit, cut.tie_cost, cut.tie_row)
     _sort(shortlist, size, p)
@@ -88,7 +91,7 @@ def write_nearest(
 ) -> None:
     k = len(distances)
     if size > k + 4:
-        size, _ = _thin(shortlist, size, k, OPEN_CUT.limit)
+        size = thin(shortlist, size, cost_of_about(shortlist, size, k) * _SAME_ROOT)
     _sort(shortlist, size, p)
     for j in range(k):
         distances[j] = shortlist.distances[shortlist.order[j]]
@@ -96,28 +99,34 @@ def write_nearest(
 
 
 @subroutine
-def _thin(shortlist: Shortlist, size: int, k: int, limit: float) -> tuple[int, float]:
-    """Keep the k cheapest and a few more. Return how many that is, and the new limit."""
+def cost_of_about(shortlist: Shortlist, size: int, k: int) -> float:
+    """Return a cost that at least k candidates keep within, and few more. This pads the list."""
     costs = shortlist.costs
-    store(costs, size, full(np.inf, _STEP))
-    least, most = full(np.inf, _STEP), full(0.0, _STEP)
+    least, most = full_like(costs, np.inf, _STEP), full_like(costs, 0.0, _STEP)
+    store(costs, size, least)
     for i in range(0, size, _STEP):
         some = load(costs, i, _STEP)
         least, most = smaller(least, some), where(some < np.inf, larger(most, some), most)
-    low, high = lowest(least), -lowest(most * -1.0)
+    low, high = np.float64(lowest(least)), -np.float64(lowest(most * -1.0))
     for _ in range(_MAX_BISECTIONS):
-        middle, counts = (low + high) / 2, full(0, _STEP)
+        middle, counts = (low + high) / 2, counters(least)
         for i in range(0, size, _STEP):
             counts = tally(counts, load(costs, i, _STEP) <= middle)
         within = total(counts)
         low, high = (middle, high) if within < k else (low, middle)
         if k <= within <= k + k // 16 + 1:
             break
-    limit, kept = min(limit, high * _SAME_ROOT), 0
+    return float(high)
+
+
+@subroutine
+def thin(shortlist: Shortlist, size: int, limit: float) -> int:
+    """Keep those of a padded list that cost at most `limit`, and return how many that is."""
+    costs, kept = shortlist.costs, 0
     for i in range(0, size, _STEP):
         some = load(costs, i, _STEP)
         kept = append(shortlist, kept, some, load(shortlist.rows, i, _STEP), some <= limit)
-    return kept, limit
+    return kept
 
 
 @subroutine
