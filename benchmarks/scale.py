@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py FOLDER [--cells N] [--rows N] [--reranked]
 
-FOLDER keeps the simulated files between runs. The outputs need 15 GB in the temporary folder.
+FOLDER keeps the simulated files between runs. The outputs need 6 GB in the temporary folder.
 """
 
 import argparse
@@ -82,8 +82,8 @@ def main() -> None:
     with ProcessPoolExecutor(1) as pool:
         usual = pool.submit(run_baseline, Path(full), arguments.cells, 0).result()
     repro("checkins", {"path": "data/samples/checkins-simulated.csv"})  # compiles, if need be
-    side = (arguments.rows / FULL) ** 0.5  # fewer rows cover a smaller area
-    window = {"x": [2 * side, 2 * side + 0.5], "y": [side, side + 0.5]}
+    middle = pd.read_csv(full, usecols=["x", "y"], nrows=10_000).median()
+    window = {name: [float(centre) - 0.25, float(centre) + 0.25] for name, centre in middle.items()}
     runs = {"Window": repro("checkins", {"path": full, "window": window})}
     runs[f"{sizes[1]:,} rows"] = small = repro("checkins", {"path": tenth})
     runs[f"{sizes[0]:,} rows"] = large = repro("checkins", {"path": full}, usual.test_rows)
