@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from knnlab import KNNClassifier
 from knnlab.features.encoding import allocate
-from knnlab.neighbors import index
+from knnlab.neighbors import index, regions
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.scan import Scan
 from knnlab.neighbors.tree import build_tree
@@ -186,3 +186,21 @@ def test_an_index_built_in_the_matrixs_own_memory_is_the_same(shape):
     index = Index.build(X, 2, overwrite=True)
     assert index.n_rows == shape[0] and np.shares_memory(index.to_arrays()["points"], X.base)
     np.testing.assert_equal(index.to_arrays(), expected)
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_the_search_by_regions_equals_the_walk(kind):
+    table = TABLES[kind](np.random.default_rng(0), (110_000, 3))
+    built, queries = Index.build(table[:-8], 1), table[-11:]
+    for k, p in [(1, 2.0), (150, 2.0), (44, 1.0), (5, np.inf), (5, 3.0)]:
+        found, walked = (index._empty_neighbors(len(queries), k) for _ in range(2))
+        regions.search(built._tree, p, queries, *found)
+        built._walk(p, queries, *walked)
+        np.testing.assert_equal(found, walked)
+
+
+def test_many_queries_that_each_read_much_of_a_large_tree_go_by_regions():
+    X = np.random.default_rng(0).normal(size=(150_000, 24)) * 0.9 ** np.arange(24) ** 1.3
+    built = Index.build(X, 1)
+    assert built._plan(X[:2000], 128, 2.0)[0].func is regions.search
+    assert built._plan(X[:50], 128, 2.0)[0].func is not regions.search

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from knnlab.neighbors import regions
 from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.kernels.build import LARGEST_VALUE
 from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree, aligned
@@ -102,6 +103,8 @@ class Index:
         n_trials = min(len(X) // 512 + 1, 16)
         trials = X[len(X) // (2 * n_trials) :: len(X) // n_trials]
         leaves_read = walk_tree(trials, *_empty_neighbors(len(trials), k)) / len(trials)
+        if chunk_rows := regions.chunk_rows(self._tree, len(X), k, leaves_read):
+            return partial(regions.search, self._tree, p), chunk_rows
         rough = can_be_rough(self._tree, p)
         scan_cost = len(self._tree.points) / _LEAVES_SCANNED_PER_WALKED + k / 2 + 8
         if rough and k * GROUP <= self.n_rows and leaves_read > scan_cost:

@@ -117,7 +117,7 @@ def _thin_roughly(
     return thin(shortlist, size, limit), Cutoff(limit, np.inf, 0)
 
 
-_open_node = either(_open_exactly, _open_roughly)
+open_node = either(_open_exactly, _open_roughly)
 _measure_leaf = either(_measure_exactly, _measure_roughly)
 _thin = either(_thin_exactly, _thin_roughly)
 
@@ -190,11 +190,31 @@ def _collect(
 
     With a sketch, the list has places in the tree for rows, and is empty if too many nearly tie.
     """
-    starts, query, size, leaves_read = tree.level_starts, queries[q], 0, 0
-    cut = OPEN_CUT if sketch is None else _OPEN_ROUGH_CUT
-    level, node, open_limit = len(starts) - 1, 0, cut.limit
-    _open_node(sketch, tree, starts[level], query, p, cut.limit, pending[level])
-    while level < len(starts):
+    root = len(tree.level_starts) - 1, 0
+    start = 0, OPEN_CUT if sketch is None else _OPEN_ROUGH_CUT
+    size, _, read = collect_below(tree, sketch, queries, q, k, p, shortlist, pending, root, start)
+    return size, read
+
+
+@subroutine
+def collect_below(
+    tree: Tree,
+    sketch: Any,
+    queries: np.ndarray,
+    q: int,
+    k: int,
+    p: float,
+    shortlist: Shortlist,
+    pending: np.ndarray,
+    top: tuple[int, int],
+    so_far: tuple[int, Cutoff],
+) -> tuple[int, Cutoff, int]:
+    """As `_collect`, below the `top` level and node, for a list of the size and cut `so_far`."""
+    starts, query, leaves_read = tree.level_starts, queries[q], 0
+    (level, node), (size, cut) = top, so_far
+    open_limit = OPEN_CUT.limit if sketch is None else _OPEN_ROUGH_CUT.limit
+    open_node(sketch, tree, starts[level] + node, query, p, cut.limit, pending[level])
+    while level <= top[0]:
         costs = load(pending, level * FAN, FAN)
         cost = lowest(costs)
         if cost > cut.limit:
@@ -204,7 +224,7 @@ def _collect(
             pending[np.uint64(level), np.uint64(slot)] = np.inf
             if not _is_behind(tree, starts[level] + node, slot, cost, cut):
                 level, node = level - 1, node * FAN + slot
-                _open_node(sketch, tree, starts[level] + node, query, p, cut.limit, pending[level])
+                open_node(sketch, tree, starts[level] + node, query, p, cut.limit, pending[level])
         else:
             # Once there is a limit, the order of a node's leaves saves less than finding it costs.
             slots = bits(costs <= (cut.limit if cut.limit < open_limit else cost))
@@ -215,8 +235,8 @@ def _collect(
             if is_crowded(size, k):
                 size, cut = _thin(sketch, q, shortlist, size, k, p, cut)
                 if is_crowded(size, k):
-                    return 0, leaves_read
-    return size, leaves_read
+                    return 0, cut, leaves_read
+    return size, cut, leaves_read
 
 
 @kernel
