@@ -95,6 +95,17 @@ def test_with_time_the_column_that_holds_for_later_rows_wins():
     assert ordered[1] / ordered[0] < 0.5 * shuffled[1] / shuffled[0]
 
 
+def test_a_step_weighs_the_same_however_lately_it_came():
+    """Such as a year column: rows after the step must still find those before it."""
+    X, codes = signal_and_noise(3000)
+    time, heights = np.linspace(0, 1, len(X)), []
+    for start in (0.99, 0.97, 0.7):
+        step = scale(time > start)
+        signal, weight = learn(np.column_stack([X[:, 0], step]), codes, time=time)
+        heights.append(np.ptp(step) * weight / signal)
+    assert max(heights) < 1.5 * min(heights)
+
+
 def test_the_budget_bounds_the_searches():
     class Counting(KNNClassifier):
         fits = 0

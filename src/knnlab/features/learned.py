@@ -31,6 +31,7 @@ TIME_CUTS = (0.95, 0.9, 0.85)  # late, because what a calendar column is worth c
 FIRST_STEP, MAX_STEP, LAST_STEP = 0.4, 0.8, 0.01  # in log weight
 SHRINKAGE = 0.3  # pulls towards equal weights, which matters only on small tables
 DRIFT = 0.004  # per query: the future is not the past, so flat optima lean to the first weights
+EVEN_STEP = 2.0  # in standard deviations, between two equally common values
 EDGE_SOFTNESS = 0.25
 RANK_SOFTNESS = 2.2  # in log vote, for one query; it narrows as their number grows
 MAX_ORDER = 8.0  # stands in for Chebyshev, whose maximum has no useful gradient
@@ -90,12 +91,17 @@ def _first_weights(
     if not same.any():
         return np.ones(owners.max() + 1)
 
-    def difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def typical(roots: np.ndarray, counted: np.ndarray) -> np.ndarray:
         # The mean root is robust to heavy tails and, unlike the median, to discrete columns.
-        roots = np.sqrt(np.abs(X[first] - X[second])).mean(axis=0)
-        return (np.bincount(owners, roots) / np.bincount(owners)) ** 2 + 0.01
+        totals = (np.bincount(owners, values.sum(axis=0)) for values in (roots, counted))
+        return (next(totals) / next(totals).clip(1)) ** 2 + 0.01
 
-    return difference(rows[1:], rows[:-1]) / difference(by_class[1:][same], by_class[:-1][same])
+    anywhere = np.sqrt(np.abs(X[rows[1:]] - X[rows[:-1]]))
+    within = np.sqrt(np.abs(X[by_class[1:][same]] - X[by_class[:-1][same]]))
+    closer = typical(anywhere, anywhere >= 0) / typical(within, within >= 0)
+    # Standardising stretches a rare step, such as a year that began days ago, and no cut of the
+    # earlier rows can show the harm. So none counts for more than a column of two equal halves.
+    return closer / np.maximum(typical(anywhere, anywhere > 0) / EVEN_STEP, 1)
 
 
 def _cuts(
