@@ -9,6 +9,8 @@ from knnlab.tracking.registry import champions
 from knnlab.tracking.store import open_store
 
 DATING = "data/samples/dating-simulated.txt"
+RERANKED = ("experiment=checkins", "model=reranked", "model.position=[x,y]")
+RERANKED += ("model.rerank.cuts=1", "model.rerank.max_rows=4000", "split.folds=1")
 ROW = ("--row", "flyer_miles=40000,gaming_percent=8,ice_cream_litres=1")
 GOOD, BAD = ("model.k=15",), ("scaler=none", "model.k=1")
 
@@ -87,6 +89,21 @@ def test_a_run_that_cannot_be_repeated_is_refused(workspace):
     assert not holders(workspace)
 
 
+@pytest.mark.parametrize(
+    ("model", "elsewhere", "accepted"),
+    [(RERANKED, 0.002, True), (RERANKED, 0.02, False), (("experiment=checkins",), 0.002, False)],
+)
+def test_only_a_network_may_score_a_little_differently_on_another_processor(
+    workspace, model, elsewhere, accepted
+):
+    contender = run(workspace, *model)
+    for name in ("val_map_at_3", "map_at_3", "accuracy"):
+        log_metric(workspace, contender, name, contender.data.metrics[name] + elsewhere)
+    assert ("Promoted" if accepted else "not the logged") in promote(
+        workspace, contender, ok=accepted
+    )
+
+
 def test_new_code_that_gives_the_same_scores_is_fine(workspace):
     contender = run(workspace)
     (workspace.root / "src").mkdir()
@@ -113,9 +130,7 @@ def test_the_champion_is_validated_with_the_new_runs_groups(workspace):
 
 
 def test_a_batch_mode_score_does_not_count(workspace):
-    reranked = ("experiment=checkins", "model=reranked", "model.position=[x,y]")
-    reranked += ("model.rerank.cuts=1", "model.rerank.max_rows=4000", "split.folds=1")
-    alone, batch = run(workspace, *reranked), run(workspace, *reranked, "model.batch_rounds=2")
+    alone, batch = run(workspace, *RERANKED), run(workspace, *RERANKED, "model.batch_rounds=2")
     score = f"{alone.data.metrics['val_map_at_3']:.4f}"
     assert f"{batch.data.metrics['val_map_at_3']:.4f}" != score
     promote(workspace, alone)

@@ -1,8 +1,9 @@
 """A logged run as a candidate for champion: its config, its data and its validation score."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isclose
+from math import isclose, sqrt
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +25,8 @@ from knnlab.tracking.store import Store
 
 # Which rows there are. The other settings under `data` belong to the model.
 _ROW_SETTINGS = ("path", "format", "window", "drop_rare_before_split")
+# How far a network's score may move on another processor: about half a standard error.
+MIN_SLACK, ROW_SLACK = 0.0025, 0.25
 
 
 @dataclass(frozen=True)
@@ -84,13 +87,23 @@ class Candidate:
         trial, logged = self.trial, self.run.data.metrics
         kept = trial.cached_result(scratch)
         metrics = (kept or run_stages(trial.path, trial.sha256, self.config, self.project)).metrics
-        for name in (f"{prefix}{goal}" for prefix in ("val_", "") for goal in OBJECTIVES):
-            if name in logged and not isclose(metrics[name], logged[name], abs_tol=1e-12):
+        for name, slack in self._slack(metrics).items():
+            if name in logged and not isclose(metrics[name], logged[name], abs_tol=slack):
                 raise UserError(
                     f"Rebuilt from its config, {self} scores {name} {metrics[name]:.6f}, not the "
                     f"logged {logged[name]:.6f}. The data is the same, so the code or a library "
                     "has changed. Run it again and promote the new run."
                 )
+
+    def _slack(self, metrics: Mapping[str, float]) -> dict[str, float]:
+        """The scores that must repeat, and by how much each may differ."""
+        if self.config.model.repeats_exactly:
+            return {side + goal: 1e-12 for side in ("val_", "") for goal in OBJECTIVES}
+        return {
+            side + goal: max(MIN_SLACK, ROW_SLACK / sqrt(metrics[rows]))
+            for side, rows in (("val_", "n_validation"), ("", "n_test"))
+            for goal in ("accuracy", "map_at_3", "r2")
+        }
 
     def logged_score(self, objective: str) -> float | None:
         """None where it must be computed anew.

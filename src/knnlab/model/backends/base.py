@@ -74,6 +74,7 @@ class ModelConfig(Option):
     backend: ClassVar[type[Backend]]
     vote_only: ClassVar[bool] = False  # nothing is learned: the answer is the neighbours' vote
     has_batch_mode: ClassVar[bool] = False
+    repeats_exactly: ClassVar[bool] = True  # on any processor; training a network does not
     k_is_a_limit: ClassVar[bool] = False  # so it may exceed the training rows
     listed_voters: ClassVar[int | None] = None  # the most that --explain prints for a row
     explain_note: ClassVar[str] = ""

@@ -57,6 +57,7 @@ class RerankedBackend:
 class RerankedModel(base.NeighborModel):
     backend = RerankedBackend
     has_batch_mode = True
+    repeats_exactly = False
     explain_note = "The neighbours propose the classes; the re-ranker sets order and shares."
     position: Names = ()
     attributes: Names = ()
