@@ -1,7 +1,7 @@
 # The check-ins with learned feature weights, and a second model that orders the kNN's candidates.
 objective: map_at_3
 file_from: checkins
-data: {name: checkins, min_class_rows: 5}
+data: {name: checkins}
 features: {name: checkins}
 split: {name: time, test_size: 0.2}
 scaler: {name: learned}

@@ -86,6 +86,16 @@ def test_models_predict_as_before(stored, models, tmp_path):
             assert_predicts_as_before(stored, model, experiment, tmp_path / f"{number}.csv")
 
 
+def test_rerankers_answer_a_batch_as_before(archive, stored, tmp_path):
+    """batch-answers.zip holds what each format's re-ranker answered in its own release."""
+    (card,) = stored.root.glob("**/checkins_reranked*/**/model.json")
+    rows, output = "data/samples/checkins-simulated.csv", tmp_path / "answers.csv"
+    stored.knnlab("predict", card.parent, rows, "--top", 2, "model.batch_rounds=2", "-o", output)
+    with zipfile.ZipFile(Path(__file__).with_name("batch-answers.zip")) as packed:
+        expected = pd.read_csv(packed.open(f"{Path(archive.filename).stem}.csv"))
+    pd.testing.assert_frame_equal(pd.read_csv(output), expected, atol=1e-5)
+
+
 def test_the_champion_predicts_as_before(stored, tmp_path):
     assert_predicts_as_before(stored, "champion", "heights", tmp_path / "answers.csv")
 
@@ -117,6 +127,6 @@ def test_the_archive_names_no_real_folder(archive):
 
 
 def test_the_points_of_a_long_index_load():
-    """They are all that format 3 stores differently."""
+    """Format 3 packs them, which no small project shows."""
     points = read_leaves(Path(__file__).with_name("format-3-points.parquet"))
     np.testing.assert_array_equal(points, np.arange(192).reshape(2, 3, 32) % 7 / 10)

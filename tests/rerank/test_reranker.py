@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,18 @@ def test_reranking_beats_the_knn_and_the_batch_adds_more(model, later):
     assert gain_over_knn(model, later) > 0.05
     alone, batch = (later.map_at_3(rank(model, later, batch_rounds=n)) for n in (0, 2))
     assert batch > alone + 0.02
+
+
+def test_the_batch_teaches_a_class_s_new_habit(fit, later):
+    rng = np.random.default_rng(0)
+    codes, time = rng.integers(40, size=12_000).astype(np.int32), rng.uniform(0, 200, 12_000)
+    position = rng.random((40, 2))[codes] + rng.normal(0, 0.06, (12_000, 2))
+    habit = rng.normal(0, 2, (40, 5))[codes, (time // 40).astype(int)] + rng.normal(0, 0.3, 12_000)
+    rows = type(later)(position, codes, Context(time, position, habit[:, None]))
+    model, later = fit(rows.take(time < 160), cuts=4), rows.take(time >= 160)
+    revised = later.map_at_3(rank(model, later, batch_rounds=1))
+    model.scorer = replace(model.scorer, reviser=None)
+    assert revised > later.map_at_3(rank(model, later, batch_rounds=1)) + 0.02
 
 
 def test_many_rounds_keep_the_gain(model, later):

@@ -85,8 +85,11 @@ def revise(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:
     return _with_evidence(rows, _evidence(rows, counts, trust).sum(axis=0))
 
 
-def fit_trust(batches: list[Scored], right: np.ndarray) -> np.ndarray:
-    """Return the `trust` under which backtested batches best predict their true classes."""
+def fit_trust(batches: list[Scored], right: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the `trust` under which backtested batches best predict their true classes.
+
+    Their scores after one round come with it.
+    """
     rows = Scored(*map(np.concatenate, zip(*batches, strict=True)))
     trust = np.append(-3 - np.log(WINDOWS), 0)
     scores = [batch.scores for batch in batches]
@@ -105,7 +108,7 @@ def fit_trust(batches: list[Scored], right: np.ndarray) -> np.ndarray:
             options={"maxfun": 12},
         ).x
         scores = [revise(batch, count, trust) for batch, count in zip(batches, counts, strict=True)]
-    return trust
+    return trust, scores
 
 
 def cross_entropy(

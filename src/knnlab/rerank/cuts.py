@@ -17,7 +17,7 @@ from knnlab.rerank.regions import compact_regions
 from knnlab.rerank.settings import RerankSettings
 
 MIN_QUERIES = 200
-FIRST_CUT, LAST_CUT = 0.45, 0.87
+FIRST_CUT, LAST_CUT = 0.25, 0.92
 INSIDE_SHARE = 0.15
 CHUNK_ROWS = 16_384
 
@@ -34,6 +34,8 @@ class Backtest(NamedTuple):
 
     rows: Description
     right: np.ndarray  # bool (rows, candidates)
+    context: Context
+    profiles: Profiles
 
 
 @dataclass(frozen=True)
@@ -103,5 +105,5 @@ class Sample:
         positions = np.vstack([chunk.codes for chunk in chunks])
         codes = np.where(positions < 0, -1, model.classes_[positions])
         candidates = Candidates(codes, np.concatenate([chunk.votes for chunk in chunks], axis=1))
-        described = describe(profiles, self.context[rows], candidates)
-        return Backtest(described, codes == self.codes[rows, None])
+        context, right = self.context[rows], codes == self.codes[rows, None]
+        return Backtest(describe(profiles, context, candidates), right, context, profiles)

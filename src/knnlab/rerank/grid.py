@@ -1,4 +1,4 @@
-"""The bins of every histogram. Their scales come from the training rows."""
+"""The scales on which rows are compared with a class. They come from the training rows."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
+from knnlab.rerank.clock import clock_shifts
 from knnlab.rerank.context import Context
 
 TIME_BINS = 512
@@ -14,7 +15,9 @@ PHASE_BINS = 168
 ATTRIBUTE_BINS = 32
 OFFSET_BINS = 64
 OFFSET_REACH = 6.0  # asinh of 200 typical offsets
+YEAR = 365.0
 SAMPLE_ROWS = 500_000
+BLOCK_ROWS = 1 << 16
 
 
 class Axis(NamedTuple):
@@ -34,9 +37,10 @@ class Axis(NamedTuple):
 @dataclass(frozen=True)
 class Grid:
     span: np.ndarray  # (2,): the first and last training time
-    periods: np.ndarray  # (periods,)
+    periods: np.ndarray  # (periods,), the shortest first
     edges: np.ndarray  # (attributes, ATTRIBUTE_BINS - 1): quantiles
     spread: np.ndarray  # (position columns,): the typical offset from a class's centre
+    clock: np.ndarray  # (TIME_BINS,): how late the rhythms run, in days
 
     @classmethod
     def fit(cls, codes: np.ndarray, context: Context, periods: tuple[float, ...]) -> Self:
@@ -47,12 +51,18 @@ class Grid:
         position = context.position[rows]
         centres = class_centres(codes[rows], position, codes.max() + 1)
         offsets = np.abs(position - centres[codes[rows]])
-        return cls(
+        grid = cls(
             np.array([context.time.min(), context.time.max()], np.float64),
-            np.array(periods, np.float64),
+            np.sort(np.array(periods, np.float64)),
             np.reshape(edges, (-1, len(levels))),
             np.array([np.median(each[each > 0]) if each.any() else 1.0 for each in offsets.T]),
+            np.zeros(TIME_BINS),
         )
+        if periods and np.ptp(grid.span):
+            time, day = context.time[rows], grid.periods[0]
+            bins = grid.time_bins(time).astype(np.intp)
+            grid.clock[:] = day * clock_shifts(codes[rows], time / day, bins, TIME_BINS)
+        return grid
 
     @property
     def axes(self) -> list[Axis]:
@@ -66,19 +76,77 @@ class Grid:
         """Return times in bins: the training rows lie between 0 and TIME_BINS."""
         return (time - self.span[0]) / (self.span[1] - self.span[0]) * (TIME_BINS - 1e-6)
 
+    def moments(self, time: np.ndarray) -> np.ndarray:
+        """Return `time_bins`, in which all that is over a training span away shares one time."""
+        return self.time_bins(time).clip(-TIME_BINS, 2 * TIME_BINS)
+
+    def clock_time(self, time: np.ndarray) -> np.ndarray:
+        """Return the times less their lateness: after training, a year earlier's, or the last."""
+        first, last = self.span
+        earlier = time - YEAR * np.ceil((time - last).clip(0) / YEAR)
+        known = np.where(earlier < first, time, earlier).clip(first, last)
+        return time - self.clock[self.time_bins(known).astype(np.intp)]
+
+    @property
+    def phase_columns(self) -> range:
+        return range(1, 1 + len(self.periods))
+
+    @property
+    def attribute_columns(self) -> range:
+        return range(self.phase_columns.stop, self.phase_columns.stop + len(self.edges))
+
+    @property
+    def position_columns(self) -> range:
+        return range(self.attribute_columns.stop, self.attribute_columns.stop + len(self.spread))
+
+    def points(self, context: Context, centres: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """Return the rows as the classes `codes`, shape (rows, n), see them: (columns, rows, n).
+
+        The columns are the moment, the phases, the attributes in standard deviations, and the
+        position in typical offsets from the class's centre.
+        """
+        low, middle, high = self.edges[:, np.array([1, 3, 5]) * ATTRIBUTE_BINS // 6 - 1].T
+        deviations = np.where(high > low, (high - low) / 2, 1)
+        columns = [
+            self.moments(context.time)[:, None],
+            *(self.clock_time(context.time)[:, None] / self.periods % 1).T[:, :, None],
+            *((context.attributes - middle) / deviations).T[:, :, None],
+            *(self._differences(context, centres, codes, at) for at in range(len(self.spread))),
+        ]
+        points = np.empty((len(columns), *codes.shape), np.float32)
+        for target, column in zip(points, columns, strict=True):
+            target[...] = column.clip(-1e6, 1e6)
+        return points
+
+    def points_of(
+        self, context: Context, rows: np.ndarray, centres: np.ndarray, codes: np.ndarray
+    ) -> np.ndarray:
+        """Return the `points` of these rows, each seen from one class: (columns, rows)."""
+        points = np.empty((self.position_columns.stop, len(rows)), np.float32)
+        for start in range(0, len(rows), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            seen = self.points(context[rows[block]], centres, codes[block, None])
+            points[:, block] = seen[:, :, 0]
+        return points
+
+    def _differences(
+        self, context: Context, centres: np.ndarray, codes: np.ndarray, column: int
+    ) -> np.ndarray:
+        differences = context.position[:, [column]] - centres[:, column].take(codes)
+        return np.clip(differences / self.spread[column], -1e6, 1e6).astype(np.float32)
+
     def offsets(
         self, context: Context, centres: np.ndarray, codes: np.ndarray, column: int
     ) -> np.ndarray:
         """Return the arcsinh of each row's offset from the centres of `codes`, shape (rows, n)."""
-        differences = context.position[:, [column]] - centres[:, column].take(codes)
-        return np.arcsinh(np.clip(differences / self.spread[column], -1e6, 1e6).astype(np.float32))
+        return np.arcsinh(self._differences(context, centres, codes, column))
 
     def bins(
         self, axis: int, context: Context, centres: np.ndarray, codes: np.ndarray
     ) -> np.ndarray:
         """Return the rows' bins on an axis, in a shape that broadcasts to `codes`: (rows, n)."""
         if axis < len(self.periods):
-            phase = context.time[:, None] / self.periods[axis] % 1
+            phase = self.clock_time(context.time)[:, None] / self.periods[axis] % 1
             return (phase * PHASE_BINS).astype(np.intp).clip(0, PHASE_BINS - 1)
         column = axis - len(self.periods)
         if column < len(self.edges):

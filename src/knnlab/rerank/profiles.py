@@ -7,6 +7,7 @@ import numpy as np
 
 from knnlab.rerank.context import Context
 from knnlab.rerank.grid import TIME_BINS, Axis, Grid, class_centres
+from knnlab.rerank.history import History
 
 RECENT_WINDOWS = (3, 10, 30, 90, 200)  # in time bins, to either side
 PRIOR_ROWS = 1.0  # each histogram starts with this many rows, spread like those of all classes
@@ -22,6 +23,7 @@ class Profiles:
     traits: np.ndarray  # float32 (2 + d, classes): first and last moment, and spreads
     timeline: np.ndarray  # int32 (classes, bins + 1): rows before each time bin
     lifts: tuple[np.ndarray, ...]  # float16 (classes, bins, widths) for each axis
+    history: History | None  # models up to format 2 have none
 
     @classmethod
     def fit(cls, grid: Grid, codes: np.ndarray, context: Context, n_classes: int) -> Self:
@@ -45,7 +47,8 @@ class Profiles:
         np.cumsum(timeline, axis=1, out=timeline)
         traits[2:] = (traits[2:] + 2) / (timeline[:, -1] + 2)
         lifts = tuple(_lift(table, axis) for table, axis in zip(counts, grid.axes, strict=True))
-        return cls(grid, centres, traits.astype(np.float32), timeline, lifts)
+        history = History.fit(grid, codes, context, centres)
+        return cls(grid, centres, traits.astype(np.float32), timeline, lifts, history)
 
     def fit_features(self, context: Context, codes: np.ndarray) -> list[np.ndarray]:
         """Return how well each row suits the classes `codes`, in arrays that broadcast to it."""

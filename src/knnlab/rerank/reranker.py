@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,9 @@ from knnlab.rerank.candidates import propose
 from knnlab.rerank.context import Context
 from knnlab.rerank.cuts import Sample
 from knnlab.rerank.description import describe
+from knnlab.rerank.network import Network
 from knnlab.rerank.profiles import Profiles
+from knnlab.rerank.revision import Batch
 from knnlab.rerank.scorer import Scorer
 from knnlab.rerank.settings import RerankSettings
 
@@ -43,8 +46,10 @@ class Reranker:
         rng = np.random.default_rng(self.settings.seed)
         sample = Sample.choose(X, codes, context, self.settings)
         cuts = sample.cuts(self.classifier.n_neighbors, rng)
+        threads, searcher = thread_count(self.classifier.n_jobs), clone(self.classifier)
+        backtest = partial(sample.backtest, model=searcher.set_params(n_jobs=1))
         self.scorer = Scorer.learn(
-            [sample.backtest(cut, self.classifier) for cut in cuts], self.settings.epochs, rng
+            list(in_threads(backtest, cuts, threads)), self.settings.epochs, rng, threads
         )
         self.profiles = Profiles.fit(sample.grid, codes, context, int(codes.max()) + 1)
         self.classifier = clone(self.classifier).fit(X, codes)
@@ -62,8 +67,8 @@ class Reranker:
         """Return each row's n best classes, with probabilities that sum to 1 over its candidates.
 
         With `batch_rounds` = 0 no row affects another. Otherwise the rows are one batch, from
-        which each class's current popularity is estimated and refined. The numbers passed
-        to `on_progress` add up to the number of rows.
+        which each class's current popularity is estimated and refined, and then its whole
+        profile. The numbers passed to `on_progress` add up to the number of rows.
         """
         self._check_query(X, context, n, batch_rounds)
         order = self._nearby_order(context)
@@ -71,6 +76,8 @@ class Reranker:
         scores = rows.scores
         for _ in range(batch_rounds * PASSES_PER_ROUND if len(X) else 0):
             scores = self._score_in_batch(rows, scores)
+        if batch_rounds and len(X) and (reviser := self.scorer.reviser):
+            self._revise(Batch.gather(self.profiles, context[order], rows, scores), reviser, scores)
         return self._best(rows.codes, scores, n, order)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -147,6 +154,12 @@ class Reranker:
 
         self._in_chunks(score, len(scores))
         return revised
+
+    def _revise(self, batch: Batch, reviser: Network, scores: np.ndarray) -> None:
+        def score(chunk: slice) -> None:
+            np.put_along_axis(scores[chunk], batch.slots[chunk], batch.revised(chunk, reviser), 1)
+
+        self._in_chunks(score, len(scores))
 
     def _best(self, codes: np.ndarray, scores: np.ndarray, n: int, order: np.ndarray) -> Ranking:
         ranking = Ranking(np.full((len(codes), n), -1, np.int32), np.zeros((len(codes), n)))

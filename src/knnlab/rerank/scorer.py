@@ -1,21 +1,26 @@
-"""The second model: three small networks that score each row's candidates.
+"""The second model: small networks that score each row's candidates.
 
 `fit` says how well a row suits a class whose current popularity is known, and `popularity`
 forecasts that popularity. Their sum is averaged with `direct`, which sees everything at once.
 Keeping `fit` apart lets batch mode swap the forecast for what the batch shows.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
+from operator import call
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
+from knnlab.neighbors.threads import in_threads
 from knnlab.rerank.batch_prior import WINDOWS, Scored, batch_counts, fit_trust
 from knnlab.rerank.cuts import Backtest
-from knnlab.rerank.description import FIT, POPULARITY, RECENT_RATE, STALENESS, Description
+from knnlab.rerank.description import Description
 from knnlab.rerank.network import ABSENT, Network
+from knnlab.rerank.revision import Batch
 from knnlab.rerank.training import Examples, train_network
 
 
@@ -26,12 +31,12 @@ class Networks(NamedTuple):
 
     def score(self, rows: Description) -> Scored:
         """Score each row without regard to the others."""
-        fit = self.fit.score(rows.features[FIT])
-        forecast = _recent_share(rows) + self.popularity.score(rows.features[POPULARITY])
+        fit = self.fit.score(rows.fit)
+        forecast = _recent_share(rows) + self.popularity.score(rows.popularity)
         scores = (fit + forecast + self.direct.score(rows.features)) / 2
         absent = rows.codes < 0
         prior = softmax(np.where(absent, -np.inf, scores - fit), axis=1) + np.float32(1e-6)
-        staleness = rows.features[STALENESS, :, 0].copy()
+        staleness = rows.staleness.copy()
         return Scored(rows.codes, np.where(absent, ABSENT, scores), prior, rows.bins, staleness)
 
 
@@ -39,26 +44,43 @@ class Networks(NamedTuple):
 class Scorer:
     networks: Networks
     trust: np.ndarray  # how much batch mode believes the batch; see `batch_prior.revise`
+    reviser: Network | None  # see `revision`; models up to format 2 have none
 
     @classmethod
-    def learn(cls, backtests: list[Backtest], epochs: int, rng: np.random.Generator) -> Self:
-        def train(inputs: slice, bases: list[np.ndarray], passes: int) -> Network:
-            parts = [
-                Examples(rows.features[inputs], np.where(rows.codes < 0, ABSENT, base), right)
-                for (rows, right), base in zip(backtests, bases, strict=True)
-            ]
-            return train_network(parts, passes, rng)
+    def learn(
+        cls, backtests: list[Backtest], epochs: int, rng: np.random.Generator, threads: int
+    ) -> Self:
+        described, rights = [part.rows for part in backtests], [part.right for part in backtests]
+        one, other = rng.spawn(2)
 
-        described = [rows for rows, _ in backtests]
+        def examples(inputs: str, bases: Iterable[np.ndarray | float]) -> list[Examples]:
+            return [
+                Examples(getattr(rows, inputs), np.where(rows.codes < 0, ABSENT, base), right)
+                for rows, base, right in zip(described, bases, rights, strict=True)
+            ]
+
+        def factors() -> list[Network]:
+            fit = train_network(examples("fit", map(_true_share, described, rights)), epochs, one)
+            bases = (fit.score(rows.fit) + _recent_share(rows) for rows in described)
+            return [fit, train_network(examples("popularity", bases), -(-epochs // 2), one)]
+
+        def direct() -> list[Network]:
+            return [train_network(examples("features", [0.0] * len(rights)), epochs, other)]
+
         # BLAS sums in another order on more threads, and these matrices are too small to gain.
         with threadpool_limits(1, user_api="blas"):
-            fit = train(FIT, [_true_share(*part) for part in backtests], epochs)
-            bases = [fit.score(rows.features[FIT]) + _recent_share(rows) for rows in described]
-            popularity = train(POPULARITY, bases, -(-epochs // 2))
-            direct = train(slice(None), [np.zeros_like(base) for base in bases], epochs)
-            networks = Networks(fit, popularity, direct)
-            right = np.vstack([right for _, right in backtests])
-            return cls(networks, fit_trust([networks.score(rows) for rows in described], right))
+            networks = Networks(*chain(*in_threads(call, [factors, direct], threads)))
+            alone = list(in_threads(networks.score, described, threads))
+            trust, scores = fit_trust(alone, np.vstack(rights))
+            batches = list(zip(backtests, alone, scores, strict=True))
+            parts = list(in_threads(lambda batch: _revision_examples(*batch), batches, threads))
+            return cls(networks, trust, train_network(parts, epochs, rng))
+
+
+def _revision_examples(backtest: Backtest, alone: Scored, scores: np.ndarray) -> Examples:
+    batch = Batch.gather(backtest.profiles, backtest.context, alone, scores)
+    right = np.take_along_axis(backtest.right, batch.slots, 1)
+    return Examples(batch.features(slice(None)), batch.scores, right)
 
 
 def _true_share(rows: Description, right: np.ndarray) -> np.ndarray:
@@ -69,7 +91,7 @@ def _true_share(rows: Description, right: np.ndarray) -> np.ndarray:
 
 
 def _recent_share(rows: Description) -> np.ndarray:
-    return _log_share(np.exp(rows.features[RECENT_RATE]), rows.codes)
+    return _log_share(rows.recent_rate, rows.codes)
 
 
 def _log_share(rate: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -15,10 +15,10 @@ class RerankSettings(BaseModel):
     periods: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         (1.0, 7.0), max_length=8, description="Rhythms of each class, in days."
     )
-    cuts: int = Field(4, ge=1, le=20, description="Earlier-to-later cuts to learn from.")
+    cuts: int = Field(7, ge=1, le=20, description="Earlier-to-later cuts to learn from.")
     horizon: float = Field(
         0.25, gt=0, le=0.5, description="Share of the training rows predicted after each cut."
     )
-    max_rows: int = Field(200_000, ge=1_000, description="Most rows that the cuts are made of.")
+    max_rows: int = Field(100_000, ge=1_000, description="Most rows that the cuts are made of.")
     epochs: int = Field(4, ge=1, le=100, description="Passes over the cuts' rows.")
     seed: int = Field(0, ge=0)

@@ -10,10 +10,13 @@ from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.rerank.batch_prior import WINDOWS
 from knnlab.rerank.candidates import VOTE_FEATURES, Candidates
 from knnlab.rerank.context import Context
-from knnlab.rerank.description import FIT, POPULARITY, describe
+from knnlab.rerank.densities import ClassRows
+from knnlab.rerank.description import describe
 from knnlab.rerank.grid import ATTRIBUTE_BINS, TIME_BINS, Grid
+from knnlab.rerank.history import History
 from knnlab.rerank.network import Network
 from knnlab.rerank.profiles import Profiles
+from knnlab.rerank.revision import Batch
 from knnlab.rerank.scorer import Networks, Scorer
 from knnlab.rerank.training import WIDTHS
 
@@ -30,6 +33,9 @@ def pack(model: KNNClassifier, profiles: Profiles, scorer: Scorer) -> dict[str, 
         "batch": {"trust": scorer.trust},
         **{name: vars(network) for name, network in scorer.networks._asdict().items()},
     }
+    if profiles.history and scorer.reviser:
+        parts["history"] = {**vars(profiles.history.rows), "shapes": profiles.history.shapes}
+        parts["reviser"] = vars(scorer.reviser)
     return {f"{part}_{name}": array for part in parts for name, array in parts[part].items()}
 
 
@@ -38,14 +44,22 @@ def unpack(arrays: Arrays, params: Mapping[str, Any]) -> tuple[KNNClassifier, Pr
     own = {name.removeprefix("knn_"): arrays[name] for name in arrays if name.startswith("knn_")}
     model = KNNClassifier.from_arrays(own, **params)
     profiles = _profiles(arrays, _grid(arrays), len(model.classes_))
-    features = _example_features(profiles)
+    # One made-up row shows how many inputs each network must have.
+    grid = profiles.grid
+    context = Context(grid.span[:1], profiles.centres[:1], grid.edges[None, :, 0])
+    candidates = Candidates(np.zeros((1, 1), np.int32), np.zeros((VOTE_FEATURES, 1, 1)))
+    row = describe(profiles, context, candidates)
     networks = Networks(
-        _network(arrays, "fit", len(features[FIT])),
-        _network(arrays, "popularity", len(features[POPULARITY])),
-        _network(arrays, "direct", len(features)),
+        _network(arrays, "fit", len(row.fit)),
+        _network(arrays, "popularity", len(row.popularity)),
+        _network(arrays, "direct", len(row.features)),
     )
-    trust = _checked(arrays, "batch_trust", np.float64, len(WINDOWS) + 1)
-    return model, profiles, Scorer(networks, trust)
+    trust, reviser = _checked(arrays, "batch_trust", np.float64, len(WINDOWS) + 1), None
+    if profiles.history:
+        alone = networks.score(row)
+        batch = Batch.gather(profiles, context, alone, alone.scores)
+        reviser = _network(arrays, "reviser", len(batch.features(slice(None))))
+    return model, profiles, Scorer(networks, trust, reviser)
 
 
 def _checked(arrays: Arrays, name: str, dtype: type, *shape: int | None) -> np.ndarray:
@@ -67,6 +81,9 @@ def _grid(arrays: Arrays) -> Grid:
         _checked(arrays, "grid_periods", np.float64, None),
         _checked(arrays, "grid_edges", np.float64, None, ATTRIBUTE_BINS - 1),
         _checked(arrays, "grid_spread", np.float64, None),
+        _checked(arrays, "grid_clock", np.float64, TIME_BINS)
+        if _has_history(arrays)
+        else np.zeros(TIME_BINS),
     )
     if (np.concatenate([np.diff(grid.span), grid.periods, grid.spread]) <= 0).any():
         raise ValueError("The saved model is damaged: its time span and scales must be positive.")
@@ -83,15 +100,26 @@ def _profiles(arrays: Arrays, grid: Grid, classes: int) -> Profiles:
             _checked(arrays, f"lift_{index}", np.float16, classes, axis.bins, len(axis.widths))
             for index, axis in enumerate(grid.axes)
         ),
+        _history(arrays, grid, classes),
     )
 
 
-def _example_features(profiles: Profiles) -> np.ndarray:
-    """Describe one made-up row, to learn how many inputs each network must have."""
-    grid = profiles.grid
-    context = Context(grid.span[:1], profiles.centres[:1], grid.edges[None, :, 0])
-    candidates = Candidates(np.zeros((1, 1), np.int32), np.zeros((VOTE_FEATURES, 1, 1)))
-    return describe(profiles, context, candidates).features
+def _has_history(arrays: Arrays) -> bool:
+    """Models up to format 2 lack the clock, the classes' rows and the reviser."""
+    return any(name.startswith("history_") for name in arrays)
+
+
+def _history(arrays: Arrays, grid: Grid, classes: int) -> History | None:
+    if not _has_history(arrays):
+        return None
+    starts = _checked(arrays, "history_starts", np.int64, classes + 1)
+    if starts[0] or (np.diff(starts) < 0).any():
+        raise ValueError("The saved model is damaged: its classes' rows are out of order.")
+    points = _checked(arrays, "history_points", np.float32, grid.position_columns.stop, starts[-1])
+    return History(
+        ClassRows(starts, points, _checked(arrays, "history_weights", np.float32, starts[-1])),
+        _checked(arrays, "history_shapes", np.float32, len(grid.spread), 2, classes),
+    )
 
 
 def _network(arrays: Arrays, name: str, inputs: int) -> Network:

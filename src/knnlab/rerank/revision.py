@@ -1,0 +1,85 @@
+"""Batch mode's last step: every class's profile learns from the batch.
+
+Each class gets the batch's rows, weighted by its shares of them. A network compares a row with the
+other rows of each of its best classes, and with their training rows, and corrects their scores.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from knnlab.rerank.batch_prior import Scored
+from knnlab.rerank.candidates import Candidates
+from knnlab.rerank.context import Context
+from knnlab.rerank.densities import MIN_ROWS, ClassRows, Densities, by_class_and_time, near
+from knnlab.rerank.description import describe
+from knnlab.rerank.grid import Grid
+from knnlab.rerank.network import Network, probabilities
+from knnlab.rerank.profiles import Profiles
+
+REVISED = 10  # of a row's candidates
+MIN_SHARE = 0.02
+TIME_WIDTHS = (0.06, 0.35, 1.7, 7, 28, 110)  # in time bins
+HALF_TRUST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The rows predicted together. The arrays have a column for each of a row's best candidates."""
+
+    profiles: Profiles
+    context: Context
+    slots: np.ndarray  # their places among all its candidates
+    codes: np.ndarray
+    alone: np.ndarray  # the scores without the batch
+    scores: np.ndarray  # the scores with its popularity
+    own: np.ndarray  # where the row stands in `rows`, or -1
+    rows: ClassRows
+
+    @classmethod
+    def gather(cls, profiles: Profiles, context: Context, rows: Scored, scores: np.ndarray) -> Self:
+        slots = np.argsort(-scores, axis=1, kind="stable")[:, :REVISED].astype(np.int8)
+        codes, alone, scores = (
+            np.take_along_axis(array, slots, 1) for array in (rows.codes, rows.scores, scores)
+        )
+        grid, shares, width = profiles.grid, probabilities(scores), slots.shape[1]
+        cells = np.flatnonzero(shares > MIN_SHARE)
+        moments = grid.moments(context.time)[cells // width]
+        cells = cells[by_class_and_time(codes.take(cells), moments)]
+        owners, own = codes.take(cells), np.full(shares.shape, -1, np.int32)
+        own.put(cells, np.arange(len(cells), dtype=np.int32))
+        points = grid.points_of(context, cells // width, profiles.centres, owners)
+        shared = ClassRows.of(owners, points, shares.take(cells), len(profiles.centres))
+        return cls(profiles, context, slots, codes, alone, scores, own, shared)
+
+    def features(self, rows: slice) -> np.ndarray:
+        """Return (features, rows, candidates). The last is the log of the class's other rows."""
+        grid, context, codes = self.profiles.grid, self.context[rows], self.codes[rows]
+        trained = describe(self.profiles, context, Candidates(codes, np.empty((0, *codes.shape))))
+        points = grid.points(context, self.profiles.centres, codes.clip(0))
+        rates, densities = self.rows.features(
+            grid, points, codes, TIME_WIDTHS, _densities(grid), self.own[rows]
+        )
+        shares = np.stack([probabilities(scores[rows]) for scores in (self.alone, self.scores)])
+        return np.concatenate([trained.features, np.log(shares + 1e-6), densities, rates])
+
+    def revised(self, rows: slice, reviser: Network) -> np.ndarray:
+        """Return the corrected `scores`. A row with few others around it keeps most of its own."""
+        features = self.features(rows)
+        others = (np.exp(features[-1]) - 1.001 * MIN_ROWS).clip(0).sum(axis=1, keepdims=True)
+        trust = others / (others + HALF_TRUST_ROWS) * (self.codes[rows] >= 0)
+        return self.scores[rows] + trust * reviser.score(features)
+
+
+def _densities(grid: Grid) -> list[Densities]:
+    phases, attributes, position = grid.phase_columns, grid.attribute_columns, grid.position_columns
+    return [
+        Densities(near(phases, 0.06) + near(attributes, 0.04, 0.3) + near(position, 1.5)),
+        Densities(near([0], 3) + near(position, 1.5), given=near(attributes, 0.5)),
+        Densities(near([0], 0.2, 10) + near(position, 1, 4), given=near(attributes, 0.08)),
+        Densities(
+            near([0], 2, 15) + near(position, 1.2) + near(phases[1:], 0.02, 0.1),
+            given=near(phases[:1], 0.1),
+        ),
+    ]
