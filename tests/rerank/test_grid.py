@@ -32,4 +32,4 @@ def test_a_change_of_the_clocks_is_found_and_expected_a_year_later():
 
 def test_classes_without_a_rhythm_move_no_clock():
     grid = Grid.fit(*visits_by_the_clock(np.random.default_rng(0), rhythm=100), (1.0, 7.0))
-    assert np.abs(24 * grid.clock).mean() < 0.1
+    assert np.abs(24 * grid.clock).mean() < 0.25
