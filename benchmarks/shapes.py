@@ -2,7 +2,6 @@
 
 python benchmarks/shapes.py [SHAPE ...]  `knnlab run model=knn` against the plain tools
 python benchmarks/shapes.py xlsx         `knnlab new` on a workbook against pandas' read of it
-python benchmarks/shapes.py growth       four commands at ten times the rows, columns, and so on
 """
 
 import argparse
@@ -49,7 +48,6 @@ class Shape(NamedTuple):
     numbers: int
     levels: Sequence[int] = ()  # of each category
     compared: bool = True  # False where the plain tools take minutes
-    classes: int = 3
     untidy: bool = False  # whole numbers in two columns of three, and missing values in every other
 
 
@@ -63,14 +61,6 @@ SHAPES = {
     "levels": Shape(40_000, 12, [5_000], compared=False),
 }
 WORKBOOK = Shape(100_000, 12, (4, 8, 20))
-BASE = Shape(10_000, 30, [100], classes=30)
-TENFOLD = {
-    "Base": BASE,
-    "Rows": BASE._replace(rows=100_000),
-    "Columns": BASE._replace(numbers=300),
-    "Levels": BASE._replace(levels=[1_000]),
-    "Classes": BASE._replace(classes=300),
-}
 
 
 def simulate(shape: Shape) -> pd.DataFrame:
@@ -89,7 +79,7 @@ def simulate(shape: Shape) -> pd.DataFrame:
         scales = zip(numbers.items(), cycle((0, 300, 2)))
         whole = {n: (c * scale).round().astype("Int64") if scale else c for (n, c), scale in scales}
         table = pd.DataFrame(dict(table.items()) | whole)
-    return table.assign(label=pd.qcut(signal, shape.classes, False).map("class{}".format))
+    return table.assign(label=pd.qcut(signal, 3, False).map("class{}".format))
 
 
 def cells(cost: Cost) -> list[str]:
@@ -127,9 +117,9 @@ def compare_runs(names: Sequence[str]) -> None:
     print_table(["Rows", "Numbers", "Levels of the categories", *times], lines)
 
 
-def new(folder: Path, file: str, *overrides: str) -> Cost:
+def new(folder: Path, file: str) -> Cost:
     name = file.replace(".", "-")
-    return measure(folder, "knnlab", "new", name, "--data", file, "--target", "label", *overrides)
+    return measure(folder, "knnlab", "new", name, "--data", file, "--target", "label")
 
 
 def compare_workbook(shape: Shape) -> None:
@@ -146,33 +136,6 @@ def compare_workbook(shape: Shape) -> None:
     print_table(["Cells", "knnlab new, s", "GB", "pandas.read_excel, s", "GB", "Ratio"], [line])
 
 
-def costs(shape: Shape) -> list[Cost]:
-    with TemporaryDirectory() as scratch:
-        folder, root = Path(scratch), Path(scratch, "table-csv")
-        simulate(shape).to_csv(folder / "table.csv", index=False)
-        kinds = (f"data.columns.{name}={kind}" for name, kind in categories(shape).items())
-        return [
-            new(folder, "table.csv", "model=knn", *kinds),
-            measure(root, "knnlab", "run"),
-            measure(root, "dvc", "repro"),
-            measure(root, "knnlab", "check", "main", "../table.csv"),
-        ]
-
-
-def show_growth() -> None:
-    costs(BASE._replace(rows=1_000))  # compiles the search
-    lines = [
-        [name, *(cell for cost in costs(shape) for cell in cells(cost))]
-        for name, shape in TENFOLD.items()
-    ]
-    print(
-        f"The base has {BASE.rows:,} rows of {BASE.numbers} numbers, a category of "
-        f"{BASE.levels[0]} levels and {BASE.classes} classes.\n"
-    )
-    commands = ("new", "run", "dvc repro", "check")
-    print_table(["Ten times the", *(h for name in commands for h in (f"{name}, s", "GB"))], lines)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -180,12 +143,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=SHAPES, help=", ".join(SHAPES))
     names = parser.parse_args().names
     print(f"{hardware()}. Simulated tables.\n")
-    if shapes := [name for name in names if name not in ("xlsx", "growth")]:
+    if shapes := [name for name in names if name != "xlsx"]:
         compare_runs(shapes)
     if "xlsx" in names:
         compare_workbook(WORKBOOK)
-    if "growth" in names:
-        show_growth()
 
 
 if __name__ == "__main__":
