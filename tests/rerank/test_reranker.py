@@ -33,6 +33,16 @@ def test_the_batch_teaches_a_class_s_new_habit(fit, later):
     assert revised > later.map_at_3(rank(model, later, batch_rounds=1)) + 0.02
 
 
+def test_the_batch_does_a_small_steady_table_no_harm(fit, later):
+    rng = np.random.default_rng(0)
+    codes, time = rng.integers(30, size=3000).astype(np.int32), rng.uniform(0, 100, 3000)
+    position = rng.random((30, 2))[codes] + rng.normal(0, 0.1, (3000, 2))
+    rows = type(later)(position, codes, Context(time, position, rng.normal(size=(3000, 1))))
+    model, later = fit(rows.take(time < 40)), rows.take(time >= 40)
+    alone, batch = (later.map_at_3(rank(model, later, batch_rounds=n)) for n in (0, 2))
+    assert batch > alone - 0.01
+
+
 def test_many_rounds_keep_the_gain(model, later):
     two, many = (later.map_at_3(rank(model, later, batch_rounds=n)) for n in (2, 8))
     assert many > two - 0.02

@@ -29,3 +29,10 @@ def test_damage_to_any_array_is_refused(model, damage):
             changed[name] = damage(arrays[name])
         with pytest.raises(ValueError, match="saved model"):
             load(model, changed)
+
+
+@pytest.mark.parametrize("name", ["history_starts", "history_weights", "history_shapes"])
+def test_impossible_values_are_refused(model, name):
+    arrays = model.to_arrays()
+    with pytest.raises(ValueError, match="saved model"):
+        load(model, arrays | {name: -arrays[name]})

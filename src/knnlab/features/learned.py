@@ -91,17 +91,19 @@ def _first_weights(
     if not same.any():
         return np.ones(owners.max() + 1)
 
-    def typical(roots: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    def typical(roots: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         # The mean root is robust to heavy tails and, unlike the median, to discrete columns.
-        totals = (np.bincount(owners, values.sum(axis=0)) for values in (roots, counted))
-        return (next(totals) / next(totals).clip(1)) ** 2 + 0.01
+        total, count = np.bincount(owners, roots.sum(axis=0)), np.bincount(owners, pairs)
+        return (total / count.clip(1)) ** 2 + 0.01
 
     anywhere = np.sqrt(np.abs(X[rows[1:]] - X[rows[:-1]]))
     within = np.sqrt(np.abs(X[by_class[1:][same]] - X[by_class[:-1][same]]))
-    closer = typical(anywhere, anywhere >= 0) / typical(within, within >= 0)
+    each = np.ones(len(owners))
+    closer = typical(anywhere, each * len(anywhere)) / typical(within, each * len(within))
     # Standardising stretches a rare step, such as a year that began days ago, and no cut of the
     # earlier rows can show the harm. So none counts for more than a column of two equal halves.
-    return closer / np.maximum(typical(anywhere, anywhere > 0) / EVEN_STEP, 1)
+    step = typical(anywhere, np.count_nonzero(anywhere, axis=0))
+    return closer / np.maximum(step / EVEN_STEP, 1)
 
 
 def _cuts(

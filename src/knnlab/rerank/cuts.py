@@ -17,9 +17,10 @@ from knnlab.rerank.regions import compact_regions
 from knnlab.rerank.settings import RerankSettings
 
 MIN_QUERIES = 200
-FIRST_CUT, LAST_CUT = 0.25, 0.92
+FIRST_CUT, LAST_CUT = 0.25, 0.87
 INSIDE_SHARE = 0.15
 CHUNK_ROWS = 16_384
+USUAL_CANDIDATES = 20  # with more, fewer rows take the same memory
 
 
 class Cut(NamedTuple):
@@ -35,7 +36,8 @@ class Backtest(NamedTuple):
     rows: Description
     right: np.ndarray  # bool (rows, candidates)
     context: Context
-    profiles: Profiles
+    grid: Grid
+    centres: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,8 @@ class Sample:
         points, scales = (
             (context.position, 1 / grid.spread) if len(grid.spread) else (X, np.ones(X.shape[1]))
         )
-        inside = compact_regions(
-            points, scales, settings.max_rows, np.random.default_rng(settings.seed)
-        )
+        limit = min(settings.max_rows, settings.max_rows * USUAL_CANDIDATES // settings.candidates)
+        inside = compact_regions(points, scales, limit, np.random.default_rng(settings.seed))
         occurs = np.bincount(codes[inside], minlength=codes.max() + 1) > 0
         rows = np.flatnonzero(occurs[codes])
         renumbered = (occurs.cumsum(dtype=np.int32) - 1)[codes[rows]]
@@ -106,4 +107,5 @@ class Sample:
         codes = np.where(positions < 0, -1, model.classes_[positions])
         candidates = Candidates(codes, np.concatenate([chunk.votes for chunk in chunks], axis=1))
         context, right = self.context[rows], codes == self.codes[rows, None]
-        return Backtest(describe(profiles, context, candidates), right, context, profiles)
+        described = describe(profiles, context, candidates)
+        return Backtest(described, right, context, self.grid, profiles.centres)

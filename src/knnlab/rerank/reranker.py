@@ -25,6 +25,7 @@ from knnlab.rerank.scorer import Scorer
 from knnlab.rerank.settings import RerankSettings
 
 CHUNK_ROWS = 2_048
+MAX_PROFILED_ROWS = 10_000_000  # by the backtests that run side by side
 
 
 class Reranker:
@@ -48,8 +49,9 @@ class Reranker:
         cuts = sample.cuts(self.classifier.n_neighbors, rng)
         threads, searcher = thread_count(self.classifier.n_jobs), clone(self.classifier)
         backtest = partial(sample.backtest, model=searcher.set_params(n_jobs=1))
+        at_once = min(threads, MAX_PROFILED_ROWS // len(sample.codes) + 1)
         self.scorer = Scorer.learn(
-            list(in_threads(backtest, cuts, threads)), self.settings.epochs, rng, threads
+            list(in_threads(backtest, cuts, at_once)), self.settings.epochs, rng, threads
         )
         self.profiles = Profiles.fit(sample.grid, codes, context, int(codes.max()) + 1)
         self.classifier = clone(self.classifier).fit(X, codes)
@@ -77,7 +79,8 @@ class Reranker:
         for _ in range(batch_rounds * PASSES_PER_ROUND if len(X) else 0):
             scores = self._score_in_batch(rows, scores)
         if batch_rounds and len(X) and (reviser := self.scorer.reviser):
-            self._revise(Batch.gather(self.profiles, context[order], rows, scores), reviser, scores)
+            grid, centres = self.profiles.grid, self.profiles.centres
+            self._revise(Batch.gather(grid, centres, context[order], rows, scores), reviser, scores)
         return self._best(rows.codes, scores, n, order)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -157,7 +160,8 @@ class Reranker:
 
     def _revise(self, batch: Batch, reviser: Network, scores: np.ndarray) -> None:
         def score(chunk: slice) -> None:
-            np.put_along_axis(scores[chunk], batch.slots[chunk], batch.revised(chunk, reviser), 1)
+            revised = batch.revised(chunk, self.profiles, reviser)
+            np.put_along_axis(scores[chunk], batch.slots[chunk], revised, 1)
 
         self._in_chunks(score, len(scores))
 

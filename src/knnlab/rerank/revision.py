@@ -28,7 +28,8 @@ HALF_TRUST_ROWS = 20
 class Batch:
     """The rows predicted together. The arrays have a column for each of a row's best candidates."""
 
-    profiles: Profiles
+    grid: Grid
+    centres: np.ndarray
     context: Context
     slots: np.ndarray  # their places among all its candidates
     codes: np.ndarray
@@ -38,35 +39,43 @@ class Batch:
     rows: ClassRows
 
     @classmethod
-    def gather(cls, profiles: Profiles, context: Context, rows: Scored, scores: np.ndarray) -> Self:
+    def gather(
+        cls, grid: Grid, centres: np.ndarray, context: Context, rows: Scored, scores: np.ndarray
+    ) -> Self:
         slots = np.argsort(-scores, axis=1, kind="stable")[:, :REVISED].astype(np.int8)
         codes, alone, scores = (
             np.take_along_axis(array, slots, 1) for array in (rows.codes, rows.scores, scores)
         )
-        grid, shares, width = profiles.grid, probabilities(scores), slots.shape[1]
+        shares, width = probabilities(scores), slots.shape[1]
         cells = np.flatnonzero(shares > MIN_SHARE)
         moments = grid.moments(context.time)[cells // width]
         cells = cells[by_class_and_time(codes.take(cells), moments)]
         owners, own = codes.take(cells), np.full(shares.shape, -1, np.int32)
         own.put(cells, np.arange(len(cells), dtype=np.int32))
-        points = grid.points_of(context, cells // width, profiles.centres, owners)
-        shared = ClassRows.of(owners, points, shares.take(cells), len(profiles.centres))
-        return cls(profiles, context, slots, codes, alone, scores, own, shared)
+        points = grid.points_of(context, cells // width, centres, owners)
+        shared = ClassRows.of(owners, points, shares.take(cells), len(centres))
+        return cls(grid, centres, context, slots, codes, alone, scores, own, shared)
 
-    def features(self, rows: slice) -> np.ndarray:
-        """Return (features, rows, candidates). The last is the log of the class's other rows."""
-        grid, context, codes = self.profiles.grid, self.context[rows], self.codes[rows]
-        trained = describe(self.profiles, context, Candidates(codes, np.empty((0, *codes.shape))))
-        points = grid.points(context, self.profiles.centres, codes.clip(0))
+    def features(self, rows: slice, trained: np.ndarray) -> np.ndarray:
+        """Add the batch's features to the `trained` ones, (features, rows, candidates).
+
+        The last is the log of the class's other rows.
+        """
+        grid, context, codes = self.grid, self.context[rows], self.codes[rows]
+        points = grid.points(context, self.centres, codes.clip(0))
         rates, densities = self.rows.features(
             grid, points, codes, TIME_WIDTHS, _densities(grid), self.own[rows]
         )
         shares = np.stack([probabilities(scores[rows]) for scores in (self.alone, self.scores)])
-        return np.concatenate([trained.features, np.log(shares + 1e-6), densities, rates])
+        return np.concatenate([trained, np.log(shares + 1e-6), densities, rates])
 
-    def revised(self, rows: slice, reviser: Network) -> np.ndarray:
+    def features_under(self, rows: slice, profiles: Profiles) -> np.ndarray:
+        no_votes = Candidates(self.codes[rows], np.empty(0))
+        return self.features(rows, describe(profiles, self.context[rows], no_votes).features)
+
+    def revised(self, rows: slice, profiles: Profiles, reviser: Network) -> np.ndarray:
         """Return the corrected `scores`. A row with few others around it keeps most of its own."""
-        features = self.features(rows)
+        features = self.features_under(rows, profiles)
         others = (np.exp(features[-1]) - 1.001 * MIN_ROWS).clip(0).sum(axis=1, keepdims=True)
         trust = others / (others + HALF_TRUST_ROWS) * (self.codes[rows] >= 0)
         return self.scores[rows] + trust * reviser.score(features)

@@ -12,16 +12,20 @@ from operator import call
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from knnlab.neighbors.threads import in_threads
 from knnlab.rerank.batch_prior import WINDOWS, Scored, batch_counts, fit_trust
+from knnlab.rerank.candidates import VOTE_FEATURES
 from knnlab.rerank.cuts import Backtest
 from knnlab.rerank.description import Description
 from knnlab.rerank.network import ABSENT, Network
 from knnlab.rerank.revision import Batch
 from knnlab.rerank.training import Examples, train_network
+
+HALF_LEARNED_ROWS = 10_000
 
 
 class Networks(NamedTuple):
@@ -53,19 +57,31 @@ class Scorer:
         described, rights = [part.rows for part in backtests], [part.right for part in backtests]
         one, other = rng.spawn(2)
 
-        def examples(inputs: str, bases: Iterable[np.ndarray | float]) -> list[Examples]:
-            return [
-                Examples(getattr(rows, inputs), np.where(rows.codes < 0, ABSENT, base), right)
-                for rows, base, right in zip(described, bases, rights, strict=True)
+        def train(
+            inputs: list[np.ndarray],
+            bases: Iterable[ArrayLike],
+            passes: int,
+            rng: np.random.Generator,
+        ) -> Network:
+            parts = [
+                Examples(features, np.where(rows.codes < 0, ABSENT, base), right)
+                for features, rows, base, right in zip(
+                    inputs, described, bases, rights, strict=True
+                )
             ]
+            return train_network(parts, passes, rng)
 
         def factors() -> list[Network]:
-            fit = train_network(examples("fit", map(_true_share, described, rights)), epochs, one)
+            true_shares = map(_true_share, described, rights)
+            fit = train([rows.fit for rows in described], true_shares, epochs, one)
             bases = (fit.score(rows.fit) + _recent_share(rows) for rows in described)
-            return [fit, train_network(examples("popularity", bases), -(-epochs // 2), one)]
+            return [
+                fit,
+                train([rows.popularity for rows in described], bases, -(-epochs // 2), one),
+            ]
 
         def direct() -> list[Network]:
-            return [train_network(examples("features", [0.0] * len(rights)), epochs, other)]
+            return [train([rows.features for rows in described], [0] * len(rights), epochs, other)]
 
         # BLAS sums in another order on more threads, and these matrices are too small to gain.
         with threadpool_limits(1, user_api="blas"):
@@ -74,13 +90,18 @@ class Scorer:
             trust, scores = fit_trust(alone, np.vstack(rights))
             batches = list(zip(backtests, alone, scores, strict=True))
             parts = list(in_threads(lambda batch: _revision_examples(*batch), batches, threads))
-            return cls(networks, trust, train_network(parts, epochs, rng))
+            reviser = train_network(parts, epochs, rng, min_steps=0)
+        # From few rows it learns mostly chance, which the scores are better without.
+        examples = sum(map(len, rights))
+        reviser.last[:] *= examples / (examples + HALF_LEARNED_ROWS)
+        return cls(networks, trust, reviser)
 
 
 def _revision_examples(backtest: Backtest, alone: Scored, scores: np.ndarray) -> Examples:
-    batch = Batch.gather(backtest.profiles, backtest.context, alone, scores)
+    batch = Batch.gather(backtest.grid, backtest.centres, backtest.context, alone, scores)
+    trained = np.take_along_axis(backtest.rows.features[VOTE_FEATURES:], batch.slots[None], 2)
     right = np.take_along_axis(backtest.right, batch.slots, 1)
-    return Examples(batch.features(slice(None)), batch.scores, right)
+    return Examples(batch.features(slice(None), trained), batch.scores, right)
 
 
 def _true_share(rows: Description, right: np.ndarray) -> np.ndarray:

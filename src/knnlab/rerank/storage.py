@@ -57,8 +57,8 @@ def unpack(arrays: Arrays, params: Mapping[str, Any]) -> tuple[KNNClassifier, Pr
     trust, reviser = _checked(arrays, "batch_trust", np.float64, len(WINDOWS) + 1), None
     if profiles.history:
         alone = networks.score(row)
-        batch = Batch.gather(profiles, context, alone, alone.scores)
-        reviser = _network(arrays, "reviser", len(batch.features(slice(None))))
+        batch = Batch.gather(grid, profiles.centres, context, alone, alone.scores)
+        reviser = _network(arrays, "reviser", len(batch.features_under(slice(None), profiles)))
     return model, profiles, Scorer(networks, trust, reviser)
 
 
@@ -116,10 +116,11 @@ def _history(arrays: Arrays, grid: Grid, classes: int) -> History | None:
     if starts[0] or (np.diff(starts) < 0).any():
         raise ValueError("The saved model is damaged: its classes' rows are out of order.")
     points = _checked(arrays, "history_points", np.float32, grid.position_columns.stop, starts[-1])
-    return History(
-        ClassRows(starts, points, _checked(arrays, "history_weights", np.float32, starts[-1])),
-        _checked(arrays, "history_shapes", np.float32, len(grid.spread), 2, classes),
-    )
+    weights = _checked(arrays, "history_weights", np.float32, starts[-1])
+    shapes = _checked(arrays, "history_shapes", np.float32, len(grid.spread), 2, classes)
+    if (weights <= 0).any() or (shapes[:, 1] <= 0).any():
+        raise ValueError("The saved model is damaged: its weights and scales must be positive.")
+    return History(ClassRows(starts, points, weights), shapes)
 
 
 def _network(arrays: Arrays, name: str, inputs: int) -> Network:

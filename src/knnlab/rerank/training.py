@@ -9,7 +9,6 @@ from knnlab.rerank.network import ABSENT, Network, probabilities
 
 WIDTHS = (32, 16)
 STEP_ROWS = 128
-MIN_STEPS = 300
 LEARNING_RATE = 0.01
 DECAY = 0.2
 
@@ -22,14 +21,16 @@ class Examples(NamedTuple):
     right: np.ndarray  # bool (rows, candidates); all False where the true class is not among them
 
 
-def train_network(parts: list[Examples], epochs: int, rng: np.random.Generator) -> Network:
+def train_network(
+    parts: list[Examples], epochs: int, rng: np.random.Generator, min_steps: int = 300
+) -> Network:
     """Minimise the cross-entropy with AdamW. Hold BLAS to one thread for repeatable results."""
     steps = _shuffled_steps(parts, rng)
     bounds, mean, scale = _standardise(steps)
     layers = new_layers((len(mean), *WIDTHS, 1), rng)
     layers[-1] *= 0.1
     optimiser = AdamW(layers, DECAY)
-    passes = max(epochs, -(-MIN_STEPS // len(steps)))
+    passes = max(epochs, -(-min_steps // len(steps)))
     schedule = np.concatenate([rng.permutation(len(steps)) for _ in range(passes)])
     for done, step in enumerate(schedule, 1):
         rate = LEARNING_RATE * min(done / 30, 1 - done / len(schedule))
