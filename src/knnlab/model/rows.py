@@ -37,6 +37,11 @@ class Rows:
         return self.encoded
 
     @property
+    def encodes_afresh(self) -> bool:
+        """Whether a copy of these rows makes a matrix of its own, which may become an index."""
+        return self.encoded is None and self.transformer is None
+
+    @property
     def coded_columns(self) -> tuple[int, ...]:
         return () if self.transformer else self.encoder.coded_columns
 

@@ -38,8 +38,13 @@ class Reranker:
         self.classifier = classifier
         self.settings = settings
 
-    def fit(self, X: np.ndarray, codes: np.ndarray, context: Context) -> Self:
-        """Learn from scaled rows X, in any order, with classes numbered from 0 without gaps."""
+    def fit(
+        self, X: np.ndarray, codes: np.ndarray, context: Context, overwrite: bool = False
+    ) -> Self:
+        """Learn from scaled rows X, in any order, with classes numbered from 0 without gaps.
+
+        With `overwrite`, the index may take the memory of X.
+        """
         if not len(X) == len(codes) == len(context):
             raise ValueError(f"Got {len(X)} rows, {len(codes)} codes and {len(context)} contexts.")
         if not np.bincount(codes).all():
@@ -54,7 +59,9 @@ class Reranker:
             list(in_threads(backtest, cuts, at_once)), self.settings.epochs, rng, threads
         )
         self.profiles = Profiles.fit(sample.grid, codes, context, int(codes.max()) + 1)
-        self.classifier = clone(self.classifier).fit(X, codes)
+        self.classifier = clone(self.classifier)
+        self.classifier.overwrites_X = overwrite
+        self.classifier.fit(X, codes)
         return self
 
     def rank(

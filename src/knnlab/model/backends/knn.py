@@ -26,8 +26,7 @@ class KnnBackend:
 
         kind = PlainClassifier if targets.classes else PlainRegressor
         knn = kind(**config.knn_params(threads), coded_columns=rows.coded_columns)
-        # A matrix that is encoded for this fit alone can become the index.
-        knn.overwrites_X = rows.encoded is None and rows.transformer is None
+        knn.overwrites_X = rows.encodes_afresh
         return cls(knn.fit(replace(rows).coded_matrix, targets.values))
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -32,7 +32,8 @@ class RerankedBackend:
         from knnlab.rerank.reranker import Reranker
 
         reranker = Reranker(knnlab.KNNClassifier(**config.knn_params(threads)), config.rerank)
-        return cls(reranker.fit(rows.matrix, targets.values, _context(rows, config)), config)
+        context, overwrite = _context(rows, config), rows.encodes_afresh
+        return cls(reranker.fit(replace(rows).matrix, targets.values, context, overwrite), config)
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking:
         context, rounds = _context(rows, self.config), self.config.batch_rounds
