@@ -17,24 +17,18 @@ _SOURCES = [Path(__file__), *sorted(Path(__file__).parent.glob("kernels/*.py"))]
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, cache it on disk, and run it without the GIL."""
     # numba watches only the function's own file. The name makes it notice kernels/ as well.
     function.__qualname__ += f"_{_VERSION}"
-    options |= _OPTIONS
     try:
-        compiled: Any = numba.njit(cache=True, nogil=True, **options)(function)
+        compiled: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return numba.njit(nogil=True, **options)(function)
+        return numba.njit(nogil=True, **_OPTIONS)(function)
     # Before loading from its cache, numba sets up its compiler, which the kernels do not call.
     if load := getattr(getattr(compiled, "_cache", None), "_load_overload", None):
         compiled._cache.load_overload = load
     return compiled
-
-
-def summing_kernel(function: Callable[..., Any]) -> Any:
-    """A `kernel` that adds in vector lanes, so its last digits depend on the processor."""
-    return kernel(function, fastmath={"reassoc", "nsz", "nnan"})
 
 
 def subroutine(function: Callable[..., Any]) -> Any:

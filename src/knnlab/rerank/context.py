@@ -34,4 +34,8 @@ class Context:
         return len(self.time)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.time[rows], self.position[rows], self.attributes[rows])
+        arrays = self.time, self.position, self.attributes
+        # `take` is several times faster than indexing by row numbers.
+        if isinstance(rows, np.ndarray) and rows.dtype != bool:
+            return type(self)(*(array.take(rows, axis=0) for array in arrays))
+        return type(self)(*(array[rows] for array in arrays))

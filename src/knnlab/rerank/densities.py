@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from knnlab.neighbors.compiled import frozen, subroutine, summing_kernel
+from knnlab.neighbors.compiled import frozen, kernel, subroutine
+from knnlab.neighbors.kernels.lanes import float_total, full, load, magnitude, smaller, store
+from knnlab.neighbors.kernels.layout import aligned
 from knnlab.rerank.grid import TIME_BINS, Grid
 
 WINDOW_ROWS = 192  # of a class, the nearest in time, so that a large class costs no more
 PRIOR_ROWS, PRIOR_SHARE = 1.5, 0.03
 MIN_ROWS = 0.1
-_LANES = 32
+_LANES = 16
 _RESET, _WEIGH, _SUM = range(3)
 
 
@@ -67,27 +70,35 @@ class ClassRows:
         """
         groups = [Densities(near([0], *time_widths))]
         groups += [Densities([Near(0, np.inf), *kernels], given) for kernels, given in densities]
+        distinct = list(dict.fromkeys(each for group in groups for each in chain(*group)))
+        bells = [(at, 1 / width, 1 if at in grid.phase_columns else 1e30) for at, width in distinct]
         steps = [
-            (action, column, 1 / width, 1 if column in grid.phase_columns else 1e30)
+            (action, distinct.index(each))
             for kernels, given in groups
-            for action, each in ((_RESET, [Near(0, 1)]), (_WEIGH, given), (_SUM, kernels))
-            for column, width in each
+            for action, some in ((_RESET, distinct[:1]), (_WEIGH, given), (_SUM, kernels))
+            for each in some
         ]
         sizes = [len(kernels) for kernels, _ in groups]
-        sums = np.zeros((sum(sizes), *codes.shape), np.float32)
+        sums = np.zeros((*codes.shape, sum(sizes)), np.float32)
         _sum_kernels(
-            *map(frozen, (self.starts, self.points, self.weights, points, codes)),
+            *map(frozen, (self.starts, *self._a_window_at_least(), points, codes)),
             frozen(np.full(codes.shape, -1) if own is None else own, np.int32),
-            np.array(steps, np.float32),
-            np.empty(WINDOW_ROWS, np.float32),
+            np.array(bells, np.float32),
+            np.array(steps),
+            aligned((len(bells) + 2, WINDOW_ROWS), np.float32),
             sums,
         )
-        rates, *parts = np.split(sums, np.cumsum(sizes)[:-1])
+        rates, *parts = np.split(np.moveaxis(sums, 2, 0).copy(), np.cumsum(sizes)[:-1])
         shares = [(part[1:] + PRIOR_ROWS * PRIOR_SHARE) / (part[0] + PRIOR_ROWS) for part in parts]
         return np.log(rates + MIN_ROWS), np.log(np.concatenate(shares))
 
+    def _a_window_at_least(self) -> tuple[np.ndarray, np.ndarray]:
+        if (spare := WINDOW_ROWS - len(self.weights)) <= 0:
+            return self.points, self.weights
+        return np.pad(self.points, [(0, 0), (0, spare)]), np.pad(self.weights, (0, spare))
 
-@summing_kernel
+
+@kernel
 def _sum_kernels(
     starts: np.ndarray,
     points: np.ndarray,
@@ -95,42 +106,67 @@ def _sum_kernels(
     queries: np.ndarray,
     codes: np.ndarray,
     own: np.ndarray,
+    bells: np.ndarray,
     steps: np.ndarray,
-    shares: np.ndarray,
+    scratch: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Each step resets the rows' `shares`, weighs them by a kernel, or adds them up under one."""
+    """`scratch` has a line for each of the `bells`, one for the weights and one for the shares."""
+    counted = scratch[len(bells)]
     for row, slot in np.ndindex(codes.shape):
         code = codes[row, slot]
         if code < 0:
             continue
         first, last = starts[code], starts[code + 1]
-        now = first + np.searchsorted(points[0, first:last], queries[0, row, slot])
+        now = last  # which is usual, and saves the search
+        if first < last and queries[0, row, slot] <= points[0, last - 1]:
+            now = first + np.searchsorted(points[0, first:last], queries[0, row, slot])
         low = max(first, min(now - WINDOW_ROWS // 2, last - WINDOW_ROWS))
-        size, itself, done = min(last - low, WINDOW_ROWS), own[row, slot] - low, 0
-        # Whole vectors are faster, so the window runs on into rows that weigh nothing.
-        high = min(low + -(-size // _LANES) * _LANES, len(weights))
-        for step in steps:
-            action, column, scale, period = step[0], int(step[1]), step[2], step[3]
-            values, centre = points[column, low:high], queries[column, row, slot]
-            if action == _RESET:
-                window = weights[low:high]
-                for i in range(len(window)):
-                    shares[i] = window[i] * np.float32((i < size) & (i != itself))
-            elif action == _WEIGH:
-                for i in range(len(values)):
-                    shares[i] *= _bell(values[i] - centre, scale, period)
-            else:
-                total = np.float32(0)
-                for i in range(len(values)):
-                    total += shares[i] * _bell(values[i] - centre, scale, period)
-                sums[done, row, slot] = total
-                done += 1
+        high, itself = min(last, low + WINDOW_ROWS), own[row, slot]
+        # Whole vectors are read, so the window takes in rows that weigh nothing.
+        size = -((low - high) // _LANES) * _LANES
+        begin = min(low, len(weights) - size)
+        window = weights[begin : begin + size]
+        for i in range(len(window)):
+            at = begin + i
+            counted[i] = window[i] * np.float32((low <= at) & (at < high) & (at != itself))
+        for line in range(len(bells)):
+            column, scale, period = int(bells[line, 0]), bells[line, 1], bells[line, 2]
+            centre, origin = queries[column, row, slot], column * len(weights) + begin
+            for i in range(0, size, _LANES):
+                heights = _bell(load(points, origin + i, _LANES) - centre, scale, period)
+                store(scratch, line * WINDOW_ROWS + i, heights)
+        _take_steps(steps, scratch, size, sums[row, slot])
 
 
 @subroutine
-def _bell(difference: np.float32, scale: np.float32, period: np.float32) -> np.float32:
+def _bell(differences: Any, scale: np.float32, period: np.float32) -> Any:
     """A kernel with heavy tails, and no exponential to compute."""
-    distance = min(abs(difference), period - abs(difference)) * scale
-    root = np.float32(1) + distance * distance
-    return np.float32(1) / (root * root)
+    apart, one = magnitude(differences), full(np.float32(1), _LANES)
+    distances = smaller(apart, full(period, _LANES) - apart) * scale
+    root = one + distances * distances
+    return one / (root * root)
+
+
+@subroutine
+def _take_steps(steps: np.ndarray, scratch: np.ndarray, size: int, sums: np.ndarray) -> None:
+    """Each step resets the rows' shares, weighs them by a kernel, or adds them up under one."""
+    weights, changed = (len(scratch) - 2) * WINDOW_ROWS, (len(scratch) - 1) * WINDOW_ROWS
+    shares, done = weights, 0
+    for step in range(len(steps)):
+        action, heights = steps[step, 0], steps[step, 1] * WINDOW_ROWS
+        if action == _RESET:
+            shares = weights
+        elif action == _WEIGH:
+            for i in range(0, size, _LANES):
+                product = load(scratch, shares + i, _LANES) * load(scratch, heights + i, _LANES)
+                store(scratch, changed + i, product)
+            shares = changed
+        else:
+            total = full(np.float32(0), _LANES)
+            for i in range(0, size, _LANES):
+                total = total + load(scratch, shares + i, _LANES) * load(
+                    scratch, heights + i, _LANES
+                )
+            sums[done] = float_total(total)
+            done += 1

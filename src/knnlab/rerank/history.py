@@ -10,7 +10,7 @@ from knnlab.rerank.context import Context
 from knnlab.rerank.densities import ClassRows, Densities, by_class_and_time, near
 from knnlab.rerank.grid import Grid
 
-TIME_WIDTHS = (6, 24, 96, 340)  # in time bins
+TIME_WIDTHS = (6, 24, 120, 340)  # in time bins
 BURST_POWER = 0.5  # n rows of a class in one time bin count as n ** (1 - this)
 TAIL = 3.0  # the degrees of freedom of a class's position, a Student's t
 PRIOR_ROWS, PRIOR_SCALE = 4.0, 1.3
@@ -48,13 +48,14 @@ class History:
 
 def _densities(grid: Grid) -> list[Densities]:
     phases, attributes, position = grid.phase_columns, grid.attribute_columns, grid.position_columns
-    values, recent = near(attributes, 0.05, 0.4), near([0], 150)
+    # Few distinct kernels, since each is computed once for all its uses.
+    values, close, around = near(attributes, 0.05, 0.4), near(position, 1), near(position, 1, 3)
     return [
-        Densities(near(phases, 0.03, 0.09, 0.25) + values + near(position, 1), given=recent),
-        Densities(near(position, 0.7, 2.5), given=near(attributes, 0.5)),
-        Densities(near(position, 1, 4), given=near(attributes, 0.08)),
-        Densities(near(position, 1.2) + values, given=near(phases[:1], 0.1)),
-        Densities(near(phases, 0.07) + values + near([0], 30), given=near(position, 1.5)),
+        Densities(near(phases, 0.03, 0.09, 0.25) + values + close, given=near([0], 120)),
+        Densities(around, given=near(attributes, 0.4)),
+        Densities(around, given=near(attributes, 0.05)),
+        Densities(close + values, given=near(phases[:1], 0.09)),
+        Densities(near(phases, 0.09) + values + near([0], 24), given=close),
     ]
 
 

@@ -24,7 +24,7 @@ from knnlab.rerank.revision import Batch
 from knnlab.rerank.scorer import Scorer
 from knnlab.rerank.settings import RerankSettings
 
-CHUNK_ROWS = 2_048
+CHUNK_ROWS = 1_024
 MAX_PROFILED_ROWS = 10_000_000  # by the backtests that run side by side
 
 

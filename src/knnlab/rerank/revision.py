@@ -83,12 +83,10 @@ class Batch:
 
 def _densities(grid: Grid) -> list[Densities]:
     phases, attributes, position = grid.phase_columns, grid.attribute_columns, grid.position_columns
+    close, of_day = near(position, 1.3), near(phases[:1], 0.08)
     return [
-        Densities(near(phases, 0.06) + near(attributes, 0.04, 0.3) + near(position, 1.5)),
-        Densities(near([0], 3) + near(position, 1.5), given=near(attributes, 0.5)),
-        Densities(near([0], 0.2, 10) + near(position, 1, 4), given=near(attributes, 0.08)),
-        Densities(
-            near([0], 2, 15) + near(position, 1.2) + near(phases[1:], 0.02, 0.1),
-            given=near(phases[:1], 0.1),
-        ),
+        Densities(near(phases, 0.08) + near(attributes, 0.05, 0.4) + close),
+        Densities(near([0], 1.7) + close, given=near(attributes, 0.4)),
+        Densities(near([0], 0.35, 7) + near(position, 1.3, 4), given=near(attributes, 0.05)),
+        Densities(near([0], 1.7, 28) + close + near(phases[1:], 0.02, 0.08), given=of_day),
     ]

@@ -1,6 +1,6 @@
 """Fixed-width vectors for compiled code, which LLVM maps to whatever SIMD the processor has.
 
-Lanes support `+`, `-`, `*`, `<`, `<=` and `==`, with lanes or a scalar on the right.
+Lanes support `+`, `-`, `*`, `/`, `<`, `<=` and `==`, with lanes or a scalar on the right.
 Arithmetic rounds exactly as scalar code does. Offsets count elements from the start of a
 C-ordered array of any shape, and are not checked.
 """
@@ -89,6 +89,7 @@ def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> 
 _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
 _define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
 _define(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), compares=True)
 _define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), compares=True)
@@ -316,6 +317,19 @@ def total(_: Any, counts: Any) -> Any:
     return _operation(
         counts.dtype, (counts,), lambda b, c: _call(b, "vector.reduce.add", c.type.element, c)
     )
+
+
+@intrinsic
+def float_total(_: Any, a: Any) -> Any:
+    """Add the lanes half to half, in the same order on every processor."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        while half := x.type.count // 2:
+            picks = [ir.VectorType(_INT32, half)([*range(i, i + half)]) for i in (0, half)]
+            x = builder.fadd(*(builder.shuffle_vector(x, x, pick) for pick in picks))
+        return builder.extract_element(x, _INT32(0))
+
+    return _operation(a.dtype, (a,), emit)
 
 
 @intrinsic
