@@ -255,7 +255,9 @@ def test_other_encodings_need_the_setting(encoding, label, save, any_block_size,
         )
 
 
-@pytest.mark.parametrize(("encoding", "label"), [("gbk", "女"), ("cp1251", "Ні")])
+@pytest.mark.parametrize(
+    ("encoding", "label"), [("gbk", "女"), ("gbk", "小"), ("gb18030", "女"), ("cp1251", "Ні")]
+)
 def test_text_that_is_utf8_by_accident_keeps_its_encoding(encoding, label, save):
     path = save(f"x,label\n1,{label}\n".encode(encoding))
     assert label not in path.read_bytes().decode()

@@ -33,15 +33,17 @@ def encoding_of(source: InputFile, start: bytes, setting: str | None) -> str:
 def _is_utf8(source: InputFile, setting: str) -> bool:
     """Whether the whole file is UTF-8, and not by accident.
 
-    A few bytes of another encoding can pass for a two-byte character, though of a foreign script:
-    女 in GBK is Ů. So one character must be longer, or be one that the setting can write too.
+    A few bytes of another encoding can pass for a two-byte character: 女 in GBK is Ů, and 猫 is è.
+    So one character must be longer, or be one that the setting writes as a single byte.
     """
     is_evident = False
     try:
         for block in TextFile(source, "utf-8").blocks(_HEAD_CHARACTERS):
             if not is_evident and not block.isascii():
                 wide = (character for character in set(block) if not character.isascii())
-                is_evident = any(c >= "\u0800" or c.encode(setting, "ignore") for c in wide)
+                is_evident = any(
+                    c >= "\u0800" or len(c.encode(setting, "ignore")) == 1 for c in wide
+                )
     except UserError:
         return False
     return is_evident
