@@ -1,10 +1,13 @@
 import os
 import shutil
 import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
-from multiprocessing import active_children
+from multiprocessing import active_children, get_context
 
+import psutil
 import pytest
 
 from knnlab.cli.main import main
@@ -113,3 +116,29 @@ def test_a_second_process_computes_the_result_or_leaves_its_error_to_the_first(
     ):
         make_trial(project, config).result(tmp_path / "failed")
     assert not active_children()
+
+
+@pytest.mark.skipif(sys.platform != "linux" or thread_count(None) < 2, reason="needs two cores")
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_the_second_process_stops_its_own_workers(workspace, monkeypatch, is_interrupted):
+    pids, pools = workspace.root / "pids", []
+
+    def compute_in_workers(trial, folder):
+        pools.append(ProcessPoolExecutor(2, get_context("fork")))  # left open, as joblib's is
+        pools[0].submit(os.getpid).result()
+        (draft := folder / "pids").write_text(" ".join(str(p.pid) for p in active_children()))
+        draft.replace(pids)
+        time.sleep(30 * is_interrupted)
+
+    monkeypatch.setattr(ahead, "MIN_BYTES", 0)
+    monkeypatch.setattr(Trial, "result", compute_in_workers)
+    project, others = Project(workspace.root), active_children()
+    with ahead.computing_ahead(project, compose(project, ["experiment=heights"])):
+        (second,) = set(active_children()) - set(others)
+        while second.is_alive() and not pids.exists():
+            time.sleep(0.01)
+        second.join(0 if is_interrupted else 30)
+        assert second.is_alive() == is_interrupted
+    workers = list(map(int, pids.read_text().split()))
+    assert len(workers) == 2
+    assert not any(map(psutil.pid_exists, workers))

@@ -4,14 +4,16 @@ The result is handed over through the cache. So if that process fails, this one 
 missing, and reports the error as it would alone.
 """
 
+import atexit
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import get_context, parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
 
 from knnlab.config.identity import data_file
 from knnlab.config.project import Project
@@ -22,6 +24,7 @@ from knnlab.neighbors.threads import thread_count
 from knnlab.runner.trial import Trial
 
 MIN_BYTES = 1_000_000  # a smaller table leaves little to overlap
+_SECONDS_TO_STOP = 3
 
 
 @contextmanager
@@ -43,17 +46,32 @@ def computing_ahead(project: Project, config: Config) -> Iterator[type[Trial]]:
     try:
         yield WaitingTrial
     finally:
+        process.terminate()  # so that it stops any workers of its own
+        process.join(_SECONDS_TO_STOP)
         process.kill()
         process.join()
 
 
 def _compute(project: Project, config: Config) -> None:
-    Thread(target=_end_with_parent, daemon=True).start()
-    with suppress(BaseException):
+    with suppress(BaseException), _exit_handlers():
+        signal.signal(signal.SIGINT, lambda *_: None)  # the parent passes Ctrl-C on, as SIGTERM
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
         # The cache removes what a killed process leaves in its folder.
         (cache := project.scratch / "cache").mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=cache) as folder:
             Trial(project, config).result(Path(folder))
+
+
+@contextmanager
+def _exit_handlers() -> Iterator[None]:
+    """End as a program does. Older Pythons would wait five minutes for joblib's idle workers."""
+    with ExitStack() as stack:
+        if sys.version_info < (3, 12, 4):
+            atexit._clear()  # the parent's
+            stack.callback(atexit._run_exitfuncs)
+            stack.callback(vars(threading)["_shutdown"])
+        yield
 
 
 def _end_with_parent() -> None:
