@@ -184,7 +184,8 @@ def main() -> None:
     if not settings.items() <= os.environ.items():
         os.execve(sys.executable, sys.orig_argv, {**os.environ, **settings})
     window, wide = load_window(), wide_tables()
-    for data in wide.values():  # Compile both searches before any timing.
+    KNNClassifier(K).fit(window.X_train, window.y_train).predict(window.X_test)
+    for data in wide.values():  # With the line above, this compiles every search before any timing.
         KNNClassifier().fit(data.X_train, data.y_train).predict(data.X_test[:50])
     machine = hardware() + "; knnlab compiled for AVX2" * arguments.avx2
     print(f"{machine}; {threads} threads; best of up to {ROUNDS} runs, in seconds.\n")
