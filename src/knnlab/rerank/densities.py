@@ -12,7 +12,7 @@ from knnlab.neighbors.kernels.lanes import float_total, full, load, magnitude, s
 from knnlab.neighbors.kernels.layout import aligned
 from knnlab.rerank.grid import TIME_BINS, Grid
 
-WINDOW_ROWS = 192  # of a class, the nearest in time, so that a large class costs no more
+WINDOW_ROWS = 128  # of a class, the nearest in time, so that a large class costs no more
 PRIOR_ROWS, PRIOR_SHARE = 1.5, 0.03
 MIN_ROWS = 0.1
 _LANES = 16
@@ -83,6 +83,7 @@ class ClassRows:
         _sum_kernels(
             *map(frozen, (self.starts, *self._a_window_at_least(), points, codes)),
             frozen(np.full(codes.shape, -1) if own is None else own, np.int32),
+            np.argsort(codes, axis=None),  # so that a class's rows stay in the fastest cache
             np.array(bells, np.float32),
             np.array(steps),
             aligned((len(bells) + 2, WINDOW_ROWS), np.float32),
@@ -106,6 +107,7 @@ def _sum_kernels(
     queries: np.ndarray,
     codes: np.ndarray,
     own: np.ndarray,
+    by_class: np.ndarray,
     bells: np.ndarray,
     steps: np.ndarray,
     scratch: np.ndarray,
@@ -113,7 +115,8 @@ def _sum_kernels(
 ) -> None:
     """`scratch` has a line for each of the `bells`, one for the weights and one for the shares."""
     counted = scratch[len(bells)]
-    for row, slot in np.ndindex(codes.shape):
+    for cell in by_class:
+        row, slot = divmod(cell, codes.shape[1])
         code = codes[row, slot]
         if code < 0:
             continue

@@ -120,7 +120,7 @@ class Reranker:
 
     def _nearby_order(self, context: Context) -> np.ndarray:
         """Return an order that puts nearby rows together, so that they share cached memory."""
-        cells = np.floor(context.position / (32 * self.profiles.grid.spread))
+        cells = np.floor(context.position / (12 * self.profiles.grid.spread))
         return np.lexsort(cells.T) if cells.size else np.arange(len(context))
 
     def _in_chunks(
