@@ -11,7 +11,7 @@ from knnlab.rerank.settings import RerankSettings
 def test_cuts_run_from_earlier_to_later(earlier):
     cuts = Sample.choose(*earlier, RerankSettings()).cuts(5, np.random.default_rng(0))
     time = earlier.context.time
-    assert [time[known].max() < time[asked].min() for known, asked in cuts] == [True] * 7 + [False]
+    assert [time[known].max() < time[asked].min() for known, asked in cuts] == [True] * 6 + [False]
     assert not any((known & asked).any() for known, asked in cuts)
 
 

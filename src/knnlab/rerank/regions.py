@@ -4,6 +4,7 @@ import numpy as np
 
 REGIONS = 4
 PILOT_ROWS = 100_000
+BLOCK_ROWS = 1 << 15
 
 
 def compact_regions(
@@ -41,8 +42,12 @@ def _box_around(
 
 
 def _rows_inside(points: np.ndarray, box: dict[int, tuple[float, float]]) -> np.ndarray:
-    rows = np.arange(len(points))
-    for column, (low, high) in box.items():
-        values = points[rows, column]
-        rows = rows[(values >= low) & (values <= high)]
-    return rows
+    found = []
+    for start in range(0, len(points), BLOCK_ROWS):
+        block = points[start : start + BLOCK_ROWS]
+        rows = np.arange(len(block))
+        for column, (low, high) in box.items():
+            values = block[rows, column]
+            rows = rows[(values >= low) & (values <= high)]
+        found.append(start + rows)
+    return np.concatenate(found)

@@ -10,12 +10,12 @@ class RerankSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    neighbors: int = Field(192, ge=2, le=2_000, description="Rows searched for candidates.")
+    neighbors: int = Field(144, ge=2, le=2_000, description="Rows searched for candidates.")
     candidates: int = Field(20, ge=2, le=100, description="Classes that are re-ranked.")
     periods: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         (1.0, 7.0), max_length=8, description="Rhythms of each class, in days."
     )
-    cuts: int = Field(7, ge=1, le=20, description="Earlier-to-later cuts to learn from.")
+    cuts: int = Field(6, ge=1, le=20, description="Earlier-to-later cuts to learn from.")
     horizon: float = Field(
         0.25, gt=0, le=0.5, description="Share of the training rows predicted after each cut."
     )
