@@ -6,6 +6,7 @@ import pytest
 
 from knnlab.config import code, identity
 from knnlab.config.identity import STAGES
+from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.runner.steps import STEPS
 
@@ -52,6 +53,13 @@ def test_the_projects_own_code_counts(make_trial, shared_workspace):
     with pytest.raises(UserError, match="code changed after this run began"):
         before.compute(STEPS["prepare"])
     shutil.rmtree(shared_workspace.root / "src")
+
+
+def test_knnlabs_own_plugins_are_not_the_projects_code(tmp_path):
+    shutil.copytree(code.PACKAGE.parent / "hydra_plugins", tmp_path / "src/hydra_plugins")
+    assert code.project_code(Project(tmp_path)) is None
+    (tmp_path / "src/hydra_plugins/mine.py").touch()
+    assert code.project_code(Project(tmp_path))
 
 
 @pytest.fixture

@@ -48,7 +48,7 @@ def folders_code(names: Collection[str]) -> str:
 
 def project_code(project: Project) -> str | None:
     """The hash of the project's src/, less knnlab itself; None if nothing else is there."""
-    own = file_hashes(project.src, skip=("knnlab/", "hydra_plugins/knnlab_dask/"))
+    own = file_hashes(project.src, skip=("knnlab/", "hydra_plugins/knnlab_"))
     return _combined(own.items()) if own else None
 
 
