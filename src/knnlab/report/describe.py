@@ -93,10 +93,14 @@ def decision_lines(
     errors: Sequence[int],
     rows: int,
 ) -> list[str]:
-    """Both kinds of error and their cost. `costs` and `errors` have the false negatives first."""
+    """Both kinds of error and their cost. `costs` and `errors` have the false negatives first.
+
+    >>> decision_lines("bad", None, None, (1, 2), 10)
+    ["'bad' was missed in 1 row (false negatives) and wrongly predicted in 2 (false positives)"]
+    """
     lines = [
-        f"{positive!r} was missed in {errors[0]:,} rows (false negatives) and wrongly predicted "
-        f"in {errors[1]:,} (false positives)"
+        f"{positive!r} was missed in {errors[0]:,} row{'s' * (errors[0] != 1)} (false negatives) "
+        f"and wrongly predicted in {errors[1]:,} (false positives)"
     ]
     if threshold is not None:
         lines.append(f"{positive!r} is predicted from a probability of {threshold:.3g} up")
