@@ -22,7 +22,7 @@ from knnlab.runner.steps import STEPS
 
 REPOSITORY = Path(__file__).parents[2]
 DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
-ENTRIES = 34  # at least as many as DVC caches for one experiment
+ENTRIES = 37  # at least as many as DVC caches for one experiment
 READS = {name: [s.file for s in STEPS.values() if s.writes in STEPS[name].reads] for name in STEPS}
 READS["train"].append("prepared.parquet")  # for the examples kept beside the model
 PREDICT = ("predict", "dating", DATING["data"]["path"], "--top", 2)

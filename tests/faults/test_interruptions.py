@@ -14,6 +14,7 @@ from functools import cache
 
 import psutil
 import pytest
+from sqlalchemy import Engine, event
 
 from knnlab.tracking import runs
 from knnlab.tracking.location import Location
@@ -219,4 +220,18 @@ def test_ctrl_c_just_after_a_run_is_made_leaves_it_killed(workspace, monkeypatch
 
     monkeypatch.setattr(runs, "Param", interrupt)
     assert "Interrupted" in workspace.knnlab("run", ok=False)
+    assert [run.info.status for run in workspace.runs()] == ["KILLED"]
+
+
+def test_ctrl_c_inside_a_write_leaves_the_store_unlocked(workspace):
+    def interrupt(cursor, statement, parameters, _):
+        if statement.startswith("INSERT INTO params"):
+            cursor.executemany(statement, parameters)
+            raise KeyboardInterrupt
+
+    event.listen(Engine, "do_executemany", interrupt)
+    try:
+        assert "Interrupted" in workspace.knnlab("run", ok=False)
+    finally:
+        event.remove(Engine, "do_executemany", interrupt)
     assert [run.info.status for run in workspace.runs()] == ["KILLED"]

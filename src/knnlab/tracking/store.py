@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,10 @@ class Store:
         """Made on first use, because reading a SQLite store mostly needs no MLflow."""
         from mlflow import MlflowClient
 
+        if self.location.database:
+            from sqlalchemy import Pool, event
+
+            event.listen(Pool, "invalidate", _release_lock)
         with self.writing():
             return MlflowClient(self.location.uri, self.location.uri)
 
@@ -95,6 +100,13 @@ class Store:
         ids = [e.experiment_id for e in self.experiments()] if ids is None else list(ids)
         search = partial(self.client.search_runs, ids, " AND ".join(terms), max_results=_PAGE)
         return all_pages(search) if ids else []
+
+
+def _release_lock(connection: object, *_: object) -> None:
+    """Ctrl-C inside a statement drops its connection, which would keep SQLite's write lock."""
+    if isinstance(connection, sqlite3.Connection):
+        with suppress(sqlite3.Error):
+            connection.rollback()
 
 
 def _has(tag: str) -> str:
