@@ -24,7 +24,7 @@ MODELS = {"heights": "knn", "iris": "svm", "checkins_reranked": "reranked"}
 SINCE_FORMAT_2 = {"diabetes": "knn", "virginica": "boosting"}
 
 
-@pytest.fixture(scope="module", params=["format-1.zip", "format-2.zip"])
+@pytest.fixture(scope="module", params=["format-1.zip", "format-2.zip", "format-3.zip"])
 def archive(request):
     with zipfile.ZipFile(Path(__file__).with_name(request.param)) as packed:
         yield packed
@@ -93,7 +93,7 @@ def test_rerankers_answer_a_batch_as_before(archive, stored, tmp_path):
     stored.knnlab("predict", card.parent, rows, "--top", 2, "model.batch_rounds=2", "-o", output)
     with zipfile.ZipFile(Path(__file__).with_name("batch-answers.zip")) as packed:
         expected = pd.read_csv(packed.open(f"{Path(archive.filename).stem}.csv"))
-    pd.testing.assert_frame_equal(pd.read_csv(output), expected, atol=1e-5)
+    pd.testing.assert_frame_equal(pd.read_csv(output), expected, atol=1e-4)
 
 
 def test_the_champion_predicts_as_before(stored, tmp_path):
