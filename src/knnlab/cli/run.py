@@ -68,22 +68,13 @@ def _sweep(project: Project, overrides: list[str]) -> None:
 
 def _summarise(project: Project, report: "SweepReport") -> None:
     """Print the sweep's leaderboards, then its link."""
-    from knnlab.commands.compare.leaderboard import compare_sweep
-    from knnlab.commands.run.summary import SUMMARY_FILE, log_summary
+    from knnlab.commands.run.summary import SUMMARY_FILE
     from knnlab.comparison.terminal import print_boards
     from knnlab.tracking.location import Location, run_link
-    from knnlab.tracking.store import open_store
 
-    project.make_importable()  # for its own objective
-    location = Location.of(project.root)
-    with open_store(location) as store:
-        by_objective = compare_sweep(store, report.parent_id)
-        for objective, compared in by_objective.items():
-            print_boards(compared, objective, _LINES_PER_TABLE)
-        parent = store.client.get_run(report.parent_id)
-        if by_objective:
-            log_summary(store, parent, by_objective)
+    location, experiment_id = Location.of(project.root), report.experiment_id
+    for objective, compared in report.compared.items():
+        print_boards(compared, objective, _LINES_PER_TABLE)
     start = "" if location.is_server else " (start it with `knnlab ui`)"
     print(f"\nFiles: {report.folder}\nThe sweep in MLflow{start}:")
-    experiment_id = parent.info.experiment_id
     print(run_link(location.ui(view=experiment_id), experiment_id, report.parent_id, SUMMARY_FILE))

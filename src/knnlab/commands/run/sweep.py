@@ -15,9 +15,12 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from knnlab.commands.compare.leaderboard import compare_sweep
 from knnlab.commands.records import base_record
 from knnlab.commands.run.job import SweepJob, SweepStopped, TrialReport
 from knnlab.commands.run.plan import SweepPlan, plan_sweep
+from knnlab.commands.run.summary import log_summary
+from knnlab.comparison.leaderboards import DataLeaderboards
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.identity import digest
@@ -36,8 +39,11 @@ _MAX_CURVES = 24
 @dataclass(frozen=True)
 class SweepReport:
     parent_id: str
+    experiment_id: str
     folder: Path
     trials: list[TrialReport]
+    # By objective, once all trials have run.
+    compared: dict[str, list[DataLeaderboards]] = field(default_factory=dict)
 
     @property
     def failures(self) -> list[TrialReport]:
@@ -120,13 +126,17 @@ def open_sweep(
     ):
         store = after_the_workers.enter_context(logging_to(job.location))
         parent = _parent(store, project, plan, key, params)
-        report = SweepReport(parent.info.run_id, folder, [])
+        report = SweepReport(parent.info.run_id, parent.info.experiment_id, folder, [])
         sweep = Sweep(replace(job, parent_id=report.parent_id), launcher, context, master, report)
         with ending(store, report.parent_id):
             context.callbacks.on_multirun_start(config=master, config_name=CONFIG_NAME)
             yield sweep
             context.callbacks.on_multirun_end(config=master, config_name=CONFIG_NAME)
             _log_curves(store, parent, sweep)
+            project.make_importable()  # for its own objective
+            report.compared.update(compare_sweep(store, report.parent_id))
+            if report.compared:
+                log_summary(store, parent, report.compared)
         status = "FAILED" if report.failures else "FINISHED"
         with store.writing():
             store.client.set_terminated(report.parent_id, status)
