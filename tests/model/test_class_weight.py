@@ -40,7 +40,7 @@ def found(make_trial, tmp_path):
         "model=svm",
         "model=forest model.params={n_estimators:10,min_samples_leaf:20}",
         "model=sklearn_knn model.k=25",
-        "model=reranked model.k=25 model.rerank.epochs=1 data.time=when",
+        "model=reranked model.k=25 model.rerank.periods=[1] data.time=when",
         f"{SKLEARN}naive_bayes.GaussianNB",
         f"{SKLEARN}pipeline.Pipeline model.params.steps=[[svm,{{_target_:sklearn.svm.SVC}}]]",
     ],
