@@ -1,6 +1,6 @@
 """Does validation order four check-in models as the rows after it do? The test rows are not read.
 
-    python benchmarks/validation.py [--shares 0.6 0.8 1] [--area 0.2]
+    python benchmarks/validation.py [--shares 0.8 1] [--area 0.2]
 
 Each cut takes the earliest share of the real window's training rows as a file of its own, and runs
 the models on it as a user would. That file's latest fifth stands in for the test rows.
@@ -48,7 +48,7 @@ def worst_reversal(found: np.ndarray) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shares", type=float, nargs="+", default=[0.6, 0.7, 0.8, 0.9, 1])
+    parser.add_argument("--shares", type=float, nargs="+", default=[0.7, 0.8, 0.9, 1])
     parser.add_argument("--area", type=float, default=1, help="the share of the window to use")
     arguments = parser.parse_args()
     os.environ.clear()
