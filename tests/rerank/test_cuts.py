@@ -15,6 +15,16 @@ def test_cuts_run_from_earlier_to_later(earlier):
     assert not any((known & asked).any() for known, asked in cuts)
 
 
+def test_backward_cuts_ask_for_earlier_rows_under_the_same_clock(earlier):
+    sample = Sample.choose(*earlier, RerankSettings())
+    sample.grid.clock[:] = np.linspace(0, 0.1, len(sample.grid.clock))
+    mirrored, time = sample.backward(), earlier.context.time
+    cuts = mirrored.cuts_in_time(5)
+    assert [time[asked].max() < time[known].min() for known, asked in cuts] == [True] * 6
+    both_ways = sample.grid.clock_time(time) + mirrored.grid.clock_time(mirrored.context.time)
+    np.testing.assert_allclose(both_ways, sample.grid.span.sum(), atol=1e-3)
+
+
 def test_features_do_not_see_the_labels_of_the_rows_they_describe(earlier):
     sample = Sample.choose(*earlier, RerankSettings())
     for cut in sample.cuts(5, np.random.default_rng(0))[-2:]:

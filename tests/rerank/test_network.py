@@ -49,3 +49,18 @@ def test_training_recovers_known_probabilities_from_unscaled_features():
     examples = Examples(features, np.zeros_like(signal), right)
     found = probabilities(train_network([examples], 4, rng).score(features))
     assert np.abs(found - truth).mean() < 0.02
+
+
+def test_akin_rows_teach_what_they_share_and_not_their_own_lean():
+    rng = np.random.default_rng(0)
+
+    def drawn(rows, lean):
+        signal = rng.normal(size=(rows, 4)).astype("f4")
+        truth = probabilities(2 * signal + lean)
+        right = (truth.cumsum(axis=1) < rng.random((rows, 1))).sum(axis=1)[:, None] == np.arange(4)
+        return Examples(signal[None], np.zeros_like(signal), right), truth
+
+    (own, truth), (akin, _) = drawn(3_000, 0), drawn(9_000, -3)
+    marked, pooled = train_network([own], 4, rng, akin=[akin]), train_network([own, akin], 4, rng)
+    errors = [np.abs(probabilities(n.score(own.features)) - truth).mean() for n in (marked, pooled)]
+    assert errors[0] < 0.025 < 0.05 < errors[1]

@@ -1,6 +1,6 @@
 """The networks' training examples: training rows held out and predicted from the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -68,8 +68,12 @@ class Sample:
             X[inside], np.searchsorted(rows, inside), renumbered, context[rows], grid, settings
         )
 
-    def cuts(self, k: int, rng: np.random.Generator) -> list[Cut]:
-        """Return earlier-to-later cuts, and last a random one for rows inside the training span."""
+    def backward(self) -> Self:
+        """The same rows with time running backward, whose classes rise and fall much alike."""
+        context = replace(self.context, time=self.grid.span.sum() - self.context.time)
+        return replace(self, context=context, grid=replace(self.grid, clock=-self.grid.clock[::-1]))
+
+    def cuts_in_time(self, k: int) -> list[Cut]:
         time, inside = self.context.time, self.inside
         starts = np.linspace(LAST_CUT, FIRST_CUT, self.settings.cuts)
         levels = np.column_stack([starts, np.minimum(starts + self.settings.horizon, 1)])
@@ -77,7 +81,11 @@ class Sample:
             Cut(time <= start, (time > start) & (time <= end))
             for start, end in np.quantile(time[inside], levels)
         ]
-        cuts = [cut for cut in cuts if cut.known[inside].sum() > k and cut.asked[inside].any()]
+        return [cut for cut in cuts if cut.known[inside].sum() > k and cut.asked[inside].any()]
+
+    def cuts(self, k: int, rng: np.random.Generator) -> list[Cut]:
+        """Return earlier-to-later cuts, and last a random one for rows inside the training span."""
+        cuts, inside = self.cuts_in_time(k), self.inside
         queries = sum(int(cut.asked[inside].sum()) for cut in cuts)
         if queries < MIN_QUERIES:
             raise UserError(
@@ -86,7 +94,7 @@ class Sample:
                 f"rows give {queries}. Use more rows with differing times, a lower model.k, or "
                 "model=knn."
             )
-        asked = np.zeros(len(time), dtype=bool)
+        asked = np.zeros(len(self.codes), dtype=bool)
         asked[rng.choice(inside, int(INSIDE_SHARE * (len(inside) - k)) + 1, replace=False)] = True
         return [*cuts, Cut(~asked, asked)]
 

@@ -16,7 +16,7 @@ from knnlab.rerank import storage
 from knnlab.rerank.batch_prior import PASSES_PER_ROUND, BatchPrior, Scored, revise
 from knnlab.rerank.candidates import propose
 from knnlab.rerank.context import Context
-from knnlab.rerank.cuts import Sample
+from knnlab.rerank.cuts import Backtest, Cut, Sample
 from knnlab.rerank.description import describe
 from knnlab.rerank.network import Network
 from knnlab.rerank.profiles import Profiles
@@ -51,13 +51,12 @@ class Reranker:
             raise ValueError("Every class code from 0 to the largest must occur.")
         rng = np.random.default_rng(self.settings.seed)
         sample = Sample.choose(X, codes, context, self.settings)
-        cuts = sample.cuts(self.classifier.n_neighbors, rng)
-        threads, searcher = thread_count(self.classifier.n_jobs), clone(self.classifier)
-        backtest = partial(sample.backtest, model=searcher.set_params(n_jobs=1))
-        at_once = min(threads, MAX_PROFILED_ROWS // len(sample.codes) + 1)
-        self.scorer = Scorer.learn(
-            list(in_threads(backtest, cuts, at_once)), self.settings.epochs, rng, threads
-        )
+        k, threads = self.classifier.n_neighbors, thread_count(self.classifier.n_jobs)
+        forward, backward = self._backtests(sample, sample.cuts(k, rng)), []
+        if len(sample.X) == len(X):  # or else there were more rows than the networks need
+            backward = self._backtests(mirrored := sample.backward(), mirrored.cuts_in_time(k))
+        self.scorer = Scorer.learn(forward, backward, self.settings.epochs, rng, threads)
+        del forward, backward  # to leave their memory to the profiles
         self.profiles = Profiles.fit(sample.grid, codes, context, int(codes.max()) + 1)
         self.classifier = clone(self.classifier)
         self.classifier.overwrites_X = overwrite
@@ -106,6 +105,11 @@ class Reranker:
         model = cls(classifier, settings)
         model.profiles, model.scorer = profiles, scorer
         return model
+
+    def _backtests(self, sample: Sample, cuts: list[Cut]) -> list[Backtest]:
+        backtest = partial(sample.backtest, model=clone(self.classifier).set_params(n_jobs=1))
+        most = MAX_PROFILED_ROWS // len(sample.codes) + 1
+        return list(in_threads(backtest, cuts, min(thread_count(self.classifier.n_jobs), most)))
 
     def _check_query(self, X: np.ndarray, context: Context, n: int, batch_rounds: int) -> None:
         grid = self.profiles.grid

@@ -52,8 +52,15 @@ class Scorer:
 
     @classmethod
     def learn(
-        cls, backtests: list[Backtest], epochs: int, rng: np.random.Generator, threads: int
+        cls,
+        forward: list[Backtest],
+        backward: list[Backtest],
+        epochs: int,
+        rng: np.random.Generator,
+        threads: int,
     ) -> Self:
+        """`backward` backtests predict earlier rows from later ones. Batch mode needs none."""
+        backtests = forward + backward
         described, rights = [part.rows for part in backtests], [part.right for part in backtests]
         one, other = rng.spawn(2)
 
@@ -69,7 +76,7 @@ class Scorer:
                     inputs, described, bases, rights, strict=True
                 )
             ]
-            return train_network(parts, passes, rng)
+            return train_network(parts[: len(forward)], passes, rng, akin=parts[len(forward) :])
 
         def factors() -> list[Network]:
             true_shares = map(_true_share, described, rights)
@@ -86,14 +93,14 @@ class Scorer:
         # BLAS sums in another order on more threads, and these matrices are too small to gain.
         with threadpool_limits(1, user_api="blas"):
             networks = Networks(*chain(*in_threads(call, [factors, direct], threads)))
-            alone = list(in_threads(networks.score, described, threads))
-            trust, scores = fit_trust(alone, np.vstack(rights))
-            batches = list(zip(backtests, alone, scores, strict=True))
+            alone = list(in_threads(networks.score, described[: len(forward)], threads))
+            right = np.vstack(rights[: len(forward)])
+            trust, scores = fit_trust(alone, right)
+            batches = list(zip(forward, alone, scores, strict=True))
             parts = list(in_threads(lambda batch: _revision_examples(*batch), batches, threads))
             reviser = train_network(parts, epochs, rng, min_steps=0)
         # From few rows it learns mostly chance, which the scores are better without.
-        examples = sum(map(len, rights))
-        reviser.last[:] *= examples / (examples + HALF_LEARNED_ROWS)
+        reviser.last[:] *= len(right) / (len(right) + HALF_LEARNED_ROWS)
         return cls(networks, trust, reviser)
 
 

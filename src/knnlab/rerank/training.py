@@ -1,5 +1,6 @@
 """Fitting a network, so that the true class wins the softmax over each row's candidates."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from knnlab.rerank.network import ABSENT, Network, probabilities
 WIDTHS = (32, 16)
 STEP_ROWS = 128
 LEARNING_RATE = 0.01
-DECAY = 0.2
+DECAY_ROWS = 25_000  # the weight decay is 1 up to this many rows, and falls in proportion
 
 
 class Examples(NamedTuple):
@@ -22,14 +23,21 @@ class Examples(NamedTuple):
 
 
 def train_network(
-    parts: list[Examples], epochs: int, rng: np.random.Generator, min_steps: int = 300
+    parts: Sequence[Examples],
+    epochs: int,
+    rng: np.random.Generator,
+    min_steps: int = 300,
+    akin: Sequence[Examples] = (),
 ) -> Network:
-    """Minimise the cross-entropy with AdamW. Hold BLAS to one thread for repeatable results."""
-    steps = _shuffled_steps(parts, rng)
+    """Minimise the cross-entropy with AdamW. Hold BLAS to one thread for repeatable results.
+
+    The `akin` rows follow a similar rule. One more input marks them while the network learns.
+    """
+    steps = _shuffled_steps([*parts, *akin], len(parts), rng)
     bounds, mean, scale = _standardise(steps)
     layers = new_layers((len(mean), *WIDTHS, 1), rng)
     layers[-1] *= 0.1
-    optimiser = AdamW(layers, DECAY)
+    optimiser = AdamW(layers, min(1, DECAY_ROWS / (len(steps) * STEP_ROWS)))
     passes = max(epochs, -(-min_steps // len(steps)))
     schedule = np.concatenate([rng.permutation(len(steps)) for _ in range(passes)])
     for done, step in enumerate(schedule, 1):
@@ -37,7 +45,7 @@ def train_network(
         optimiser.step(gradients(layers, steps[step]), rate)
     layers[0][:, :-1] /= scale
     layers[0][:, -1] -= layers[0][:, :-1] @ mean
-    return Network(bounds, *layers)
+    return Network(bounds[:, :-1].copy(), np.delete(layers[0], -2, axis=1), *layers[1:])
 
 
 def gradients(layers: list[np.ndarray], examples: Examples) -> list[np.ndarray]:
@@ -47,16 +55,20 @@ def gradients(layers: list[np.ndarray], examples: Examples) -> list[np.ndarray]:
     return backward(layers, values, (probabilities(scores) - examples.right).reshape(1, -1))
 
 
-def _shuffled_steps(parts: list[Examples], rng: np.random.Generator) -> list[Examples]:
+def _shuffled_steps(
+    parts: list[Examples], unmarked: int, rng: np.random.Generator
+) -> list[Examples]:
     """Deal every part's rows out over the steps, so that each step sees all cuts."""
     count = -(-sum(len(part.base) for part in parts) // STEP_ROWS)
     orders = [rng.permutation(len(part.base)) for part in parts]
     steps = []
     for step in range(count):
         picks = [(part, order[step::count]) for part, order in zip(parts, orders, strict=True)]
-        features = np.concatenate([part.features.take(rows, axis=1) for part, rows in picks], 1)
-        rest = (np.concatenate([part[field][rows] for part, rows in picks]) for field in (1, 2))
-        steps.append(Examples(features, *rest))
+        base, right = (np.concatenate([part[at][rows] for part, rows in picks]) for at in (1, 2))
+        features = np.ones((len(parts[0].features) + 1, *base.shape), np.float32)
+        np.concatenate([part.features.take(rows, axis=1) for part, rows in picks], 1, features[:-1])
+        features[-1, : sum(len(rows) for _, rows in picks[:unmarked])] = 0
+        steps.append(Examples(features, base, right))
     return steps
 
 
