@@ -15,6 +15,7 @@ from knnlab.data.blocks import as_blocks
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Column, Converter
+from knnlab.data.read.ahead import one_ahead
 from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
 from knnlab.data.read.jsonl import open_jsonl
@@ -156,7 +157,7 @@ def _read_parts(
     levels = {n: pa.array([], pa.string()) for n in positions if needed[n] == "category"}
     levels.pop(target or "", None)
     count = 0
-    for chunk in _data_chunks(table, list(positions.values())):
+    for chunk in one_ahead(_data_chunks(table, list(positions.values()))):
         columns = converter.convert(chunk)
         if target and target in columns and needed[target] == "category":
             columns[target] = _without_sheet_errors(columns[target], file_format)

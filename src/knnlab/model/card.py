@@ -33,6 +33,7 @@ class Card(Section):
     classes: tuple[str, ...]  # none under regression
     calibration: Calibration = None
     giveaways: tuple[str, ...] = ()
+    unindexed: bool = False  # see unindexed.py
 
     @property
     def task(self) -> str:
