@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -226,11 +227,18 @@ def _cells_of(column: pd.Series) -> pa.Array:
 def _to_frame(parts: list[_Part], kinds: Mapping[str, ColumnKind]) -> pd.DataFrame:
     """Join the parts, emptying them column by column so that the table is never held twice."""
 
+    def joined(name: str) -> Any:
+        return _to_pandas([part.columns.pop(name) for part in parts], kinds[name])
+
     def columns() -> Iterator[tuple[str, Any]]:
-        for name in list(parts[0].columns):
-            yield name, _to_pandas([part.columns.pop(name) for part in parts], kinds[name])
-            if len(parts) > 1:
-                pa.default_memory_pool().release_unused()
+        names = list(parts[0].columns)
+        with ThreadPoolExecutor(1) as pool:  # Finding the categories takes as long as all else.
+            slow = (name for name in names if kinds[name] == "category" and len(parts) > 1)
+            categories = {name: pool.submit(joined, name) for name in slow}
+            for name in names:
+                yield name, categories.pop(name).result() if name in categories else joined(name)
+                if len(parts) > 1:
+                    pa.default_memory_pool().release_unused()
 
     first, last = parts[0].rows, parts[-1].rows
     if isinstance(first, range) and isinstance(last, range):

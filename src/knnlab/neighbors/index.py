@@ -21,7 +21,7 @@ from knnlab.neighbors.tree import OUT_OF_RANGE, build_tree, check_coded, restore
 
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
 _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
-_ROWS_LOCATED_AT_ONCE = 2**16
+_ROWS_LOCATED_AT_ONCE, _CACHED_LEVELS = 2**16, 4
 # Walking to one leaf costs about as much as scanning this many.
 _LEAVES_SCANNED_PER_WALKED = 12
 _MIN_ROUGH_READS, _READS_PER_COPY = 2**18, 32
@@ -138,10 +138,14 @@ class Index:
             distances[left], rows[left] = found
 
     def _by_locality(self, X: np.ndarray, threads: int) -> np.ndarray:
+        # A large tree's lowest boxes outgrow the cache, and their parents are homes enough.
+        skipped = int(len(self._tree.level_starts) > _CACHED_LEVELS)
+        top = self._tree._replace(level_starts=self._tree.level_starts[skipped:])
+
         def find_homes(start: int) -> np.ndarray:
             queries = frozen(X[start : start + _ROWS_LOCATED_AT_ONCE])
             homes = np.empty(len(queries), np.int64)
-            locate(self._tree, queries, homes)
+            locate(top, queries, homes)
             return homes * len(X) + np.arange(start, start + len(homes))
 
         starts = range(0, len(X), _ROWS_LOCATED_AT_ONCE)
