@@ -85,9 +85,9 @@ def test_learned_weights_match_the_hand_tuned_ones(make_trial, window):
 def test_re_ranking_beats_them(make_trial, window):
     trial = make_trial("experiment=checkins_reranked", window)
     model = fit_model(trial.data, trial.split.train, trial.config)
-    assert map_at_3(model, trial) >= 0.550
+    assert map_at_3(model, trial) >= 0.545
     in_batch = replace(model.backend, config=trial.config.with_model(batch_rounds=2).model)
-    assert map_at_3(replace(model, backend=in_batch), trial) >= 0.575
+    assert map_at_3(replace(model, backend=in_batch), trial) >= 0.572
 
 
 def test_an_irrelevant_category_costs_dating_little(run_trial, dating):

@@ -16,7 +16,8 @@ def table():
         {
             "size": rng.normal(size=rows).round(1),
             "kind": rng.choice(["b", "a", "c d", "7"], rows),
-            "seen": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(9000, size=rows), "h"),
+            "seen": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(rng.integers(9000, size=rows), "h"),
         }
     )
     labels = rng.choice([2, 5, 9, 1], rows, p=[0.4, 0.3, 0.29, 0.01]).astype(float)
