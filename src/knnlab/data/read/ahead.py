@@ -15,8 +15,12 @@ def one_ahead(items: Iterator[T]) -> Iterator[T]:
     ['a', 'b', 'c']
     """
     context = copy_context()
+
+    def fetch() -> T | None:
+        return context.run(lambda: next(items, None))
+
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(context.run, next, items, None)
+        coming = pool.submit(fetch)
         while (item := coming.result()) is not None:
-            coming = pool.submit(context.run, next, items, None)
+            coming = pool.submit(fetch)
             yield item
