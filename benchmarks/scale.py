@@ -2,7 +2,8 @@
 
     python benchmarks/scale.py FOLDER [--cells N] [--rows N] [--reranked]
 
-FOLDER keeps the simulated files between runs. The outputs need 6 GB in the temporary folder.
+FOLDER keeps the simulated files between runs. The outputs need 8 GB in the temporary folder,
+and 20 GB with --reranked.
 """
 
 import argparse
@@ -29,6 +30,7 @@ class Repro(NamedTuple):
     stages: dict[str, float]
     metrics: dict[str, float]
     sampled_map: float | None
+    one_row: Cost
 
 
 def simulated(folder: Path, rows: int) -> Path:
@@ -51,7 +53,9 @@ def repro(name: str, data: dict[str, object], sampled: np.ndarray | None = None)
             )
             labels = rows[["label", "top_1", "top_2", "top_3"]].fillna("").to_numpy(str)
             score = map_at_3(labels[:, 0], labels[:, 1:])
-        return Repro(cost, stages, metrics, score)
+        row = "x=5,y=5,accuracy=60,time=800000"
+        one_row = measure(root, "knnlab", "predict", outputs / "model", "--row", row)
+        return Repro(cost, stages, metrics, score, one_row)
 
 
 def print_runs(runs: dict[str, Repro]) -> None:
@@ -62,6 +66,7 @@ def print_runs(runs: dict[str, Repro]) -> None:
         ["Whole command, s", *(f"{run.cost.seconds:.0f}" for run in runs.values())],
         ["The same, CPU-s", *(f"{run.cost.cpu_seconds:.0f}" for run in runs.values())],
         ["Peak memory, GB", *(f"{run.cost.gigabytes:.2f}" for run in runs.values())],
+        ["`predict --row`, s", *(f"{run.one_row.seconds:.1f}" for run in runs.values())],
         ["Test rows scored", *(f"{run.metrics['n_test']:,}" for run in runs.values())],
         ["MAP@3", *(f"{run.metrics['map_at_3']:.4f}" for run in runs.values())],
     ]

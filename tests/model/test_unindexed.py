@@ -50,6 +50,17 @@ def test_it_answers_as_a_stored_index_does(make_trial, table, tmp_path, monkeypa
     np.testing.assert_equal(*(m.backend.neighbors(m.encode(data.features), 9) for m in models))
 
 
+def test_packed_features_of_a_numbered_time_are_made_again(make_trial, tmp_path, monkeypatch):
+    monkeypatch.setattr("knnlab.data.packed._MIN_ROWS", 0)
+    make_trial("experiment=checkins").save_final_model(tmp_path / "stored")
+    monkeypatch.setattr("knnlab.model.unindexed.MIN_ROWS", 0)
+    make_trial("experiment=checkins").save_final_model(tmp_path / "rebuilt")
+    assert load_card(tmp_path / "rebuilt").unindexed
+    np.testing.assert_equal(
+        *(load_model(tmp_path / name).backend.knn.to_arrays() for name in ("stored", "rebuilt"))
+    )
+
+
 @pytest.mark.parametrize("override", ["model=forest", "model=sklearn_knn", "model=nca"])
 def test_other_models_are_stored_whole(make_trial, tmp_path, monkeypatch, override):
     monkeypatch.setattr("knnlab.model.unindexed.MIN_ROWS", 0)
@@ -67,9 +78,13 @@ def test_damaged_files_are_refused(make_trial, table, tmp_path, monkeypatch):
         lambda file: np.save(file, np.load(file) - 1),
         lambda file: np.save(file, np.load(file) / 1),
     ]
+    of_examples = [
+        lambda file: pd.read_parquet(file).drop(columns="kind").to_parquet(file),
+        lambda file: pd.concat([pd.read_parquet(file)] * 2).to_parquet(file, index=False),
+    ]
     for name in ("examples.parquet", "targets.npy", "fitted_rows.npy"):
         whole = (folder / name).read_bytes()
-        for damage in damages + of_arrays * name.endswith(".npy"):
+        for damage in damages + (of_arrays if name.endswith(".npy") else of_examples):
             damage(folder / name)
             with pytest.raises(UserError, match="no whole knnlab model"):
                 load_model(folder)

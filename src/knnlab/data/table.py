@@ -232,11 +232,10 @@ def _to_frame(parts: list[_Part], kinds: Mapping[str, ColumnKind]) -> pd.DataFra
 
     def columns() -> Iterator[tuple[str, Any]]:
         names = list(parts[0].columns)
-        with ThreadPoolExecutor(1) as pool:  # Finding the categories takes as long as all else.
-            slow = (name for name in names if kinds[name] == "category" and len(parts) > 1)
-            categories = {name: pool.submit(joined, name) for name in slow}
+        with ThreadPoolExecutor(1) as pool:  # The label comes last, and takes the longest.
+            final = {name: pool.submit(joined, name) for name in names[-1:] if len(parts) > 1}
             for name in names:
-                yield name, categories.pop(name).result() if name in categories else joined(name)
+                yield name, final[name].result() if name in final else joined(name)
                 if len(parts) > 1:
                     pa.default_memory_pool().release_unused()
 

@@ -37,7 +37,11 @@ def index_can_wait(rows: Rows, config: Config) -> bool:
 
 def build_index(folder: Path, card: Card, fitted_rows: np.ndarray, threads: int | None) -> Backend:
     """Return the backend of a saved `Unindexed`. Damaged files raise ValueError."""
-    features = derive(read_all_examples(folder), card.source.layout, card.features, None)
+    examples, layout = read_all_examples(folder), card.source.layout
+    if len(examples) != card.source.rows or list(examples) != list(layout.columns):
+        raise ValueError("The saved examples are not this model's.")
+    features = derive(examples, layout, card.features, None)
+    del examples  # to leave their memory to the index
     targets = np.load(folder / _TARGETS_FILE)
     if not targets.shape == fitted_rows.shape == (card.rows,):
         raise ValueError("The saved targets do not match the training rows.")

@@ -11,6 +11,8 @@ T = TypeVar("T")
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
     """Yield the items, none of which may be None. An error is raised in its turn.
 
+    Once begun, it cannot go on in a forked process.
+
     >>> list(one_ahead(iter("abc")))
     ['a', 'b', 'c']
     """
