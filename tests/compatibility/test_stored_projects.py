@@ -6,6 +6,7 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -14,6 +15,7 @@ from knnlab.config.compose import compose
 from knnlab.config.project import Project
 from knnlab.config.validate import validate
 from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.model.leaves import read_leaves
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.location import Location
 from knnlab.tracking.store import open_store
@@ -122,3 +124,9 @@ def test_stored_models_check_files(stored, tmp_path):
 def test_the_archive_names_no_real_folder(archive):
     content = b"".join(map(archive.read, archive.namelist()))
     assert set(re.findall(rb"file://(/.{7})", content)) == {b"/project"}
+
+
+def test_the_points_of_a_long_index_load():
+    """Format 3 packs them, which no small project shows."""
+    points = read_leaves(Path(__file__).with_name("format-3-points.parquet"))
+    np.testing.assert_array_equal(points, np.arange(192).reshape(2, 3, 32) % 7 / 10)

@@ -18,7 +18,6 @@ import yaml
 
 from knnlab.cli.main import main
 from knnlab.config.identity import STAGES
-from knnlab.model import unindexed
 from knnlab.tracking.origin import knnlab_requirement
 
 REPOSITORY = Path(__file__).parents[2]
@@ -72,7 +71,6 @@ def build():
     irises = pd.read_csv("data/examples/iris.csv")
     irises.assign(species=irises["species"] == "virginica").to_csv(VIRGINICA, index=False)
     for name, section in EXPERIMENTS.items():
-        unindexed.MIN_ROWS = 0 if name == "diabetes" else 10**9  # as a long model is stored
         for stage in ("configure", *STAGES):
             knnlab("stage", stage, name)
         model, rows = f"data/stages/{name}/model", section["data"]["path"]

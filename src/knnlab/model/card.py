@@ -33,7 +33,6 @@ class Card(Section):
     classes: tuple[str, ...]  # none under regression
     calibration: Calibration = None
     giveaways: tuple[str, ...] = ()
-    unindexed: bool = False  # see unindexed.py
 
     @property
     def task(self) -> str:

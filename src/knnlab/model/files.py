@@ -13,7 +13,6 @@ from knnlab.model.card import CARD_FILE, damaged, load_card
 from knnlab.model.examples import Examples
 from knnlab.model.model import Model
 from knnlab.model.probe import save_answers
-from knnlab.model.unindexed import build_index
 
 _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 
@@ -53,12 +52,9 @@ def load_model(
             "Leave the setting out."
         )
     try:
-        rows = np.load(folder / _ROWS_FILE, mmap_mode="r")
-        if card.unindexed:
-            return Model(card, build_index(folder, card, rows, threads), rows)
         backend = config.backend.load(folder, config, threads, trusted)
         file = folder / _TRANSFORMER_FILE
         transformer = FittedTransformer.load(file, trusted) if card.transformed_width else None
-        return Model(card, backend, rows, transformer)
+        return Model(card, backend, np.load(folder / _ROWS_FILE, mmap_mode="r"), transformer)
     except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, error) from None

@@ -1,7 +1,6 @@
 """Fits a model. All that learns is called from here, and sees only the rows that it is given."""
 
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -14,11 +13,9 @@ from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
 from knnlab.features.scaling import fit_encoder
 from knnlab.features.transformer import FittedTransformer
-from knnlab.model.backends import Backend
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
-from knnlab.model.unindexed import Unindexed, index_can_wait
 from knnlab.neighbors.scoring import SCORINGS
 
 
@@ -31,12 +28,8 @@ def fit_model(
     fitted_on: FittedOn = "training rows",
     calibration: Calibration = None,
     giveaways: tuple[str, ...] = (),
-    only_to_save: bool = False,
 ) -> Model:
-    """Fit the scaler and the model to these rows. If fewer than k are kept, all vote.
-
-    A model that is `only_to_save` may be unable to predict until it is loaded with its examples.
-    """
+    """Fit the scaler and the model to these rows. If fewer than k are kept, all vote."""
     positions = without_rare_classes(data, positions, config)
     config = _with_k_at_most(len(positions), config)
     targets = _targets(data, positions, config)
@@ -71,10 +64,7 @@ def fit_model(
         classes=targets.classes,
         calibration=calibration,
         giveaways=giveaways,
-        unindexed=only_to_save and index_can_wait(rows, config),
     )
-    if card.unindexed:
-        return Model(card, cast(Backend, Unindexed(targets.values)), positions)
     backend = config.model.backend.fit(rows, targets, config.model, config.threads)
     return Model(card, backend, positions, transformer)
 

@@ -132,7 +132,6 @@ class Runner(ABC):
             fitted_on="all labelled rows",
             calibration=calibration,
             giveaways=giveaways,
-            only_to_save=True,
         )
         kept = data.source, data.groups, sample_probe(data)
         del data, rows, self.data  # and theirs to the table
