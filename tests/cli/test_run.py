@@ -101,7 +101,7 @@ def test_a_second_process_computes_the_result_or_leaves_its_error_to_the_first(
     workspace, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(ahead, "MIN_BYTES", 0)
-    project = Project(workspace.root)
+    project, others = Project(workspace.root), active_children()  # earlier tests' idle workers
     config = compose(project, ["experiment=heights"])
     with ahead.computing_ahead(project, config) as make_trial:
         result = (trial := make_trial(project, config)).result(tmp_path / "ahead")
@@ -115,7 +115,7 @@ def test_a_second_process_computes_the_result_or_leaves_its_error_to_the_first(
         ahead.computing_ahead(project, config) as make_trial,
     ):
         make_trial(project, config).result(tmp_path / "failed")
-    assert not active_children()
+    assert set(active_children()) <= set(others)
 
 
 @pytest.mark.skipif(sys.platform != "linux" or thread_count(None) < 2, reason="needs two cores")
