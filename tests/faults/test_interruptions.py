@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -220,6 +221,24 @@ def test_ctrl_c_just_after_a_run_is_made_leaves_it_killed(workspace, monkeypatch
 
     monkeypatch.setattr(runs, "Param", interrupt)
     assert "Interrupted" in workspace.knnlab("run", ok=False)
+    assert [run.info.status for run in workspace.runs()] == ["KILLED"]
+
+
+def test_ctrl_c_inside_a_read_leaves_the_store_unlocked(workspace):
+    stopped = []
+
+    def interrupt(cursor, statement, parameters, _):
+        if not stopped and re.match(r"SELECT .*FROM tags", statement, re.DOTALL):
+            cursor.execute(statement, parameters)
+            if cursor.fetchone():  # of a run's several tags, so that the read stays open
+                stopped.append(cursor)
+                raise KeyboardInterrupt
+
+    event.listen(Engine, "do_execute", interrupt)
+    try:
+        assert "Interrupted" in workspace.knnlab("run", ok=False)
+    finally:
+        event.remove(Engine, "do_execute", interrupt)
     assert [run.info.status for run in workspace.runs()] == ["KILLED"]
 
 

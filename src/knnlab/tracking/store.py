@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -48,9 +47,9 @@ class Store:
         from mlflow import MlflowClient
 
         if self.location.database:
-            from sqlalchemy import Pool, event
+            from knnlab.tracking.sqlite_locks import release_locks_on_interrupt
 
-            event.listen(Pool, "invalidate", _release_lock)
+            release_locks_on_interrupt()
         with self.writing():
             return MlflowClient(self.location.uri, self.location.uri)
 
@@ -100,13 +99,6 @@ class Store:
         ids = [e.experiment_id for e in self.experiments()] if ids is None else list(ids)
         search = partial(self.client.search_runs, ids, " AND ".join(terms), max_results=_PAGE)
         return all_pages(search) if ids else []
-
-
-def _release_lock(connection: object, *_: object) -> None:
-    """Ctrl-C inside a statement drops its connection, which would keep SQLite's write lock."""
-    if isinstance(connection, sqlite3.Connection):
-        with suppress(sqlite3.Error):
-            connection.rollback()
 
 
 def _has(tag: str) -> str:
