@@ -224,6 +224,15 @@ def test_ctrl_c_just_after_a_run_is_made_leaves_it_killed(workspace, monkeypatch
     assert [run.info.status for run in workspace.runs()] == ["KILLED"]
 
 
+def assert_run_ends_killed(workspace, hook, interrupt):
+    event.listen(Engine, hook, interrupt)
+    try:
+        assert "Interrupted" in workspace.knnlab("run", ok=False)
+    finally:
+        event.remove(Engine, hook, interrupt)
+    assert [run.info.status for run in workspace.runs()] == ["KILLED"]
+
+
 def test_ctrl_c_inside_a_read_leaves_the_store_unlocked(workspace):
     stopped = []
 
@@ -234,12 +243,7 @@ def test_ctrl_c_inside_a_read_leaves_the_store_unlocked(workspace):
                 stopped.append(cursor)
                 raise KeyboardInterrupt
 
-    event.listen(Engine, "do_execute", interrupt)
-    try:
-        assert "Interrupted" in workspace.knnlab("run", ok=False)
-    finally:
-        event.remove(Engine, "do_execute", interrupt)
-    assert [run.info.status for run in workspace.runs()] == ["KILLED"]
+    assert_run_ends_killed(workspace, "do_execute", interrupt)
 
 
 def test_ctrl_c_inside_a_write_leaves_the_store_unlocked(workspace):
@@ -248,9 +252,4 @@ def test_ctrl_c_inside_a_write_leaves_the_store_unlocked(workspace):
             cursor.executemany(statement, parameters)
             raise KeyboardInterrupt
 
-    event.listen(Engine, "do_executemany", interrupt)
-    try:
-        assert "Interrupted" in workspace.knnlab("run", ok=False)
-    finally:
-        event.remove(Engine, "do_executemany", interrupt)
-    assert [run.info.status for run in workspace.runs()] == ["KILLED"]
+    assert_run_ends_killed(workspace, "do_executemany", interrupt)
