@@ -1,9 +1,8 @@
 """What is learned from held-out predictions: probabilities, a threshold, and intervals."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,36 +11,17 @@ from knnlab.config.schema import Config, Section
 from knnlab.data.labels import spelling_keys
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.objectives import objective_named
-from knnlab.evaluation.predictions import ClassPredictions, NumberPredictions, Predictions
+from knnlab.evaluation.prediction_intervals import Conformal
+from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.evaluation.splits import Split, row_order
 from knnlab.features.dataset import Dataset
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-COVERAGE = 0.9
 _SLOPE = 1e-4  # keeps the order of the shares where the rate is flat
 _STRETCHES = 5  # of a forward split's validation rows
 _CUTS = 20  # quantiles of each class's probabilities that threshold=auto tries
-
-
-class Conformal(Section):
-    """A prediction's interval reaches `factor` x (its neighbours' spread + `floor`) each way."""
-
-    floor: float
-    factor: float
-
-    @classmethod
-    def fit(cls, held_out: NumberPredictions, true: np.ndarray) -> Self:
-        # A few neighbours may agree by chance, which must not shrink the interval to nothing.
-        floor = float(held_out.spread.mean()) / 2 or 1.0
-        misses = np.sort(np.abs(true - held_out.prediction) / (held_out.spread + floor))
-        rank = min(math.ceil(COVERAGE * (len(misses) + 1)), len(misses))
-        return cls(floor=floor, factor=misses[rank - 1])
-
-    def apply(self, made: Any, classes: pd.Index) -> Predictions:
-        reach = self.factor * (made.spread + self.floor)
-        return replace(made, low=made.prediction - reach, high=made.prediction + reach)
 
 
 class TwoClasses(Section):
@@ -107,7 +87,7 @@ class Calibrator:
     def fit(self, held_out: Any) -> Calibration:
         """What to apply to rows other than these."""
         if self._data.is_numeric:
-            return Conformal.fit(held_out, self._data.targets[held_out.positions])
+            return Conformal.fit(held_out, self._data, self._split)
         if (fitted := self._blank) is None or not len(held_out.positions):
             return fitted
         classes = self._data.classes

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.comparison.recommendation import Rival, flaws
 from knnlab.comparison.settings import Settings, describe, model_choices, telling
-from knnlab.evaluation.calibration import COVERAGE
 from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.result import WITHOUT, ResultInfo, shown
 from knnlab.evaluation.uncertainty import LEVEL
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from knnlab.config.flat import as_params
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
-from knnlab.evaluation.calibration import COVERAGE
 from knnlab.evaluation.objectives import OBJECTIVES, fits
+from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.result import WITHOUT, Result, shown
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.source import Finding, Source

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from rich.cells import cell_len
 
-from knnlab.evaluation.calibration import COVERAGE
+from knnlab.evaluation.prediction_intervals import COVERAGE
 
 
 def explanation_blocks(

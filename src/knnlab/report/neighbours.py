@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from knnlab.evaluation.calibration import COVERAGE
+from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.result import shown
 from knnlab.report.html import Explained
 
