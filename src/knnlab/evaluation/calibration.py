@@ -14,7 +14,7 @@ from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.prediction_intervals import Conformal
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.evaluation.splits import Split, row_order
-from knnlab.features.dataset import Dataset
+from knnlab.features.dataset import Dataset, Features
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -164,7 +164,12 @@ class Calibrator:
             yield others if groups is None else others & ~np.isin(groups, groups[own]), own
 
 
-def applied(calibration: Calibration, made: Predictions, classes: pd.Index) -> Predictions:
+def applied(
+    calibration: Calibration, made: Predictions, classes: pd.Index, features: Features | None = None
+) -> Predictions:
+    """Add probabilities or intervals. Intervals need the `features` that `made.positions` index."""
+    if isinstance(calibration, Conformal):
+        return calibration.apply(made, features)
     return calibration.apply(made, classes) if calibration else made
 
 

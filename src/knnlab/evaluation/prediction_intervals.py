@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from knnlab.config.schema import Section
 from knnlab.evaluation.predictions import NumberPredictions, Predictions
 from knnlab.evaluation.splits import Split
-from knnlab.features.dataset import Dataset
+from knnlab.features.dataset import Dataset, Features
 
 COVERAGE = 0.9
 
@@ -30,6 +29,6 @@ class Conformal(Section):
         rank = min(math.ceil(COVERAGE * (len(misses) + 1)), len(misses))
         return cls(floor=floor, factor=misses[rank - 1])
 
-    def apply(self, made: Any, classes: pd.Index) -> Predictions:
+    def apply(self, made: Any, features: Features | None) -> Predictions:
         reach = self.factor * (made.spread + self.floor)
         return replace(made, low=made.prediction - reach, high=made.prediction + reach)

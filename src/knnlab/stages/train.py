@@ -41,7 +41,7 @@ def train(
     validation = Predictions.joined([fold.predictions for fold in folds])
     calibration = calibrator.fit(validation)
     test, fit = held_out("test", Fold(fit=split.train, queries=split.test))
-    test = applied(calibration, test, data.classes)
+    test = applied(calibration, test, data.classes, data.features)
     without = None
     if split.giveaways:
         without = train(data.without(split.giveaways), replace(split, giveaways=()), config)
