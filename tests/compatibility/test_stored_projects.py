@@ -20,11 +20,19 @@ from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.location import Location
 from knnlab.tracking.store import open_store
 
-MODELS = {"heights": "knn", "iris": "svm", "checkins_reranked": "reranked"}
-SINCE_FORMAT_2 = {"diabetes": "knn", "virginica": "boosting"}
+MODELS = {
+    "heights": "knn",
+    "iris": "svm",
+    "checkins_reranked": "reranked",
+    "diabetes": "knn",
+    "virginica": "boosting",
+    "renewals": "nca",
+    "spending": "nca",
+}
+FORMATS = ["format-1.zip", "format-2.zip", "format-3.zip"]
 
 
-@pytest.fixture(scope="module", params=["format-1.zip", "format-2.zip", "format-3.zip"])
+@pytest.fixture(scope="module", params=[*FORMATS, "format-3-nca.zip"])
 def archive(request):
     with zipfile.ZipFile(Path(__file__).with_name(request.param)) as packed:
         yield packed
@@ -39,8 +47,9 @@ def stored(archive, make_workspace, tmp_path_factory):
 
 @pytest.fixture
 def models(stored):
-    """Each stored experiment's kind of model."""
-    return MODELS | (SINCE_FORMAT_2 if (stored.root / "expected/diabetes.csv").exists() else {})
+    """Each stored experiment's kind of model. The first has the champion."""
+    experiments = yaml.safe_load((stored.root / "params.yaml").read_bytes())["experiments"]
+    return {name: MODELS[name] for name in experiments}
 
 
 def assert_predicts_as_before(stored, model, experiment, output):
@@ -86,6 +95,7 @@ def test_models_predict_as_before(stored, models, tmp_path):
             assert_predicts_as_before(stored, model, experiment, tmp_path / f"{number}.csv")
 
 
+@pytest.mark.parametrize("archive", FORMATS, indirect=True)
 def test_rerankers_answer_a_batch_as_before(archive, stored, tmp_path):
     """batch-answers.zip holds what each format's re-ranker answered in its own release."""
     (card,) = stored.root.glob("**/checkins_reranked*/**/model.json")
@@ -96,8 +106,8 @@ def test_rerankers_answer_a_batch_as_before(archive, stored, tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(output), expected, atol=1e-4)
 
 
-def test_the_champion_predicts_as_before(stored, tmp_path):
-    assert_predicts_as_before(stored, "champion", "heights", tmp_path / "answers.csv")
+def test_the_champion_predicts_as_before(stored, models, tmp_path):
+    assert_predicts_as_before(stored, "champion", next(iter(models)), tmp_path / "answers.csv")
 
 
 @pytest.mark.parametrize("model", ["format-1", "format-2"])
@@ -111,6 +121,7 @@ def test_categories_stored_one_hot_or_coded_predict_as_before(workspace, model, 
         pd.testing.assert_frame_equal(pd.read_csv(output)[expected.columns], expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize("archive", FORMATS, indirect=True)
 def test_stored_models_check_files(stored, tmp_path):
     (run,) = stored.runs(kind="pipeline", experiment="iris")
     model, irises = f"runs:/{run.info.run_id}/model", stored.root / "data/examples/iris.csv"

@@ -3,6 +3,8 @@
 When a stored format changes, add an archive and keep the earlier ones:
 
     python tests/compatibility/write_project.py tests/compatibility/format-N.zip
+
+Names of experiments after the archive store only those.
 """
 
 import shutil
@@ -13,6 +15,7 @@ from contextlib import chdir, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 import yaml
 
@@ -23,6 +26,8 @@ from knnlab.tracking.origin import knnlab_requirement
 REPOSITORY = Path(__file__).parents[2]
 CHECKINS = "data/samples/checkins-simulated.csv"
 VIRGINICA = "data/examples/virginica.csv"
+MEMBERS = "data/samples/members-simulated.csv"
+NCA = {"name": "nca", "effort": 0.06}
 EXPERIMENTS = {
     "heights": {"data": {"path": "data/examples/heights.csv"}},
     "iris": {"data": {"path": "data/examples/iris.csv"}, "model": {"name": "svm"}},
@@ -37,6 +42,15 @@ EXPERIMENTS = {
         "data": {"path": CHECKINS, "min_class_rows": 1},
         "scaler": {"budget": 4},
         "model": {"k": 9, "rerank": {"neighbors": 32, "candidates": 5, "horizon": 0.4}},
+    },
+    "renewals": {
+        "data": {"path": MEMBERS, "target": "renews", "group": None, "time": None},
+        "model": NCA,
+    },
+    "spending": {
+        "task": "regression",
+        "data": {"path": MEMBERS, "target": "spend", "group": None, "time": None},
+        "model": NCA,
     },
 }
 KEPT = (
@@ -59,10 +73,25 @@ def knnlab(*arguments):
             raise
 
 
-def build():
+def simulated_members():
+    """Numbers with gaps, a category of few levels and one of many, and some repeated rows."""
+    rng = np.random.default_rng(0)
+    plan, town, age = rng.integers(3, size=200), rng.integers(15, size=200), rng.normal(40, 9, 200)
+    signal = plan + town % 2 + age / 9
+    members = {
+        "plan": np.array(["basic", "plus", "family"])[plan],
+        "town": [f"town {number}" for number in town],
+        "age": np.where(rng.random(200) < 0.1, np.nan, age.round()),
+        "spend": (10 * signal + rng.normal(0, 6, 200)).round(1),
+        "renews": np.where(signal + rng.normal(0, 0.7, 200) > 6.5, "yes", "no"),
+    }
+    return pd.DataFrame(members).iloc[[*range(200), *range(10)]]
+
+
+def build(experiments):
     for folder in ("conf", "data/examples"):
         shutil.copytree(REPOSITORY / folder, folder)
-    Path("params.yaml").write_text(yaml.safe_dump({"experiments": EXPERIMENTS}, sort_keys=False))
+    Path("params.yaml").write_text(yaml.safe_dump({"experiments": experiments}, sort_keys=False))
     Path("expected").mkdir()
     Path(CHECKINS).parent.mkdir()
     simulated = pd.read_csv(REPOSITORY / CHECKINS)
@@ -70,15 +99,17 @@ def build():
     simulated[busiest].sample(600, random_state=0).sort_index().to_csv(CHECKINS, index=False)
     irises = pd.read_csv("data/examples/iris.csv")
     irises.assign(species=irises["species"] == "virginica").to_csv(VIRGINICA, index=False)
-    for name, section in EXPERIMENTS.items():
+    simulated_members().to_csv(MEMBERS, index=False)
+    for name, section in experiments.items():
         for stage in ("configure", *STAGES):
             knnlab("stage", stage, name)
         model, rows = f"data/stages/{name}/model", section["data"]["path"]
-        top = [] if name == "diabetes" else ["--top", "2"]
+        top = [] if name in ("diabetes", "spending") else ["--top", "2"]
         knnlab("predict", model, rows, *top, "-o", f"expected/{name}.csv")
     knnlab("stage", "track")
-    knnlab("run", "experiment=heights", "model.k=3")
-    knnlab("promote", "heights")
+    first = next(iter(experiments))
+    knnlab("run", f"experiment={first}", "model.k=3")
+    knnlab("promote", first)
     for plots in list(Path("mlartifacts").rglob("plots")):
         shutil.rmtree(plots)  # most of the size, and the tests do not read them
 
@@ -112,9 +143,9 @@ def make_neutral(root):
             file.write_text(text, encoding="utf-8")
 
 
-def write(archive):
+def write(archive, names):
     with TemporaryDirectory() as scratch, chdir(scratch):
-        build()
+        build({name: EXPERIMENTS[name] for name in names or EXPERIMENTS})
         make_neutral(Path.cwd())
         files = sorted(file for pattern in KEPT for file in Path().glob(pattern) if file.is_file())
         with zipfile.ZipFile(archive, "x", zipfile.ZIP_LZMA) as packed:
@@ -123,4 +154,4 @@ def write(archive):
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]).resolve())
+    write(Path(sys.argv[1]).resolve(), sys.argv[2:])

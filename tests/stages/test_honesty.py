@@ -13,6 +13,7 @@ OPTIONS = [
     "model.reduce=edit",
     "model.reduce=condense",
     "model=sklearn_knn",
+    "model=nca model.effort=0.1",
 ]
 
 
@@ -35,13 +36,14 @@ def test_random_labels_score_at_chance(run_trial, kind, option):
     if (kind, option) == ("duplicates", "split=group"):
         option = "split=random"  # there are no subjects
     overrides = ["model.k=1", "split.test_size=0.25", "features.calendar=[]", "data.time=day"]
-    metrics = run_trial(*overrides, option, table=noise(kind)).metrics
+    metrics = run_trial(*overrides, *option.split(), table=noise(kind)).metrics
     assert metrics["accuracy"] == pytest.approx(0.5, abs=0.17)
     assert metrics["val_accuracy"] == pytest.approx(0.5, abs=0.17)
 
 
-def test_the_same_subjects_are_recognised_once_the_guard_is_off(run_trial):
-    overrides = ["model.k=1", "features.calendar=[]", "data.group=null"]
+@pytest.mark.parametrize("model", ["model=knn", "model=nca model.effort=0.1"])
+def test_the_same_subjects_are_recognised_once_the_guard_is_off(run_trial, model):
+    overrides = [*model.split(), "model.k=1", "features.calendar=[]", "data.group=null"]
     assert run_trial(*overrides, table=noise("subjects")).metrics["accuracy"] > 0.95
 
 
@@ -52,6 +54,7 @@ def test_the_same_subjects_are_recognised_once_the_guard_is_off(run_trial):
         "experiment=checkins split=random model.class_weight=balanced model.reduce=edit",
         "experiment=checkins scaler=learned",
         "experiment=checkins model=sklearn_knn",
+        "experiment=checkins model=nca model.effort=0.05",
         "experiment=checkins_reranked scaler=standard",
         "experiment=checkins_reranked scaler=standard model.batch_rounds=2",
     ],
