@@ -19,6 +19,7 @@ from knnlab.config.overrides import from_shell, quote
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.usage import Usage
+from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result
 from knnlab.model.predictor import Predictor
@@ -32,6 +33,7 @@ code.loaded_files()  # now, while the files are those that were imported
 class LoadedModel:
     _predictor: Predictor = field(repr=False)
     _scratch: TemporaryDirectory[str] = field(repr=False)  # holds its files while it is in use
+    _format: FileFormat = field(repr=False)
     title: str
 
     def predict(self, rows: pd.DataFrame) -> pd.Series:
@@ -43,7 +45,7 @@ class LoadedModel:
         project = self._predictor.project
         with project.fresh_modules() if project else nullcontext():
             self._predictor.check_code()  # src/ may have been edited since loading
-            return answer(self._predictor, pd.DataFrame(rows))
+            return answer(self._predictor, pd.DataFrame(rows), self._format)
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ def _load(project: Project | None, model: str, overrides: tuple[str, ...]) -> Lo
         predictor = Predictor.load(
             found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
         )
-    return LoadedModel(predictor, scratch, found.title)
+    return LoadedModel(predictor, scratch, usage.format_over(predictor.layout.format), found.title)
 
 
 def _config(project: Project, experiment: str | None, *overrides: str) -> Config:

@@ -99,11 +99,11 @@ def test_truth_values_match_across_formats_and_folders_are_tables(project, predi
     size, colour = np.arange(80) // 40, np.arange(80) % 2 == 0
     rows = pd.DataFrame({"id": range(80), "size": size, "colour": colour, "label": size == colour})
     rows.to_parquet(tmp_path / "parts", partition_cols=["colour"])
-    rows.to_excel(tmp_path / "new.xlsx", index=False)
+    rows.assign(size=size + 0.01).to_excel(tmp_path / "new.xlsx", index=False)
     model = build(project, tmp_path / "model", "experiment=shop", f"data.path={tmp_path}/parts")
-    for new in ("new.xlsx", "parts"):
+    for new, score in (("new.xlsx", "accuracy 1.0000"), ("parts", "left out 80 labelled rows")):
         predict(model, tmp_path / new)
-        assert "accuracy 1.0000" in predict.remarks
+        assert score in predict.remarks
 
 
 def test_parquet_keeps_text_unchanged_and_shares_as_numbers(project, tmp_path):
@@ -132,7 +132,7 @@ def test_answers_and_score_equal_those_of_scikit_learn(project, predict, tmp_pat
     shares = oracle.predict_proba(new[[0, 1, 2]]).max(axis=1)
     np.testing.assert_allclose(table["share_1"].astype(float), shares)
     assert f"accuracy {oracle.score(new[[0, 1, 2]], new[3]):.4f}" in predict.remarks
-    assert "training file itself" not in predict.remarks
+    assert "trained on" not in predict.remarks
 
     new[[0, 1, 2]].to_csv(tmp_path / "bare.txt", sep="\t", header=False, index=False)
     bare = predict("dating", tmp_path / "bare.txt", "--top", 1, "model.weights=distance")
@@ -151,7 +151,9 @@ def test_chunks_change_nothing_and_the_window_drops_no_row(project, predict, mon
     arguments = ("checkins", CHECKINS, "--top", 3, f"data.window={{x:[0,{x.median()}]}}")
     whole, remarks = predict(*arguments), predict.remarks
     assert list(whole["row_id"].astype(int)) == list(pd.read_csv(project.root / CHECKINS)["row_id"])
-    assert "training file itself" in remarks
+    inside = ((x > 0) & (x < x.median())).sum()
+    assert f"Score on {len(x) - inside:,} labelled rows" in remarks
+    assert f"Left out of the score: {inside:,} labelled rows" in remarks
     monkeypatch.setattr("knnlab.data.read.delimited.BLOCK_CHARACTERS", 50_000)
     assert predict(*arguments).equals(whole)
     assert predict.remarks == remarks
@@ -399,7 +401,7 @@ def test_no_file_of_the_project_is_written_over_by_any_model(project, out):
 
 def test_a_labelled_file_is_scored_by_the_projects_objective_of_today(project, tmp_path):
     model = build(project, tmp_path / "model", "experiment=shop", "objective=f1_macro")
-    printed = project.knnlab("predict", model, "shop.csv")
+    printed = project.knnlab("predict", model, write(tmp_path, "size,colour,label\n0,red,007\n"))
     assert "labelled rows: accuracy" in printed and "f1_macro" not in printed
 
 

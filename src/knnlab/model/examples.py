@@ -62,6 +62,12 @@ def _probe_positions(rows: int) -> np.ndarray:
     return np.unique(np.linspace(0, rows - 1, _PROBE_ROWS).astype(int))
 
 
+def example_columns(folder: Path) -> list[str]:
+    """The input columns that the model keeps of its labelled rows."""
+    with reading(folder):
+        return [name for name in pq.read_schema(folder / EXAMPLES_FILE).names if name != ROW]
+
+
 def read_all_examples(folder: Path) -> pd.DataFrame:
     """The input columns of all labelled rows, indexed by their place in the training file."""
     with reading(folder):

@@ -23,6 +23,7 @@ from knnlab.model.files import load_model
 from knnlab.model.model import Model
 from knnlab.model.probe import ANSWERS_FILE, check_answers
 from knnlab.model.rows import Rows
+from knnlab.model.spelling import with_trained_spelling
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class Predictor:
         return self.card.source.layout
 
     def encode(self, frame: pd.DataFrame) -> Rows:
-        return self.model.encode(self._features(frame))
+        """The way into the model for new rows, from a file, from Python or from a request."""
+        return self.model.encode(self._features(with_trained_spelling(frame, self.card)))
 
     def predict(self, frame: pd.DataFrame, top: int) -> Predictions:
         """Predict rows that `knnlab.data.table` has read. `top` is at least 2."""

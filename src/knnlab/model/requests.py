@@ -1,19 +1,23 @@
 """Answers rows that arrive as Python values: a JSON request, or a caller's DataFrame."""
 
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from collections.abc import Sequence
+from functools import lru_cache
+from io import StringIO
 
 import numpy as np
 import pandas as pd
 
+from knnlab.data.format import FileFormat
 from knnlab.data.table import parse_frame
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
-from knnlab.features.encoding import Category
+from knnlab.evaluation.predictions import ClassPredictions
 from knnlab.model.predictor import Predictor
 
 
-def answer(predictor: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
+def answer(
+    predictor: Predictor, rows: pd.DataFrame, file_format: FileFormat | None = None
+) -> pd.DataFrame:
     """The columns of `knnlab predict`, with `--top 3` for classes, under the rows' own index."""
     cells, layout = rows.reset_index(drop=True), predictor.layout
     for name, column in cells.select_dtypes(object, exclude="str").items():
@@ -22,35 +26,25 @@ def answer(predictor: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
                 f"Column {name!r} holds a list or an object. Send one value for each cell, with "
                 "the rows under dataframe_records."
             )
-    for feature in predictor.card.encoder.columns:
-        if isinstance(feature, Category) and feature.name in cells:
-            cells[feature.name] = _as_levels(cells[feature.name], feature.levels)
-    made = predictor.predict(parse_frame(cells, layout.inputs, layout.format), TOP)
-    columns = {
+    made = predictor.predict(parse_frame(cells, layout.inputs, file_format or layout.format), TOP)
+    columns = {name: column.to_pandas() for name, column in predictor.columns(made, TOP).items()}
+    if isinstance(made, ClassPredictions):
+        labels = typed_labels(predictor.card.classes)
+        columns["top_1"] = pd.Series(labels.take(made.codes[:, 0]))
         # As objects, so that a missing candidate is None, and null in JSON.
-        name: pd.Series(column.to_pylist(), dtype=object if name.startswith("top") else float)
-        for name, column in predictor.columns(made, TOP).items()
-    }
+        candidates = np.array([*labels.tolist(), None], object)
+        for place in range(1, TOP):
+            columns[f"top_{place + 1}"] = pd.Series(candidates[made.codes[:, place]], dtype=object)
     return pd.DataFrame(columns).set_axis(rows.index)
 
 
-def _as_levels(column: pd.Series, levels: tuple[str | None, ...]) -> pd.Series:
-    """Give numbers and truth values the training file's spelling: 1.5 may have been `1.50`."""
-    spellings: dict[object, list[str]] = {}
-    for level in filter(None, levels):
-        spellings.setdefault(_meaning(level), []).append(level)
+@lru_cache(maxsize=8)
+def typed_labels(classes: Sequence[str]) -> pd.Index:
+    """The classes in the type that pandas reads a column of them as.
 
-    def respell(value: object) -> object:
-        if not isinstance(value, int | float | np.number | np.bool_):
-            return value
-        matches = spellings.get(_meaning(str(value)), [])
-        return matches[0] if len(matches) == 1 and not pd.isna(value) else value
-
-    return pd.Series([respell(value) for value in column], dtype=object)
-
-
-def _meaning(text: str) -> object:
-    with suppress(InvalidOperation):
-        if (number := Decimal(text)).is_finite():
-            return number
-    return text.casefold()
+    >>> [typed_labels(pair).tolist() for pair in (("0", "1"), ("FALSE", "TRUE"), ("1", "NA"))]
+    [[0, 1], [False, True], ['1', 'NA']]
+    """
+    text = StringIO(pd.Series(classes).to_csv(index=False))
+    read = pd.read_csv(text, na_filter=False, low_memory=False).iloc[:, 0]
+    return pd.Index(read.array if read.dtype.kind in "biuf" else classes)

@@ -24,6 +24,7 @@ from mlflow.types.schema import AnyType
 from knnlab.config.project import Project
 from knnlab.evaluation.metrics import TOP
 from knnlab.model.card import Card, load_card
+from knnlab.model.requests import typed_labels
 from knnlab.progress import remark
 from knnlab.tracking.code import CODE_FOLDER, copy_code
 from knnlab.tracking.origin import knnlab_requirement
@@ -31,6 +32,7 @@ from knnlab.tracking.store import Store
 
 MODEL_NAME = "model"
 _TYPES = {"number": "double", "time": "datetime"}  # MLflow's, by kind of column
+_LABEL_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}  # by NumPy's kind
 # It reads every installed package's metadata, to find that the running knnlab and MLflow are there.
 _CHECK_OF_REQUIREMENTS = "mlflow.utils.environment.warn_dependency_requirement_mismatches"
 
@@ -111,10 +113,11 @@ def signature(card: Card) -> ModelSignature:
     MLflow's `double` refuses a column of integers, and its `string` a date or a numbered category.
     """
     inputs = [ColSpec(AnyType(), name) for name in card.source.layout.inputs]
+    label = _LABEL_TYPES.get(typed_labels(card.classes).dtype.kind, "string")
     outputs = [
         ColSpec(kind, f"{name}_{place}", required=place == 1)
         for place in range(1, TOP + 1)
-        for name, kind in (("top", "string"), ("share", "double"))
+        for name, kind in (("top", label), ("share", "double"))
     ]
     if not card.classes:
         outputs = [ColSpec("double", name) for name in ("prediction", "low", "high")]

@@ -13,7 +13,7 @@ from knnlab.commands.final_model import Found, find_model
 from knnlab.commands.predict import tables
 from knnlab.commands.predict.destination import protect_project
 from knnlab.commands.predict.distributed import spread
-from knnlab.commands.predict.new_rows import file_rows, typed_rows, with_trained_spelling
+from knnlab.commands.predict.new_rows import file_rows, typed_rows
 from knnlab.commands.predict.tables import MAX_CELLS, Predicted, PredictionSummary
 from knnlab.config.experiments import Experiments
 from knnlab.config.identity import file_hash
@@ -26,11 +26,11 @@ from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.objectives import OBJECTIVES, USUAL
 from knnlab.evaluation.result import shown
-from knnlab.evaluation.running_score import RunningScore
 from knnlab.model.card import Card
 from knnlab.model.drift import finding_lines
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
+from knnlab.model.spelling import with_trained_spelling
 from knnlab.progress import remark
 from knnlab.report.describe import decision_lines, giveaway_notes
 from knnlab.report.explanation import explanation_blocks
@@ -74,7 +74,7 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         _write(request, predictor, report.watch_answers(chunks))
     if request.output:
         remark(f"Wrote the predictions for {_rows(report)} to {request.output}.")
-    for line in _conclusions(report, predictor.card, request, objective):
+    for line in _conclusions(report, predictor.card, objective):
         remark(line)
     if findings := report.drift.findings():
         remark(f"Warning: {_unfit(findings)}")
@@ -90,7 +90,7 @@ def check(request: PredictRequest, project: Project | None) -> str:
         frames = report.watch_rows(_frames(request, predictor))
         for _ in report.watch_answers(_predicted_here(predictor, frames, TOP, whole=whole)):
             pass
-    for line in _conclusions(report, predictor.card, request, objective):
+    for line in _conclusions(report, predictor.card, objective):
         print(line, flush=True)
     if findings := report.drift.findings():
         raise UserError(_unfit(findings))
@@ -130,12 +130,8 @@ def _check_request(request: PredictRequest, project: Project | None) -> None:
 def _protect_model(output: Path | None, found: Found, card: Card) -> None:
     if output and location(output).is_relative_to(found.folder.resolve()):
         raise UserError(f"{output} lies inside the model's folder. Give -o another place.")
-    if output and _is_training_file(output, card):
+    if output and output.is_file() and file_hash(output) == card.source.sha256:
         raise UserError(f"{output} holds the model's training data. Give -o another name.")
-
-
-def _is_training_file(path: Path, card: Card) -> bool:
-    return path.is_file() and file_hash(path) == card.source.sha256
 
 
 def _frames(request: PredictRequest, predictor: Predictor) -> Iterable[pd.DataFrame]:
@@ -230,41 +226,37 @@ def _unfit(findings: dict[str, str]) -> str:
     )
 
 
-def _conclusions(
-    report: PredictionSummary, card: Card, request: PredictRequest, objective: str
-) -> Iterator[str]:
+def _conclusions(report: PredictionSummary, card: Card, objective: str) -> Iterator[str]:
     for name, values in report.unseen.items():
         examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
         yield (
             f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
             f"seen, such as {examples}. It matches no known one; check case and spelling."
         )
-    if score := _score(report.running_score, card, request, objective):
+    if score := _score(report, card, objective):
         yield score
 
 
-def _score(
-    running_score: RunningScore, card: Card, request: PredictRequest, objective: str
-) -> str | None:
-    if (answers := running_score.answers()) is None:
-        return None
-    if mismatch := running_score.label_mismatch():
+def _score(report: PredictionSummary, card: Card, objective: str) -> str | None:
+    if mismatch := report.running_score.label_mismatch():
         return f"No score: {mismatch}. Spell the file's labels as in the training data."
+    answers, left_out = report.new_answers(), int(report.was_trained_on.sum())
+    trained = f"{left_out:,} labelled row{'' if left_out == 1 else 's'}"
+    if answers is None:
+        why = f"No score: left out {trained} that the model was trained on, and there is no other."
+        return why if left_out else None
     usual = ["accuracy"] if card.classes else OBJECTIVES
     objectives = [name for name in dict.fromkeys([*usual, objective]) if not answers.why_not(name)]
     scores = ", ".join(f"{name} {shown(answers.score(name))}" for name in objectives)
     wrong = f" ({(~answers.right).sum():,} errors)" if card.classes else ""
     lines = [f"Score on {len(answers.true):,} labelled rows: {scores}{wrong}."]
+    if card.classes and (unknown := (answers.true >= len(card.classes)).sum()):
+        lines.append(f"{unknown:,} of them have a label that the model does not know.")
     if isinstance(two := card.calibration, TwoClasses):
         errors = answers.errors.sum(axis=1).tolist()
         told = decision_lines(two.positive, None, two.costs, errors, len(answers.true))
         lines.append(f"{'; '.join(told)}.")
     lines += giveaway_notes(card.giveaways)
-    if unknown := running_score.unknown_rows:
-        lines.append(f"{unknown:,} of them have a label that the model does not know.")
-    if isinstance(request.rows, Path) and _is_training_file(request.rows, card):
-        lines.append(
-            "This is the training file itself: the model has seen these rows, so the score says "
-            "nothing about new ones."
-        )
+    if left_out:
+        lines.append(f"Left out of the score: {trained} that the model was trained on.")
     return "\n".join(lines)

@@ -12,9 +12,7 @@ from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
-from knnlab.features.encoding import Category
 from knnlab.features.source import Layout
-from knnlab.model.card import Card
 
 
 def file_rows(
@@ -47,18 +45,6 @@ def typed_rows(
     if name_key(layout.target) in map(name_key, names):
         columns[layout.target] = layout.label
     return parse_frame(pd.DataFrame(rows, dtype=object), columns, file_format)
-
-
-def with_trained_spelling(frame: pd.DataFrame, card: Card) -> pd.DataFrame:
-    """Spell true and false as in training: Excel writes `TRUE`, pandas `True` and JSON `true`."""
-    known = {c.name: c.levels for c in card.encoder.columns if isinstance(c, Category)}
-    for name, levels in {**known, card.source.layout.target: card.classes}.items():
-        if name in frame and frame[name].dtype == "category":
-            truths = {v.lower(): v for v in levels if v and v.lower() in ("true", "false")}
-            others = [v for v in frame[name].cat.categories if v.lower() in truths]
-            if respelt := {v: truths[v.lower()] for v in others if v not in levels}:
-                frame[name] = frame[name].astype("str").replace(respelt).astype("category")
-    return frame
 
 
 def _with_ids(layout: Layout, header: Sequence[str]) -> dict[str, ColumnKind]:

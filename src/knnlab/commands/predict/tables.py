@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.encoding import Category
 from knnlab.model.drift import DriftCheck
-from knnlab.model.examples import read_profile
+from knnlab.model.examples import example_columns, read_all_examples, read_profile
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
+from knnlab.model.trained_rows import row_hashes, were_trained_on
 
 MAX_CELLS = 4_000_000  # of one piece of the output
 
@@ -38,7 +40,8 @@ class PredictionSummary:
         card = predictor.card
         self.drift = DriftCheck(read_profile(predictor.folder, card), predictor.layout)
         self.rows, self.running_score = 0, RunningScore(card.classes)
-        self._target = card.source.layout.target
+        self._target, self._folder = card.source.layout.target, predictor.folder
+        self.was_trained_on = np.zeros(0, bool)  # for each labelled row, once all have passed
         categories = (column for column in card.encoder.columns if isinstance(column, Category))
         self._categories = {column.name: column for column in categories}
         self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
@@ -55,10 +58,21 @@ class PredictionSummary:
             yield frame
 
     def watch_answers(self, chunks: Iterable[Predicted]) -> Iterator[Predicted]:
+        columns, hashes = example_columns(self._folder), []
         for chunk in chunks:
             if self._target in chunk.frame:
-                self.running_score.add(chunk.frame[self._target], chunk.made)
+                labels = chunk.frame[self._target]
+                self.running_score.add(labels, chunk.made)
+                hashes.append(row_hashes(chunk.frame, columns)[labels.notna()])
             yield chunk
+        if any(map(len, hashes)):
+            examples = read_all_examples(self._folder)
+            self.was_trained_on = were_trained_on(examples, pd.concat(hashes))
+
+    def new_answers(self) -> LabelledPredictions | None:
+        """The labelled rows that the model was not trained on, if any. Only these may be scored."""
+        answers, new = self.running_score.answers(), np.flatnonzero(~self.was_trained_on)
+        return answers.take(new) if answers and len(new) else None
 
 
 def predictions(predictor: Predictor, chunk: Predicted, top: int | None) -> pa.Table:

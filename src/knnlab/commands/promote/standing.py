@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from knnlab.commands.predict.new_rows import with_trained_spelling
 from knnlab.commands.predict.tables import PredictionSummary
 from knnlab.commands.promote.candidate import Candidate
 from knnlab.commands.promote.matching import is_known
@@ -27,6 +26,7 @@ from knnlab.model.card import Card
 from knnlab.model.drift import finding_lines
 from knnlab.model.examples import read_all_examples
 from knnlab.model.predictor import Predictor
+from knnlab.model.spelling import with_trained_spelling
 from knnlab.stages.train import fit_and_predict
 
 RISK = 0.005  # of each test; up to five are made
