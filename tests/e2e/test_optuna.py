@@ -43,6 +43,27 @@ def test_optuna_is_told_validation_scores_and_stops_when_all_is_tried(workspace,
     assert studies[0].best_value == max(filter(None, scores))
 
 
+def test_values_that_do_not_go_together_are_skipped(workspace):
+    printed = workspace.knnlab(
+        *OPTUNA, "model.name=sklearn_knn,knn", "model.weights=gaussian,uniform"
+    )
+    assert "Skipped model.name=sklearn_knn model.weights=gaussian: model.weights" in printed
+    assert [run.info.status for run in workspace.runs(kind="trial")] == ["FINISHED"] * 3
+
+
+def test_a_search_written_for_hydras_own_sweeper_runs_and_resumes(workspace):
+    search = [
+        *OPTUNA,
+        "hydra.sweeper.n_trials=3",
+        "hydra.sweeper.direction=maximize",
+        "+hydra.sweeper.params.model.k='shuffle(range(1,40))'",
+        "scaler.name=shuffle(minmax,standard,robust)",
+    ]
+    workspace.knnlab(*search)
+    assert workspace.knnlab(*search).count("done before") == 3
+    assert len({run.data.params["model.k"] for run in workspace.runs(kind="trial")}) > 1
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -52,10 +73,13 @@ def test_optuna_is_told_validation_scores_and_stops_when_all_is_tried(workspace,
         ("split.seed=1,2", "cannot be tuned"),
         ("model.k=3", "nothing to search"),
         ("hydra.sweeper.n_trials=0", "n_trials from 1"),
+        ("model.k=1,3 hydra.sweeper.direction=minimize", "a search must maximize"),
+        ("model.k=1,3 hydra.sweeper.storage=study.db", "Remove hydra.sweeper.storage"),
+        ("model.k=1,3 +hydra.sweeper.max_failure_rate=0", "Remove hydra.sweeper.max_failure_rate"),
     ],
 )
 def test_a_mistake_runs_nothing(shared_workspace, override, message):
-    assert message in shared_workspace.knnlab(*OPTUNA, override, ok=False)
+    assert message in shared_workspace.knnlab(*OPTUNA, *override.split(), ok=False)
     assert shared_workspace.runs() == []
 
 

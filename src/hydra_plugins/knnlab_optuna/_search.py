@@ -4,9 +4,9 @@ The study is kept nowhere. Its sampler is seeded, so the same command asks for t
 again, and the sweep answers for the finished ones from MLflow.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import cast
 
 import optuna
@@ -26,11 +26,14 @@ from knnlab.commands.run.space import (
 )
 from knnlab.commands.run.sweep import SweepReport, open_sweep
 from knnlab.config.compose import ProjectLoader
+from knnlab.config.overrides import parse
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
 from knnlab.progress import say
 
 _MAX_REPEATS = 5  # of earlier trials in a row, before a new one is drawn at random
+_MAX_INVALID = 200  # combinations in a row, after which no valid one is expected
+Check = Callable[[Point], UserError | None]
 
 
 def search(
@@ -41,6 +44,7 @@ def search(
     n_trials: int,
     n_jobs: int,
     seed: int,
+    asked_direction: str | None,
 ) -> SweepReport:
     if not (0 < n_trials <= MAX_TRIALS and n_jobs > 0 and 0 <= seed < 2**32):
         raise UserError(
@@ -54,22 +58,34 @@ def search(
     if not space:
         raise UserError("There is nothing to search. Add, say, 'model.k=int(interval(1,50))'.")
 
-    # Planning the extremes shows mistakes before anything runs.
-    first = tuple(each.examples[0] for each in space.values())
-    extremes = [(*fixed, *first, line) for each in space.values() for line in each.examples]
-    examples = plan_trials(job.project, loader, extremes, tuple(space))
+    def why_invalid(point: Point) -> UserError | None:
+        try:
+            loader.config([*fixed, *point])
+        except UserError as error:
+            return error
+        return None
+
+    swept = tuple(parse(each.examples[0]).key_or_group for each in space.values())
+    extremes = [(*fixed, *point) for point in _extremes(list(space.values()), why_invalid)]
+    examples = plan_trials(job.project, loader, extremes, swept)
     objective = examples.configs[0].objective
+    better = "maximize" if direction(objective) > 0 else "minimize"
+    if str(asked_direction or better).lower() != better:
+        raise UserError(
+            f"hydra.sweeper.direction={asked_direction} contradicts objective={objective}, which "
+            f"a search must {better}. Remove the direction, or choose another objective."
+        )
     params = {"sweeper": "optuna", "sweeper.n_jobs": str(n_jobs), "sweeper.seed": str(seed)}
     written = dict(argument.lstrip("+").partition("=")[::2] for argument in arguments)
-    params |= {key: written[key] for key in space if key in written}
+    params |= {key: written[key] for key in swept if key in written}
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-    asked = islice(_new_trials(study, space, seed), n_trials)
+    asked = islice(_valid_trials(study, space, seed, why_invalid), n_trials)
     with open_sweep(replace(job, total=n_trials), context, master, examples, params) as sweep:
         while batch := list(islice(asked, n_jobs)):
             grid = [(*fixed, *point) for _, point in batch]
-            reports = sweep.run(plan_trials(job.project, loader, grid, tuple(space)))
+            reports = sweep.run(plan_trials(job.project, loader, grid, swept))
             for (trial, _), report in zip(batch, reports, strict=True):
                 if report.error:
                     study.tell(trial, state=TrialState.PRUNED)  # unlike FAIL, steers away from it
@@ -78,6 +94,36 @@ def search(
     if len(sweep.report.trials) < n_trials:
         say(f"The search space holds only these {len(sweep.report.trials):,} settings.")
     return sweep.report
+
+
+def _extremes(dimensions: list[Dimension], why_invalid: Check) -> Iterator[Point]:
+    """Yield a valid point with each example value. A value that none allows is a mistake."""
+    first = tuple(each.examples[0] for each in dimensions)
+    for place, each in enumerate(dimensions):
+        for line in each.examples:
+            others = chain([first], islice(random_points(dimensions, seed=0), _MAX_INVALID))
+            points = [(*other[:place], line, *other[place + 1 :]) for other in others]
+            valid = next((point for point in dict.fromkeys(points) if not why_invalid(point)), None)
+            if valid is None:
+                raise cast(UserError, why_invalid(points[0]))
+            yield valid
+
+
+def _valid_trials(
+    study: optuna.Study, space: dict[str, Dimension], seed: int, why_invalid: Check
+) -> Iterator[tuple[optuna.Trial, Point]]:
+    """Yield Optuna's suggestions, without those whose values do not go together."""
+    in_a_row = 0
+    for trial, point in _new_trials(study, space, seed):
+        if error := why_invalid(point):
+            say(f"Skipped {' '.join(point)}: {error}")
+            study.tell(trial, state=TrialState.PRUNED)
+            in_a_row += 1
+            if in_a_row == _MAX_INVALID:
+                return
+        else:
+            in_a_row = 0
+            yield trial, point
 
 
 def _new_trials(

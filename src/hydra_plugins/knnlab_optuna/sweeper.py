@@ -1,6 +1,6 @@
 """The sweeper as Hydra sees it. Optuna and knnlab's stages load only when it is used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, cast
 
@@ -22,15 +22,25 @@ class OptunaSweeperConf:
     n_trials: int = 20
     n_jobs: int = 1  # trials handed to the launcher at a time
     seed: int = 0
-    params: dict[str, str] | None = None  # as for the basic sweeper: overrides by their keys
+    params: dict[str, Any] | None = field(default_factory=dict)  # overrides by their keys
+    # Configs written for Hydra's own Optuna sweeper have these.
+    direction: str | None = None
+    storage: Any = None
+    study_name: str | None = None
 
 
 ConfigStore.instance().store("optuna", OptunaSweeperConf, group="hydra/sweeper", provider="knnlab")
 
 
 class OptunaSweeper(Sweeper):
-    def __init__(self, n_trials: int, n_jobs: int, seed: int, params: Any) -> None:
-        self._settings = n_trials, n_jobs, seed  # `params` come again among the arguments
+    def __init__(
+        self, n_trials: int, n_jobs: int, seed: int, params: Any, direction: Any, **others: Any
+    ) -> None:
+        # `params` come again among the arguments.
+        self._settings = n_trials, n_jobs, seed, direction
+        self._unused = [
+            f"hydra.sweeper.{key}" for key, value in others.items() if value is not None
+        ]
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
@@ -43,6 +53,12 @@ class OptunaSweeper(Sweeper):
             raise UserError(
                 "hydra/sweeper=optuna needs Optuna, which is not installed. Install it: "
                 "pip install optuna. Or search with `knnlab tune`, which does without."
+            )
+        if self._unused:
+            raise UserError(
+                f"Remove {' and '.join(self._unused)}. knnlab's Optuna sweeper takes n_trials, "
+                "n_jobs, seed, params and direction. It needs no storage or study: the trials are "
+                "kept in MLflow, and the same command continues a search."
             )
         from hydra_plugins.knnlab_optuna._search import search
 

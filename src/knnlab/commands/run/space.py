@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import islice, product
 from random import Random
 from typing import cast
 
-from hydra.core.override_parser.types import IntervalSweep, Override
+from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Override, RangeSweep
 from hydra.errors import HydraException
 
 from knnlab.config.compose import ProjectLoader
@@ -102,7 +103,9 @@ def dimension(override: Override, loader: ProjectLoader) -> Dimension:
 def search_space(loader: ProjectLoader, overrides: Sequence[str]) -> dict[str, Dimension]:
     """Each override's values by its key, of which only the model's settings may have several."""
     space = {}
-    for override in map(parse, overrides):
+    for override in deepcopy([parse(line) for line in overrides]):
+        if isinstance(sweep := override.value(), ChoiceSweep | RangeSweep):
+            sweep.shuffle = False  # a seeded search needs the values in the same order each time
         key = override.key_or_group.removesuffix(".name")
         space[key] = dimension(override, loader)
         if space[key].size > 1 and not f"{key}.".startswith(_TUNABLE):

@@ -147,6 +147,7 @@ def _sweep_arguments(master: DictConfig) -> list[str]:
     given = cast(list[str], OmegaConf.to_container(master.hydra.overrides.task))
     keys = {line.partition("=")[0] for line in given}
     preset = cast(dict, OmegaConf.to_container(master.hydra.sweeper))["params"] or {}
+    preset = pd.json_normalize(preset).to_dict("records")[0] if preset else {}  # with dotted keys
     return [f"{key}={values}" for key, values in preset.items() if key not in keys] + given
 
 
