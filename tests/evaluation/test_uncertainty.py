@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.metrics import NONE, LabelledPredictions
 from knnlab.evaluation.uncertainty import interval
 
 
@@ -30,3 +30,28 @@ def test_coverage(draw):
     random = np.random.default_rng(0)
     ends = np.array([interval(*draw(random)) for _ in range(600)])
     assert 0.93 <= np.mean((ends[:, 0] <= 0.4) & (ends[:, 1] >= 0.4)) <= 0.99
+
+
+def mostly_zero(random, rows):
+    return (random.random(rows) < 0.15) * random.lognormal(5, 1, rows), NONE()
+
+
+def groups_of_twenty(random, rows):
+    groups = np.arange(rows) // 20
+    return random.normal(size=rows // 20)[groups] + random.normal(0, 0.3, rows), groups
+
+
+@pytest.mark.parametrize("draw", [mostly_zero, groups_of_twenty])
+@pytest.mark.parametrize("score", ["rmse", "mae", "r2"])
+def test_coverage_of_errors_with_a_heavy_tail_or_few_groups(draw, score):
+    random = np.random.default_rng(0)
+
+    def rows(count):
+        errors, groups = draw(random, count)
+        predicted = random.normal(0, 1 if len(groups) else 100, (count, 1))
+        return LabelledPredictions(predicted[:, 0] + errors, predicted, groups)
+
+    fresh, is_test = rows(400_000).score(score), np.arange(600) < 140
+    tables = (rows(600) for _ in range(300))
+    ends = np.array([t.take(is_test).interval(score, None, t.take(~is_test)) for t in tables])
+    assert 0.93 <= np.mean((ends[:, 0] <= fresh) & (fresh <= ends[:, 1])) < 1

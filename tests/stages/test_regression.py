@@ -120,7 +120,7 @@ def test_from_the_pipeline_to_a_served_champion(workspace):
     workspace.knnlab("promote", good["run_ids"][0])
     assert "validates worse" in workspace.knnlab("promote", bad["run_ids"][0], ok=False)
 
-    assert "rows: rmse" in workspace.knnlab("predict", "champion", path, "-o", "out.csv")
+    assert "left out 442" in workspace.knnlab("predict", "champion", path, "-o", "out.csv")
     assert "(90% interval" in workspace.knnlab("predict", "diabetes", path, "--explain")
     rows = pd.read_csv(workspace.root / path).drop(columns="progression")
     expected = pd.read_csv(workspace.root / "out.csv").drop(columns="row")

@@ -167,9 +167,9 @@ class Calibrator:
 def applied(
     calibration: Calibration, made: Predictions, classes: pd.Index, features: Features | None = None
 ) -> Predictions:
-    """Add probabilities or intervals. Intervals need the `features` that `made.positions` index."""
+    """Add probabilities or, given the `features` that `made.positions` index, intervals."""
     if isinstance(calibration, Conformal):
-        return calibration.apply(made, features)
+        return made if features is None else calibration.apply(made, features)
     return calibration.apply(made, classes) if calibration else made
 
 

@@ -133,11 +133,18 @@ class LabelledPredictions:
     def error(self, name: str) -> float:
         return standard_error(self.contributions(name), self.draws(name))
 
-    def interval(self, name: str, order: np.ndarray | None = None) -> tuple[float, float]:
+    def interval(
+        self, name: str, order: np.ndarray | None = None, validation: Self | None = None
+    ) -> tuple[float, float]:
+        """`validation` rows help to tell how much the errors vary, and never move the score."""
         objective = objective_named(name)
         weights = 1 / self.counts[0][self.true] if objective.per_class else None
         ends = objective.worst * objective.unit(self), objective.best * objective.unit(self)
-        return interval(self.contributions(name), self.draws(name), weights, order, ends)
+        pool = None
+        if validation is not None:
+            both = self.followed_by(validation)
+            pool = both.contributions(name), both.draws(name)
+        return interval(self.contributions(name), self.draws(name), weights, order, ends, pool)
 
     def per_class(self, classes: "pd.Index") -> "pd.DataFrame":
         """Precision and recall of each class that occurs; NaN where one has no rows to go by."""

@@ -19,13 +19,17 @@ def class_metrics(test: LabelledPredictions, training: np.ndarray) -> dict[str, 
 
 
 def number_metrics(
-    test: LabelledPredictions, made: Any, training: np.ndarray, order: np.ndarray | None
+    test: LabelledPredictions,
+    validation: LabelledPredictions,
+    made: Any,
+    training: np.ndarray,
+    order: np.ndarray | None,
 ) -> dict[str, float]:
     """Every score's interval and its value for the training mean; how the rows' intervals fare."""
     mean = replace(test, top=np.full_like(test.top, training.mean()))
     metrics = {f"baseline_{name}": score for name, score in mean.scores().items()}
     for name in test.scores():
-        metrics[f"{name}_low"], metrics[f"{name}_high"] = test.interval(name, order)
+        metrics[f"{name}_low"], metrics[f"{name}_high"] = test.interval(name, order, validation)
     return metrics | {
         "coverage": float(((made.low <= test.true) & (test.true <= made.high)).mean()),
         "interval_width": float((made.high - made.low).mean()),

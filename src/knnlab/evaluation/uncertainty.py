@@ -24,12 +24,14 @@ def interval(
     weights: np.ndarray | None = None,
     order: np.ndarray | None = None,
     ends: tuple[float, float] = (0.0, 1.0),
+    pool: tuple[np.ndarray, np.ndarray | None] | None = None,
 ) -> tuple[float, float]:
     """The interval of the mean of `contributions`, a score between `ends`, which may be infinite.
 
     It is Wilson's between two finite ends, so that a perfect score still has one, and symmetric in
     the log of the distance to a single finite end. `weights` is each row's part in the score.
-    With `order`, errors may come in runs along it.
+    With `order`, errors may come in runs along it. `pool` holds the contributions and groups of
+    more rows like these, which show how heavy the tail is; it widens an interval with one end.
 
     >>> [round(end, 3) for end in interval(np.arange(100) >= 4, None)]
     [0.901, 0.984]
@@ -54,9 +56,29 @@ def interval(
     margin, end = max(margin for margin, _ in margins), min(ends, key=abs)
     if math.isinf(end) or score == end:
         return score - margin, score + margin
-    factor = math.exp(min(margin / abs(score - end), 10))
-    near, far = end + (score - end) / factor, end + (score - end) * factor
+    towards = away = margin / abs(score - end)
+    if pool:
+        error, freedom = _relative_error(pool[0] - end, pool[1])
+        draws = margins[0][1]
+        error /= math.sqrt(draws)
+        towards = max(towards, _Z * error)
+        # Rows that lack the rare large errors score too well and also seem to vary little, so the
+        # bad end lies further out. The second term's 4 is set by benchmarks/score_intervals.py.
+        away = max(away, _student(max(min(freedom, draws - 1), 1)) * error) + 4 * error**2
+    near, far = (end + (score - end) * math.exp(np.clip(x, -10, 10)) for x in (-towards, away))
     return min(near, far), max(near, far)
+
+
+def _relative_error(contributions: np.ndarray, groups: np.ndarray | None) -> tuple[float, float]:
+    """One draw's standard deviation over the mean, and its degrees of freedom (Satterthwaite's).
+
+    Those are few when a handful of draws make up most of the variance.
+    """
+    squares = _by_draw(contributions / contributions.mean() - 1, groups) ** 2
+    if not squares.any():
+        return 0.0, 1.0
+    draws = _effective_count(_by_draw(np.ones(len(contributions)), groups))
+    return math.sqrt(squares.sum() * draws) / len(contributions), 3 * _effective_count(squares)
 
 
 def _margins(

@@ -81,12 +81,13 @@ class Predictor:
         from knnlab.neighbors.votes import Ranking
 
         answer: Ranking | Average = Average(np.empty(0), np.empty(0))
+        features = Features(frame, None) if frame.empty else self._features(frame)
         if not frame.empty:
-            answer = self.model.predict(self.encode(frame), top)
+            answer = self.model.predict(self.model.encode(features), top)
         elif self.card.classes:
             answer = Ranking(np.empty((0, top), np.int32), np.empty((0, top)))
         made = Predictions.of(np.arange(len(frame)), answer)
-        return applied(self.card.calibration, made, self._index)
+        return applied(self.card.calibration, made, self._index, features)
 
     def labels(self, targets: np.ndarray) -> pa.Array:
         return _decoded(as_labels(targets, self._classes))

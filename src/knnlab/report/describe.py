@@ -7,11 +7,12 @@ from knnlab.config.flat import as_params
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation.objectives import OBJECTIVES, fits
-from knnlab.evaluation.prediction_intervals import COVERAGE
+from knnlab.evaluation.prediction_intervals import COVERAGE, MIN_ROWS
 from knnlab.evaluation.result import WITHOUT, Result, shown
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.source import Finding, Source
 
+_VAGUE = 10  # times its lower end: an interval that reaches further says little
 _MAX_NAMES = 20
 _IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
 
@@ -133,8 +134,25 @@ def notes(config: Config, result: Result) -> list[str]:
         *source.notes,
         *giveaway_notes(result.info.giveaways),
         *audit_notes(config, source),
+        *(_interval_notes(result.metrics) if config.task == "regression" else ()),
         *own,
     ]
+
+
+def _interval_notes(metrics: dict[str, float]) -> list[str]:
+    found = []
+    if (rows := int(metrics["n_validation"])) < MIN_ROWS:
+        found.append(
+            f"{rows} validation rows are too few for {COVERAGE:.0%} prediction intervals, which "
+            f"need {MIN_ROWS}. `low` and `high` rest on the single largest error, and may hold "
+            "far fewer of the new rows."
+        )
+    if metrics["rmse_high"] > _VAGUE * metrics["rmse_low"]:
+        found.append(
+            f"These rows cannot give a useful {LEVEL:.0%} interval of the test scores: there are "
+            "too few test rows or groups, or a handful of large errors decides the score."
+        )
+    return found
 
 
 def giveaway_notes(names: Sequence[str], without: float | None = None) -> list[str]:

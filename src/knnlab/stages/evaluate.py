@@ -35,7 +35,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         f"{objective}_low": low,
         f"{objective}_high": high,
         **(
-            number_metrics(test, trained.test, training, order)
+            number_metrics(test, validation, trained.test, training, order)
             if data.is_numeric
             else class_metrics(test, training)
         ),
@@ -81,7 +81,7 @@ def _scores(rows: LabelledPredictions, objective: str) -> dict[str, float]:
 def _importances(data: Dataset, trained: Trained, objective: str) -> dict[str, float]:
     if not (found := trained.inspection) or found.shuffled is None:
         return {}
-    rows = applied(trained.calibration, found.shuffled, data.classes).labelled(data)
+    rows = applied(trained.calibration, found.shuffled, data.classes, data.features).labelled(data)
     copies = [*map(rows.take, np.arange(len(rows.true)).reshape(len(found.columns) + 1, -1))]
     if copies[0].why_not(objective):
         return {}
