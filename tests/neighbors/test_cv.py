@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.datasets import make_classification
 from sklearn.metrics import balanced_accuracy_score, f1_score
 from sklearn.model_selection import (
@@ -10,9 +11,11 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
     cross_val_predict,
 )
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from knnlab import KNNClassifier, KNNClassifierCV
+from knnlab import KNNClassifier, KNNClassifierCV, KNNRegressorCV
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.votes import WEIGHTS
 
@@ -116,3 +119,13 @@ def test_the_default_ks_end_at_the_root_of_the_training_rows():
 def test_bad_settings_are_refused(settings, groups, message):
     with pytest.raises(ValueError, match=message):
         KNNClassifierCV(**settings).fit(X, y, groups)
+
+
+@pytest.mark.parametrize("kind", [KNNClassifierCV, KNNRegressorCV])
+def test_metadata_routing_brings_groups_to_the_splitter(kind):
+    groups, labels = np.arange(150) % 7, (y == "a").astype(int)
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), kind(**GRID, cv=GroupKFold(3)))
+        routed = pipeline.fit(X, labels, groups=groups)[-1]
+    direct = kind(**GRID, cv=GroupKFold(3)).fit(pipeline[0].transform(X), labels, groups)
+    np.testing.assert_equal(routed.cv_results_, direct.cv_results_)

@@ -51,6 +51,8 @@ class _Fold(NamedTuple):
 class _BaseKNNCV(BaseEstimator):
     _estimator: ClassVar[Any]
     _scorings: ClassVar[Collection[str]]
+    # Under scikit-learn's metadata routing, `groups` reach `fit` without being asked for.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     def __init__(
         self,
