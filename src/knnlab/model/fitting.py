@@ -1,5 +1,6 @@
 """Fits a model. All that learns is called from here, and sees only the rows that it is given."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
+from knnlab.model.training_order import training_order
 from knnlab.neighbors.scoring import SCORINGS
 
 
@@ -35,19 +37,21 @@ def fit_model(
     targets = _targets(data, positions, config)
     stored, lookups = data.features.stored, data.features.lookups
     encoder = fit_encoder(stored, positions, config.features, config.scaler, lookups)
-    learned = None
-    if search := config.scaler.weight_search:
-        codes = data.codes_at(positions) if data.is_numeric else targets.values
-        learned = _learn_weights(data, positions, codes, encoder, config, search)
-        encoder = encoder.weighted(learned)
-    rows, transformer, width = Rows(encoder, data.features, positions), None, None
+    rows, width, learned = Rows(encoder, data.features, positions), None, None
     if (estimator := config.scaler.transformer()) is not None:
-        transformer, rows.encoded = FittedTransformer.fit(estimator, rows.matrix, targets.values)
+        fitted = FittedTransformer.fit(estimator, rows.matrix, targets.values)
+        rows.transformer, rows.encoded = fitted
         width = rows.encoded.shape[1]
-    kept = config.model.rows_to_keep(rows, targets)
-    positions, targets = positions[kept], targets._replace(values=targets.values[kept])
-    encoded = None if rows.encoded is None else rows.encoded[kept]
-    rows = Rows(encoder, data.features, positions, transformer, encoded)
+    # Under a split by time, an estimator of the user's may rely on the order of the file.
+    if config.model.vote or not config.split.forward:
+        order = training_order(stored, positions, targets.values, encoder)
+        rows, targets = _take(rows, targets, order)
+    if search := config.scaler.weight_search:
+        codes = data.codes_at(rows.positions) if data.is_numeric else targets.values
+        learned = _learn_weights(data, rows.positions, codes, encoder, config, search)
+        rows.encoder = encoder = encoder.weighted(learned)
+    rows, targets = _take(rows, targets, config.model.rows_to_keep(rows, targets))
+    positions = rows.positions
     config = _with_k_at_most(len(positions), config)
     card = Card(
         experiment=config.experiment,
@@ -66,7 +70,13 @@ def fit_model(
         giveaways=giveaways,
     )
     backend = config.model.backend.fit(rows, targets, config.model, config.threads)
-    return Model(card, backend, positions, transformer)
+    return Model(card, backend, positions, rows.transformer)
+
+
+def _take(rows: Rows, targets: Targets, index: np.ndarray | slice) -> tuple[Rows, Targets]:
+    encoded = None if rows.encoded is None else rows.encoded[index]
+    taken = replace(rows, positions=rows.positions[index], encoded=encoded)
+    return taken, targets._replace(values=targets.values[index])
 
 
 def _targets(data: Dataset, positions: np.ndarray, config: Config) -> Targets:
