@@ -2,6 +2,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import r2_score, recall_score
@@ -9,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knnlab import NCAClassifier, NCARegressor
 from knnlab.nca import plain
+from knnlab.nca.columns import Columns
 
 QUICK = {"effort": 0.2}
 
@@ -110,7 +112,8 @@ def test_damaged_arrays_are_refused(fitted):
     model = fitted[0]
     arrays = model.to_arrays()
     damaged = [{k: a for k, a in arrays.items() if k != name} for name in ("labels", "projection")]
-    for name in ("labels", "folds", "trees_leaves", "embeddings_hidden", "encoder_indicators"):
+    shortened = "labels folds index_order trees_leaves embeddings_hidden encoder_indicators"
+    for name in shortened.split():
         damaged.append(arrays | {name: arrays[name][:-1]})
     damaged.append(arrays | {"projection": arrays["projection"][:-1]})
     damaged.append(arrays | {"trees_columns": arrays["trees_columns"] + 1000})
@@ -196,6 +199,65 @@ def test_a_table_of_few_distinct_records_is_learned():
     X = pd.DataFrame({"only": list("abcdefg") * 40})
     y = X["only"].isin(list("adg"))
     assert NCAClassifier(**QUICK).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("kind", [NCAClassifier, NCARegressor])
+def test_an_interaction_of_two_categories_is_learned(kind):
+    rng = np.random.default_rng(0)
+    store, product = rng.integers(8, size=(2, 1500))
+    X = pd.DataFrame({"store": store, "product": product}).astype(str)
+    y = rng.choice([-1, 1], (8, 8))[store, product] + rng.normal(0, 0.3, 1500)
+    y = y > 0 if kind is NCAClassifier else y
+    assert kind(**QUICK).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.89
+
+
+def test_copied_rows_give_no_confidence_about_new_ones():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 4)), rng.integers(2, size=400)
+    copied = np.tile(np.arange(200), 4)
+    shares = NCAClassifier(**QUICK).fit(X[copied], y[copied]).predict_proba(X[200:])
+    assert np.abs(shares - 0.5).mean() < 0.1
+
+
+@pytest.mark.parametrize("kind", [NCAClassifier, NCARegressor])
+def test_rows_sorted_by_label_give_the_rates_of_a_coarse_column(kind):
+    X = pd.DataFrame({"plan": np.repeat(["a", "b", "a", "b"], [800, 250, 200, 750])})
+    y = np.repeat([0, 1], [1050, 950])
+    for rows in (slice(None), slice(None, None, -1)):
+        model = kind(**QUICK).fit(X[rows], y[rows])
+        found = answers(model, pd.DataFrame({"plan": ["a", "b"]})).reshape(2, -1)[:, -1]
+        assert found == pytest.approx([0.2, 0.75], abs=0.02)
+        assert set(X["plan"].to_numpy()[rows][model.voters(X[:1]).rows[0]]) == {"a"}
+
+
+def temporal_columns():
+    """Yield a column of each type, with a missing value, and the seconds that it stands for."""
+    seconds = pd.Series([0, 31, np.nan, 365]) * 86400
+    dates, durations = pd.to_datetime(seconds, unit="s"), pd.to_timedelta(seconds, unit="s")
+    periods, zoned = dates.dt.to_period("M"), dates.dt.tz_localize("UTC").dt.tz_convert("Etc/GMT-9")
+    for column in (dates, zoned, dates.dt.date, periods, durations):
+        yield column, seconds
+        yield column.astype(object), seconds
+        yield pd.Series(pd.arrays.ArrowExtensionArray(pa.array(column))), seconds
+    yield dates.dt.date.astype("date64[pyarrow]"), seconds
+    clock = pd.to_datetime(seconds / 86400, unit="s").dt.time
+    for dtype in (object, "time32[s][pyarrow]", "time64[us][pyarrow]"):
+        yield clock.astype(dtype), seconds / 86400
+
+
+@pytest.mark.parametrize(("column", "seconds"), [*temporal_columns()])
+def test_dates_times_and_durations_are_read_as_seconds(column, seconds):
+    frame = column.to_frame("when")
+    columns = Columns.fit(frame)
+    np.testing.assert_array_equal(columns.read(frame)[0], seconds)
+    assert np.isnan(columns.read(frame[2:3])) and np.isnan(columns.read(pd.DataFrame([None])))
+
+
+def test_dates_from_parquet_predict_days_that_training_lacks():
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=300).date})
+    late = np.arange(300) >= 150
+    model = NCAClassifier(**QUICK).fit(days[::2], late[::2], time=days["day"][::2])
+    assert model.score(days[1::2].astype("date32[pyarrow]"), late[1::2]) > 0.9
 
 
 def test_a_skewed_target_is_predicted_in_its_own_units():

@@ -1,13 +1,17 @@
 """Reading a DataFrame of numbers, dates, categories and text as one matrix of numbers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal"}
+_DATES, _DURATIONS = {"date", "datetime", "datetime64"}, {"timedelta", "timedelta64"}
+_TEMPORAL = {"period", "time", *_DATES, *_DURATIONS}
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,9 @@ class Columns:
     """Which columns are categories, and their levels. A missing value is a level too."""
 
     counts: np.ndarray  # (columns,): the number of levels, or 0 for a column of numbers
-    dates: np.ndarray  # bool (columns,): dates or durations, which are read as seconds
+    dates: (
+        np.ndarray
+    )  # bool (columns,): dates, times of day or durations, which are read as seconds
     levels: np.ndarray  # every column's level hashes, end to end, the most frequent first
 
     @classmethod
@@ -24,17 +30,17 @@ class Columns:
             np.empty(0, np.uint64)
             if _holds_numbers(column)
             else pd.Series(_level_hashes(column)).value_counts().index.to_numpy()
-            for _, column in frame.items()
+            for column in _columns(frame)
         ]
-        dates = np.array([dtype.kind in "mM" for dtype in frame.dtypes])
+        dates = np.array([_content(column) in _TEMPORAL for column in _columns(frame)])
         return cls(np.array([len(known) for known in levels]), dates, np.concatenate(levels))
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
         """Return (columns, rows): numbers with NaN where missing, and level positions or -1."""
         values = np.empty(frame.shape[::-1])
         levels = np.split(self.levels, self.counts.cumsum()[:-1])
-        for out, known, is_date, (name, column) in zip(
-            values, levels, self.dates, frame.items(), strict=True
+        for out, known, is_date, name, column in zip(
+            values, levels, self.dates, frame.columns, _columns(frame), strict=True
         ):
             if len(known):
                 out[:] = pd.Index(known).get_indexer(_level_hashes(column))
@@ -55,19 +61,36 @@ def record_hashes(values: np.ndarray) -> np.ndarray:
     return hashes
 
 
+def _columns(frame: pd.DataFrame) -> Iterator[pd.Series]:
+    """Yield the columns. Periods that pyarrow holds have no methods, so they become pandas' own."""
+    for _, column in frame.items():
+        is_extension = isinstance(getattr(column.dtype, "pyarrow_dtype", None), pa.ExtensionType)
+        yield pa.chunked_array(pa.array(column)).to_pandas() if is_extension else column
+
+
+def _content(column: pd.Series) -> str:
+    """Name what the cells are, as pandas' `infer_dtype` does, however the column stores them."""
+    if column.dtype.kind in "biufmM":
+        return {"m": "timedelta", "M": "datetime"}.get(column.dtype.kind, "floating")
+    return pd.api.types.infer_dtype(column.dropna())
+
+
 def _holds_numbers(column: pd.Series) -> bool:
     """An empty column's type says nothing, so it counts as a category, which takes any value."""
-    typed = column.dtype.kind in "biufmM" or pd.api.types.infer_dtype(column) in _NUMBERS
-    return typed and bool(column.notna().any())
+    return _content(column) in _NUMBERS | _TEMPORAL and bool(column.notna().any())
 
 
 def _numbers(name: object, column: pd.Series, is_date: bool) -> np.ndarray:
-    if is_date != (column.dtype.kind in "mM") and column.notna().any():
+    content = _content(column)
+    if is_date != (content in _TEMPORAL):
+        if column.isna().all():
+            return np.full(len(column), np.nan)
         wanted = "dates" if is_date else "numbers"
         raise ValueError(f"Column {name!r} must hold {wanted}, as in training: got {column.dtype}.")
-    if column.dtype.kind in "mM":
-        seconds = column.dt.as_unit("us").astype("int64") / 1e6
-        return seconds.where(column.notna()).to_numpy()
+    if is_date:
+        seconds, present = np.full(len(column), np.nan), column.notna().to_numpy()
+        seconds[present] = _times(column[present], content).as_unit("us").astype("int64") / 1e6
+        return seconds
     try:
         numbers = column.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
@@ -75,6 +98,17 @@ def _numbers(name: object, column: pd.Series, is_date: bool) -> np.ndarray:
     if np.isinf(numbers).any():
         raise ValueError(f"Column {name!r} holds infinity. Use NaN for a missing value.")
     return numbers
+
+
+def _times(cells: pd.Series, content: str) -> pd.DatetimeIndex | pd.TimedeltaIndex:
+    """A period is its start, a time of day counts from midnight, and no time zone means UTC."""
+    if content == "period":
+        return pd.PeriodIndex(cells).to_timestamp()
+    if content == "time":
+        return pd.TimedeltaIndex([cell.replace(tzinfo=None).isoformat() for cell in cells])
+    if content in _DURATIONS:
+        return pd.TimedeltaIndex(cells)
+    return pd.DatetimeIndex(pd.to_datetime(cells, utc=True))
 
 
 def _level_hashes(column: pd.Series) -> np.ndarray:

@@ -20,11 +20,13 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
+from knnlab.data.repeats import first_copies
 from knnlab.nca.plain import PlainNCA, PlainNCAClassifier
 
 
 class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, PlainNCA):
     _recent = None  # a user's estimator keeps nothing outside itself
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "effort": [Interval(Real, 0, None, closed="neither")],
@@ -62,6 +64,11 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Pla
         if is_classifier(self):
             check_classification_targets(y)
         return frame, np.asarray(y)
+
+    def _copies(self, values: np.ndarray) -> np.ndarray | None:
+        # Rows that are equal by chance go to any fold. Held out together, they would hide the
+        # interactions of categories: no member would have seen the combination that it is asked.
+        return first_copies(pd.DataFrame(values.T, copy=False))
 
     def _frame(self, X: ArrayLike, reset: bool = False) -> pd.DataFrame:
         if not reset:

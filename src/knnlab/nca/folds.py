@@ -15,9 +15,9 @@ def assign_folds(
 ) -> np.ndarray:
     """Return each row's fold, of 2 to FOLDS, for two rows or more.
 
-    Equal `records` share a fold, and so does each group. With `time`, the folds are consecutive
-    periods, and rows that stay together go where the latest of them belongs. Without it, the
-    folds are stratified by label.
+    Rows with one value of `records` are copies, and share a fold, as does each group. With `time`,
+    the folds are consecutive periods, and rows that stay together go where the latest of them
+    belongs. Without it, the folds are stratified by label.
     """
     sets = _inseparable_sets(records, groups)
     by_set = pd.Series(labels if time is None else time).groupby(sets).max().to_numpy()

@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from knnlab.nca.calibration import nearest
-from knnlab.nca.columns import Columns
+from knnlab.nca.columns import Columns, record_hashes
 from knnlab.nca.encoding import MAX_LEARNING_ROWS
 from knnlab.nca.space import Members, Space, from_named_arrays, named_arrays
 from knnlab.nca.training import fit_space
 from knnlab.nca.votes import vote_weights
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads, thread_count
+from knnlab.neighbors.ties import fair_order
 
 PLACED_ROWS, VOTED_ROWS = 2**13, 2**15  # rows handled at once, which bounds the memory
 
@@ -63,8 +64,8 @@ class PlainNCA:
     ) -> Self:
         """Learn the space from X, an array or DataFrame, and index its rows there.
 
-        The rows held out for early stopping and calibration share no record and none of `groups`
-        with the others, and are the latest by `time` (numbers or dates), if given.
+        The rows held out for early stopping and calibration are no copies of the others, share
+        none of `groups` with them, and are the latest by `time` (numbers or dates), if given.
         `on_progress` is called with the share of the work done, rising to 1.
         """
         self._validate_params()
@@ -74,11 +75,13 @@ class PlainNCA:
         rng = np.random.default_rng(self._seed())
         sample = np.sort(rng.permutation(len(frame))[:MAX_LEARNING_ROWS])
         self.columns_ = Columns.fit(sampled := frame.iloc[sample])
+        values = self.columns_.read(sampled)
         with threadpool_limits(1, "blas"):
             self.space_ = fit_space(
-                self.columns_.read(sampled),
+                values,
                 self.columns_.counts,
                 self.labels_[sample],
+                self._copies(values),
                 None if groups is None else np.asarray(groups)[sample],
                 None if time is None else _time_order(time)[sample],
                 k=self.n_neighbors,
@@ -89,7 +92,9 @@ class PlainNCA:
                 recent=self._recent,
             )
         points = self._place(frame, lambda share: report(0.8 + 0.15 * share))
-        self.index_ = Index.build(points, threads)
+        # The index's rows, as positions in X. Two axes are enough to tell points apart.
+        self.order_ = fair_order(record_hashes(points.T[:2]), self.labels_)
+        self.index_ = Index.build(points[self.order_], threads)
         report(1.0)
         return self
 
@@ -107,7 +112,8 @@ class PlainNCA:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
-        arrays = {"labels": self.labels_, **self.index_.to_arrays(), **self.space_.to_arrays()}
+        arrays = {"labels": self.labels_, "index_order": self.order_.astype(np.int32)}
+        arrays |= self.index_.to_arrays() | self.space_.to_arrays()
         for name, attribute in (("classes", "classes_"), ("feature_names", "feature_names_in_")):
             if (array := getattr(self, attribute, None)) is not None:
                 arrays[name] = array.astype(str) if array.dtype == object else array
@@ -123,6 +129,8 @@ class PlainNCA:
             model.columns_ = from_named_arrays("columns", Columns, arrays)
             model.space_ = Space.from_arrays(arrays, isinstance(model, PlainNCAClassifier))
             model.labels_ = model._restore_labels(arrays)
+            # Up to format 3, the index holds the rows in the order in which they were given.
+            model.order_ = np.asarray(arrays.get("index_order", np.arange(len(model.labels_))), int)
             model.n_features_in_ = len(model.columns_.counts)
             trial = model._place(pd.DataFrame(np.full((1, model.n_features_in_), np.nan)))
         except KeyError as missing:
@@ -132,6 +140,8 @@ class PlainNCA:
         found = (*model.labels_.shape, trial.shape[1])
         if found != (model.index_.n_rows, model.index_.n_features) or not np.isfinite(trial).all():
             raise ValueError("The saved model's arrays do not match its training rows.")
+        if not np.array_equal(np.sort(model.order_), np.arange(model.index_.n_rows)):
+            raise ValueError("The saved model's index_order does not match its training rows.")
         if "feature_names" in arrays:
             model.feature_names_in_ = np.asarray(arrays["feature_names"], dtype=object)
         return model
@@ -149,6 +159,10 @@ class PlainNCA:
 
     def _training_rows(self, X: Any, y: Any, *beside: Any) -> tuple[pd.DataFrame, np.ndarray]:
         return X, y
+
+    def _copies(self, values: np.ndarray) -> np.ndarray | None:
+        """The pipeline's split has found the copies among equal rows, and made them `groups`."""
+        return None
 
     def _frame(self, X: Any) -> pd.DataFrame:
         return X
@@ -176,7 +190,8 @@ class PlainNCA:
         frame, threads = self._frame(X), thread_count(self.n_jobs)
         for start in range(0, len(frame), VOTED_ROWS):
             points = self._place(frame.iloc[start : start + VOTED_ROWS])
-            distances, rows = nearest(self.index_, points, self.n_neighbors, threads)
+            distances, found = nearest(self.index_, points, self.n_neighbors, threads)
+            rows = self.order_[found]
             yield Voters(rows, distances, self.vote_weights(distances, rows))
 
 

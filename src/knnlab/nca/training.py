@@ -28,6 +28,7 @@ def fit_space(
     values: np.ndarray,
     level_counts: np.ndarray,
     labels: np.ndarray,
+    copies: np.ndarray | None,
     groups: np.ndarray | None,
     time: np.ndarray | None,
     *,
@@ -40,12 +41,13 @@ def fit_space(
 ) -> Space:
     """Learn from `Columns.read`'s matrix. Integer `labels` are classes; floats are a target.
 
+    Rows with one value of `copies`, or of `groups`, are held out together.
     Hold BLAS to one thread for repeatable results. `on_progress` gets the share done.
     The members do not depend on k, so fits that are given one `recent` share them.
     """
     labels = _tame(labels) if labels.dtype.kind == "f" else labels
-    records = record_hashes(values)
-    folds = assign_folds(records, labels, groups, time, rng)
+    copies = np.arange(len(labels)) if copies is None else copies
+    folds = assign_folds(copies, labels, groups, time, rng)
     members = range(folds.max() + 1)
     # In a time series only the latest fold is predicted from its past, as new rows will be.
     judges = members if time is None else members[-1:]
@@ -59,7 +61,7 @@ def fit_space(
     coordinates = fitted.coordinates(values, folds)
     chosen = calibrate(*coordinates, labels, folds, judges, k, threads, rng)
     on_progress(1.0)
-    distinct, firsts = np.unique(records, return_index=True)
+    distinct, firsts = np.unique(record_hashes(values), return_index=True)
     projection = fit_projection(*coordinates, chosen)
     return Space(fitted, distinct, folds[firsts].astype(np.int8), projection)
 
@@ -75,7 +77,7 @@ def _train_members(
     threads: int,
     on_progress: Callable[[float], object],
 ) -> Members:
-    """It only spawns from `rng`, whose own draws are thus the same when this is skipped."""
+    """Train one network and one set of boosted trees for each fold."""
     classify = labels.dtype.kind != "f"
     targets = _indicators(labels) if classify else labels[None]
     min_gain = MIN_ROW_GAIN * np.count_nonzero(folds >= judges[0])
@@ -88,6 +90,7 @@ def _train_members(
     boosters, trainers = [], []
     for member in range(folds.max() + 1):
         own, held_out = means.encode(values, folds, member), folds == member
+        # Spawning draws nothing from `rng`, so a fit that reuses these members goes on alike.
         first, second = rng.spawn(2)
         all_ranks, inputs = np.vstack([ranks, own.ranks]), (scaled, own.scaled.T.copy())
         boosters.append(trees.boost(all_ranks, targets, held_out, classify, tree_checks, first))
