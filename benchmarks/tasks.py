@@ -3,7 +3,8 @@
 python benchmarks/tasks.py FOLDER [coverage calibration costs baselines]
 
 FOLDER has regression/ and classification/ with a .csv.gz per table, whose label is `target`.
-Each table gets the settings that `knnlab new` chooses, with model=knn.
+Each table gets the settings that `knnlab new` chooses, with model=knn. The calibration is that of
+the default model, nca.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import log_loss
 from workspace import new_project_files
 
 from knnlab.config.compose import compose
@@ -60,20 +62,21 @@ def coverage(folder: Path) -> None:
 
 
 def calibration(folder: Path) -> None:
-    print("true rate, mean share, mean probability; error over 5 bins of equal size, equal width")
+    print("true rate, mean and least probability; error over 5 bins of equal size;")
+    print("log loss of the model and of the test rows' own rate")
     for table in sorted(folder.glob("classification/*.csv.gz")):
         labels = pd.read_csv(table, usecols=["target"])["target"]
         if labels.nunique() != 2 or len(labels) <= 2000:
             continue
-        result = runner(table)()
+        result = runner(table)("model=nca")
         rows, positive = result.predictions, result.info.positive_class
         true, given = (rows["label"] == positive).to_numpy(), rows["probability"].to_numpy()
-        share = np.where(rows["top_1"] == positive, rows["share_1"], 1 - rows["share_1"])
         means, rates, sizes = reliability(given, true, 5)
-        by_width = np.abs(np.bincount((given * 5).astype(int), given - true)).sum() / len(true)
+        losses = log_loss(true, given), log_loss(true, np.full(len(true), true.mean()))
         print(
-            f"{title(table)}{true.mean():.3f} {share.mean():.3f} {given.mean():.3f}",
-            f" {np.abs(means - rates) @ sizes / len(true):.3f} {by_width:.3f}",
+            f"{title(table)}{true.mean():.3f} {given.mean():.3f} {given.min():.4f}",
+            f" {np.abs(means - rates) @ sizes / len(true):.3f} {losses[0]:.3f} {losses[1]:.3f}",
+            flush=True,
         )
 
 

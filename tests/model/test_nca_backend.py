@@ -68,7 +68,17 @@ def test_no_probability_is_certain_and_k_may_exceed_the_rows(run_trial):
     made = run_trial(*QUICK, "objective=log_loss", "split.folds=2", table=rows).predictions
     assert made["probability"].between(0.005, 0.995).all()
     share = np.where(made["top_1"] == "True", made["share_1"], 1 - made["share_1"])
-    assert made["probability"].tolist() == pytest.approx(share, abs=0.007)
+    assert made["probability"].tolist() == pytest.approx(share, abs=0.1)
+
+
+def test_a_rare_event_without_a_voter_gets_the_rate_of_such_rows(run_trial):
+    random = np.random.default_rng(0)
+    x = random.normal(size=6000)
+    rows = pd.DataFrame({"x": x, "label": random.random(6000) < np.where(x > 1, 0.2, 0.012)})
+    made = run_trial("model=nca", "model.effort=0.05", "split.folds=2", table=rows).predictions
+    unvoted = made.loc[made["share_1"] > 1 - 1e-9, "probability"]
+    assert len(unvoted) > 50
+    assert unvoted.between(0.004, 0.024).all()
 
 
 def test_it_learns_with_the_splits_groups_and_order(make_trial):

@@ -73,6 +73,32 @@ def rate_curve(share: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, 
     return total / rows, fit.x[starts]
 
 
+def rate_line(share: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of a line that pulls the shares towards the overall rate, by least log loss.
+
+    It is for shares that are nearly probabilities already, but from too few voters to show a rare
+    event: a class without a voter gets about the rate that it had in such rows.
+
+    >>> share, is_positive = np.repeat([0, 0.5], 1000), np.arange(2000) % np.repeat([50, 2], 1000)
+    >>> rate_line(share, is_positive == 0)[1].round(2)
+    array([0.02, 0.94])
+    """
+    from scipy.optimize import minimize_scalar
+
+    # Half a row is added to each class and given a share of 0, so that no rate is 0 or 1.
+    rate = (is_positive.sum() + 0.5) / (len(share) + 1)
+    own_share = np.append(np.where(is_positive, share, 1 - share), [0, 0])
+    own_rate = np.where(np.append(is_positive, [True, False]), rate, 1 - rate)
+    rows = np.append(np.ones(len(share)), [0.5, 0.5])
+
+    def log_loss(pull: float) -> float:
+        return -rows @ np.log(own_share + pull * (own_rate - own_share))
+
+    pull = minimize_scalar(log_loss, bounds=(0, 1), options={"xatol": 1e-9}).x
+    ends = np.array([0.0, 1.0])
+    return ends, ends + pull * (rate - ends)
+
+
 class Calibrator:
     """Calibrates on a split's validation predictions, given in file order."""
 
@@ -90,15 +116,10 @@ class Calibrator:
             return Conformal.fit(held_out, self._data, self._split)
         if (fitted := self._blank) is None or not len(held_out.positions):
             return fitted
-        classes = self._data.classes
-        if self._config.model.is_calibrated:
-            # A class without a voter is not impossible: it is as if seen in half a row.
-            least = 0.5 / (len(held_out.positions) + 1)
-            shares = rates = np.array([least, 1 - least])
-        else:
-            positive = classes.get_loc(fitted.positive)
-            is_positive = self._data.codes[held_out.positions] == positive
-            shares, rates = rate_curve(held_out.share_of(positive), is_positive)
+        positive = self._data.classes.get_loc(fitted.positive)
+        is_positive = self._data.codes[held_out.positions] == positive
+        fit_rates = rate_line if self._config.model.is_calibrated else rate_curve
+        shares, rates = fit_rates(held_out.share_of(positive), is_positive)
         curve = {"shares": tuple(shares.tolist()), "rates": tuple(rates.tolist())}
         fitted = fitted.model_copy(update=curve)
         if self._config.decision.threshold == "auto":
