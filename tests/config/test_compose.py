@@ -181,3 +181,25 @@ def test_shipped_options_stand_behind_the_projects_own(workspace):
     for example in ("features=checkins", "data=checkins", "experiment=iris"):
         with pytest.raises(UserError, match="There is no"):
             config([example])
+
+
+@pytest.mark.parametrize(
+    "name", ["Depth (cm)", "leaf.width", "Do you cycle?", "price $", "#", "a@b", "it's, [x]: 5%"]
+)
+def test_a_key_may_hold_any_column_name(loader, name):
+    config = loader.config(
+        [
+            f"data.columns.{name}=identifier",
+            f"+data.window.{name}=[0,1]",
+            f"data.format.columns.{name}.unit=kg",
+            "scaler=weighted",
+            f"scaler.weights.{name}=2",
+        ]
+    )
+    assert config.data.columns[name] == "identifier"
+    assert config.data.window[name] == (0, 1)
+    assert config.data.format.columns[name].unit == "kg"
+    assert config.scaler.weights[name] == 2
+    twice = [f"data.columns.{name}=number", f"data.columns.{name.upper()}=category"]
+    assert loader.config(twice).data.columns[name] == "category"
+    assert name not in loader.config([*twice, f"~data.columns.{name}"]).data.columns

@@ -9,7 +9,7 @@ from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.progress import discard_output
 
-_OVERRIDE = re.compile(r"[+~]*[\w.]+=|~[\w.]+$")
+_OVERRIDE = re.compile(r"[+~]*([\w.]+|(data|scaler)\.\w+\..+)=|~([\w.]+|(data|scaler)\.\w+\..+)$")
 _MAX_TOP = 1_000
 
 

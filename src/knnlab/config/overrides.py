@@ -17,12 +17,19 @@ from hydra.grammar.gen.OverrideParser import OverrideParser
 
 from knnlab.config.experiments import merge
 from knnlab.config.project import Project
+from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
 
 _SWEEPABLE_TEXT = {"data.path", "split.path", "data.target", "data.time", "data.group"}
 _SINGLE_TEXT = {"note", "hydra.run.dir", "hydra.sweep.dir"} | {
     f"data.format.{key}" for key in ("separator", "decimal", "date_format", "sheet")
 }
+# Keys that hold a column's name, which may be any text. A kind has no `=`, so a name before it may.
+_COLUMN_KEYS = (
+    re.compile(r"[+~]*(data\.columns)\.(.+)()(?==)"),
+    re.compile(r"[+~]*(data\.format\.columns)\.([^=]+)\.(unit|date|first_year|missing)(?==|$)"),
+    re.compile(r"[+~]*(data\.(?:format\.)?columns|data\.window|scaler\.weights)\.([^=]+)()"),
+)
 _SWEEP_FUNCTION = re.compile(r"(choice|range|sort|shuffle|tag|glob)\(.*\)")
 _COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*})")
 
@@ -88,10 +95,12 @@ def _from_root(path: str, project: Project) -> str:
 
 @cache
 def parse(line: str) -> Override:
-    """Parse one override by Hydra's grammar, in which any non-ASCII character is a letter here."""
+    """Parse one override by Hydra's grammar, widened to any column name and non-ASCII text."""
+    column = _column_key(line)
+    name = range(*column.span(2)) if column else range(0)
     text = InputStream(line)
     # The lexer reads `data`, but takes each token's text from the line itself.
-    text.data = [code if code < 128 else ord("x") for code in text.data]
+    text.data = [ord("x") if code > 127 or i in name else code for i, code in enumerate(text.data)]
     lexer = OverrideLexer(text)
     parser = OverrideParser(CommonTokenStream(lexer))
     for step in (lexer, parser):
@@ -110,9 +119,36 @@ def parse(line: str) -> Override:
         ) from None
 
 
+def _column_key(line: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.match(line) for pattern in _COLUMN_KEYS)), None)
+
+
+def key_path(key: str) -> list[str]:
+    """Split a key at its dots, except those in a column's name.
+
+    >>> key_path("data.columns.leaf.width"), key_path("model.k")
+    (['data', 'columns', 'leaf.width'], ['model', 'k'])
+    """
+    column = _column_key(f"{key}=")
+    if not column:
+        return key.split(".")
+    section, name, field = column.groups()
+    return [*section.split("."), name, field] if field else [*section.split("."), name]
+
+
+def _as_spelt_in(values: dict[str, Any], key: str) -> list[str]:
+    """Return the key's path, with a name under `data.columns` spelt as `values` have it."""
+    *parents, last = key_path(key)
+    if parents == ["data", "columns"]:
+        names = list(map(str, values.get("data", {}).get("columns") or ()))
+        alike = [name for name in names if name_key(name) == name_key(last)]
+        last = alike[0] if alike and last not in names else last
+    return [*parents, last]
+
+
 def apply_override(values: dict[str, Any], override: Override) -> None:
     """Set or delete one key. Unknown keys are let in here, for the schema to name."""
-    *parents, last = override.key_or_group.split(".")
+    *parents, last = _as_spelt_in(values, override.key_or_group)
     if override.is_delete():
         for parent in parents:
             values = values[parent] if isinstance(values.get(parent), dict) else {}

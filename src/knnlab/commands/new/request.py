@@ -35,12 +35,12 @@ def read_request(overrides: Sequence[str]) -> ProjectRequest:
     columns: dict[str, ColumnKind] = {}
     settings: dict[str, Choice] = {}
     for line in overrides:
-        # Hydra's grammar has no room for a column's name, which may be any text.
-        if line.lstrip("+").startswith(_COLUMN) and "=" in line:
-            name, _, kind = line.lstrip("+").removeprefix(_COLUMN).rpartition("=")
-            columns[name] = _kind(name, kind)
-        else:
-            settings |= {key: Choice(value, GIVEN) for key, value in _settings(line)}
+        for key, value in _settings(line):
+            if key.startswith(_COLUMN):
+                name = key.removeprefix(_COLUMN)
+                columns[name] = _kind(name, str(value))
+            else:
+                settings[key] = Choice(value, GIVEN)
     return ProjectRequest(columns, settings)
 
 

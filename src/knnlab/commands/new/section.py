@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ruamel.yaml.comments import CommentedMap
 
 from knnlab.config.experiments import GROUPS
-from knnlab.config.overrides import escaped
+from knnlab.config.overrides import escaped, key_path
 from knnlab.config.yaml_files import to_yaml
 
 EXPERIMENT = "main"
@@ -65,7 +65,7 @@ def _nested(settings: Mapping[str, Choice]) -> CommentedMap:
 
     root = CommentedMap()
     for key in sorted(settings, key=place):
-        *parents, last = key.split(".")
+        *parents, last = key_path(key)
         node = root
         for parent in parents:
             node = node.setdefault(parent, CommentedMap())
