@@ -37,7 +37,7 @@ def test_refused(values, message):
         [0.5, 1.0, 1.5] * 9,
         list(range(100)) * 5,
         10**9 + RANDOM.integers(0, 108_000, 120_000) * 7919,
-        ["007", "7", "NA", "None", "A+", "A-"],
+        ["007", "7", "None", "A+", "A-"],
     ],
 )
 def test_accepted_without_notes(values):
@@ -53,3 +53,16 @@ def test_near_twins_are_pointed_out():
     numbers, words = check_labels(labels(["Yes", "yes", "no", "1", "1.0"]))
     assert "'1' and '1.0'" in numbers
     assert "'Yes' and 'yes' differ only by case" in words
+
+
+def test_a_class_spelt_like_a_missing_value_is_named():
+    (note,) = check_labels(labels(["EU", "NA", "AS"] * 9))
+    assert "'NA' counts as a class" in note
+    assert "data.format.missing_labels" in note
+
+
+def test_the_rows_of_stray_classes_are_named():
+    (note,) = check_labels(labels(["Answer", *["yes", "no"] * 20]))
+    assert "'Answer', in row 1 below the header. If it is a second header" in note
+    (note,) = check_labels(labels([*["yes", "no"] * 100, "yse", "on"]))
+    assert "in rows 201, 202 below" in note

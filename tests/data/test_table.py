@@ -121,6 +121,7 @@ SAME = {
         (f'"{i}" ' if i else "") + quoted(line, " ") + "\n" for i, line in enumerate(LINES)
     ),
     "json lines": JSON_LINES,
+    "json array": "[" + ",".join(filter(str.strip, JSON_LINES.splitlines())) + "]",
     "json lines in gzip": gzip.compress(JSON_LINES.encode()),
     "arff": ARFF,
     "xlsx with its header repeated": workbook(a=[*ROWS[:3], ROWS[0], *ROWS[3:]]),
@@ -159,7 +160,8 @@ REFUSED = {
     "heading missing": (f"{LINES[0]}\n1.5,1,2,,a,b\n2.5,2,3,,a,b\n", "line 2 has 6 cell"),
     "cut json": (JSON_LINES[:-9], "line 5 is not one whole JSON object"),
     "json comment": ("// exported\n" + JSON_LINES, "line 1 is not one whole JSON"),
-    "json array": ('[\n{"id": 1}\n]', "line 1 .*lines=True"),
+    "cut json array": ('[\n{"id": 1},\n{"id"', "not valid JSON .*line 3"),
+    "mixed json array": ('[{"id": 1}, 2]', "record 2 is not a JSON object"),
     "json half character": (JSON_LINES.replace("New", "\\ud83d"), "line 2 is not"),
     "json bad cell": (JSON_LINES.replace('"0.125"', "true"), "line 4, column 'net pay'"),
     "arff short row": (ARFF + "05,1\n", "line 113 is not valid ARFF"),
@@ -429,3 +431,13 @@ def test_a_file_in_two_encodings_is_refused(save):
     content = ("x,label\n" + "1,良性\n2,恶性\n" * 20).encode() + "3,良性\n".encode("gbk")
     with pytest.raises(UserError, match=r"line 42 .*data\.format\.encoding"):
         read_table(save(content), {}, FileFormat(), target="label")
+
+
+def test_a_json_array_may_be_one_line_of_any_length(tmp_path, monkeypatch):
+    monkeypatch.setattr("knnlab.data.limits.MAX_LINE_CHARACTERS", 100)
+    monkeypatch.setattr("knnlab.data.read.text._HEAD_CHARACTERS", 100)
+    pd.DataFrame({"x": range(500)}).to_json(tmp_path / "t", orient="records")
+    assert read_table(tmp_path / "t", {"x": "number"}, FileFormat())["x"].tolist() == [*range(500)]
+    monkeypatch.setattr("knnlab.data.read.jsonl.MAX_JSON_ARRAY_CHARACTERS", 1_000)
+    with pytest.raises(UserError, match="JSON lines, CSV or Parquet"):
+        read_table(tmp_path / "t", {"x": "number"}, FileFormat())

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 ColumnKind = Literal["number", "category", "time", "identifier"]
+USUAL_MISSING = ("NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "?")
 
 
 class ColumnFormat(BaseModel):
@@ -19,6 +20,8 @@ class ColumnFormat(BaseModel):
     """For a time of day, the column that holds its date."""
     first_year: int | None = Field(default=None, ge=1869, le=2069)
     """The first of the hundred years that two-digit years stand for; by default 1969."""
+    missing: tuple[str, ...] | None = None
+    """Numbers, such as 999, that stand for a missing value in this column only."""
 
 
 class FileFormat(BaseModel):
@@ -40,8 +43,10 @@ class FileFormat(BaseModel):
     sheet: str | None = None
     member: str | None = None
     """The file to read from a zip archive that holds several."""
-    missing: tuple[str, ...] = ("NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "?")
+    missing: tuple[str, ...] = USUAL_MISSING
     """Spellings of a missing number or time, in any case. An empty cell is always missing."""
+    missing_labels: tuple[str, ...] | None = None
+    """Spellings in a column of classes that mean no label, such as R's `NA`."""
     columns: dict[str, ColumnFormat] = {}
 
     @field_validator("separator")

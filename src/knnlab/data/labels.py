@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from knnlab.data.format import USUAL_MISSING
 from knnlab.data.parse.numbers import FRACTION, is_number
 from knnlab.errors import UserError
 
 FEW_CLASSES = 20
 MAX_NOTES = 10
 BINS = 5
+LEARNABLE_ROWS = 5  # of a class
+_STRAY_SHARE = 0.02  # of all rows
 _CODE = r"0\d+|\d{8,}"
 
 
@@ -74,7 +77,7 @@ def check_labels(labels: pd.Series) -> list[str]:
             f"{column} is different in each of its {len(counts):,} rows, so no class has a second "
             "example to learn from. Set data.target to the column of classes."
         )
-    return _spelling_notes(classes)
+    return [*_spelling_notes(classes), *_missing_notes(classes), *_stray_notes(labels, counts)]
 
 
 def is_continuous(classes: pd.Series, rows: int) -> bool:
@@ -95,6 +98,43 @@ def spelling_keys(labels: pd.Series) -> pd.Series:
     return folded.str.replace(r"""[\s'"]""", "", regex=True).str.replace(
         r"\.0*$|[,;]$", "", regex=True
     )
+
+
+def stray_classes(sizes: np.ndarray) -> np.ndarray:
+    """Say which classes are too small to learn, if they are exceptions beside a few large ones.
+
+    >>> stray_classes(np.array([300, 200, 1])).tolist(), stray_classes(np.array([300, 2])).tolist()
+    ([False, False, True], [False, False])
+    """
+    is_small = sizes < LEARNABLE_ROWS
+    are_exceptions = sizes[is_small].sum() <= max(1, _STRAY_SHARE * sizes.sum())
+    return is_small & (are_exceptions and 2 <= np.count_nonzero(~is_small) <= FEW_CLASSES)
+
+
+def _stray_notes(labels: pd.Series, counts: pd.Series) -> list[str]:
+    """Name the rows of classes too small to learn, which are often slips or a second header."""
+    strays = counts.index[stray_classes(counts.to_numpy())]
+    if strays.empty:
+        return []
+    rows = labels.index[labels.isin(strays)] + 1
+    named = ", ".join(map(repr, strays[:3])) + (", …" if len(strays) > 3 else "")
+    places = ", ".join(map(str, rows[:5])) + (", …" if len(rows) > 5 else "")
+    is_header = rows.tolist() == [1]
+    fix = "If it is a second header, delete it." if is_header else "Correct any slip in the file."
+    return [
+        f"A class needs {LEARNABLE_ROWS} rows to be learned. Too rare: {named}, in row"
+        f"{'s' if len(rows) > 1 else ''} {places} below the header. {fix}"
+    ]
+
+
+def _missing_notes(classes: pd.Series) -> list[str]:
+    spellings = {spelling.lower() for spelling in USUAL_MISSING} - {"none"}  # a common class
+    return [
+        f"The label {label!r} counts as a class. If it means that the label is missing, list it in "
+        "data.format.missing_labels."
+        for label in classes
+        if label.lower() in spellings
+    ]
 
 
 def _spelling_notes(classes: pd.Series) -> list[str]:

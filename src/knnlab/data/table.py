@@ -19,7 +19,7 @@ from knnlab.data.parse.convert import Column, Converter
 from knnlab.data.read.ahead import one_ahead
 from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
-from knnlab.data.read.jsonl import open_jsonl
+from knnlab.data.read.jsonl import open_json_array, open_jsonl
 from knnlab.data.read.parquet import open_parquet
 from knnlab.data.read.raw import Chunk, RawTable, as_text, blank_out, characters, spell
 from knnlab.data.read.source import ZIP_START, InputFile
@@ -29,6 +29,7 @@ from knnlab.errors import UserError
 
 _ARFF_START = re.compile(r"@relation\s", re.IGNORECASE)
 _JSON_START = re.compile(r'\[$|\[?\s*\{\s*("|$)')
+_JSON_ARRAY_START = re.compile(r'\s*\[\s*\{\s*["}]')
 _SHEET_ERROR = re.compile(r"#[A-Za-z].*")
 _TOTALS = re.compile(r"((grand )?totals?|sum|summe|gesamt|合计|总计):?", re.IGNORECASE)
 
@@ -105,6 +106,8 @@ def open_table(
             "Save it as xlsx without a password, or as CSV."
         )
     text = TextFile(source, encoding_of(source, start, file_format.encoding))
+    if _JSON_ARRAY_START.match(text.first_characters(1_000)):
+        return open_json_array(text)
     head = text.head()
     first = next((line for line in map(str.strip, head) if line and line[0] not in "%#/`"), "")
     if _ARFF_START.match(first):
@@ -161,7 +164,7 @@ def _read_parts(
     for chunk in one_ahead(_data_chunks(table, list(positions.values()))):
         columns = converter.convert(chunk)
         if target and target in columns and needed[target] == "category":
-            columns[target] = _without_sheet_errors(columns[target], file_format)
+            columns[target] = _without_missing_labels(columns[target], file_format)
         rows: range | np.ndarray = range(count, count + len(chunk.lines))
         if window.bounds:
             kept = np.flatnonzero(window.contains(columns))
@@ -174,12 +177,13 @@ def _read_parts(
     window.check_not_empty(table.name)
 
 
-def _without_sheet_errors(labels: pa.Array, file_format: FileFormat) -> pa.Array:
-    """Blank `#N/A`, and any other spreadsheet error that is listed as missing."""
+def _without_missing_labels(labels: pa.Array, file_format: FileFormat) -> pa.Array:
+    """Blank the `missing_labels`, and spreadsheet errors such as `#N/A` that are `missing`."""
     errors = [text.upper() for text in file_format.missing if _SHEET_ERROR.fullmatch(text)]
-    if b"#" not in characters(labels):
+    if not file_format.missing_labels and b"#" not in characters(labels):
         return labels
-    return blank_out(labels, pc.is_in(labels, pa.array(errors, pa.string())))
+    spellings = pa.array([*errors, *(file_format.missing_labels or ())], pa.string())
+    return blank_out(labels, pc.is_in(labels, spellings))
 
 
 def _data_chunks(table: RawTable, positions: list[int]) -> Iterator[Chunk]:

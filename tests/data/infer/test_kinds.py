@@ -52,6 +52,15 @@ KINDS = {
     "numbered names": (spelt("Raum {}", SHUFFLED % 30 + 1), "category"),
     "few numbered names": (spelt("Typ {}", SHUFFLED % 4 * 10), "category"),
     "compact dates": (pd.date_range("2021", periods=200).strftime("%Y%m%d"), "time"),
+    "a word after the numbers": (["2"] * 80 + ["4"] * 80 + ["many"] * 40, "category"),
+    "numbers and joined numbers": (
+        [f"{n % 150}-1" if n % 5 == 0 else n % 60 for n in ROWS],
+        "category",
+    ),
+    "one joined number among few": ([*(ROWS[1:] % 9 * 71), "651-1"], "category"),
+    "cards": ([f"{n % 9 + 2}{'HSD'[n % 4 % 3]}" for n in SHUFFLED], "category"),
+    "bands of time": (["1 day", "2 weeks", "3 months", "over 1 year"] * 50, "category"),
+    "seasons": ([f"{1996 + n % 20}-{(97 + n % 20) % 100:02}" for n in ROWS], "category"),
     "amounts like serial dates": (AMOUNTS + 45_000, "number"),
 }
 
@@ -77,7 +86,7 @@ def test_sorted_ids_and_sorted_measurements_are_told_apart():
 @pytest.mark.parametrize(
     ("cells", "kind"),
     [(ROWS * 0.37, "number"), (AMOUNTS, "number"), (SHUFFLED * 7, "identifier"),
-     (ROWS % 100, "identifier")],
+     (ROWS % 100, "identifier"), (ROWS % 12, "identifier")],
 )  # fmt: skip
 def test_a_column_without_a_heading_is_an_index_only_if_it_looks_like_one(read, cells, kind):
     assert read({"": cells, "x": SHUFFLED / 7})[0].columns["Unnamed: 0"] == kind
@@ -93,6 +102,14 @@ def test_a_column_without_a_heading_is_an_index_only_if_it_looks_like_one(read, 
         ([f"{n // 360}:{n // 6 % 60:02}:{n % 6}0" for n in AMOUNTS], AMOUNTS * 10),
         ([f"{n // 20}:{n % 20 * 3:02}.5" for n in AMOUNTS], AMOUNTS * 3 + 0.5),
         (pd.to_timedelta(AMOUNTS * 999, "s"), AMOUNTS * 999),
+        ([f"{n // 60}h {n % 60}m".replace(" 0m", "") for n in AMOUNTS], AMOUNTS * 60),
+        ([f"{n // 60} hrs {n % 60} mins".removeprefix("0 hrs ") for n in AMOUNTS], AMOUNTS * 60),
+        ([f"PT{n // 60}M{n % 60}S" for n in AMOUNTS], AMOUNTS),
+        ([f"{n // 12} years {n % 12:02} months" for n in AMOUNTS], AMOUNTS * 2_629_800),
+        (["1 day", "2 weeks"] * 100, [86_400, 14 * 86_400] * 100),
+        (spelt("{} min"), AMOUNTS),
+        ([f"{n % 24:02}.00.00" for n in AMOUNTS], AMOUNTS % 24),
+        ([f"{n % 24}.{n % 4 * 15:02}.00" for n in AMOUNTS], AMOUNTS % 24 + AMOUNTS % 4 / 4),
         ([f"{n % 24:02}:30" for n in AMOUNTS], AMOUNTS % 24 + 0.5),
         (pd.to_datetime(AMOUNTS, unit="h").strftime("%I:%M %p"), AMOUNTS % 24),
     ],
@@ -174,3 +191,44 @@ def test_columns_are_judged_by_what_follows_the_sample_too(read, monkeypatch):
     assert found.columns == {"late": "number", "town": "identifier", "x": "number"}
     assert table["late"].sum() == 250
     assert "10,000" in found.reasons["town"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "step"),
+    [
+        *((p, "MS") for p in ("%Y, %B", "%Y %b", "%b-%Y", "%B, %Y", "%Y-%m", "%m/%Y", "%YM%m")),
+        *((p, "QS") for p in ("%Y Q{}", "%YQ{}", "Q{}-%Y")),
+        *((p, "1501min") for p in ("%Y%m%dT%H%M%S", "%Y%m%dT%H%MZ", "%Y%m%d%H%M%S", "%Y%m%d%H%M")),
+        ("%d/%m/%Y %H.%M.%S", "1501min"),
+        ("%d.%m.%y", "D"),
+    ],
+)
+def test_spellings_of_dates(read, pattern, step):
+    times = pd.date_range("1990", periods=200, freq=step)[SHUFFLED]
+    cells = [time.strftime(pattern).format(time.quarter) for time in times]
+    settings = {"date_format": pattern} if step == "D" else {}
+    assert read({NAME: cells}, **settings)[1][NAME].tolist() == times.tolist()
+
+
+def test_dates_with_dots_are_no_clock(read):
+    days = pd.to_datetime([f"{2001 + n % 23}-{n % 12 + 1}-{n % 7 + 13}" for n in ROWS])
+    found, _ = read({NAME: days.strftime("%d.%m.%y")}, date_format="%d.%m.%y")
+    assert found.columns[NAME] == "time"
+
+
+def test_a_stray_cell_among_durations_is_named(read):
+    with pytest.raises(UserError, match=r"line 2.*'soon' is not a duration"):
+        read({NAME: ["soon", *spelt("2h {}m", AMOUNTS[1:] % 60)]})
+
+
+def test_a_family_may_be_its_size_or_its_number(read):
+    sizes = np.minimum(np.random.default_rng(2).geometric(0.4, 200), 7)
+    assert read({"family": sizes})[0].columns["family"] == "number"
+    assert read({"family": ROWS // 20})[0].columns["family"] == "identifier"
+
+
+def test_a_word_below_the_sample_makes_a_category_and_a_stray_cell_does_not(read, monkeypatch):
+    monkeypatch.setattr(profile, "SAMPLE_ROWS", 150)
+    assert read({NAME: [2, 4] * 90 + ["many"] * 20})[0].columns[NAME] == "category"
+    with pytest.raises(UserError, match=r"line 182.*'many'"):
+        read({NAME: [2, 4] * 90 + ["many"]})

@@ -68,3 +68,11 @@ def test_other_folders_are_refused(name, message, tmp_path):
     (tmp_path / name).write_text("x\n1\n")
     with pytest.raises(UserError, match=message):
         read(tmp_path, x="number")
+
+
+@pytest.mark.parametrize("step", ["Y", "Q-MAR", "M", "W", "D", "h"])
+def test_periods_are_their_first_moments(step, tmp_path):
+    periods = pd.period_range("2020-05-04", periods=3, freq=step).insert(3, pd.NaT)
+    pd.DataFrame({"when": periods, "y": "a"}).to_parquet(tmp_path / "t")
+    assert profile_table(tmp_path / "t", "y", FileFormat()).columns == {"when": "time"}
+    assert read(tmp_path / "t", when="time") == {"when": [*periods[:3].start_time, None]}

@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from knnlab.data.format import FileFormat
+from knnlab.data.infer.profile import profile_table
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
 
@@ -84,3 +85,16 @@ def test_empty_fill_and_strict_ooxml(read):
 def test_stray_cell_far_away_is_refused(read):
     with pytest.raises(UserError, match="far from the table"):
         read([[1, "a"], [2]], [('r="B4"', 'r="XFD1048576"')])
+
+
+@pytest.mark.parametrize("hours", [[0, 7.5, 24, 30.25, 1_500], [24, 26.5, 48, 75]])
+def test_hours_past_24_are_durations(hours, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["x", "y"])
+    for row, value in enumerate(hours, 2):
+        book.active.append([value / 24, "a"])
+        book.active.cell(row, 1).number_format = "h:mm"
+    book.save(tmp_path / "t.xlsx")
+    found = profile_table(tmp_path / "t.xlsx", "y", FileFormat())
+    table = read_table(tmp_path / "t.xlsx", found.columns, found.file_format)
+    assert (table["x"] / 3_600).tolist() == hours

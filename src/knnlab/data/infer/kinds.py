@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.infer.counters import fills_range, numbers_rows
-from knnlab.data.infer.notation import clock_unit, shared_unit
+from knnlab.data.infer.notation import clock_unit, is_span, shared_unit
 from knnlab.data.limits import MAX_CATEGORIES
-from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date
+from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date, is_period
 from knnlab.data.parse.numbers import FRACTION, is_number, without_stand_ins
 from knnlab.data.parse.units import DURATION
 from knnlab.data.read.header import UNNAMED
@@ -25,11 +25,13 @@ _SHAPE_SAMPLE = 2_000
 _MAX_NUMBERED_LEVELS = 120  # ages up to "90+" fit
 _EXACT_DIGITS = 15  # of a float64
 _LONG_NUMBER = 10**7  # from here on it may be a date such as 20240131, or a code
+_JOINED_NUMBERS = r"^\d+([-/_]\d+)+$"  # a code such as 651-1
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
     "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal|"
     "mouse|rat|case|sample|specimen|volunteer|individual|proband|pupil"
 )
+_COUNTED = ("family", "household")  # a column of that name may hold its size
 _ID_WORDS = "id|uuid|guid|identifier"
 _OWNER_NAME = re.compile(
     rf"(.* )?({_OWNERS}) ?({_ID_WORDS}|no|nr|num|number|code|key|name|ref)|{_OWNERS}"
@@ -38,7 +40,7 @@ _OWNER_NAME = re.compile(
     rf"|id ({_OWNERS})|(患者|病人|用户|客户|受试者) ?(id|编号|号)?"
 )
 _ID_NAME = re.compile(rf"(.* )?({_ID_WORDS})|id .*|.*(编号|序号)")
-_COUNTER_NAME = re.compile(r"(row ?)?(index|idx|no|nr|num|number|id)|row|serial( .*)?|")
+_COUNTER_NAME = re.compile(r"(row ?)?(index|idx|no|nr|num|number|id)|row( ?names?)?|serial( .*)?|")
 _CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|plz|code|phone)( no| number)?")
 _DATE_NAME = re.compile(
     r"(?<!to )\bdate\b|\b(dob|dt|fecha|tarihi?|tanggal|дата)\b|datum\b|^data\b|日期|日付|날짜"
@@ -55,6 +57,9 @@ class Inferred(NamedTuple):
     reason: str
     unit: str | None = None
     """For `data.format.columns`."""
+
+
+_DURATIONS = Inferred("number", "durations, in seconds", unit=DURATION)
 
 
 def name_words(name: str) -> str:
@@ -174,6 +179,9 @@ def _may_be_padded(cells: pa.Array, values: np.ndarray) -> bool:
 def _by_digits(sample: _Sample, file_format: FileFormat) -> Inferred | None:
     fits = is_number(sample.spread)
     is_numeric = _fitting_share(sample.spread, fits) >= 0.5
+    # Clocks come first, since 18.00.00 has the shape of a date too.
+    if fits.false_count and (unit := clock_unit(sample.spread)):
+        return _DURATIONS if unit == DURATION else Inferred("number", "times of day", unit=unit)
     verdict = _dates(sample, file_format, is_numeric=is_numeric)
     if verdict is None and fits.false_count:
         verdict = _with_unit(sample)
@@ -184,8 +192,12 @@ def _by_digits(sample: _Sample, file_format: FileFormat) -> Inferred | None:
 
 def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inferred | None:
     if not is_numeric:
-        share = _fitting_share(sample.spread, is_date(sample.spread, file_format))
-        return Inferred("time", "dates") if share >= 0.5 else None
+        fits = is_date(sample.spread, file_format)
+        if _fitting_share(sample.spread, fits) >= 0.5:
+            return Inferred("time", "dates")
+        if _only_slips(sample.spread, pc.or_(fits, is_period(sample.spread))):
+            return Inferred("time", "months or quarters")
+        return None
     # Other numbers of eight digits soon show a thirteenth month or a fortieth day.
     is_evident = len(sample.distinct) > FEW_VALUES and not _ID_NAME.fullmatch(sample.words)
     if (is_evident or _TIME_NAME.fullmatch(sample.words)) and sample.share(COMPACT_DATE) > 0.9:
@@ -196,9 +208,10 @@ def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inf
 
 
 def _with_unit(sample: _Sample) -> Inferred | None:
-    if unit := clock_unit(sample.spread):
-        reason = "durations, in seconds" if unit == DURATION else "times of day"
-        return Inferred("number", reason, unit=unit)
+    if sample.share(r"(?i)^(PT)?[\d.]+\pZ?[ymwdhs]") > 0.5 and _only_slips(
+        sample.spread, is_span(sample.spread)
+    ):
+        return _DURATIONS
     # Among few values, one that does not fit ("over 5 kg") is a level and no slip.
     is_few = len(sample.distinct) <= FEW_VALUES
     unit = shared_unit(sample.distinct, 1.0) if is_few else shared_unit(sample.spread, 0.9)
@@ -232,16 +245,25 @@ def _numbers(sample: _Sample, fits: pa.Array) -> Inferred | None:
 
 
 def _has_open_level(sample: _Sample) -> bool:
-    """Say whether the column has levels such as 0, 1, 2 and 3+. A stray cell does not repeat."""
+    """Say whether the column has levels such as 0, 1, 2 and `3+` or `many`.
+
+    A stray cell does not repeat, and a word among many numbers stands for a missing one.
+    """
     if len(sample.distinct) > min(_MAX_NUMBERED_LEVELS, sample.rows / 2):
         return False
     others = sample.distinct.filter(pc.invert(is_number(sample.distinct)))
-    bounds = others.filter(pc.match_substring_regex(others, r"\d"))
-    return 0 < len(bounds) < pc.is_in(sample.text, bounds).true_count
+    is_few = len(sample.distinct) <= FEW_VALUES
+    if is_few and pc.match_substring_regex(others, _JOINED_NUMBERS).true_count:
+        return True
+    levels = others.filter(pc.match_substring_regex(others, r"[\d\pL]" if is_few else r"\d"))
+    return 0 < len(levels) < pc.is_in(sample.text, levels).true_count
 
 
 def _are_codes(numbers: pa.Array, others: pa.Array) -> bool:
-    """Say whether the cells with letters and digits are too many and varied to be slips."""
+    """Say whether cells such as `B7` or `651-1` are too many and varied to be slips."""
+    joined = others.filter(pc.match_substring_regex(others, _JOINED_NUMBERS))
+    if len(joined) >= max(3, 0.05 * len(numbers)):
+        return True
     codes = others.filter(pc.match_substring_regex(others, r"\pL.*\d|\d.*\pL")).unique()
     if len(codes) < 3:
         return False
@@ -255,6 +277,13 @@ def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
     return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
 
 
+def _only_slips(cells: pa.Array, fits: pa.Array) -> bool:
+    """Say whether all cells fit, but for one stray cell or a word or two that stand for none."""
+    others = cells.filter(pc.invert(fits))
+    with_digits = pc.match_substring_regex(others, r"\d").true_count
+    return _fitting_share(cells, fits) == 1 and with_digits <= 1
+
+
 def _by_name(sample: _Sample) -> Inferred | None:
     is_owner = bool(_OWNER_NAME.fullmatch(sample.words))
     if not is_owner and not _ID_NAME.fullmatch(sample.words):
@@ -264,9 +293,19 @@ def _by_name(sample: _Sample) -> Inferred | None:
         return Inferred("identifier", "an id, different in each row")
     # A `subject` may be a school's and a `device` a phone; such words are ordinary categories.
     is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
+    if sample.words in _COUNTED and count <= FEW_VALUES and not _lies_like_subjects(sample):
+        return None
     if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
         return Inferred("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows")
     return _category(count)
+
+
+def _lies_like_subjects(sample: _Sample) -> bool:
+    """Say whether each value's rows lie together, or the values have about as many rows each."""
+    codes = sample.text.dictionary_encode().indices.to_numpy()
+    sizes = np.bincount(codes)
+    lie_together = np.count_nonzero(np.diff(codes)) < 2 * len(sizes)
+    return bool(lie_together or sizes.max() < 2 * np.median(sizes))
 
 
 def _counts_rows(sample: _Sample) -> bool:
@@ -280,6 +319,8 @@ def _counts_rows(sample: _Sample) -> bool:
     if not sample.is_unnamed:
         return numbers_rows(values)
     # A data frame's index is thinned by sampling, and starts again where frames were joined.
+    if np.mean(np.diff(values) == 1) > 0.75:
+        return True
     if sample.repeats:
         return len(sample.distinct) > max(FEW_VALUES, sample.rows / 10) and fills_range(values)
     return values.min() < 0.1 * values.max() < 10 * sample.rows or numbers_rows(values)

@@ -19,9 +19,11 @@ _LAST_START = 2029  # as in spreadsheets, 29 is 2029 and 30 is 1930
 
 def clock_unit(text: pa.Array) -> str | None:
     """Return `duration` or `time of day` for filled cells such as 1:23:45, and else None."""
-    fields = pc.extract_regex(text, units.CLOCK).drop_null()
-    if len(fields) < 0.9 * len(text):
+    clocks = units.as_clocks(text)
+    fields = pc.extract_regex(clocks, units.CLOCK).drop_null()
+    if len(fields) < 0.9 * len(text) or _may_be_dates(text):
         return None
+    text = clocks
     if pc.not_equal(fields.field("half"), "").true_count:
         return units.TIME_OF_DAY
     first = fields.field("first").cast(pa.int64()).to_numpy()
@@ -31,6 +33,26 @@ def clock_unit(text: pa.Array) -> str | None:
     is_past_midnight = pc.match_substring_regex(text, r"^24:.*[1-9]").true_count
     is_daytime = (first.max() >= 10 or is_morning) and not is_past_midnight
     return units.TIME_OF_DAY if is_daytime else units.DURATION
+
+
+def _may_be_dates(text: pa.Array) -> bool:
+    """Whether cells that fit a clock are dates all the same: 18.05.21, or whole days of 1900."""
+    day_first = pc.match_substring_regex(text, r"^(0?[1-9]|[1-3]\d)\.(0[1-9]|1[0-2])\.\d\d$")
+    month_first = pc.match_substring_regex(text, r"^(0?[1-9]|1[0-2])\.(0[1-9]|[12]\d|3[01])\.\d\d$")
+    year_first = pc.match_substring_regex(text, r"^\d\d\.(0[1-9]|1[0-2])\.(0[1-9]|[12]\d|3[01])$")
+    most = max(day_first.true_count, month_first.true_count, year_first.true_count)
+    return most > 0.9 * len(text) or not pc.match_substring_regex(text, r":|\.").true_count
+
+
+def is_span(text: pa.Array) -> pa.Array:
+    """Say which cells are durations in words, such as `2h 50m`, in a column that mixes units.
+
+    With one unit they are ordinary amounts, and single letters as in `3H` and `4S` may be codes.
+    """
+    is_used = ~np.isnan(units.span_parts(text))
+    has_words = pc.match_substring_regex(text, r"\pL{3}").true_count > len(text) / 2
+    is_mixed = is_used.sum(axis=0).max() > 1 or (has_words and is_used.any(axis=1).sum() > 1)
+    return pa.array(is_used.any(axis=0) & is_mixed)
 
 
 def shared_unit(text: pa.Array, share: float) -> str | None:

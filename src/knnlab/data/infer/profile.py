@@ -21,11 +21,19 @@ from knnlab.data.infer.kinds import (
     holds_serial_dates,
     infer_kind,
 )
+from knnlab.data.infer.missing import missing_labels, with_stand_ins
 from knnlab.data.infer.notation import first_year
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Converter, column_formats
 from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
-from knnlab.data.parse.numbers import PlainNumbers, plain_numbers, without_stand_ins
+from knnlab.data.parse.numbers import (
+    PlainNumbers,
+    UnitCheck,
+    decimal_evidence,
+    parse_numbers,
+    plain_numbers,
+    without_stand_ins,
+)
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import UNNAMED, Wanted, locate_columns, name_key
 from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, characters, without_missing
@@ -35,6 +43,7 @@ from knnlab.errors import UserError
 GIVEN = "as you asked"
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2_000_000
+_LABEL_SAMPLE = 5_000
 
 
 @dataclass(frozen=True)
@@ -65,14 +74,13 @@ def profile_table(
     """Infer the kind and format of every column but the target. Kinds in `given` are kept."""
     wanted = Wanted([*(given or ()), target] if only_given else [target], target)
     table = open_table(path, wanted, file_format, labelled=True)
-    target = table.header[
-        locate_columns(table.name, table.header, Wanted([target], target))[target]
-    ]
+    label_position = locate_columns(table.name, table.header, Wanted([target], target))[target]
+    target = table.header[label_position]
     asked = _as_in_header(table, given or {}, target)
     names = Wanted([n for n in table.header if n != target and (n in asked or not only_given)])
     positions = locate_columns(table.name, table.header, names)
-    sample = _sample(table, list(positions.values()))
-    cells = dict(zip(positions, sample.columns, strict=True))
+    sample = _sample(table, [label_position, *positions.values()], _sample_rows(len(positions)))
+    labels, cells = sample.columns[0], dict(zip(positions, sample.columns[1:], strict=True))
     plain = _plain_columns(table, positions, cells, file_format)
     cells |= {name: as_text(column) for name, column in cells.items() if name not in plain}
     is_cut = len(sample.lines) == _sample_rows(len(positions))
@@ -89,6 +97,8 @@ def profile_table(
     distinct = _distinct_rows(cells)
     judged = {name: _judge(name, cells, plain.get(name), distinct, file_format) for name in cells}
     judged |= {name: infer_kind(name, late[name].text, file_format) for name in late}
+    if is_cut:
+        judged |= _with_late_words(table, positions, cells, judged, file_format)
     for name, column in column_formats(file_format, cells).items():
         if column.unit:
             judged[name] = Inferred("time" if column.unit == SERIAL else "number", GIVEN)
@@ -116,13 +126,21 @@ def profile_table(
     for name, column in column_formats(file_format, cells).items():
         if kinds[name] == "time" and not column.first_year:
             notations |= _century(table, name, shown[name], conventions[name], file_format)
-    file_format = _adding(file_format, notations)
+    file_format = _adding(file_format, notations | _label_unit(target, labels, file_format))
     numbers = {name: cells[name] for name in kinds if kinds[name] == "number"}
+    measured = {name: column.values for name, column in plain.items()}
+    for name, column in (numbers | {target: labels}).items():
+        if name not in plain:
+            measured |= _as_numbers(name, column, conventions.get(name), file_format)
+    file_format = with_stand_ins(file_format, measured)
     times = {name: cells[name] for name in kinds if kinds[name] == "time"}
     settled = {
         "decimal": file_format.decimal or _decimal(table, numbers, conventions),
         "date_format": file_format.date_format or _agreed({conventions[name] for name in times}),
     }
+    if file_format.missing_labels is None:
+        unlabelled = missing_labels(labels, numbers.values(), file_format.missing)
+        file_format = file_format.model_copy(update={"missing_labels": unlabelled or None})
     return TableProfile(
         target=target,
         columns=kinds,
@@ -170,6 +188,28 @@ def _adding(file_format: FileFormat, found: Mapping[str, ColumnFormat]) -> FileF
     return file_format.model_copy(update={"columns": added | file_format.columns})
 
 
+def _as_numbers(
+    name: str, cells: pa.Array, decimal: str | None, file_format: FileFormat
+) -> dict[str, np.ndarray]:
+    """Return a column's values by its name, or nothing if it has none or a cell is no number."""
+    text = as_text(cells)
+    decimal = decimal or file_format.decimal or _agreed(set(decimal_evidence(text.unique())))
+    try:
+        values = parse_numbers(text, None, decimal, file_format, UnitCheck(), accept_plain=False)
+    except BadCellError:
+        return {}
+    return {} if np.isnan(values).all() else {name: values}
+
+
+def _label_unit(target: str, labels: pa.Array, file_format: FileFormat) -> dict[str, ColumnFormat]:
+    """Return the label's unit, if it holds amounts or durations that are too many for classes."""
+    if len(labels.unique()) <= FEW_VALUES:
+        return {}
+    verdict = infer_kind("", labels[:_LABEL_SAMPLE], file_format)
+    is_amount = verdict.kind == "number" and verdict.unit not in (None, TIME_OF_DAY)
+    return {target: ColumnFormat(unit=verdict.unit)} if is_amount else {}
+
+
 def _times_with_dates(
     verdicts: dict[str, Inferred], shown: dict[str, _Cells]
 ) -> dict[str, ColumnFormat]:
@@ -178,7 +218,7 @@ def _times_with_dates(
         name
         for name, verdict in verdicts.items()
         if verdict.kind == "time"
-        and not pc.match_substring_regex(shown[name].text, r":0*[1-9]|[1-9]0?:").true_count
+        and not pc.match_substring_regex(shown[name].text, r"[:T]0*[1-9]|[1-9]0?:").true_count
     }
     neighbors = list(pairwise(verdicts))
     pairs: dict[str, ColumnFormat] = {}
@@ -229,6 +269,30 @@ def _late_cells(
                     np.concatenate([found[name].lines, lines]),
                 )
     return {name: late for name, late in found.items() if len(late.text)}
+
+
+def _with_late_words(
+    table: RawTable,
+    positions: dict[str, int],
+    cells: dict[str, pa.Array],
+    judged: dict[str, Inferred],
+    file_format: FileFormat,
+) -> dict[str, Inferred]:
+    """Judge again the columns of whole numbers that hold words or codes below the sample."""
+    names = [
+        n for n in judged if judged[n].reason == WHOLE_NUMBERS and cells[n].type == pa.string()
+    ]
+    late: dict[str, pa.Array] = {}
+    rows = 0
+    for chunk in table.chunks([positions[name] for name in names]) if names else ():
+        for name, column in zip(names, chunk.columns, strict=True):
+            below = column[max(0, len(cells[name]) - rows) :]
+            if name in late or characters(below).isdigit():
+                continue
+            if not plain_numbers(below, file_format.missing, is_typed=False):
+                late[name] = pa.concat_arrays([cells[name], below])
+        rows += len(chunk.lines)
+    return {name: infer_kind(name, column, file_format) for name, column in late.items()}
 
 
 def _past_the_limit(
@@ -288,8 +352,7 @@ def _sample_rows(columns: int) -> int:
     return min(SAMPLE_ROWS, max(1_000, SAMPLE_CELLS // max(1, columns)))
 
 
-def _sample(table: RawTable, positions: list[int]) -> Chunk:
-    most = _sample_rows(len(positions))
+def _sample(table: RawTable, positions: list[int], most: int) -> Chunk:
     chunks, rows = [], 0
     for chunk in table.chunks(positions):
         table.check_cell_sizes(chunk)

@@ -138,9 +138,10 @@ class Converter:
                 cells = self._without_unit(name, cells)
                 plain = self._plain(name, cells)
                 decimal, is_typed = self._convention(name, cells, plain), self._is_typed(name)
-                return numbers.parse_numbers(
+                values = numbers.parse_numbers(
                     cells, plain, decimal, self._format, self._units[name], accept_plain=is_typed
                 )
+                return numbers.without_stand_ins(values, column.missing or ())
             case "time":
                 return dates.parse_dates(cells, self._convention(name, cells), self._format, column)
             case "category":

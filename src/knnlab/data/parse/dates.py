@@ -29,18 +29,50 @@ _YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
 _NAMED_DAY = rf"(?:[A-Za-z]+,? )?(?:{_DAY}[- /]?{_MONTH},?[- /]?|{_MONTH} {_DAY},? )"
 _NAMED = rf"{_NAMED_DAY}(\d\d)?\d\d|\d{{4}}[- ]{_MONTH}[- ]\d\d?"
 _BEFORE_YEAR = rf"\d\d?[/.]\d\d?[/.]|{_NAMED_DAY}"
-_MONTH_ONLY = rf"(19|20)\d\d-(0\d|1[0-2])|{_MONTH} \d{{4}}"
-_DATE = rf"^(({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}){_CLOCK}|{_MONTH_ONLY})$"
-COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
+_DATE = rf"^({_YEAR_FIRST}|{_YEAR_LAST}|{_NAMED}){_CLOCK}$"
+_YEAR, _MONTH_NUMBER = r"((?:19|20)\d\d)", "(0[1-9]|1[0-2])"
+_COMPACT_DAY = rf"^{_YEAR}{_MONTH_NUMBER}([0-3]\d)"
+COMPACT_DATE = rf"{_COMPACT_DAY}(([01]\d|2[0-3])([0-5]\d){{1,2}})?$"
+# Rarer spellings of a date, each with its replacement.
+_RESPELLINGS = (
+    (r"[\x{a0}\x{202f}]", " "),
+    (r"^(\d{4})年(\d\d?)月(\d\d?)日", r"\1-\2-\3"),
+    (rf"{_COMPACT_DAY}[T _](\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+    (rf"{_COMPACT_DAY}[T _](\d\d):?(\d\d)", r"\1-\2-\3 \4:\5"),
+    (r"(\d[ T]\d\d?)\.(\d\d)\.(\d\d)($| )", r"\1:\2:\3\4"),
+)
+# Months and quarters, each with the spelling of its first day.
+_MONTH_NAME = (
+    r"((?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?))\.?"
+)
+_PERIODS = (
+    (rf"^{_YEAR}(?:[-/]| ?M){_MONTH_NUMBER}$", r"\1-\2-01"),
+    (rf"^{_YEAR}(?:/| ?M)([1-9])$", r"\1-\2-01"),
+    (r"^(\d{4})年(\d\d?)月$", r"\1-\2-01"),
+    (rf"^(0?[1-9]|1[0-2])[-/]{_YEAR}$", r"\2-\1-01"),
+    (rf"^{_YEAR},?[-/ ]?{_MONTH_NAME}$", r"1 \2 \1"),
+    (rf"^{_MONTH_NAME},?[-/ ]?(\d{{4}})$", r"1 \1 \2"),
+    *(
+        (rf"^(?:{_YEAR},?[-/: ]?Q{quarter}|Q{quarter},?[-/ ]?{_YEAR})$", rf"\1\2-{month}-01")
+        for quarter, month in enumerate(("01", "04", "07", "10"), 1)
+    ),
+)
 _NEEDS_PATTERN = r"^\d\d-\d\d-\d\d( |$)"  # The year could be at either end.
 _SHORT_FIELDS = r"^(?P<first>\d\d)[/.](?P<month>\d\d?)[/.](?P<last>\d\d)(?:$|[ ,T])"
 _FIELDS = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4}|\d\d)"
 
 
 def is_date(text: pa.Array, file_format: FileFormat) -> pa.Array:
-    """Say which cells have the shape of a date."""
-    shaped = pc.match_substring_regex(_without_cjk(text), f"{_DATE}|{_NEEDS_PATTERN}")
+    """Say which cells have the shape of a date that has a day."""
+    shaped = pc.match_substring_regex(_respelt(text, _RESPELLINGS), f"{_DATE}|{_NEEDS_PATTERN}")
     return pc.or_(shaped, _by_pattern(text, file_format.date_format).is_valid())
+
+
+def is_period(text: pa.Array) -> pa.Array:
+    """Say which cells are a month or a quarter of some year, such as `2014, March` or `2014Q1`."""
+    shapes = "|".join(pattern for pattern, _ in _PERIODS)
+    return pc.match_substring_regex(_respelt(text, _RESPELLINGS), shapes)
 
 
 def order_of(pattern: str | None) -> str | None:
@@ -147,7 +179,8 @@ def _by_pattern(text: pa.Array, pattern: str | None) -> pa.Array:
 
 
 def _by_shape(text: pa.Array, order: str | None) -> pa.Array:
-    text = _without_cjk(text)
+    if pc.match_substring_regex(text, _DATE).false_count:
+        text = _respelt(text, (*_RESPELLINGS, *_PERIODS))
     text = blank_out(text, pc.invert(pc.match_substring_regex(text, f"{_DATE}|{COMPACT_DATE}")))
     # Two-digit years turn at 69, as in strptime, whatever today's date is.
     for century, years in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
@@ -166,8 +199,10 @@ def _to_times(text: pa.Array, pattern: str) -> pa.Array:
     return pa.array(times.dt.as_unit("us")).cast(_MICROSECONDS)
 
 
-def _without_cjk(text: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(text, r"^(\d{4})年(\d\d?)月(\d\d?)日", r"\1-\2-\3")
+def _respelt(text: pa.Array, respellings: Iterable[tuple[str, str]]) -> pa.Array:
+    for pattern, replacement in respellings:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
 
 
 def _day_and_month(text: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -1,40 +1,70 @@
-"""Read JSON lines: an object per line, whose keys name the columns."""
+"""Read JSON objects, one on each line or all in one array. Their keys name the columns."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from knnlab.data.limits import check_width
+from knnlab.data.limits import MAX_JSON_ARRAY_CHARACTERS, check_width
 from knnlab.data.read.raw import Chunk, RawTable, batches, spell
+from knnlab.data.read.reuse import reused
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
 
+_Record = tuple[int, dict[str, Any]]  # its number, from 1, and its cells
+
 
 def open_jsonl(text: TextFile) -> RawTable:
-    name = text.source.name
+    return _table(text.source.name, partial(_line_records, text), "line")
+
+
+def open_json_array(text: TextFile) -> RawTable:
+    records = reused((text, "JSON array"), partial(_array_records, text))
+    return _table(text.source.name, lambda: records, "record")
+
+
+def _table(name: str, records: Callable[[], Iterable[_Record]], unit: str) -> RawTable:
     seen: dict[str, Any] = {}
-    for _, record in _records(text):  # A key may first appear on the last line.
+    for _, record in records():  # A key may first appear in the last record.
         seen |= record
         check_width(name, len(seen))
     keys = list(seen)
 
     def chunks(positions: Sequence[int]) -> Iterator[Chunk]:
         chosen = [keys[position] for position in positions]
-        rows = ((line, [_spell(row.get(key)) for key in chosen]) for line, row in _records(text))
+        rows = ((line, [_spell(row.get(key)) for key in chosen]) for line, row in records())
         return batches(rows, len(chosen))
 
-    return RawTable(name, [key.strip() for key in keys], chunks, unit="line")
+    return RawTable(name, [key.strip() for key in keys], chunks, unit=unit)
 
 
-def _records(text: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
+def _array_records(text: TextFile) -> list[_Record]:
+    name, content = text.source.name, text.whole(MAX_JSON_ARRAY_CHARACTERS)
+    if content is None:
+        raise UserError(
+            f"{name} is a JSON array of more than {MAX_JSON_ARRAY_CHARACTERS:,} characters, the "
+            "limit. Save it as JSON lines, CSV or Parquet."
+        )
+    try:
+        records = list(enumerate(_loads(content), 1))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{name} is not valid JSON ({error}). Export it again.") from None
+    for number, record in records:
+        if not isinstance(record, dict):
+            raise UserError(
+                f"{name}, record {number} is not a JSON object. Write an object for each row, as "
+                "pandas does with to_json(orient='records')."
+            )
+    return [(number, record) for number, record in records if record]
+
+
+def _line_records(text: TextFile) -> Iterator[_Record]:
     # pyarrow's reader would refuse a column that has both numbers and text.
     for number, line in enumerate(text.lines(), 1):
         if line.isspace():
             continue
         try:
-            record = json.loads(line)
-            if "\\ud" in line.lower():  # Half of a surrogate pair is no text.
-                json.dumps(record, ensure_ascii=False).encode()
+            record = _loads(line)
         except (ValueError, RecursionError):
             record = None
         if not isinstance(record, dict):
@@ -44,6 +74,13 @@ def _records(text: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
             )
         if record:
             yield number, record
+
+
+def _loads(content: str) -> Any:
+    value = json.loads(content)
+    if "\\ud" in content or "\\uD" in content:  # Half of a surrogate pair is no text.
+        json.dumps(value, ensure_ascii=False).encode()
+    return value
 
 
 def _spell(value: object) -> str:

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -30,11 +32,20 @@ class _File:
     unstored: dict[str, range | str | None]
     """A named pandas RangeIndex, and the values in folder names such as `year=2024`."""
 
+    @cached_property
+    def periods(self) -> dict[str, str]:
+        """The pandas type, such as `period[M]`, of each column that stores periods as counts."""
+        columns = (self.schema.pandas_metadata or {}).get("columns", ())
+        types = {column.get("field_name"): str(column.get("numpy_type")) for column in columns}
+        return {name: kind for name, kind in types.items() if kind.startswith("period[")}
+
     @property
     def names(self) -> list[str]:
         return [*self.schema.names, *self.unstored]
 
     def column(self, name: str, batch: pa.RecordBatch, first_row: int) -> pa.Array:
+        if name in self.periods:
+            return _period_starts(batch[name], self.periods[name])
         if name not in self.unstored:
             return _plain(batch[name])
         if isinstance(value := self.unstored[name], range):
@@ -120,6 +131,12 @@ def _load(source: InputFile) -> Iterator[pq.ParquetFile]:
                 f"{source.name} is a damaged or truncated Parquet file, or none at all ({error}). "
                 "Download or save it again. A folder may hold only Parquet files."
             ) from error
+
+
+def _period_starts(cells: pa.Array, pandas_type: str) -> pa.Array:
+    counts = cells.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+    periods = pd.arrays.PeriodArray(counts, dtype=pd.PeriodDtype(pandas_type))
+    return pa.array(periods.to_timestamp().to_numpy(), from_pandas=True)
 
 
 def _plain(cells: pa.Array) -> pa.Array:

@@ -56,6 +56,27 @@ class TextFile:
     source: InputFile
     encoding: str
 
+    def first_characters(self, count: int) -> str:
+        """Return the start of the text, however long its lines are."""
+        with self._open() as (text, _):
+            try:
+                return text.read(count).removeprefix("\ufeff")
+            except UnicodeError as error:  # utf-16 without its BOM
+                raise self._not_text(1) from error
+
+    def whole(self, limit: int) -> str | None:
+        """Return all the text, or None if it has more than `limit` characters."""
+        blocks, size = [], 0
+        with self._open() as (text, _):
+            while size <= limit and (block := text.read(_HEAD_CHARACTERS)):
+                blocks.append(block)
+                size += len(block)
+                limits.check_unpacked(self.source.name, size, self.source.size)
+        content = "".join(blocks).removeprefix("\ufeff")
+        if (position := content.find("\0")) >= 0:
+            raise self._not_text(1 + content.count("\n", 0, position))
+        return content if size <= limit else None
+
     def head(self) -> list[str]:
         """Return the first lines."""
         with self._open() as (text, _):
