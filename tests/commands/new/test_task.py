@@ -34,7 +34,17 @@ NUMBERS |= {
     "small count": RANDOM.poisson(np.exp(1.5 * X)),
     "small count with extra zeros": RANDOM.poisson(3, 1500) * (RANDOM.random(1500) < 0.6),
 }
+HOURS = [0, 1, 2, 3, 4, 5, 6, 8, 16, 24, 32, 40, 48, 64, 80, 120]
+OFTEN = np.array([9, 20, 30, 20, 15, 2, 1, 40, 4, 3, 2, 2, 1, 1, 1, 1])
+NUMBERS |= {
+    "heaped hours": RANDOM.choice(HOURS, 1500, p=OFTEN / OFTEN.sum()),
+    "age without signal": RANDOM.integers(18, 80, 1500),
+    "mostly zero, without signal": RANDOM.integers(70, 300, 1500) * (RANDOM.random(1500) < 0.3),
+    "durations": [f"{n // 60}h {n % 60}m" for n in (X * 900).astype(int)],
+    "with a unit": [f"{value:.1f} kg" for value in X * 90],
+}
 CLASSES |= {
+    "scattered codes": RANDOM.permutation(HOURS)[(X * 16).astype(int)],
     "digits": RANDOM.integers(0, 10, 1500),
     "stars": RANDOM.choice(5, 1500, p=[0.4, 0.3, 0.2, 0.09, 0.01]) + 1,
     "wine quality": RANDOM.choice(7, 1500, p=[0.01, 0.03, 0.3, 0.44, 0.18, 0.035, 0.005]) + 3,

@@ -1,4 +1,4 @@
-"""The rules behind a new project's settings. They see training rows only, and never a score."""
+"""The rules behind a new project's settings. They never see a score, or a test row's features."""
 
 import math
 from collections.abc import Collection
@@ -8,6 +8,7 @@ import pandas as pd
 
 from knnlab.commands.new.section import Choice
 from knnlab.data.blocks import number_columns
+from knnlab.data.labels import LEARNABLE_ROWS, stray_classes
 from knnlab.model.backends.nca import NcaModel
 from knnlab.nca.encoding import MAX_INDICATORS, MAX_LEARNING_ROWS
 
@@ -20,10 +21,28 @@ MAX_CLASSES = 1000
 MAX_INPUTS, MAX_CELLS = 2000, 50_000_000
 
 
+def choose_rare_classes(labels: pd.Series, asked: Collection[str]) -> dict[str, Choice]:
+    """Leave out stray classes, each of which would weigh in the score as much as a real one.
+
+    They are counted in all rows, since a class of one row may be in the test rows alone.
+    """
+    keys = ("data.min_class_rows", "data.drop_rare_before_split")
+    if labels.dtype.kind == "f" or any(key in asked for key in keys):
+        return {}
+    sizes = labels.value_counts().to_numpy()
+    rows = sizes[stray_classes(sizes)].sum()
+    if not rows:
+        return {}
+    reason = f"smaller classes cannot be learned; they hold {rows:,} of {len(labels):,} rows"
+    choices = Choice(LEARNABLE_ROWS, reason), Choice(True, "those rows are left out")
+    return dict(zip(keys, choices, strict=True))
+
+
 def choose_objective(sizes: np.ndarray) -> Choice:
     """`sizes` holds the training rows of each class."""
-    # A few stray labels do not make the classes uneven.
-    common = sizes[sizes >= USUAL_K]
+    common = sizes[sizes >= LEARNABLE_ROWS]
+    if 1 < len(common) <= 0.9 * len(sizes):
+        return Choice("accuracy", "classes too small to learn would drag balanced_accuracy down")
     judged = common if len(common) > 1 else sizes
     spread = f"{judged.min():,} to {judged.max():,} training rows each"
     if judged.max() > UNEVEN * judged.min():

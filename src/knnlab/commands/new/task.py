@@ -52,10 +52,13 @@ def choose_task(file: Path, profile: TableProfile) -> Choice:
     same, close = _gains(frame, values)
     if close > min(max(same, _SOME), _CLEAR):
         return Choice("regression", f"{numbers}, and similar rows have close ones")
+    if same < _CLEAR and _has_long_tail(levels, counts):
+        return Choice("regression", f"{numbers}, ever further apart as they grow: an amount")
     if same > _SOME:
         return Choice("classification", f"{numbers} that act as codes: close ones are not alike")
-    deviations = counts - counts.mean()
-    if deviations[1:] @ deviations[:-1] > deviations @ deviations / 2:
+    # The features tell nothing. Classes are numbered from 0 or 1, and their sizes are in no order.
+    is_numbering = levels[0] in (0, 1) and np.ptp(levels) < 1.25 * len(levels)
+    if not is_numbering or _is_smooth(np.log(counts)):
         return Choice("regression", f"{numbers}, spread like a measurement or a count")
     return Choice("classification", f"{numbers}, with no sign that their order means anything")
 
@@ -90,6 +93,20 @@ def _are_counts(levels: np.ndarray, counts: np.ndarray) -> bool:
     rest = counts[1:]  # zeros may have a peak of their own
     steps, peak = np.diff(rest) / np.sqrt(rest[1:] + rest[:-1]), rest.argmax()  # in standard errors
     return bool(is_wide and thins_out and (steps[:peak] > -3).all() and (steps[peak:] < 3).all())
+
+
+def _has_long_tail(levels: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether the high values are rare and far apart, as in 1, 2, 3, 4, 8, 16, 24 and 40 hours."""
+    gaps, third = np.diff(levels), len(levels) // 3
+    widens = np.median(gaps[-third:]) >= 3 * np.median(gaps[:third])
+    return bool(widens and counts[-third:].sum() < counts.sum() / 5)
+
+
+def _is_smooth(log_counts: np.ndarray) -> bool:
+    """Whether the values differ in how common they are, and close values are about as common."""
+    deviations = log_counts - log_counts.mean()
+    is_alike = deviations[1:] @ deviations[:-1] > deviations @ deviations / 2
+    return bool(is_alike and deviations.std() > 0.2)
 
 
 def _are_codes(levels: np.ndarray, rows: int) -> bool:
