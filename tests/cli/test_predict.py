@@ -11,6 +11,7 @@ import skops.io
 
 from knnlab.config.compose import compose
 from knnlab.config.project import Project
+from knnlab.data.checksums import write_checksums
 from knnlab.runner.trial import Trial
 
 CHECKINS = "data/samples/checkins-simulated.csv"
@@ -289,6 +290,7 @@ def test_a_skops_file_loads_only_types_that_the_project_trusts(workspace, tmp_pa
     classifier = skops.io.load(model / "classifier.skops")
     classifier.extra_ = shutil.which
     skops.io.dump(classifier, model / "classifier.skops")
+    write_checksums(model)
     command = ("predict", model, "--row", "height=2")
     assert "does not trust: shutil.which" in workspace.knnlab(*command, ok=False)
     config = workspace.root / "conf/config.yaml"
@@ -311,6 +313,7 @@ def test_code_that_a_model_names_or_brings_is_not_run(project, tmp_path):
     for step in ("os.system", "brought.step"):
         card["features"]["custom"] = [step]
         (model / "model.json").write_text(json.dumps(card))
+        write_checksums(model)
         assert "not a function of this project's src/" in project.knnlab(*command, ok=False)
     assert not marker.exists()
 

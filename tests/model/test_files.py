@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from knnlab.data.checksums import files_in
 from knnlab.errors import UserError
 from knnlab.model.files import load_model, save_model
 from knnlab.model.fitting import fit_model
@@ -52,10 +53,16 @@ def test_a_newer_format_is_refused_by_name(folder):
         load_model(folder)
 
 
-def test_any_truncated_file_is_refused(folder):
-    for file in [folder / "model.json", *folder.rglob("*.npy")]:
+def test_any_changed_or_missing_file_is_refused(folder):
+    random = np.random.default_rng(0)
+    for file in files_in([folder]):
         whole = file.read_bytes()
-        file.write_bytes(whole[:-3])
-        with pytest.raises(UserError, match="no whole knnlab model"):
-            load_model(folder)
+        flipped = bytearray(whole)
+        flipped[random.integers(len(whole))] ^= 1
+        for content in (whole[:-3], flipped, None):
+            file.write_bytes(content) if content else file.unlink()
+            with pytest.raises(UserError, match="no whole knnlab model"):
+                load_model(folder)
         file.write_bytes(whole)
+    (folder / ".DS_Store").touch()
+    assert load_model(folder).card.rows

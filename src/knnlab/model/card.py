@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Literal
 
 from knnlab.config.schema import AnyModel, FeaturesConfig, Section
+from knnlab.data.checksums import verify_checksums
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration
 from knnlab.features.encoding import Encoder
 from knnlab.features.source import Source
 
 CARD_FILE = "model.json"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+_FIRST_WITH_CHECKSUMS = 4
 FittedOn = Literal["training rows", "all labelled rows"]
 
 
@@ -50,6 +52,16 @@ def load_card(folder: Path) -> Card:
         return Card.model_validate(content)
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise damaged(folder, error) from None
+
+
+def check_intact(folder: Path) -> Card:
+    """Return the model's card if all its files are as they were written."""
+    card = load_card(folder)
+    try:
+        verify_checksums(folder, required=card.format_version >= _FIRST_WITH_CHECKSUMS)
+    except ValueError as error:
+        raise damaged(folder, error) from None
+    return card
 
 
 def damaged(folder: Path, error: Exception) -> UserError:

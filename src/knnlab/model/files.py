@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from knnlab.data.checksums import write_checksums
 from knnlab.errors import UserError
 from knnlab.features.transformer import FittedTransformer
-from knnlab.model.card import CARD_FILE, damaged, load_card
+from knnlab.model.card import CARD_FILE, check_intact, damaged
 from knnlab.model.examples import Examples
 from knnlab.model.model import Model
 from knnlab.model.probe import save_answers
@@ -30,8 +31,8 @@ def save_model(model: Model, folder: Path, examples: Examples | None = None) -> 
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
     if examples:
         save_answers(model, examples.probe, folder)
-    # Last, so that a folder with a card is whole.
     (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
+    write_checksums(folder)  # last, so that a folder with checksums is whole
 
 
 def load_model(
@@ -42,7 +43,7 @@ def load_model(
     batch_rounds: int | None = None,
 ) -> Model:
     """`batch_rounds` replaces the number that the model was scored with."""
-    card = load_card(folder)
+    card = check_intact(folder)
     config, trusted = card.model, set(trusted_types)
     if batch_rounds is not None and config.has_batch_mode:
         config = config.model_copy(update={"batch_rounds": batch_rounds})

@@ -2,14 +2,12 @@
 
 import json
 import shutil
-import zlib
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from knnlab.config.project import Project
+from knnlab.data.checksums import checksums, files_in
 from knnlab.errors import UserError
 from knnlab.runner.dvc_cache import corrupt_sources
 from knnlab.runner.steps import STEPS
@@ -23,7 +21,6 @@ _EXTRAS = {
 OUTPUTS = {name: (step.file, *_EXTRAS.get(name, ())) for name, step in STEPS.items()}
 _PUBLISHED = ("metrics.json", "plots/data", "plots/model")  # these lie in results/NAME
 _STAGE_OF = {name: stage for stage, names in OUTPUTS.items() for name in names}
-_BLOCK_BYTES = 2**20
 
 
 class _Checksums(NamedTuple):
@@ -52,7 +49,7 @@ class Outputs:
 
     def write_checksums(self, stage: str, seconds: float) -> None:
         paths = {name: self.path(name) for name in OUTPUTS[stage]}
-        sums = {name: _checksums(path, sorted(_files_in([path]))) for name, path in paths.items()}
+        sums = {name: checksums(path, files_in([path])) for name, path in paths.items()}
         file = self.checksum_file(stage)
         file.parent.mkdir(exist_ok=True)
         file.write_text(json.dumps(_Checksums(seconds, sums)._asdict()), encoding="utf-8")
@@ -67,7 +64,7 @@ class Outputs:
         if sums is None or name not in sums.crc32:
             return False
         files = [path / file for file in sums.crc32[name]]
-        return all(map(Path.is_file, files)) and _checksums(path, files) == sums.crc32[name]
+        return all(map(Path.is_file, files)) and checksums(path, files) == sums.crc32[name]
 
     def is_damaged(self, name: str) -> bool:
         """Whether the output has stored checksums, and differs from them."""
@@ -77,7 +74,7 @@ class Outputs:
         """Raise unless the outputs are whole. Damage that DVC would restore again is deleted."""
         for name in (name for name in names if not self.is_intact(name)):
             stage, shown = _STAGE_OF[name], self.path(name).relative_to(self.project.root)
-            entries = corrupt_sources(self.project, list(_files_in(self.of(stage))))
+            entries = corrupt_sources(self.project, files_in(self.of(stage)))
             if not entries:
                 raise UserError(
                     f"{shown} is not as {stage}@{self.experiment} wrote it. Run `dvc repro`, with "
@@ -99,21 +96,3 @@ class Outputs:
             return _Checksums(**json.loads(self.checksum_file(stage).read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             return None
-
-
-def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
-    return (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
-
-
-def _checksums(base: Path, files: list[Path]) -> dict[str, int]:
-    with ThreadPoolExecutor() as pool:
-        names = (file.relative_to(base).as_posix() for file in files)
-        return dict(zip(names, pool.map(_crc32, files), strict=True))
-
-
-def _crc32(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            checksum = zlib.crc32(block, checksum)
-    return checksum

@@ -26,8 +26,8 @@ from knnlab.evaluation.metrics import TOP
 from knnlab.model.card import Card, load_card
 from knnlab.model.requests import typed_labels
 from knnlab.progress import remark
-from knnlab.tracking.code import CODE_FOLDER, copy_code
-from knnlab.tracking.origin import knnlab_requirement
+from knnlab.tracking.code import CODE_FOLDER
+from knnlab.tracking.packing import copy_code, requirements
 from knnlab.tracking.store import Store
 
 MODEL_NAME = "model"
@@ -49,16 +49,16 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
         logged = store.client.create_logged_model(
             run.info.experiment_id, MODEL_NAME, run_id, tags, run.data.params
         )
-        # An example would put one of the user's rows into the model's description.
-        warnings.filterwarnings("ignore", ".*An input example was not provided")
-        with patch(_CHECK_OF_REQUIREMENTS, create=True):
+        with patch(_CHECK_OF_REQUIREMENTS, create=True), warnings.catch_warnings():
+            # An example would put one of the user's rows into the model's description.
+            warnings.filterwarnings("ignore", ".*An input example was not provided")
             mlflow.pyfunc.save_model(
                 str(packed),
                 loader_module="knnlab.tracking.pyfunc",
                 data_path=str(folder),
                 signature=signature(card),
                 # Inferring the requirements would take eight seconds.
-                pip_requirements=[knnlab_requirement()],
+                pip_requirements=requirements(folder, code),
                 mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
                 metadata=tags,
             )

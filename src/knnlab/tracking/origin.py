@@ -6,6 +6,7 @@ from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 # What the pipeline itself rewrites does not make a run dirty.
 _NOT_OUTPUTS = (".", ":!dvc.lock", ":!results")
@@ -35,12 +36,15 @@ def git(root: Path, *arguments: str) -> str:
 
 def knnlab_requirement() -> str:
     """A requirement that installs this knnlab. It is on no index, so its name alone would not."""
-    source = knnlab_source()
+    source = knnlab_source(pinned=True)
     return f"knnlab @ {source}" if source else f"knnlab=={distribution('knnlab').version}"
 
 
-def knnlab_source() -> str | None:
-    """The wheel, folder or repository that knnlab was installed from, less any credentials."""
+def knnlab_source(*, pinned: bool = False) -> str | None:
+    """The wheel, folder or repository that knnlab was installed from, less any credentials.
+
+    If `pinned`, a repository is named with the installed commit: its branch or folder moves on.
+    """
     origin = json.loads(distribution("knnlab").read_text("direct_url.json") or "{}")
     if "url" not in origin:
         return None
@@ -49,7 +53,12 @@ def knnlab_source() -> str | None:
         address = address._replace(netloc=address.netloc.rpartition("@")[2])
     url = address.geturl()
     if source := origin.get("vcs_info"):
-        revision = source.get("requested_revision")
+        revision = source.get("commit_id" if pinned else "requested_revision")
         url = f"{source['vcs']}+{url}" + (f"@{revision}" if revision else "")
+    elif pinned and origin.get("dir_info", {}).get("editable"):
+        folder = Path(url2pathname(address.path))
+        edited = git(folder, "status", "--porcelain", "--", "src/knnlab", "pyproject.toml")
+        if (folder / ".git").exists() and not edited and (head := git(folder, "rev-parse", "HEAD")):
+            url = f"git+{url}@{head}"
     inside = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
     return url + inside

@@ -12,7 +12,7 @@ from knnlab.errors import UserError
 from knnlab.model.card import load_card
 from knnlab.model.predictor import Predictor
 from knnlab.model.requests import answer
-from knnlab.tracking.code import CODE_FOLDER, CarriedCode, load_trusting
+from knnlab.tracking.code import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ def _load_pyfunc(data_path: str) -> ServedModel:
     code = CarriedCode(folder.parents[1] / CODE_FOLDER)
     around = Project.around(Path.cwd())
     threads = LocalSettings.of(around, load_card(folder).experiment).threads
-    project = code.project if code.project.src.is_dir() else around
+    project = code.project if code.project.src.is_dir() else None
+    if not project and around and runs_own_code(folder, around):  # logged without its code
+        project = around
     # Whoever runs the loader that a model names has chosen to trust that model.
     with code.imported():
         predictor = load_trusting(folder, project, threads)

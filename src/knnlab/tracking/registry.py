@@ -10,18 +10,23 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from mlflow.entities import LoggedModel, Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
+from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.evaluation.result import shown
+from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import belongs_to_another, plain_names
 from knnlab.tracking.location import Location, run_link
 from knnlab.tracking.markdown import plain
 from knnlab.tracking.models import model_of
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
+from knnlab.tracking.packing import check_packed
 from knnlab.tracking.store import NAME_TAG, Store, all_pages
 
 CHAMPION = "champion"
@@ -115,6 +120,9 @@ def run_or_none(store: Store, run_id: str | None) -> Run | None:
 
 def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str, str]) -> Champion:
     """Register the model as the project's champion of the experiment with this plain name."""
+    with TemporaryDirectory() as scratch:
+        packed = fetch(store, model.artifact_location, Path(scratch))
+        check_packed(packed, Project(store.location.root))
     with store.writing():
         registered, present = _registered_name(store, name), champions(store).get(name)
         if present and present.name == registered:

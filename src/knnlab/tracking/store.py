@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property, partial
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from knnlab.errors import UserError
-from knnlab.tracking import local
+from knnlab.tracking import NO_TELEMETRY, local
 from knnlab.tracking.location import DATABASE, Location
 from knnlab.tracking.logged import LoggedExperiment, LoggedRun
 from knnlab.tracking.ownership import Owner, project_id
@@ -22,6 +23,15 @@ if TYPE_CHECKING:
 NAME_TAG = "knnlab.name"  # the plain name of an experiment or a registered model
 HOME_TAG = "knnlab.home"  # on experiments in a project's own mlflow.db: that project's id
 _PAGE = 250  # few enough runs for a busy server to send before the timeout
+_CLIENT_DEFAULTS = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # MLflow's own defaults retry a dead server for minutes. One retry covers a dropped connection.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "8",
+    "PGCONNECT_TIMEOUT": "5",
+}
 
 
 class Store:
@@ -133,7 +143,8 @@ def as_logged(run: Run) -> LoggedRun:
 def open_store(location: Location) -> Iterator[Store]:
     """Yield the store, turning its failures into one message."""
     try:
-        yield _connect(location)
+        with _client_settings():
+            yield _connect(location)
     except UserError:
         raise
     except Exception as error:
@@ -142,6 +153,21 @@ def open_store(location: Location) -> Iterator[Store]:
         if not isinstance(error, STORE_FAULTS):
             raise
         raise StoreError(explain(location, error)) from None
+
+
+@contextmanager
+def _client_settings() -> Iterator[None]:
+    """MLflow takes them from the environment alone, which the calling program gets back after."""
+    unset = {name: text for name, text in _CLIENT_DEFAULTS.items() if name not in os.environ}
+    changes = {name: text for name, text in NO_TELEMETRY.items() if os.getenv(name) != text} | unset
+    before = {name: os.environ[name] for name in changes if name in os.environ}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 @cache

@@ -4,6 +4,7 @@ import pytest
 
 from knnlab.commands.new.dependency import dependency_url
 from knnlab.errors import UserError
+from knnlab.tracking.origin import knnlab_requirement
 
 
 @pytest.fixture
@@ -25,6 +26,15 @@ def test_a_git_install_keeps_its_revision_and_drops_its_token(installed_from):
     source = {"vcs": "git", "commit_id": "abc", "requested_revision": "v1"}
     installed_from({"url": "https://token@example.org/k.git", "vcs_info": source})
     assert dependency_url(None) == "git+https://example.org/k.git@v1"
+    assert knnlab_requirement() == "knnlab @ git+https://example.org/k.git@abc"
+
+
+def test_a_model_names_the_commit_of_a_clone_unless_it_is_edited(installed_from, workspace):
+    url, commit = workspace.root.as_uri(), workspace.shell("git", "rev-parse", "HEAD").strip()
+    installed_from({"url": url, "dir_info": {"editable": True}})
+    assert knnlab_requirement() == f"knnlab @ git+{url}@{commit}"
+    (workspace.root / "pyproject.toml").touch()
+    assert knnlab_requirement() == f"knnlab @ {url}"
 
 
 @pytest.mark.parametrize("record", [None, {"url": "file:///gone/knnlab-1.0-py3-none-any.whl"}])

@@ -1,0 +1,154 @@
+"""Packs the project's code that a model needs, and proves that the packed copy works elsewhere."""
+
+import ast
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from functools import cache
+from importlib.metadata import packages_distributions, version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from knnlab.config.project import Project, loaded_modules
+from knnlab.data.checksums import write_checksums
+from knnlab.errors import UserError
+from knnlab.features.estimators import brief
+from knnlab.model.examples import read_probe
+from knnlab.model.needs import needed
+from knnlab.model.predictor import Predictor
+from knnlab.progress import remark
+from knnlab.tracking.code import (
+    CODE_FOLDER,
+    CarriedCode,
+    load_trusting,
+    own_files,
+    packages,
+    runs_own_code,
+    stored_types,
+)
+from knnlab.tracking.origin import knnlab_requirement
+
+# Another version of one of these may read a model's files, or compute its answers, differently.
+_NUMERIC = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
+_NO_TABLE = b"\xff\n\x00,\t;\xfe\n"  # neither text nor any format's start, with ragged lines
+_recordings: list[set[str]] = []
+
+
+def copy_code(project: Project, model: Path, target: Path) -> list[str]:
+    """Copy the files of src/ that the model imports or reads as it predicts; return their names."""
+    if not runs_own_code(model, project):
+        return []
+    own = own_files(project)
+    with project.fresh_modules(), _opened_files() as used:
+        _probe(model, project)
+        used |= {getattr(m, "__file__", None) or "" for m in loaded_modules(packages(own)).values()}
+    paths = {Path(path).resolve() for path in used}
+    seen = [name for name in own if (project.src / name).resolve() in paths]
+    # Python does not see what pyarrow or another compiled library opens. Such a file shows itself
+    # by failing when it is unreadable; were it absent, a folder's reader would just pass it over.
+    others = [name for name in own if name not in seen and not name.endswith(".py")]
+
+    def failure(unreadable: list[str]) -> str | None:
+        return _failure_elsewhere(project, model, [*seen, *others], unreadable)
+
+    if reason := failure([]):
+        remark(f"Warning: {_not_portable(reason)}")
+    else:
+        seen += needed(others, lambda unreadable: not failure(unreadable))
+    _copy(project, seen, target)
+    write_checksums(target)
+    return sorted(seen)
+
+
+def requirements(model: Path, code: Path) -> list[str]:
+    """knnlab, its numeric libraries, and those that the model's estimators and `code` import."""
+    modules = set(stored_types(model))
+    for file in code.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                modules.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                modules.add(node.module)
+    names = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
+    names -= {"knnlab", "sklearn", *_NUMERIC, *packages(own_files(Project(code)))}
+    known = packages_distributions() if names else {}  # which reads every package's metadata
+    libraries = {*_NUMERIC, *(library for name in names for library in known.get(name, ()))}
+    return [knnlab_requirement(), *(f"{name}=={version(name)}" for name in sorted(libraries))]
+
+
+def check_packed(packed: Path, project: Project) -> None:
+    """Refuse a logged model that is damaged, or does not give its answers without the project.
+
+    No code from the store is run: the project's files stand in for the copies that it carries.
+    """
+    model = Predictor.load(packed, project).folder.resolve()
+    carried = own_files(CarriedCode(packed / CODE_FOLDER).project)
+    names = [name for name in carried if (project.src / name).is_file()]
+    if reason := _failure_elsewhere(project, model, names, []):
+        raise UserError(f"Not promoted: {_not_portable(reason)}")
+
+
+def _not_portable(reason: str) -> str:
+    return (
+        "the logged model does not work without the project. Keep the files that its code reads "
+        "in src/, find them from Path(__file__), and run the experiment again. In another folder: "
+        f"{reason}"
+    )
+
+
+def _failure_elsewhere(
+    project: Project, model: Path, files: list[str], unreadable: list[str]
+) -> str | None:
+    """Why the model fails in an empty folder with only these files of src/, if it does."""
+    for name in files:
+        source = (project.src / name).read_text(errors="replace") if name.endswith(".py") else ""
+        if any(f"{mark}{project.root}/" in source for mark in "'\""):
+            return f"src/{name} names a file by its full path, under {project.root}."
+    with TemporaryDirectory() as scratch, project.fresh_modules(), chdir(scratch):
+        sys.path[:] = [path for path in sys.path if Path(path).resolve() != project.src.resolve()]
+        _copy(project, [*{*files} - {*unreadable}], folder := Path(scratch, CODE_FOLDER))
+        for name in unreadable:
+            (folder / "src" / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / "src" / name).write_bytes(_NO_TABLE)
+        code = CarriedCode(folder)
+        try:
+            with code.imported():
+                _probe(model, code.project if files else None)
+        except Exception as error:  # the project's code may raise anything
+            return brief(error).replace(f"{folder}/", "")
+    return None
+
+
+def _probe(model: Path, project: Project | None) -> None:
+    """Load the model, which compares its stored answers, and predict its probe rows."""
+    load_trusting(model, project).predict(read_probe(model)[0], 2)
+
+
+def _copy(project: Project, names: list[str], target: Path) -> None:
+    for name in names:
+        (target / "src" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(project.src / name, target / "src" / name)
+
+
+@contextmanager
+def _opened_files() -> Iterator[set[str]]:
+    _listen()
+    _recordings.append(opened := set[str]())
+    try:
+        yield opened
+    finally:
+        _recordings.pop()
+
+
+@cache
+def _listen() -> None:
+    """Once: an audit hook cannot be removed."""
+
+    def record(event: str, arguments: tuple) -> None:
+        opens = _recordings and event in ("open", "sqlite3.connect")
+        if opens and isinstance(arguments[0], str | bytes | os.PathLike):
+            _recordings[-1].add(os.fsdecode(arguments[0]))
+
+    sys.addaudithook(record)
