@@ -72,8 +72,7 @@ class Predictor:
         return self.card.source.layout
 
     def encode(self, frame: pd.DataFrame) -> Rows:
-        """The way into the model for new rows, from a file, from Python or from a request."""
-        return self.model.encode(self._features(with_trained_spelling(frame, self.card)))
+        return self.model.encode(self._features(frame))
 
     def predict(self, frame: pd.DataFrame, top: int) -> Predictions:
         """Predict rows that `knnlab.data.table` has read. `top` is at least 2."""
@@ -105,12 +104,15 @@ class Predictor:
         return pa.array(self.card.classes, pa.string())
 
     def _features(self, frame: pd.DataFrame) -> Features:
-        return derive(frame, self.layout, self.card.features, self.project)
+        """The one way into the model for new rows: from a file, from Python or from a request."""
+        rows = with_trained_spelling(frame, self.card)
+        return derive(rows, self.layout, self.card.features, self.project)
 
     def check_code(self) -> None:
         """Refuse the model if a feature step, scaler or estimator of the project has changed."""
         if self.card.features.custom or (self.folder / ANSWERS_FILE).exists():
-            check_answers(self.model, self._features(read_probe(self.folder)[0]), self.folder)
+            made = derive(read_probe(self.folder)[0], self.layout, self.card.features, self.project)
+            check_answers(self.model, made, self.folder)
 
 
 def needs_custom_steps(folder: Path) -> bool:
