@@ -1,4 +1,7 @@
 import sys
+import warnings
+from inspect import signature
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -12,9 +15,12 @@ from sklearn.preprocessing import (
     FunctionTransformer,
     KBinsDiscretizer,
     MinMaxScaler,
+    SplineTransformer,
     StandardScaler,
     TargetEncoder,
 )
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import all_estimators
 
 from knnlab import KNNClassifier
 from knnlab.config.project import Project
@@ -146,3 +152,38 @@ def test_only_what_the_projects_src_defines_is_trusted(tmp_path, monkeypatch):
     (tmp_path / "params.yaml").unlink()
     with pytest.raises(UserError, match=r"does not trust: own_scalers\.Times"):
         FittedTransformer.load(file, ())
+
+
+def test_every_transformer_of_scikit_learn_that_takes_a_table_loads_as_trusted(tmp_path):
+    tree, checked = DecisionTreeClassifier(), set()
+    needs = {
+        "estimator": tree,
+        "estimators": [("tree", tree)],
+        "transformers": [("splines", SplineTransformer(), [0])],
+        "transformer_list": [("scale", StandardScaler())],
+        "n_components": 1,
+        "n_estimators": 2,
+    }
+    for name, kind in all_estimators("transformer"):
+        params = {key: needs[key] for key in signature(kind).parameters if key in needs}
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                fitted, _ = FittedTransformer.fit(kind(**params), MATRIX[:30], LABELS[:30])
+                expected = fitted.transform(MATRIX[:30])
+                fitted.save(tmp_path / "scaler.skops")
+            except (UserError, TypeError, AttributeError):  # it takes text, or is refused at once
+                continue
+            loaded = FittedTransformer.load(tmp_path / "scaler.skops", ())
+            np.testing.assert_allclose(loaded.transform(MATRIX[:30]), expected, err_msg=name)
+        checked.add(name)
+    assert {"SplineTransformer", "SparseRandomProjection", "RFECV", "ColumnTransformer"} < checked
+
+
+def test_what_a_trusted_module_only_imports_is_not_trusted(tmp_path):
+    estimators.save(FunctionTransformer(f_classif), tmp_path / "own.skops")
+    with ZipFile(tmp_path / "own.skops") as own, ZipFile(tmp_path / "other.skops", "w") as other:
+        schema = own.read("schema.json").replace(b'"f_classif"', b'"safe_mask"')
+        other.writestr("schema.json", schema)
+    assert not estimators.foreign_types(tmp_path / "own.skops")
+    with pytest.raises(UserError, match=r"does not trust: .*safe_mask"):
+        FittedTransformer.load(tmp_path / "other.skops", ())

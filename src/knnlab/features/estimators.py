@@ -24,37 +24,41 @@ TRUSTED_TYPES = {
     "knnlab.model.sklearn_backend.InverseDistance",
     "knnlab.model.svr.ScaledSVR",
     "numpy.dtype",
+    "numpy.max",
     "numpy.mean",
+    "numpy.median",
     "scipy._lib.array_api_compat.numpy._aliases.asarray",
-    "scipy.interpolate._bsplines.BSpline",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.cluster._bisect_k_means._BisectingTree",
-    "sklearn.cluster._kmeans._kmeans_single_lloyd",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.feature_selection._mutual_info.mutual_info_classif",
-    "sklearn.feature_selection._mutual_info.mutual_info_regression",
-    "sklearn.feature_selection._univariate_selection.f_regression",
-    "sklearn.feature_selection._univariate_selection.chi2",
-    "sklearn.feature_selection._univariate_selection.f_classif",
     "sklearn.gaussian_process._gpc._BinaryGaussianProcessClassifierLaplace",
-    "sklearn.gaussian_process.kernels.ConstantKernel",
-    "sklearn.gaussian_process.kernels.Product",
-    "sklearn.gaussian_process.kernels.RBF",
-    "sklearn.metrics._dist_metrics.ChebyshevDistance64",
-    "sklearn.metrics._dist_metrics.EuclideanDistance64",
-    "sklearn.metrics._dist_metrics.ManhattanDistance64",
-    "sklearn.metrics._dist_metrics.MinkowskiDistance64",
-    "sklearn.metrics._scorer._PassthroughScorer",
-    "sklearn.model_selection._split.KFold",
-    "sklearn.model_selection._split.StratifiedKFold",
     "sklearn.neighbors._ball_tree.BallTree",
     "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.tree._tree.Tree",
     "sklearn.utils._bunch.Bunch",
     "sklearn.utils.validation.check_array",
+}
+# All that these define only computes: splines, sparse matrices, losses, kernels, scores, splitters.
+# They count whole, since a library's private classes change from one release to the next.
+TRUSTED_MODULES = {
+    "scipy.interpolate._bsplines",
+    "scipy.sparse._csc",
+    "scipy.sparse._csr",
+    "sklearn._loss._loss",
+    "sklearn._loss.link",
+    "sklearn._loss.loss",
+    "sklearn.calibration",
+    "sklearn.cluster._bisect_k_means",
+    "sklearn.cluster._kmeans",
+    "sklearn.feature_selection._mutual_info",
+    "sklearn.feature_selection._univariate_selection",
+    "sklearn.gaussian_process.kernels",
+    "sklearn.metrics._classification",
+    "sklearn.metrics._dist_metrics",
+    "sklearn.metrics._ranking",
+    "sklearn.metrics._regression",
+    "sklearn.metrics._scorer",
+    "sklearn.metrics.pairwise",
+    "sklearn.model_selection._split",
+    "sklearn.neural_network._stochastic_optimizers",
 }
 
 
@@ -150,20 +154,28 @@ def foreign_types(file: Path) -> set[str]:
     """The classes and functions in a saved estimator that are on nobody's list of trusted ones."""
     import skops.io
 
-    return {*skops.io.get_untrusted_types(file=file)} - TRUSTED_TYPES
+    return {name for name in skops.io.get_untrusted_types(file=file) if not _is_listed(name)}
+
+
+def _is_listed(name: str) -> bool:
+    module, _, attribute = name.rpartition(".")
+    if module not in TRUSTED_MODULES:
+        return name in TRUSTED_TYPES
+    # Not what the module has only imported, which could be anything.
+    return getattr(getattr(import_module(module), attribute, None), "__module__", "") == module
 
 
 def load(file: Path, trusted: Collection[str]) -> Any:
     import skops.io
 
-    foreign = foreign_types(file)
-    if unknown := [n for n in sorted(foreign - {*trusted}) if not _is_own(n)]:
+    held = skops.io.get_untrusted_types(file=file)
+    if unknown := [n for n in sorted(held) if not (_is_listed(n) or n in trusted or _is_own(n))]:
         raise UserError(
             f"The model holds types that knnlab does not trust: {', '.join(unknown)}. Run from "
             "the project whose src/ defines them or, if you trust them, list them under "
             "trusted_types in conf/config.yaml."
         )
-    return skops.io.load(file, trusted=[*foreign, *TRUSTED_TYPES])
+    return skops.io.load(file, trusted=held)
 
 
 def brief(error: Exception) -> str:
