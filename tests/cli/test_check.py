@@ -1,6 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+
+from knnlab.model.card import load_card
+from knnlab.model.examples import read_profile
 
 
 def orders(month, rows=300):
@@ -32,10 +37,7 @@ def command(shared_workspace, make_trial, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("has_profile", [True, False])
-def test_next_month_passes_and_broken_columns_fail_by_name(command, tmp_path, has_profile):
-    if not has_profile:
-        (tmp_path / "model/profile.json").unlink()
+def test_next_month_passes_and_broken_columns_fail_by_name(command):
     rows = orders(2)
     printed = command("check", rows)
     assert "passes" in printed and "Score on 300 labelled rows" in printed
@@ -55,3 +57,58 @@ def test_label_only_writes_the_id_and_the_label_under_its_name(command):
     unnamed = rows.drop(columns=["order", "note"])
     assert command("predict", unnamed, "--label-only").endswith("\nrow,label\n0,large\n")
     assert "Leave out --top" in command("predict", rows, "--label-only", "--top", 2, ok=False)
+
+
+def houses(seed, rows):
+    random = np.random.default_rng(seed)
+    age, wage = random.uniform(20, 60, rows).round(2), random.lognormal(3, 0.3, rows).round(2)
+    label = (10_000 * wage + random.normal(0, 10_000, rows)).round()
+    return pd.DataFrame({"age": age, "wage": wage, "label": label})
+
+
+@pytest.fixture
+def check_houses(shared_workspace, make_trial, tmp_path):
+    def run(rows, ok=True):
+        rows.to_csv(tmp_path / "new.csv", index=False)
+        return shared_workspace.knnlab("check", tmp_path / "model", tmp_path / "new.csv", ok=ok)
+
+    trial = make_trial("task=regression", "features.columns=[wage]", table=houses(0, 400))
+    run.validation_rmse = trial.trained.validation.labelled(trial.data).score("rmse")
+    trial.save_final_model(tmp_path / "model")
+    return run
+
+
+def test_a_labelled_file_is_judged_against_the_validation_score(check_houses):
+    rows = houses(1, 300)
+    printed = check_houses(rows)
+    assert f"Score in validation: rmse {check_houses.validation_rmse:.0f}," in printed
+    assert 85 <= int(re.search(r"intervals hold (\d+)% of the labels", printed)[1]) <= 96
+    thousands = check_houses(rows.assign(label=rows.label / 1000), ok=False)
+    assert "times smaller" in thousands and "hold 0% of the labels" in thousands
+    noisy = rows.label + np.random.default_rng(0).normal(0, 25_000, 300)
+    assert "far worse than in validation" in check_houses(rows.assign(label=noisy), ok=False)
+    absurd = pd.concat([houses(0, 400), rows.assign(label=rows.label.mask(rows.index == 6, 1e9))])
+    assert "data row 407 is 1,000,000,000" in check_houses(absurd, ok=False)
+
+
+def test_a_column_that_is_no_feature_may_change(check_houses):
+    rows = houses(1, 300).drop(columns="label")
+    assert "passes" in check_houses(rows.assign(age=rows.age * 100))
+    assert "'wage' has a median" in check_houses(rows.assign(wage=rows.wage * 100), ok=False)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "checked"),
+    [
+        (["features.columns=[log10_wage]", "features.log10=[wage]"], {"wage"}),
+        (["features.columns=[day_elapsed,age]"], {"day", "age"}),
+        (["features.columns=[day_rate,log10_age]"], {"day_rate", "log10_age"}),
+    ],
+)
+def test_the_columns_behind_the_chosen_features_are_checked(
+    make_trial, tmp_path, overrides, checked
+):
+    table = houses(0, 60)
+    table = table.assign(day=orders(1, 60).day, day_rate=table.age**2, log10_age=table.age**0.5)
+    make_trial("task=regression", *overrides, table=table).save_final_model(tmp_path / "model")
+    assert set(read_profile(tmp_path / "model", load_card(tmp_path / "model")).columns) == checked

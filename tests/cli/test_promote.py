@@ -170,7 +170,7 @@ def simulated(rows, seed, task):
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
-def test_the_champion_is_judged_as_it_stands(workspace, task):
+def test_a_sound_month_is_promoted_and_a_spoilt_file_leaves_the_champion(workspace, task):
     def attempt(*parts, ok=True):
         table = pd.concat(parts).sample(frac=1, random_state=0)
         table.to_csv(workspace.root / "own.csv", index=False)
@@ -180,14 +180,12 @@ def test_the_champion_is_judged_as_it_stands(workspace, task):
         return table.assign(label=np.roll(table.label, 1))
 
     data = {"path": "own.csv", "target": "label"}
-    workspace.set_params(own={"task": task, "data": data, "model": {"name": "knn", "k": 35}})
+    workspace.set_params(own={"task": task, "data": data, "model": {"name": "knn", "k": 15}})
     old, new = simulated(400, 0, task), simulated(300, 1, task)
     attempt(old)
     first = holders(workspace)
-    assert "validated at. On 300 new rows" in attempt(old, ruined(new), ok=False)
-    if task == "classification":
-        assert "On 400 rows that it was fitted on" in attempt(ruined(old), new, ok=False)
-    else:  # the old rows are lost, and too few new ones are left to learn from
-        assert "clearly worse" in attempt(new[:60], ok=False)
+    assert "the 300 new rows. The labels hardly follow" in attempt(old, ruined(new), ok=False)
+    assert "it has 45 labelled rows, and the champion had 400" in attempt(old[:45], ok=False)
     assert holders(workspace) == first
-    assert "On 300 rows that neither was fitted on" in attempt(old, new)
+    printed = attempt(old, new)
+    assert "On 140 new rows that neither was fitted on" in printed and "same settings" in printed

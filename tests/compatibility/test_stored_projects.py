@@ -132,6 +132,27 @@ def test_stored_models_check_files(stored, tmp_path):
     assert repr(name) in stored.knnlab("check", model, tmp_path / "millimetres.csv", ok=False)
 
 
+@pytest.mark.parametrize("archive", FORMATS, indirect=True)
+def test_a_stored_champion_judges_new_rows(archive, stored, tmp_path):
+    archive.extractall(tmp_path / "project")
+    project = replace(stored, root=tmp_path / "project")
+    (run,) = project.runs(kind="pipeline", experiment="iris")
+    project.knnlab("promote", run.info.run_id)
+    old = pd.read_csv(file := project.root / "data/examples/iris.csv")
+    new = old[::2].copy()
+    new.iloc[:, :4] += np.random.default_rng(0).normal(0, 0.05, (75, 4))
+    shuffled = new.assign(species=np.random.default_rng(0).permutation(new.species))
+    shuffled.to_csv(rows := tmp_path / "new.csv", index=False)
+    printed = project.knnlab("check", "champion", rows, "experiment=iris", ok=False)
+    assert "as if shuffled" in printed and "Score in validation" in printed
+    (card,) = project.root.glob("**/iris*/**/model.json")
+    assert "holds no validation score" in project.knnlab("check", card.parent, rows)
+    for added, word in ((shuffled, "as if shuffled"), (new, "Promoted")):
+        pd.concat([old, added]).to_csv(file, index=False)
+        project.job("experiment=iris")
+        assert word in project.knnlab("promote", project.runs()[0].info.run_id, ok=added is new)
+
+
 def test_the_archive_names_no_real_folder(archive):
     content = b"".join(map(archive.read, archive.namelist()))
     assert set(re.findall(rb"file://(/.{7})", content)) == {b"/project"}

@@ -1,6 +1,6 @@
 """Compare a file's columns with a model's training rows, and score it if it has the label.
 
-Exits with 1, naming the columns, if the file is unfit for the model.
+Exits with 1 and names the cause if a column has changed, or the labels do not fit the model.
 """
 
 from argparse import ArgumentParser, Namespace

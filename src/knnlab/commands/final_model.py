@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from knnlab.config.compose import compose
@@ -11,6 +12,7 @@ from knnlab.config.overrides import quote
 from knnlab.config.project import Project
 from knnlab.config.usage import Usage
 from knnlab.errors import UserError, suggest
+from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.model.card import load_card
 from knnlab.progress import remark
 from knnlab.runner.outputs import Outputs
@@ -26,6 +28,7 @@ class Found:
     folder: Path
     title: str
     data_file: str | None  # the name of the file that it was fitted on, where that is known
+    validation: bytes | None = None  # its run's validation rows, for a model that lacks them
 
 
 def find_model(name: str, usage: Usage, project: Project | None, scratch: Path) -> Found:
@@ -117,7 +120,13 @@ def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Foun
                 f"The files of {title} are gone. {error} Name another model, or replace a champion "
                 "with `knnlab promote RUN --force`."
             ) from None
-        return Found(folder, title, run.data.tags.get("data.file") if run else None)
+        validation = None
+        if run and not any(folder.glob(f"data/*/{VALIDATION_FILE}")):
+            with suppress(MissingArtifact):
+                address = f"{run.info.artifact_uri}/{VALIDATION_FILE}"
+                with TemporaryDirectory() as other:
+                    validation = fetch(store, address, Path(other)).read_bytes()
+        return Found(folder, title, run.data.tags.get("data.file") if run else None, validation)
 
 
 def choose_champion(

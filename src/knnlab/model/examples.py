@@ -84,9 +84,18 @@ def read_profile(folder: Path, card: Card) -> TrainingProfile:
         profile = TrainingProfile.of(read_all_examples(folder), None, known=known)
     if card.features.columns is None or card.features.custom:
         return profile
-    chosen = " ".join(card.features.columns)  # a feature's name holds that of its column
-    used = {name: column for name, column in profile.columns.items() if name in chosen}
+    used = {name: column for name, column in profile.columns.items() if _is_chosen(name, card)}
     return profile.model_copy(update={"columns": used})
+
+
+def _is_chosen(column: str, card: Card) -> bool:
+    """Whether features.columns names this input column, or a feature that is made of it."""
+    config = card.features
+    waves = (f"{cycle}_{wave}" for cycle in ("hour", *config.cyclic) for wave in ("sin", "cos"))
+    derived = {f"log10_{column}", *(f"{column}_{part}" for part in (*config.calendar, *waves))}
+    # Another input column may happen to have such a name.
+    names = {column, *derived.difference(card.source.layout.columns)}
+    return not names.isdisjoint(config.columns or ())
 
 
 def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:

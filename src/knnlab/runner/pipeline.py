@@ -123,11 +123,15 @@ class Pipeline(Runner):
                 saving = pool.submit(self.save, step, value, self.folder, key)
                 if stage == "featurize":
                     self._plot_data(value)
-                calibration = getattr(value, "calibration", None)
+                if stage == "train":
+                    from knnlab.model.validation import Validation
+
+                    calibration = value.calibration
+                    validation = Validation.of(value.validation, self.data)
                 del value  # so that the refitted model has the memory
                 saving.result()
             if stage == "train":
-                self.write_model(self.outputs.path("model"), key, calibration)
+                self.write_model(self.outputs.path("model"), key, calibration, validation)
             if stage == "evaluate":
                 self._publish()
             self.outputs.write_checksums(stage, round(time.perf_counter() - started, 3))

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from knnlab.evaluation.splits import Split
     from knnlab.evaluation.trained import Trained
     from knnlab.features.dataset import Dataset, Table
+    from knnlab.model.validation import Validation
     from knnlab.stages.train import Shortcut
 
 
@@ -111,7 +112,9 @@ class Runner(ABC):
     def shortcut(self) -> "Shortcut | None":
         return None
 
-    def write_model(self, folder: Path, key: str, calibration: "Calibration") -> None:
+    def write_model(
+        self, folder: Path, key: str, calibration: "Calibration", validation: "Validation"
+    ) -> None:
         """Refit on all labelled rows. That model has seen the test rows, so it is never scored."""
         import numpy as np
 
@@ -135,4 +138,5 @@ class Runner(ABC):
         )
         kept = data.source, data.groups, sample_probe(data)
         del data, rows, self.data  # and theirs to the table
+        validation.save(folder)
         save_model(model, folder, Examples(self.table, *kept))

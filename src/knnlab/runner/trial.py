@@ -14,9 +14,9 @@ from knnlab.config.identity import data_hash, digest, stage_inputs
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
-from knnlab.evaluation.calibration import Calibrator
 from knnlab.evaluation.result import Result
 from knnlab.evaluation.splits import Fold
+from knnlab.model.validation import Validation
 from knnlab.runner.artifacts import write_evaluation
 from knnlab.runner.cache import Cache
 from knnlab.runner.searches import Search, search_inputs, shares_searches
@@ -95,9 +95,8 @@ class Trial(Runner):
 
     def save_final_model(self, folder: Path) -> None:
         """Write the model refitted on all labelled rows, as the pipeline's train stage does."""
-        needs_folds = Calibrator(self.data, self.split, self.config).applies
-        calibration = self.trained.calibration if needs_folds else None
-        self.write_model(folder, self.keys["train"], calibration)
+        validation = Validation.of(self.trained.validation, self.data)
+        self.write_model(folder, self.keys["train"], self.trained.calibration, validation)
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -23,14 +23,16 @@ from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import check_destination, location, write_tables
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
-from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.metrics import TOP, LabelledPredictions
 from knnlab.evaluation.objectives import OBJECTIVES, USUAL
+from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.result import shown
 from knnlab.model.card import Card
 from knnlab.model.drift import finding_lines
 from knnlab.model.explain import Explainer
 from knnlab.model.predictor import Predictor
 from knnlab.model.spelling import with_trained_spelling
+from knnlab.model.validation import Validation
 from knnlab.progress import remark
 from knnlab.report.describe import decision_lines, giveaway_notes
 from knnlab.report.explanation import explanation_blocks
@@ -58,7 +60,7 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         if shared:
             shared.mkdir(exist_ok=True)
         scratch = Path(stack.enter_context(TemporaryDirectory(dir=shared)))
-        predictor = _load(request, project, scratch)
+        predictor, validation = _load(request, project, scratch)
         if request.top and not predictor.card.classes:
             raise UserError("--top ranks classes, and this model predicts a number. Leave it out.")
         objective = _objective(predictor.card, usage, project)
@@ -74,32 +76,39 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         _write(request, predictor, report.watch_answers(chunks))
     if request.output:
         remark(f"Wrote the predictions for {_rows(report)} to {request.output}.")
-    for line in _conclusions(report, predictor.card, objective):
+    for line in _conclusions(report, predictor.card, validation, objective):
         remark(line)
-    if findings := report.drift.findings():
-        remark(f"Warning: {_unfit(findings)}")
+    if unfit := _unfit(report, predictor.card, validation):
+        remark(f"Warning: {unfit}")
 
 
 def check(request: PredictRequest, project: Project | None) -> str:
     """Return the verdict on a file that is fit for the model. Refuse any other."""
     with TemporaryDirectory() as scratch:
-        predictor = _load(request, project, Path(scratch))
+        predictor, validation = _load(request, project, Path(scratch))
         objective = _objective(predictor.card, request.usage, project)
         report, whole = PredictionSummary(predictor), request.usage.batch_rounds > 0
         # Unlabelled rows are predicted too: a file that `predict` would refuse is unfit.
         frames = report.watch_rows(_frames(request, predictor))
         for _ in report.watch_answers(_predicted_here(predictor, frames, TOP, whole=whole)):
             pass
-    for line in _conclusions(report, predictor.card, objective):
+    for line in _conclusions(report, predictor.card, validation, objective):
         print(line, flush=True)
-    if findings := report.drift.findings():
-        raise UserError(_unfit(findings))
-    return (
+    if unfit := _unfit(report, predictor.card, validation):
+        raise UserError(unfit)
+    verdict = (
         f"{request.rows} passes: in {_rows(report)}, no input column clearly differs from training."
     )
+    if report.running_score.label_mismatch() or not report.new_answers():
+        return verdict
+    if validation:
+        return f"{verdict} The score is not clearly far below the validation score."
+    return f"{verdict} The score was not judged: this older model holds no validation score."
 
 
-def _load(request: PredictRequest, project: Project | None, scratch: Path) -> Predictor:
+def _load(
+    request: PredictRequest, project: Project | None, scratch: Path
+) -> tuple[Predictor, Validation | None]:
     usage = request.usage
     found = find_model(request.model, usage, project, scratch)
     predictor = Predictor.load(
@@ -107,7 +116,9 @@ def _load(request: PredictRequest, project: Project | None, scratch: Path) -> Pr
     )
     _protect_model(request.output, found, predictor.card)
     remark(_introduction(found, predictor.card, request))
-    return predictor
+    if found.validation:
+        return predictor, Validation.from_bytes(found.validation)
+    return predictor, Validation.load(predictor.folder)
 
 
 def _check_request(request: PredictRequest, project: Project | None) -> None:
@@ -218,26 +229,40 @@ def _rows(report: PredictionSummary) -> str:
     return f"{report.rows:,} row{'s' * (report.rows != 1)}"
 
 
-def _unfit(findings: dict[str, str]) -> str:
-    return (
-        "The input is unlike the model's training rows, so its predictions may be wrong.\n"
-        f"{finding_lines(findings)}\n"
-        "Check the units and the order of the columns. If the change is real, train on such rows."
-    )
+def _unfit(report: PredictionSummary, card: Card, validation: Validation | None) -> str | None:
+    """Say what is wrong with the columns and with the labels, if anything is."""
+    lines, answers = [], report.new_answers()
+    if findings := report.drift.findings():
+        lines += [
+            "The input is unlike the model's training rows, so its predictions may be wrong.",
+            finding_lines(findings),
+            "Check the units and the order of the columns.",
+        ]
+    if validation and answers and not report.running_score.label_mismatch():
+        fault = validation.label_fault(answers, len(card.classes))
+        if answers.is_numeric and not fault:
+            fault = validation.absurd_label(pd.Series(answers.true, report.new_places))
+        if fault := fault or validation.shortfall(answers):
+            lines.append(f"The file's labels do not fit the model.\n  {fault}")
+    return "\n".join([*lines, "If the change is real, train on such rows."]) if lines else None
 
 
-def _conclusions(report: PredictionSummary, card: Card, objective: str) -> Iterator[str]:
+def _conclusions(
+    report: PredictionSummary, card: Card, validation: Validation | None, objective: str
+) -> Iterator[str]:
     for name, values in report.unseen.items():
         examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
         yield (
             f"In {values.total():,} of the rows, {name!r} holds a category that the model has not "
             f"seen, such as {examples}. It matches no known one; check case and spelling."
         )
-    if score := _score(report, card, objective):
+    if score := _score(report, card, validation, objective):
         yield score
 
 
-def _score(report: PredictionSummary, card: Card, objective: str) -> str | None:
+def _score(
+    report: PredictionSummary, card: Card, validation: Validation | None, objective: str
+) -> str | None:
     if mismatch := report.running_score.label_mismatch():
         return f"No score: {mismatch}. Spell the file's labels as in the training data."
     answers, left_out = report.new_answers(), int(report.was_trained_on.sum())
@@ -246,17 +271,27 @@ def _score(report: PredictionSummary, card: Card, objective: str) -> str | None:
         why = f"No score: left out {trained} that the model was trained on, and there is no other."
         return why if left_out else None
     usual = ["accuracy"] if card.classes else OBJECTIVES
-    objectives = [name for name in dict.fromkeys([*usual, objective]) if not answers.why_not(name)]
-    scores = ", ".join(f"{name} {shown(answers.score(name))}" for name in objectives)
+    objectives = list(dict.fromkeys([*usual, objective]))
     wrong = f" ({(~answers.right).sum():,} errors)" if card.classes else ""
-    lines = [f"Score on {len(answers.true):,} labelled rows: {scores}{wrong}."]
+    lines = [
+        f"Score on {len(answers.true):,} labelled rows: {_scores(answers, objectives)}{wrong}."
+    ]
     if card.classes and (unknown := (answers.true >= len(card.classes)).sum()):
         lines.append(f"{unknown:,} of them have a label that the model does not know.")
     if isinstance(two := card.calibration, TwoClasses):
         errors = answers.errors.sum(axis=1).tolist()
         told = decision_lines(two.positive, None, two.costs, errors, len(answers.true))
         lines.append(f"{'; '.join(told)}.")
+    if validation:
+        lines.append(f"Score in validation: {_scores(validation.rows, objectives)}.")
+    if report.coverage is not None:
+        lines.append(f"The {COVERAGE:.0%} intervals hold {report.coverage:.0%} of the labels.")
     lines += giveaway_notes(card.giveaways)
     if left_out:
         lines.append(f"Left out of the score: {trained} that the model was trained on.")
     return "\n".join(lines)
+
+
+def _scores(rows: LabelledPredictions, objectives: Iterable[str]) -> str:
+    names = (name for name in objectives if not rows.why_not(name))
+    return ", ".join(f"{name} {shown(rows.score(name))}" for name in names)

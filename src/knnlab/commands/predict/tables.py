@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.evaluation.predictions import ClassPredictions, Predictions
+from knnlab.evaluation.predictions import ClassPredictions, NumberPredictions, Predictions
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.encoding import Category
 from knnlab.model.drift import DriftCheck
@@ -42,6 +42,8 @@ class PredictionSummary:
         self.rows, self.running_score = 0, RunningScore(card.classes)
         self._target, self._folder = card.source.layout.target, predictor.folder
         self.was_trained_on = np.zeros(0, bool)  # for each labelled row, once all have passed
+        self.new_places = pd.Index([])  # in the file, of the other labelled rows
+        self.coverage: float | None = None  # the share of their labels inside their intervals
         categories = (column for column in card.encoder.columns if isinstance(column, Category))
         self._categories = {column.name: column for column in categories}
         self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
@@ -58,16 +60,20 @@ class PredictionSummary:
             yield frame
 
     def watch_answers(self, chunks: Iterable[Predicted]) -> Iterator[Predicted]:
-        columns, hashes = example_columns(self._folder), []
+        columns, hashes, inside = example_columns(self._folder), [], []
         for chunk in chunks:
             if self._target in chunk.frame:
                 labels = chunk.frame[self._target]
                 self.running_score.add(labels, chunk.made)
                 hashes.append(row_hashes(chunk.frame, columns)[labels.notna()])
+                if isinstance(made := chunk.made, NumberPredictions) and len(made.low):
+                    inside.append(labels.between(made.low, made.high)[labels.notna()])
             yield chunk
         if any(map(len, hashes)):
             examples = read_all_examples(self._folder)
             self.was_trained_on = were_trained_on(examples, pd.concat(hashes))
+            self.new_places = pd.concat(hashes).index[~self.was_trained_on]
+            self.coverage = pd.concat(inside)[~self.was_trained_on].mean() if inside else None
 
     def new_answers(self) -> LabelledPredictions | None:
         """The labelled rows that the model was not trained on, if any. Only these may be scored."""

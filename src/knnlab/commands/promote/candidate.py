@@ -69,13 +69,16 @@ class Candidate:
     @cached_property
     def trial(self) -> Trial:
         """The run's config, on the very file that it read."""
+        self.check_data()
+        return Trial(self.project, self.config)
+
+    def check_data(self) -> None:
         if data_hash(self.project, self.config) != self.run.data.tags["data.sha256"]:
             raise UserError(
                 f"{self.config.data.path} has changed since {self}, so that run cannot be "
                 "repeated. Run it again on today's data and promote the new run, or bring the "
                 "old file back with git and `dvc checkout`."
             )
-        return Trial(self.project, self.config)
 
     def check_repeats(self, scratch: Path) -> None:
         """Refuse a run whose logged scores today's code does not give."""
@@ -120,7 +123,7 @@ class Candidate:
 
     def score_on(self, host: "Candidate", objective: str) -> float:
         """Validate this config on the host's data and folds, each row alone."""
-        config = self._moved_to(host.config)
+        config = self.settings_on(host)
         data, split = Trial(self.project, config).data, host.trial.split
         if not data.labels.index.equals(host.trial.data.labels.index):
             raise UserError(f"The config of {self} reads other rows from that file.")
@@ -129,7 +132,9 @@ class Candidate:
         rows = validate_config(data, split, config, objective)
         return replace(rows, costs=host.config.decision.pair or (1.0, 1.0)).score(objective)
 
-    def _moved_to(self, host: Config) -> Config:
+    def settings_on(self, other: "Candidate") -> Config:
+        """This config with the other's file, rows and split, and without batch mode."""
+        host = other.config
         names = (*_ROW_SETTINGS, *(["min_class_rows"] if host.data.drop_rare_before_split else []))
         data = self.config.data.model_copy(update={n: getattr(host.data, n) for n in names})
         return self.row_by_row.model_copy(update={"data": data, "split": host.split})

@@ -1,27 +1,25 @@
 """Makes a run's model the champion of its MLflow experiment, unless it is worse; or goes back."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from knnlab.commands.final_model import choose_champion, final_model
 from knnlab.commands.promote.candidate import Candidate
-from knnlab.commands.promote.standing import Refusal, judge
+from knnlab.commands.promote.new_data import NewData, Refusal
 from knnlab.comparison.leaderboards import score_terms
 from knnlab.config.experiments import Experiments, pipeline_sections
 from knnlab.config.project import Project
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.result import VALIDATION_FILE, WITHOUT, shown
-from knnlab.model.card import Card
 from knnlab.model.predictor import Predictor
+from knnlab.model.validation import Validation
 from knnlab.progress import remark
 from knnlab.report.describe import giveaway_notes
 from knnlab.runner.pipeline import Pipeline
+from knnlab.runner.trial import Trial
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
@@ -62,22 +60,13 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
             remark(f"Rebuilding {candidate} from its logged config ...")
             candidate.check_repeats(scratch / "result")
         verdict = "Forced: it was not compared." if present else "It is the first champion."
-        rival = None
         if present and not force:
-            rival = Candidate.of(project, store, _run_behind(store, present), scratch / "champion")
-            with _comparing(candidate, rival):
-                verdict = _contest(candidate, rival)
+            verdict = _compare(store, candidate, present, scratch / "champion")
         if model:
             files = fetch(store, model.artifact_location, scratch / "model")
         else:
             files = final_model(candidate.trial, scratch)
         card = Predictor.load(files, project).card
-        if present and rival and rival.rows[0] != candidate.rows[0]:
-            remark("Judging the champion as it stands on this run's data ...")
-            with _comparing(candidate, rival):
-                stored = _stored_model(project, store, present, scratch / "stored")
-                validation = _validation(store, rival.run, stored.card, scratch / "validation")
-                verdict += f"\n{judge(candidate, card, stored, validation)}"
         model = model or log_model(store, run, files, project)
     champion = set_champion(store, registered, model, {"verdict": verdict})
     alone = " It answers each row alone, without batch mode." if candidate.in_batch_mode else ""
@@ -171,14 +160,28 @@ def _run_behind(store: Store, champion: Champion) -> Run:
     return run
 
 
-@contextmanager
-def _comparing(candidate: Candidate, champion: Candidate) -> Iterator[None]:
-    """Word a refusal, or a failure to compare, for the user."""
+def _compare(store: Store, candidate: Candidate, present: Champion, scratch: Path) -> str:
+    """Say why the candidate will serve later rows as well as the champion, or refuse it.
+
+    A model is its data and its settings. Each is judged with the other held fixed.
+    """
+    project = candidate.project
+    champion = Candidate.of(project, store, _run_behind(store, present), scratch / "config")
     try:
-        yield
+        _check_same_label(candidate, champion)
+        if champion.rows[0] == candidate.rows[0]:
+            return _contest(candidate, champion)
+        remark("Judging this run's data with the champion ...")
+        candidate.check_data()
+        stored = _stored_model(project, store, present, scratch / "model")
+        validation = Validation.load(stored.folder) or _logged_validation(store, champion, scratch)
+        trial = Trial(project, champion.settings_on(candidate))
+        data = NewData(trial, stored, validation, candidate.objective)
+        return f"{data.judge()}\n{_contest(candidate, champion)}"
     except Refusal as error:
         raise UserError(
-            f"Not promoted: {candidate} is refused, as {error} Pass --force to promote it anyway."
+            f"Not promoted: {candidate} is refused, as {error}\n"
+            "If that is as you intend, --force promotes it without any comparison."
         ) from None
     except UserError as error:
         raise UserError(
@@ -197,12 +200,15 @@ def _contest(candidate: Candidate, champion: Candidate) -> str:
     return verdict
 
 
-def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[float, float, str]:
+def _check_same_label(candidate: Candidate, champion: Candidate) -> None:
     targets = [run.config.data.target for run in (champion, candidate)]
     if len(set(map(name_key, targets))) > 1:
         raise UserError(f"It predicts {targets[0]!r}, and this run {targets[1]!r}.")
     if champion.config.task != candidate.config.task:
         raise UserError(f"It is for task={champion.config.task}, and this run is not.")
+
+
+def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[float, float, str]:
     runs = [each.run.data for each in (champion, candidate)]
     terms = {score_terms(objective, run.params, run.tags) for run in runs}
     if len(terms) > 1 and len({run.tags.get("positive_class") for run in runs}) > 1:
@@ -211,6 +217,9 @@ def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[
     old = champion.logged_score(objective) if len(terms) == 1 else None  # else at the new costs
     if candidate.rows == champion.rows and old is not None and not candidate.in_batch_mode:
         return candidate.own_score(objective), old, ", on the same rows"
+    if champion.settings_on(candidate) == candidate.row_by_row:
+        score = candidate.own_score(objective)
+        return score, score, ", which has the same settings"
     same_split = candidate.trial.split.hash == candidate.rows[1]  # new code may draw another
     remark("Validating the champion's config on this run's data and split ...")
     new = candidate.own_score(objective) if same_split else candidate.score_on(candidate, objective)
@@ -223,12 +232,6 @@ def _stored_model(project: Project, store: Store, champion: Champion, scratch: P
     return Predictor.load(folder, project)
 
 
-def _validation(store: Store, run: Run, card: Card, scratch: Path) -> LabelledPredictions:
-    """The run's predictions of its validation rows. Format 1 does not name their classes."""
-    file = fetch(store, f"{run.info.artifact_uri}/{VALIDATION_FILE}", scratch)
-    rows = LabelledPredictions.from_bytes(file.read_bytes())
-    if rows.classes or rows.is_numeric:
-        return rows
-    # Classes too rare for the model shift the codes, which is harmless within these rows.
-    codes = range(len(card.classes), int(max(rows.true.max(), rows.top.max())) + 1)
-    return replace(rows, classes=[*card.classes, *(f"#{code}" for code in codes)])
+def _logged_validation(store: Store, champion: Candidate, scratch: Path) -> Validation:
+    address = f"{champion.run.info.artifact_uri}/{VALIDATION_FILE}"
+    return Validation.from_bytes(fetch(store, address, scratch / "validation").read_bytes())

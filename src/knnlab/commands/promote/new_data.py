@@ -1,0 +1,268 @@
+"""Decides whether a model fitted on changed data will serve later rows as well as the champion.
+
+It will if the data's labels and units are sound, and if the champion's own settings, refitted on
+it, do no worse on the latest rows. The settings of the run in question play no part here. Every
+run on one file thus gets the same verdict, and no run is chosen by its test rows.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from knnlab.commands.promote.matching import is_known
+from knnlab.data.blocks import number_columns
+from knnlab.data.table import read_table
+from knnlab.errors import UserError
+from knnlab.evaluation.calibration import applied
+from knnlab.evaluation.metrics import TOP, LabelledPredictions
+from knnlab.evaluation.objectives import USUAL, objective_named
+from knnlab.evaluation.paired import PairedTest
+from knnlab.evaluation.predictions import ClassPredictions
+from knnlab.evaluation.result import shown
+from knnlab.evaluation.running_score import RunningScore
+from knnlab.evaluation.splits import Fold, row_order
+from knnlab.model.drift import DriftCheck, finding_lines
+from knnlab.model.examples import read_all_examples, read_profile
+from knnlab.model.predictor import Predictor
+from knnlab.model.profile import TrainingProfile
+from knnlab.model.spelling import with_trained_spelling
+from knnlab.model.trained_rows import row_hashes, were_trained_on
+from knnlab.model.units import Jump, is_signed, log_size, stretches
+from knnlab.model.validation import MAX_ROWS, Validation, some
+from knnlab.runner.trial import Trial
+from knnlab.stages.train import fit_and_predict
+
+_RISK = 0.005  # of calling one of two equally good sets of predictions worse
+_MARGIN = 0.15  # a refit is worse if its distance from a perfect score is this much longer
+_MAX_HELD_OUT = 0.2  # of the file
+_PERIODS = 12  # of the held-out rows, under a split by time
+_MIN_ROWS = 0.6  # of the champion's; a shorter file must prove itself
+_MAX_LOST_CLASSES = 0.1  # of the champion's validation rows
+_STRAY = 2  # widths of a column's old range, from its middle
+_GROSS = 8  # a column that jumps by this factor needs no evidence from the labels
+
+
+class Refusal(UserError):
+    """The candidate lost, as opposed to not being comparable."""
+
+
+@dataclass(frozen=True)
+class NewData:
+    trial: Trial  # the champion's settings, on the new file
+    champion: Predictor
+    validation: Validation  # the champion's
+    objective: str
+
+    def judge(self) -> str:
+        """Say what speaks for this data, or raise a `Refusal` that names what is wrong with it."""
+        new, known = self._positions(~self._is_known), self._positions(self._is_known)
+        # The champion is not being scored on the rows that it knows: their labels may be edited.
+        for rows, kind in ((new, "new rows"), (known, "rows that the champion was fitted on")):
+            if len(rows) and (fault := next(filter(None, self._faults(rows)), None)):
+                raise Refusal(f"something is wrong with the {len(rows):,} {kind}. {fault}")
+        wins, verdict = self._contest(new)
+        if not wins and (loss := self._loss(has_new_rows=len(new) > 0)):
+            raise Refusal(f"the file looks cut short: {loss}. {verdict}")
+        return verdict + self._drift(new)
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        """The file's labelled rows, as the champion reads them."""
+        data, layout = self.trial.data, self.champion.layout
+        today = data.source.layout.format
+        frame = read_table(
+            self.trial.path,
+            layout.inputs,
+            today.model_copy(update={"columns": layout.format.columns | today.columns}),
+            target=layout.target,
+            label=layout.label,
+            window=self.trial.config.data.window,
+        )
+        labelled = frame.loc[data.labels.index[: data.source.rows]]
+        return with_trained_spelling(labelled, self.champion.card)
+
+    @cached_property
+    def _old_rows(self) -> pd.DataFrame:
+        return read_all_examples(self.champion.folder)
+
+    @cached_property
+    def _is_known(self) -> np.ndarray:
+        return is_known(self._old_rows, self._rows[list(self._old_rows)])
+
+    @cached_property
+    def _profile(self) -> TrainingProfile:
+        return read_profile(self.champion.folder, self.champion.card)
+
+    @cached_property
+    def _order(self) -> np.ndarray | None:
+        return row_order(self.trial.data, self.trial.config.split)
+
+    def _positions(self, mask: np.ndarray) -> np.ndarray:
+        """Of the masked rows, from the earliest to the latest."""
+        rows = np.flatnonzero(mask)
+        return rows if self._order is None else rows[self._order[rows].argsort(kind="stable")]
+
+    def _score(self, rows: pd.DataFrame) -> RunningScore:
+        score = RunningScore(self.champion.card.classes)
+        score.add(rows[self.champion.layout.target], self.champion.predict(rows, TOP))
+        return score
+
+    def _answers(self, positions: np.ndarray, **columns: pd.Series) -> LabelledPredictions:
+        """The stored champion's predictions of these rows, with any `columns` replaced."""
+        answers = self._score(self._rows.iloc[positions].assign(**columns)).answers()
+        assert answers is not None
+        groups = self.trial.data.groups_at(positions)
+        return replace(answers, groups=positions if groups is None else groups)
+
+    def _faults(self, positions: np.ndarray) -> Iterator[str | None]:
+        """Each check's finding. A changed column comes first, since it upsets the predictions."""
+        sample, labels = some(positions), self._rows[self.champion.layout.target]
+        answers = self._answers(sample)
+        are_new = not self._is_known[positions[0]]
+        if are_new:
+            yield from self._changed_units(sample, answers)
+        classes = len(self.champion.card.classes)
+        # Rows of one new class are no fault, but several unknown labels may be old ones renamed.
+        if classes and answers.true.max() >= classes and np.ptp(answers.true):
+            mismatch = self._score(self._rows.iloc[sample]).label_mismatch()
+            yield mismatch and f"Their labels are spelt differently: {mismatch}."
+        yield self.validation.label_fault(
+            answers, classes, lambda: self._cross_fitted(sample, answers) if are_new else None
+        )
+        if answers.is_numeric:
+            validation = self.validation
+            if not len(validation.label_range):  # a model of formats 1 to 3
+                validation = replace(validation, label_range=labels[self._is_known].to_numpy())
+            yield validation.absurd_label(labels.iloc[positions])
+
+    def _changed_units(self, positions: np.ndarray, answers: LabelledPredictions) -> Iterator[str]:
+        """Name the columns whose size has jumped, unless the labels show the jump to be real."""
+        time, rows = self.champion.layout.time, self._rows.iloc[positions]
+        old = self._old_rows.sort_values(time) if time in self._old_rows else self._old_rows
+        score = "mae" if answers.is_numeric else "accuracy"
+        for name, values in number_columns(old[list(self._profile.columns)]):
+            before, now = (
+                cells[np.nan_to_num(cells) != 0] for cells in (values, rows[name].to_numpy())
+            )
+            if name == time or len(np.unique(before)) < 3:
+                continue
+            signed, parts = is_signed(before), stretches(len(before), len(now))
+            jump = Jump.of(
+                [log_size(before[part], signed) for part in parts], log_size(now, signed)
+            )
+            if not jump.is_possible:
+                continue
+            undone = self._answers(positions, **{name: rows[name] / jump.factor})
+            is_gross = jump.is_clear and jump.exceeds(_GROSS)
+            is_real = _far_beats(answers, undone, score)
+            if _beats(undone, answers, score) or (is_gross and not is_real):
+                yield f"The values of {name!r} are {jump} before, as if their unit had changed."
+
+    def _contest(self, new: np.ndarray) -> tuple[bool, str]:
+        """Predict the latest new rows by the stored champion, and by a refit without them.
+
+        Return whether the refit clearly wins, and the scores. Refuse if it clearly loses.
+        """
+        hashes = row_hashes(self._rows, self._old_rows.columns)
+        new = new[~were_trained_on(self._old_rows, hashes)[new]]  # without copies of old rows
+        if not len(new):
+            return False, "No row of the file is new to the champion."
+        if self._order is None:
+            new = np.random.default_rng(0).permutation(new)
+        # One stray value can upset a scaler, which shows only if the refit learns from that row.
+        strays = self._strays(new)
+        new = np.concatenate([new[np.isin(new, list(strays))], new[~np.isin(new, list(strays))]])
+        count = math.ceil(min(len(new) / 2, _MAX_HELD_OUT * len(self._rows), MAX_ROWS))
+        held_out = new[-count:]
+        old = self._answers(held_out)
+        if self._order is not None:  # Rows close in time err alike, so a period is one draw.
+            old = replace(old, groups=np.arange(count) * _PERIODS // count)
+        if (refit := self._refit(held_out, old)) is None:
+            return False, "Its rows belong to too few groups to compare the models on."
+        name = USUAL[self.champion.card.task] if old.why_not(self.objective) else self.objective
+        verdict = (
+            f"On {count:,} new rows that neither was fitted on, {name} is "
+            f"{shown(refit.score(name))} for the champion's settings refitted on this file, "
+            f"against {shown(old.score(name))} for the champion."
+        )
+        if _far_beats(old, refit, name):
+            cause = "".join(list(strays.values())[:3])
+            raise Refusal(f"its data makes the model worse. {verdict}{cause}")
+        return _beats(refit, old, name), verdict
+
+    def _strays(self, positions: np.ndarray) -> dict[int, str]:
+        """Describe, by position, the row of each column that lies far outside its old range."""
+        found, rows = {}, self._rows.iloc[positions]
+        for name, column in self._profile.columns.items():
+            if (old := column.numbers) and name != self.champion.layout.time:
+                distances = np.nan_to_num(np.abs(rows[name] - (old.low + old.high) / 2))
+                if distances[row := distances.argmax()] > _STRAY * (old.high - old.low) > 0:
+                    found[positions[row]] = (
+                        f" In data row {rows.index[row] + 1:,}, {name!r} is "
+                        f"{rows[name].iloc[row]:,.10g}; it ran from {old.low:,g} to {old.high:,g}."
+                    )
+        return found
+
+    def _refit(self, held_out: np.ndarray, old: LabelledPredictions) -> LabelledPredictions | None:
+        """Predict these rows as `old` does, but by a model fitted on the rest of the file."""
+        data, rows = self.trial.data, len(self._rows)
+        # The refit must not gain from other new rows of the same subjects, or from their copies.
+        groups = np.arange(rows) if data.groups is None else data.groups[:rows]
+        fit = np.flatnonzero(self._is_known | ~np.isin(groups, groups[held_out]))
+        if len(fit) < rows / 3:
+            return None
+        made = fit_and_predict(data, Fold(fit, held_out), self.trial.config).predictions
+        if isinstance(made, ClassPredictions):
+            # The champion has codes of its own, and may spell a class as TRUE where this has True.
+            labels = self._rows[self.champion.layout.target].astype("str").to_numpy()
+            codes, classes = np.full(len(data.classes) + 1, -1), pd.Index(old.classes)
+            classes = classes.append(pd.Index(labels).difference(classes))
+            codes[data.codes[:rows]] = classes.get_indexer(labels)
+            made = replace(made, codes=codes[made.codes])
+            made = applied(self.champion.card.calibration, made, classes)
+        return replace(made.beside(old.true), groups=old.groups, classes=old.classes)
+
+    def _cross_fitted(
+        self, positions: np.ndarray, old: LabelledPredictions
+    ) -> LabelledPredictions | None:
+        """Predict each half of these new rows by a model that has learned from the other half."""
+        halves = np.array_split(np.random.default_rng(0).permutation(len(positions)), 2)
+        first, second = (self._refit(positions[half], old.take(half)) for half in halves)
+        return first.followed_by(second) if first and second else None
+
+    def _loss(self, *, has_new_rows: bool) -> str | None:
+        """What the file lacks of the champion's data, if it is much."""
+        if (rows := len(self._rows)) < _MIN_ROWS * len(self._old_rows):
+            return f"it has {rows:,} labelled rows, and the champion had {len(self._old_rows):,}"
+        validated = self.validation.rows
+        if has_new_rows or not len(validated.classes):
+            return None
+        labels = pd.Index(validated.classes)[validated.true]
+        lost = labels[~labels.isin(self._rows[self.champion.layout.target].unique())]
+        if len(lost) > _MAX_LOST_CLASSES * len(labels):
+            return f"no row has the label {lost.value_counts().index[0]!r} any more"
+        return None
+
+    def _drift(self, new: np.ndarray) -> str:
+        """Name the columns that have moved. That is a reason for a new model, and no fault."""
+        check = DriftCheck(self._profile, self.champion.layout)
+        check.add(self._rows.iloc[new])
+        if findings := check.findings():
+            return f"\nThe new rows differ from the champion's:\n{finding_lines(findings)}"
+        return ""
+
+
+def _beats(rows: LabelledPredictions, other: LabelledPredictions, objective: str) -> bool:
+    return PairedTest([rows], objective).p_value([other]) <= _RISK
+
+
+def _far_beats(rows: LabelledPredictions, other: LabelledPredictions, name: str) -> bool:
+    """Whether `other` loses beyond chance, and by more than the margin."""
+    objective, score = objective_named(name), rows.score(name)
+    room = abs(score - objective.best) if np.isfinite(objective.best) else 0.0
+    lead = (score - other.score(name)) * objective.direction
+    return lead > _MARGIN * room and _beats(rows, other, name)

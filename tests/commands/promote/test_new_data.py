@@ -1,0 +1,157 @@
+"""The gate on changed data, with simulated months and without a store."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from knnlab.commands.promote.new_data import NewData, Refusal
+from knnlab.model.predictor import Predictor
+from knnlab.model.validation import Validation
+
+PRICES = ("task=regression", "scaler=standard", "split=time", "data.time=day")
+CLASSES = ("scaler=standard", "split=stratified", "model.k=15")
+
+
+def month(number, rows=100):
+    """Prices rise by 3% a month, and houses grow. `noise` does not bear on the price."""
+    random = np.random.default_rng(number)
+    area, noise = random.uniform(40, 140, rows) + 2 * number, random.uniform(1, 2, rows)
+    days = pd.Timestamp(2024, number, 1) + pd.to_timedelta(random.integers(0, 28, rows), "D")
+    label = (2 * area + random.normal(0, 10, rows)) * 1.03**number
+    table = pd.DataFrame({"area": area, "noise": noise, "label": label}).round(3)
+    return table.assign(day=days)
+
+
+def graded(number, rows=200):
+    table = month(number, rows).drop(columns="day")
+    return table.assign(label=np.where(table.label > 200, "high", "low"))
+
+
+OLD, NEW = pd.concat(map(month, range(1, 5)), ignore_index=True), month(5)
+
+
+@pytest.fixture
+def gate(make_trial, tmp_path):
+    """Fits a champion, and gives a function that judges a file's parts against it."""
+
+    def champion(rows, *overrides, older=False):
+        folder = tmp_path / f"model-{len(list(tmp_path.iterdir()))}"
+        make_trial(*overrides, table=rows).save_final_model(folder)
+        stored, validation = Predictor.load(folder, None), Validation.load(folder)
+        if older:
+            validation = replace(validation, label_range=np.empty(0))
+
+        def judge(*parts):
+            trial = make_trial(*overrides, table=pd.concat(parts))
+            return NewData(trial, stored, validation, stored.card.objective).judge()
+
+        return judge
+
+    return champion
+
+
+def test_successive_drifting_months_are_accepted(gate):
+    months = [month(number) for number in range(1, 10)]
+    for count in range(4, 9):
+        judge = gate(pd.concat(months[:count]), *PRICES)
+        assert "On 50 new rows that neither" in judge(*months[: count + 1])
+        assert "On 50 new rows that neither" in judge(*months[1 : count + 1])
+
+
+def test_a_step_in_prices_and_a_population_that_has_moved_are_drift(gate):
+    judge = gate(OLD, *PRICES)
+    assert "neither" in judge(OLD, NEW.assign(label=NEW.label * 1.25))
+    larger = NEW.assign(area=NEW.area + 70, label=NEW.label + 160)
+    assert "'area' has a median" in judge(OLD, larger)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"label": np.roll(NEW.label, 1)}, "100 new rows. .* as if shuffled"),
+        ({"label": 450 - NEW.label}, "as if flipped"),
+        ({"label": NEW.label / 1000}, r"labels are about \d{3} times smaller"),
+        ({"label": NEW.label * 2.2}, r"labels are about 2\.\d times larger"),
+        ({"area": NEW.area * 10.76}, r"'area' are about 1\d times larger"),
+        ({"area": NEW.area / 2.54}, r"'area' are about 2\.\d times smaller"),
+        ({"noise": NEW.noise * 1000}, "'noise' are about .* larger"),
+        ({"label": NEW.label.mask(NEW.index == 6, 999_999)}, "data row 407 is 999,999"),
+        ({"label": NEW.label.mask(NEW.index < 2, -8_765)}, "is -8,765, .* 1 more"),
+    ],
+)
+def test_a_spoilt_month_is_refused_with_its_cause(gate, change, cause):
+    with pytest.raises(Refusal, match=cause):
+        gate(OLD, *PRICES)(OLD, NEW.assign(**change))
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (np.roll(OLD.label, 1), "as if shuffled"),
+        (OLD.label * 100, "times larger"),
+        (OLD.label.mask(OLD.index == 0, 999_999), "data row 1 is"),
+    ],
+)
+def test_spoilt_labels_of_the_old_rows_are_refused(gate, labels, cause):
+    with pytest.raises(Refusal, match=f"400 rows that the champion was fitted on.*{cause}"):
+        gate(OLD, *PRICES)(OLD.assign(label=labels))
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_a_far_label_that_the_champion_had_does_not_block_later_months(gate, older):
+    old = OLD.assign(label=OLD.label.mask(OLD.index == 0, 9_999))
+    judge = gate(old, *PRICES, older=older)
+    assert "neither" in judge(old, NEW)
+    with pytest.raises(Refusal, match="data row 401"):
+        judge(old, NEW.assign(label=NEW.label.mask(NEW.index == 0, 999_999)))
+
+
+def test_a_short_file_is_refused_and_a_cleaned_one_is_not(gate):
+    judge = gate(OLD, *PRICES)
+    for rows in (OLD[:45], OLD[:200], NEW[:45]):
+        with pytest.raises(Refusal, match=f"cut short: it has {len(rows)} labelled rows"):
+            judge(rows)
+    assert "No row of the file is new" in judge(OLD.sample(frac=0.9, random_state=0))
+
+
+def test_copies_of_old_rows_are_never_scored(gate):
+    assert "No row of the file is new" in gate(OLD, *PRICES)(OLD, OLD[-100:])
+
+
+def test_new_rows_that_make_the_model_worse_are_refused(gate):
+    old, new = (month(number, 400).drop(columns="day") for number in (1, 2))
+    # One stray column value squeezes the column under min-max scaling, and the noise takes over.
+    stray = old[:1].assign(area=1e6)
+    judge = gate(old, "task=regression", "scaler=minmax")
+    with pytest.raises(Refusal, match=r"makes the model worse.*row 1, 'area' is 1,000,000"):
+        judge(stray, old, new[:100])
+
+
+def test_classes_may_change_their_mix_but_not_their_meaning(gate):
+    old, new = graded(1, 400), graded(2)
+    judge = gate(old, *CLASSES)
+    assert "neither" in judge(old, graded(2, 600).query("area > 85"))
+    assert "neither" in judge(old, new, graded(3, 50).assign(area=lambda t: t.area + 9, label="x"))
+    faults = {
+        "as if flipped": new.label.map({"high": "low", "low": "high"}),
+        "as if shuffled": np.roll(new.label, 1),
+        "'HIGH' looks like 'high'": new.label.str.upper(),
+    }
+    for cause, labels in faults.items():
+        with pytest.raises(Refusal, match=cause):
+            judge(old, new.assign(label=labels))
+
+
+def test_a_file_that_has_lost_a_class_is_cut_short(gate):
+    old = month(1, 300).drop(columns="day").sort_values("label")
+    old["label"] = np.repeat(["low", "middle", "high"], 100)
+    with pytest.raises(Refusal, match="no row has the label 'high'"):
+        gate(old, *CLASSES)(old[:200])
+
+
+def test_true_and_false_may_be_respelt(gate):
+    old, new = (graded(n).assign(label=lambda t: t.label == "high") for n in (1, 2))
+    judge = gate(old.assign(label=old.label.map({True: "TRUE", False: "FALSE"})), *CLASSES)
+    assert "accuracy is 0.9" in judge(old, new)
