@@ -49,7 +49,9 @@ def log_tuning(project: Project, tuning: Tuning, settings: dict[str, str], folde
         "split.hash": tuning.trial.split.hash,
     }
     record = base_record(project, winner, "tune", tags)
-    grid = {f"tune.{key}": json.dumps(values) for key, values in tuning.grid.items()}
+    # A key may hold a column's name, and MLflow takes little punctuation.
+    keys = [name.replace("/", ".") for name in metric_names("tune", list(tuning.grid))]
+    grid = dict(zip(keys, map(json.dumps, tuning.grid.values()), strict=True))
     record = replace(
         record,
         name=f"tuned {run_name(winner)}",
