@@ -15,7 +15,7 @@ import pandas as pd
 from knnlab.config.schema import Section
 from knnlab.evaluation.predictions import NumberPredictions, Predictions
 from knnlab.evaluation.splits import Split
-from knnlab.evaluation.uncertainty import standard_error
+from knnlab.evaluation.uncertainty import standard_error, student
 from knnlab.features.dataset import Dataset, Features
 from knnlab.features.encoding import LARGEST, Category
 
@@ -154,6 +154,7 @@ class _Misses:
         gains = target[order].cumsum(axis=1)[:, :-1] ** 2 / (left * (rows - left))
         gains *= (ordered[:, :-1] != ordered[:, 1:]) & ~np.isnan(ordered[:, :-1])
         gains *= np.minimum(left, rows - left) >= MIN_ROWS
+        z = _Z if self.draws is None else student(max(len(np.unique(self.draws)) - 1, 1), _Z)
         for place in np.argsort(-gains.max(axis=1), kind="stable")[:_TRIED_CUTS]:
             last = gains[place].argmax()
             at = np.nan_to_num(ordered[place, last : last + 2].mean(), nan=LARGEST)
@@ -161,7 +162,7 @@ class _Misses:
             effect = target * (side - side.mean())
             by_chance = target.std() * side.std() / math.sqrt(rows)
             error = max(by_chance, standard_error(effect, self.draws))
-            if gains[place, last] and abs(effect.mean()) > _Z * error + 1e-12:
+            if gains[place, last] and abs(effect.mean()) > z * error + 1e-12:
                 return int(place), float(at)
         return None
 

@@ -61,10 +61,13 @@ def interval(
         error, freedom = _relative_error(pool[0] - end, pool[1])
         draws = margins[0][1]
         error /= math.sqrt(draws)
-        towards = max(towards, _Z * error)
+        # R², whose end is above it, is a ratio of two variances and so is skewed both ways.
+        towards = max(towards, _Z * error) * (1.2 if score < end else 1)
         # Rows that lack the rare large errors score too well and also seem to vary little, so the
-        # bad end lies further out. The second term's 4 is set by benchmarks/score_intervals.py.
-        away = max(away, _student(max(min(freedom, draws - 1), 1)) * error) + 4 * error**2
+        # bad end lies further out. The 4 and the 1.2 are set by benchmarks/score_intervals.py.
+        away = max(
+            away, student(max(draws - 1, 1)) * error, student(freedom) * error + 4 * error**2
+        )
     near, far = (end + (score - end) * math.exp(np.clip(x, -10, 10)) for x in (-towards, away))
     return min(near, far), max(near, far)
 
@@ -99,15 +102,16 @@ def _margins(
             ((deviations / np.maximum(1 - parts, 0.1)) ** 2).sum() * (1 - 1 / len(parts))
         )
         # An error estimated from a few draws is itself uncertain (Korn and Graubard).
-        t = _Z if draws is None else _student(max(count - 1, 1))
+        t = _Z if draws is None else student(max(count - 1, 1))
         margins.append((t * error, count))
     return margins
 
 
-def _student(freedom: float) -> float:
+def student(freedom: float, z: float = _Z) -> float:
+    """The value of Student's t that is exceeded as rarely as the normal `z`."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, (1 + LEVEL) / 2))
+    return float(stdtrit(freedom, NormalDist().cdf(z)))
 
 
 def _by_draw(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
