@@ -6,6 +6,7 @@ import pytest
 
 from knnlab.evaluation.prediction_intervals import Conformal, Cut
 from knnlab.evaluation.predictions import NumberPredictions
+from knnlab.features.dataset import Features
 from knnlab.model.predictor import Predictor
 from knnlab.model.requests import answer
 from knnlab.report.describe import notes
@@ -57,6 +58,15 @@ def test_a_saved_model_gives_each_row_the_width_of_its_segment(make_trial, tmp_p
     assert answer(predictor, rows.head(0)).empty
 
 
+def test_the_pipeline_builds_a_model_with_segments(workspace):
+    table = table_of(lambda t, noise: t["a"] + noise * np.where(t["kind"] == "wild", 3, 0.2), 800)
+    table.to_csv(workspace.root / "table.csv", index=False)
+    data = {"path": "table.csv", "target": "label"}
+    workspace.set_params(own={"data": data, "task": "regression", "model": {"name": "linear"}})
+    workspace.build("own")
+    assert "90% prediction intervals hold" in workspace.knnlab("scores")
+
+
 @pytest.mark.parametrize(
     ("label", "limits"),
     [
@@ -87,7 +97,8 @@ def test_a_label_that_rises_with_time_may_pass_100(run_trial):
 
 def test_intervals_stored_by_an_earlier_release_are_as_before():
     made = NumberPredictions(np.arange(2), np.array([1.0, 5.0]), np.array([0.0, 1.0]))
-    made = Conformal.model_validate({"floor": 1.0, "factor": 2.0}).apply(made, None)
+    features = Features(pd.DataFrame({"a": [0.0, 1.0]}), None)
+    made = Conformal.model_validate({"floor": 1.0, "factor": 2.0}).apply(made, features)
     assert (made.low.tolist(), made.high.tolist()) == ([-1, 1], [3, 9])
 
 
