@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from knnlab.config.schema import AnyModel, FeaturesConfig, Section
 from knnlab.data.checksums import verify_checksums
 from knnlab.errors import UserError
@@ -29,6 +31,8 @@ class Card(Section):
     objective: str
     features: FeaturesConfig
     encoder: Encoder
+    # The levels of the category columns that only custom feature steps read.
+    step_levels: dict[str, tuple[str | None, ...]] = Field({})
     transformed_width: int | None = None  # columns that the scaler's transformer gives, if any
     learned_weights: dict[str, float] | None
     model: AnyModel

@@ -11,10 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from knnlab.config.project import Project
 from knnlab.data.columnar import ROW, as_columns, as_frame, read_columns, write_in_groups
 from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
 from knnlab.model.card import Card, damaged
+from knnlab.model.needs import blanked, used_columns
 from knnlab.model.profile import PROFILE_FILE, TrainingProfile
 
 EXAMPLES_FILE = "examples.parquet"
@@ -37,11 +39,20 @@ class Examples:
     source: Source
     groups: np.ndarray | None
     probe: Features
+    project: Project | None = None  # supplies custom feature steps
 
-    def save(self, folder: Path) -> None:
-        """Write the labelled rows, their profile, and the probe: some rows with their features."""
-        layout, rows = self.source.layout, self.table.frame.iloc[: self.source.rows]
-        inputs = rows[list(layout.columns)]
+    @property
+    def probe_inputs(self) -> pd.DataFrame:
+        rows = self.table.frame.iloc[_probe_positions(self.source.rows)]
+        return rows[list(self.source.layout.inputs)]
+
+    def save(self, folder: Path, columns: list[str]) -> None:
+        """Write the labelled rows, their profile, and the probe: some rows with their features.
+
+        Of the input columns, only the values of `columns` are kept.
+        """
+        inputs = self.table.frame.iloc[: self.source.rows][columns]
+        unused = set(self.source.layout.columns).difference(columns)
         folder.mkdir(parents=True, exist_ok=True)
         write_in_groups(
             pa.table({ROW: inputs.index.to_numpy(np.int64)} | as_columns(inputs)),
@@ -52,7 +63,7 @@ class Examples:
         )
         TrainingProfile.of(inputs, self.groups).save(folder)
         sides = (
-            rows[list(layout.inputs)].iloc[_probe_positions(len(rows))].add_prefix("input:"),
+            blanked(self.probe_inputs, unused).add_prefix("input:"),
             self.probe.frame.add_prefix("feature:"),
         )
         pd.concat(sides, axis=1).to_parquet(folder / PROBE_FILE, index=True)
@@ -82,20 +93,11 @@ def read_profile(folder: Path, card: Card) -> TrainingProfile:
     else:
         known = card.source.layout.group is None
         profile = TrainingProfile.of(read_all_examples(folder), None, known=known)
-    if card.features.columns is None or card.features.custom:
+    if card.features.columns is None:
         return profile
-    used = {name: column for name, column in profile.columns.items() if _is_chosen(name, card)}
+    names = used_columns(read_probe(folder)[0], card, None)  # older formats profile every column
+    used = {name: profile.columns[name] for name in names if name in profile.columns}
     return profile.model_copy(update={"columns": used})
-
-
-def _is_chosen(column: str, card: Card) -> bool:
-    """Whether features.columns names this input column, or a feature that is made of it."""
-    config = card.features
-    waves = (f"{cycle}_{wave}" for cycle in ("hour", *config.cyclic) for wave in ("sin", "cos"))
-    derived = {f"log10_{column}", *(f"{column}_{part}" for part in (*config.calendar, *waves))}
-    # Another input column may happen to have such a name.
-    names = {column, *derived.difference(card.source.layout.columns)}
-    return not names.isdisjoint(config.columns or ())
 
 
 def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:

@@ -36,7 +36,7 @@ class Explainer:
                 votes *= balanced_class_weights(fitted, len(predictor.card.classes))[codes]
         found = found[:, :k].ravel()
         examples = read_examples(predictor.folder, predictor.model.fitted_rows[found])
-        inputs = list(predictor.layout.columns)
+        inputs = [name for name in examples.column_names if name != ROW]
         return pa.Table.from_arrays(
             [
                 examples[ROW],

@@ -10,9 +10,10 @@ import numpy as np
 from knnlab.data.checksums import write_checksums
 from knnlab.errors import UserError
 from knnlab.features.transformer import FittedTransformer
-from knnlab.model.card import CARD_FILE, check_intact, damaged
+from knnlab.model.card import CARD_FILE, Card, check_intact, damaged
 from knnlab.model.examples import Examples
 from knnlab.model.model import Model
+from knnlab.model.needs import used_columns
 from knnlab.model.probe import save_answers
 
 _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
@@ -21,8 +22,13 @@ _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 def save_model(model: Model, folder: Path, examples: Examples | None = None) -> None:
     """With `examples`, also keep those, and its answers to their probe rows."""
     folder.mkdir(parents=True, exist_ok=True)
+    card, columns = model.card, []
+    if examples:
+        columns = used_columns(examples.probe_inputs, card, examples.project)
+    if examples and card.features.custom:
+        card = card.model_copy(update={"step_levels": _step_levels(card, examples, columns)})
     with ThreadPoolExecutor(1) as pool:  # Each of the two keeps only one core busy.
-        saving = pool.submit(examples.save, folder) if examples else None
+        saving = pool.submit(examples.save, folder, columns) if examples else None
         model.backend.save(folder)
         if saving:
             saving.result()
@@ -31,8 +37,17 @@ def save_model(model: Model, folder: Path, examples: Examples | None = None) -> 
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
     if examples:
         save_answers(model, examples.probe, folder)
-    (folder / CARD_FILE).write_text(model.card.model_dump_json(indent=1), encoding="utf-8")
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
     write_checksums(folder)  # last, so that a folder with checksums is whole
+
+
+def _step_levels(card: Card, examples: Examples, columns: list[str]) -> dict[str, tuple]:
+    rows, features = examples.table.frame, {column.name for column in card.encoder.columns}
+    return {
+        name: (*rows[name].cat.categories, *([None] if rows[name].hasnans else []))
+        for name in columns
+        if name not in features and card.source.layout.columns[name] == "category"
+    }
 
 
 def load_model(

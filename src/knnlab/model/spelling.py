@@ -23,7 +23,7 @@ def with_trained_spelling(frame: pd.DataFrame, card: Card) -> pd.DataFrame:
     # Under the other policies a missing value is filled or refused, so it is no category.
     missing = layout.format.missing if card.features.missing_categories == "own" else ()
     known = {c.name: c.levels for c in card.encoder.columns if isinstance(c, Category)}
-    for name, levels in known.items():
+    for name, levels in (known | card.step_levels).items():
         if layout.columns.get(name) == "category" and name in frame:
             respelt[name] = _respelt(frame[name], levels, {text.lower() for text in missing})
     if card.classes and layout.target in frame and _are_numbers_or_truths(card.classes):

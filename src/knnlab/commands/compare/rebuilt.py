@@ -86,7 +86,8 @@ class Rebuilt:
     def _explain(self, columns: list[str]) -> list[Explained]:
         predictions, trial = self.result.predictions, self.trial
         data = trial.data
-        Examples(trial.table, data.source, data.groups, sample_probe(data)).save(self.scratch)
+        examples = Examples(trial.table, data.source, data.groups, sample_probe(data))
+        examples.save(self.scratch, list(data.source.layout.columns))
         model = fit_model(trial.data, trial.split.train, trial.config)  # as it was tested
         explainer = Explainer(Predictor(model, self.scratch, trial.project))
         test, found = trial.split.test, []
