@@ -10,6 +10,7 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS
 from knnlab.config.overrides import quote, uninterpolated
 from knnlab.config.project import Project
+from knnlab.config.references import Interpolation, logged_values
 from knnlab.config.validate import validate
 
 Values = dict[str, Any]
@@ -33,7 +34,7 @@ class CommandWriter:
         return shlex.join(["knnlab", "run", *self.overrides(config)])
 
     def overrides(self, config: Values) -> list[str]:
-        config = validate(config).as_dict()  # an older run lacks the newer settings
+        config = logged_values(validate(config))  # an older run lacks the newer settings
         lines = [
             f"experiment={literal(config['experiment'])}",
             f"data.path={literal(config['data']['path'])}",
@@ -53,7 +54,7 @@ class CommandWriter:
 
     def _compose(self, lines: list[str]) -> Values:
         if tuple(lines) not in self._composed:
-            self._composed[tuple(lines)] = self._loader.config(lines).as_dict()
+            self._composed[tuple(lines)] = logged_values(self._loader.config(lines))
         return self._composed[tuple(lines)]
 
 
@@ -79,6 +80,8 @@ def literal(value: Any) -> str:
     >>> print(literal({"x": [0.5, None], "kind": "a, b"}))
     {x:[0.5,null],kind:'a, b'}
     """
+    if isinstance(value, Interpolation):
+        return quote(value)
     if isinstance(value, str):
         return value if _WORD.fullmatch(value) else quote(uninterpolated(value))
     if isinstance(value, list):

@@ -19,6 +19,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from knnlab.config.experiments import GROUPS, Experiments, apply_layers, picked_options, switch_task
 from knnlab.config.overrides import apply_override, parse, uninterpolated
 from knnlab.config.project import Project
+from knnlab.config.references import interpolations, with_references
 from knnlab.config.schema import Config
 from knnlab.config.shipped import search_path
 from knnlab.config.validate import validate
@@ -146,7 +147,8 @@ def _plain(node: Any) -> Any:
 def checked(job: DictConfig) -> Config:
     with _as_user_errors():
         values = OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
-    return validate(cast(dict[str, Any], values))
+    config = validate(cast(dict[str, Any], values))
+    return with_references(config, dict(interpolations(OmegaConf.to_container(job))))
 
 
 def compose(project: Project, overrides: Sequence[str]) -> Config:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from knnlab.config.experiments import GROUPS
+from knnlab.config.references import logged_values
 from knnlab.config.schema import Config
 
 # Mappings keyed by the user's column names stay whole: a column's name may not be a legal key.
@@ -12,7 +13,7 @@ _WHOLE = ("data.columns", "data.window", "scaler.weights")
 _WITHOUT_EFFECT = ("note", "threads", "trusted_types", "cache", "tracking")
 
 
-def flatten(config: Config) -> dict[str, Any]:
+def flatten(config: Config, *, logged: bool = False) -> dict[str, Any]:
     """Every setting that bears on the result; a group's own key holds the picked option."""
     flat: dict[str, Any] = {}
 
@@ -24,7 +25,7 @@ def flatten(config: Config) -> dict[str, Any]:
         else:
             flat[key] = value
 
-    for key, value in config.as_dict().items():
+    for key, value in (logged_values(config) if logged else config.as_dict()).items():
         if key not in _WITHOUT_EFFECT:
             add(key, value)
     return flat
@@ -34,6 +35,6 @@ def as_params(config: Config) -> dict[str, str]:
     """The config as MLflow parameters: text as it is, the rest as JSON, less some unset ones."""
     return {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for key, value in flatten(config).items()
+        for key, value in flatten(config, logged=True).items()
         if value is not None or not key.startswith(("data.format.", "data.positive", "decision."))
     }

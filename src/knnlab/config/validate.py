@@ -6,6 +6,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from knnlab.config.references import REFERENCES, resolved, with_references
 from knnlab.config.schema import Config
 from knnlab.config.section import Option
 from knnlab.errors import UserError, suggest
@@ -14,8 +15,10 @@ _GROUPS_WITH_KINDS = ("scaler", "model")
 
 
 def validate(values: Mapping[str, Any]) -> Config:
+    """A run's logged config may list references to the environment, which are resolved here."""
+    values, written = resolved(values) if REFERENCES in values else (values, {})
     try:
-        return Config.model_validate(values)
+        return with_references(Config.model_validate(values), written)
     except ValidationError as error:
         raise UserError("\n".join(_explain(item, values) for item in error.errors())) from None
 

@@ -3,7 +3,9 @@
 A config or a saved model may come from someone else, so neither may name just any code.
 """
 
-from collections.abc import Collection, Mapping
+import os
+import re
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from importlib import import_module
 from inspect import Parameter, signature
@@ -175,7 +177,31 @@ def load(file: Path, trusted: Collection[str]) -> Any:
             "the project whose src/ defines them or, if you trust them, list them under "
             "trusted_types in conf/config.yaml."
         )
-    return skops.io.load(file, trusted=held)
+    return replace_text(skops.io.load(file, trusted=held), _from_environment)
+
+
+def replace_text(value: Any, change: Callable[[str], str], is_own: bool = False) -> Any:
+    """Change the text held by the estimators within `value` that are not scikit-learn's."""
+    if type(value) is str:
+        return change(value) if is_own else value
+    if type(value) in (list, tuple):
+        return type(value)(replace_text(item, change, is_own) for item in value)
+    if type(value) is dict:
+        return {key: replace_text(item, change, is_own) for key, item in value.items()}
+    if hasattr(type(value), "fit") and hasattr(value, "__dict__"):
+        is_own = not type(value).__module__.startswith("sklearn.")
+        vars(value).update(replace_text(vars(value), change, is_own))
+    return value
+
+
+def _from_environment(text: str) -> str:
+    """Resolve the references that a logged estimator holds in place of variables' values."""
+    try:
+        return re.sub(r"\$\{oc\.env:(\w+)}", lambda found: os.environ[found[1]], text)
+    except KeyError as error:
+        raise UserError(
+            f"The model takes a parameter from the environment variable {error}. Set it."
+        ) from None
 
 
 def brief(error: Exception) -> str:

@@ -22,12 +22,16 @@ from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
 from knnlab.config.project import Project
+from knnlab.config.validate import validate
+from knnlab.config.yaml_files import from_written_yaml
 from knnlab.evaluation.metrics import TOP
 from knnlab.model.card import Card, load_card
 from knnlab.model.requests import typed_labels
 from knnlab.progress import remark
+from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.code import CODE_FOLDER
-from knnlab.tracking.packing import copy_code, requirements
+from knnlab.tracking.logged import CONFIG_FILE
+from knnlab.tracking.packing import copy_code, hide_environment, requirements
 from knnlab.tracking.store import Store
 
 MODEL_NAME = "model"
@@ -62,6 +66,10 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
                 mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
                 metadata=tags,
             )
+        if any("${" in text for key, text in run.data.params.items() if ".params" in key):
+            file = fetch(store, f"{run.info.artifact_uri}/{CONFIG_FILE}", Path(scratch, "config"))
+            config = validate(from_written_yaml(file.read_bytes()))
+            hide_environment(packed / "data" / folder.name, config)
         if carried:
             code.rename(packed / CODE_FOLDER)
         store.client.log_model_artifacts(logged.model_id, str(packed))

@@ -1,7 +1,9 @@
 """Packs the project's code that a model needs, and proves that the packed copy works elsewhere."""
 
 import ast
+import json
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -12,9 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from knnlab.config.project import Project, loaded_modules
+from knnlab.config.references import logged_values, references
+from knnlab.config.schema import Config
 from knnlab.data.checksums import write_checksums
 from knnlab.errors import UserError
-from knnlab.features.estimators import brief
+from knnlab.features import estimators
+from knnlab.model.card import CARD_FILE
 from knnlab.model.examples import read_probe
 from knnlab.model.needs import needed
 from knnlab.model.predictor import Predictor
@@ -78,6 +83,33 @@ def requirements(model: Path, code: Path) -> list[str]:
     return [knnlab_requirement(), *(f"{name}=={version(name)}" for name in sorted(libraries))]
 
 
+def hide_environment(model: Path, config: Config) -> None:
+    """Put references in place of the variables' values among a packed model's parameters.
+
+    scikit-learn's estimators keep theirs: they take no secret, and must load without the variable.
+    """
+    held = references(config)
+    hidden = [str(each.value) for each in held if "params" in each.key]
+    names = re.findall(r"oc\.env:\s*(\w+)", " ".join(each.written for each in held))
+    variables = {os.environ[name]: f"${{oc.env:{name}}}" for name in names if os.getenv(name)}
+    if not (hidden and variables):
+        return
+    pattern = "|".join(map(re.escape, sorted(variables, key=len, reverse=True)))
+
+    def as_reference(text: str) -> str:
+        is_parameter = any(text == value or repr(text) in value for value in hidden)
+        return re.sub(pattern, lambda found: variables[found[0]], text) if is_parameter else text
+
+    for file in filter(estimators.foreign_types, list(model.glob("*.skops"))):
+        estimator = estimators.load(file, estimators.foreign_types(file))
+        estimators.save(estimators.replace_text(estimator, as_reference), file)
+    card = json.loads((model / CARD_FILE).read_bytes())
+    if "params" in card["model"]:
+        card["model"]["params"] = logged_values(config)["model"]["params"]
+    (model / CARD_FILE).write_text(json.dumps(card, indent=1))
+    write_checksums(model)
+
+
 def check_packed(packed: Path, project: Project) -> None:
     """Refuse a logged model that is damaged, or does not give its answers without the project.
 
@@ -117,7 +149,7 @@ def _failure_elsewhere(
             with code.imported():
                 _probe(model, code.project if files else None)
         except Exception as error:  # the project's code may raise anything
-            return brief(error).replace(f"{folder}/", "")
+            return estimators.brief(error).replace(f"{folder}/", "")
     return None
 
 

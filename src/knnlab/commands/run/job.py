@@ -14,6 +14,7 @@ from omegaconf import DictConfig
 from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader, checked
 from knnlab.config.project import Project
+from knnlab.config.references import logged_text
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
 from knnlab.evaluation.result import METRICS_FILE, Result, shown
@@ -174,7 +175,8 @@ def _log_result(store: Store, base: Record, trial: Trial, result: Result) -> Run
 
 
 def _log_failure(store: Store, base: Record, config: Config, reason: str) -> Run:
-    with new_run(store, replace(base, tags={**base.tags, "error": reason}), status="FAILED") as run:
+    tags = {**base.tags, "error": logged_text(config, reason)}
+    with new_run(store, replace(base, tags=tags), status="FAILED") as run:
         log_result_files(store, run, config, None)
     return run
 

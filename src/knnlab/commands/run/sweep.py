@@ -25,6 +25,7 @@ from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.identity import digest
 from knnlab.config.project import Project
+from knnlab.config.references import file_name
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
@@ -186,7 +187,7 @@ def _log_curves(store: Store, parent: Run, sweep: Sweep) -> None:
         .nlargest(_MAX_CURVES)
         .index
     )
-    files = ", ".join(dict.fromkeys(Path(config.data.path).name for config in configs))
+    files = ", ".join(dict.fromkeys(map(file_name, configs)))
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "score_by_k.png")
         shown = curves[curves["series"].isin(best)]
