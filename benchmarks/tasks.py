@@ -4,7 +4,7 @@ python benchmarks/tasks.py FOLDER [coverage calibration costs baselines]
 
 FOLDER has regression/ and classification/ with a .csv.gz per table, whose label is `target`.
 Each table gets the settings that `knnlab new` chooses, with model=knn. The calibration is that of
-the default model, nca.
+the default model, nca, and also without its class weights where it gets them.
 """
 
 import argparse
@@ -62,22 +62,25 @@ def coverage(folder: Path) -> None:
 
 
 def calibration(folder: Path) -> None:
-    print("true rate, mean and least probability; error over 5 bins of equal size;")
+    print("class weight; true rate, mean and least probability; error over 5 bins of equal size;")
     print("log loss of the model and of the test rows' own rate")
     for table in sorted(folder.glob("classification/*.csv.gz")):
         labels = pd.read_csv(table, usecols=["target"])["target"]
         if labels.nunique() != 2 or len(labels) <= 2000:
             continue
-        result = runner(table)("model=nca")
-        rows, positive = result.predictions, result.info.positive_class
-        true, given = (rows["label"] == positive).to_numpy(), rows["probability"].to_numpy()
-        means, rates, sizes = reliability(given, true, 5)
-        losses = log_loss(true, given), log_loss(true, np.full(len(true), true.mean()))
-        print(
-            f"{title(table)}{true.mean():.3f} {given.mean():.3f} {given.min():.4f}",
-            f" {np.abs(means - rates) @ sizes / len(true):.3f} {losses[0]:.3f} {losses[1]:.3f}",
-            flush=True,
-        )
+        run = runner(table)
+        for weight in dict.fromkeys([run.settings.get("model.class_weight", "null"), "null"]):
+            result = run("model=nca", f"model.class_weight={weight}")
+            rows, positive = result.predictions, result.info.positive_class
+            true, given = (rows["label"] == positive).to_numpy(), rows["probability"].to_numpy()
+            means, rates, sizes = reliability(given, true, 5)
+            error = np.abs(means - rates) @ sizes / len(true)
+            losses = log_loss(true, given), log_loss(true, np.full(len(true), true.mean()))
+            print(
+                f"{title(table)}{weight:9}{true.mean():.3f} {given.mean():.3f} {given.min():.4f}",
+                f" {error:.3f} {losses[0]:.3f} {losses[1]:.3f}",
+                flush=True,
+            )
 
 
 def costs(folder: Path) -> None:
