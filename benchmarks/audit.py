@@ -4,6 +4,7 @@ python benchmarks/audit.py [--tables 30] [--first-seed 0]
 """
 
 import argparse
+import shlex
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,8 +15,11 @@ from audit_tables import INDEPENDENT, UNPREDICTABLE
 from workspace import new_project_files
 
 from knnlab.config.compose import compose
+from knnlab.config.overrides import from_shell
 from knnlab.config.project import Project
 from knnlab.config.schema import Config
+from knnlab.evaluation.result import STRICT
+from knnlab.report.describe import split_notes
 from knnlab.stages import run_stages
 
 
@@ -27,6 +31,17 @@ def new_project(table: pd.DataFrame, folder: Path) -> Config:
 
 def structure(config: Config) -> str:
     return config.split.name + " with near-copies" * bool(config.data.near_copies)
+
+
+def honest_metrics(folder: Path, config: Config) -> dict[str, float]:
+    """The run's metrics or, where it reports a strict score, those of the split that gives it."""
+    project, file = Project(folder), folder / "table.csv"
+    result = run_stages(file, "", config, project)
+    if config.objective + STRICT not in result.metrics:
+        return result.metrics
+    overrides = shlex.split(split_notes(config, result.info.source)[0].split("`")[1])
+    config = compose(project, ["features.custom=[]", *from_shell(overrides, project)])
+    return run_stages(file, "", config, project).metrics
 
 
 def main() -> None:
@@ -43,7 +58,7 @@ def main() -> None:
                 config = new_project(simulate(np.random.default_rng(seed)), folder)
                 splits[structure(config)] += 1
                 if simulate in UNPREDICTABLE:
-                    metrics = run_stages(folder / "table.csv", "", config, Project(folder)).metrics
+                    metrics = honest_metrics(folder, config)
                     score, low, high = (
                         metrics[config.objective + e] for e in ("", "_low", "_high")
                     )

@@ -10,4 +10,5 @@ other_columns: ignore
 group: null
 time: time
 time_unit: minutes
+second_score: false
 map: [x, y]

@@ -96,7 +96,7 @@ def test_a_record_filed_under_two_subjects_joins_them():
     records = pd.DataFrame(np.random.default_rng(0).random((30, 3)))
     records.iloc[29] = records.iloc[0]
     subjects = pd.Series([*np.repeat(list("abcdefghijklmn"), 2), None, "b"])
-    groups = find_groups(records, subjects)
+    groups = find_groups(records, pd.factorize(subjects)[0])
     assert groups[[0, 1, 2, 3, 29]].tolist() == [0] * 5
     assert groups[[4, 5, 28]].tolist() == [4, 4, 28]
 
@@ -140,7 +140,8 @@ def test_copies_of_coarse_records_are_repeats_and_correlated_answers_are_not(cop
 @pytest.mark.parametrize(("others", "columns"), [("infer", ["a", "b", "t"]), ("ignore", ["b"])])
 def test_listing_columns_keeps_the_group_and_by_default_the_rest(make_trial, others, columns):
     table = events(200).rename(columns={"who": "patient_id"})
-    table[["a", "b", "t"]] = table.groupby("patient_id")[["a", "b", "t"]].transform("first")
+    shared = ["a", "b", "t", "label"]
+    table[shared] = table.groupby("patient_id")[shared].transform("first")
     table[["a", "b"]] += np.random.default_rng(0).normal(0, 1e-4, (200, 2))
     listed = "data.columns={b:number,Patient_ID:identifier}"
     layout = make_trial(listed, f"data.other_columns={others}", table=table).data.source.layout

@@ -19,6 +19,7 @@ _SHOWN = (
     "task",
     "data.time",
     "data.group",
+    "data.crossed",
     "data.near_",
     "data.format.",
     "split.",
@@ -70,16 +71,18 @@ def run(arguments: Namespace) -> None:
     print(f"  cd {shlex.quote(str(arguments.folder))}\n  make run")
 
 
-def _ask(evidence: str, question: str) -> bool:
-    """Show the evidence and ask a yes/no question. Without a terminal, yes: the stricter split."""
+def _ask(evidence: str, question: str, default: bool) -> bool:
+    """Show the evidence and ask a yes/no question. Without a terminal, take the default."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        return True
+        return default
     print(textwrap.fill(evidence, shutil.get_terminal_size().columns))
+    answers = {"": default, "y": True, "yes": True, "n": False, "no": False}
     with suppress(EOFError):
-        while (answer := input(f"{question} [Y/n] ").strip().lower()) not in ("", "y", "yes"):
-            if answer in ("n", "no"):
-                return False
-    return True
+        while True:
+            answer = input(f"{question} [{'Y/n' if default else 'y/N'}] ").strip().lower()
+            if answer in answers:
+                return answers[answer]
+    return default
 
 
 def _print_plan(plan: "ProjectPlan") -> None:

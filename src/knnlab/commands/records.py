@@ -59,7 +59,7 @@ def result_record(
         "data.rows": str(info.source.rows),
         "data.rows_hash": info.rows_hash,
         "data.time_ordered": json.dumps(is_ordered(config, info.source)),
-        "data.group": info.source.layout.group,
+        "data.group": " + ".join(info.source.layout.subject_columns),
         "split.hash": info.split_hash,
         "positive_class": info.positive_class,
         NOTE_TAG: plain(" ".join(notes(config, result))),

@@ -8,7 +8,7 @@ from knnlab.comparison.across import across_splits
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, Score, grouped
 from knnlab.comparison.settings import Settings, differing, telling
 from knnlab.evaluation.paired import RISK
-from knnlab.evaluation.result import WITHOUT, shown
+from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, shown
 from knnlab.evaluation.uncertainty import LEVEL
 
 # A line that stands alone differs from nothing, but still needs a name.
@@ -17,7 +17,12 @@ _OPTIMISTIC = (
     "Optimistic: the rows come in an order, and this split lets later rows predict earlier ones. "
     "split=time, or split=tail for the file's own order, shows what to expect of new rows."
 )
-_WITHOUT = "without: the validation score without what gives the label away."
+# The columns of second scores: the metric, with {} for the objective, and what it means.
+_SECOND_SCORES = {
+    "without": ("val_{}" + WITHOUT, "the validation score without what gives the label away"),
+    "strict": ("{}" + STRICT, "the test score under the stricter split that the note names"),
+    "random": ("{}" + RANDOM, "the test score under a random split"),
+}
 _BATCH = "Batch mode: a row's answer depends on the other rows, so these runs are ranked apart."
 _MEANINGS = {
     "same": "the same validation answers as the best",
@@ -53,18 +58,25 @@ def leaderboard_table(
     if single:
         header = ["#", "valid.", "test", f"{LEVEL:.0%} range", "vs best", "run"]
     cells = [[str(rank), *_cells(entry, objective)] for rank, entry in enumerate(entries, 1)]
-    without = [f"val_{objective}{WITHOUT}" in entry.runs[0].metrics for entry in entries]
-    if any(without):
-        header.insert(2, "without")
-        for row, entry, has_it in zip(cells, entries, without, strict=True):
-            row.insert(2, _score(entry.score(f"val_{objective}{WITHOUT}")) if has_it else "-")
+    meanings = []
+    for column, (name, meaning) in _SECOND_SCORES.items():
+        metric, place = (
+            name.format(objective),
+            header.index("test" if "val_" in name else "vs best"),
+        )
+        known = [all(metric in run.metrics for run in entry.runs) for entry in entries]
+        if any(known):
+            header.insert(place, column)
+            meanings.append(f"{column}: {meaning}.")
+            for row, entry, is_known in zip(cells, entries, known, strict=True):
+                row.insert(place, _score(entry.score(metric)) if is_known else "-")
     keys, settings = _named([entry.settings for entry in board.entries], len(entries))
     rows = [TextRow(*row) for row in zip(cells, settings, strict=True)]
     notes = [
         *_rest(board.entries[len(entries) :]),
         *([_OPTIMISTIC] if board.optimistic else []),
         *([_BATCH] if board.batch else []),
-        *([_WITHOUT] if any(without) else []),
+        *meanings,
     ]
     title, caption = _title(data, board), _caption(board, objective)
     return TextTable(title, caption, header, keys, rows, notes, _run_notes(entries))

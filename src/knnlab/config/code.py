@@ -18,6 +18,7 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/split.py": "split",
     "stages/train.py": "train",
     "stages/inspection.py": "train",
+    "stages/variants.py": "train",
     "model/": "train",
     "stages/evaluate.py": "evaluate",
     "evaluation/summaries.py": "evaluate",

@@ -20,7 +20,8 @@ from knnlab.config.project import Project
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
 
-_SWEEPABLE_TEXT = {"data.path", "split.path", "data.target", "data.time", "data.group"}
+_COLUMN_LISTS = ("data.time", "data.group")
+_SWEEPABLE_TEXT = {"data.path", "split.path", "data.target", "data.crossed", *_COLUMN_LISTS}
 _SINGLE_TEXT = {"note", "hydra.run.dir", "hydra.sweep.dir"} | {
     f"data.format.{key}" for key in ("separator", "decimal", "date_format", "sheet")
 }
@@ -61,6 +62,8 @@ def _quote_argument(argument: str, project: Project, sweep: bool) -> str:
     key, _, value = argument.partition("=")
     name = key.lstrip("+")
     if name not in _SWEEPABLE_TEXT | _SINGLE_TEXT or value in ("", "null"):
+        return argument
+    if name in _COLUMN_LISTS and value.startswith("["):
         return argument
     several = sweep and name in _SWEEPABLE_TEXT and not Path(value).exists()
     if value[0] in "'\"" or (several and _SWEEP_FUNCTION.fullmatch(value)):

@@ -30,6 +30,7 @@ from knnlab.model.backends import ModelConfig
 
 ObjectiveName = Annotated[str, AfterValidator(known_objective)]
 FORWARD = ("time", "tail")  # the splits that predict later rows from earlier ones
+Columns = str | Annotated[Names, Field(min_length=1)]  # one column, or several that count as one
 TimeUnit = Literal["seconds", "minutes", "hours", "days"]
 CalendarPart = Literal["elapsed", "year", "month", "day", "weekday", "hour", "day_of_year"]
 Cycle = Literal["hour", "weekday", "day_of_year"]
@@ -62,11 +63,13 @@ class DataConfig(Section):
     other_columns: Literal["infer", "ignore"] = "infer"
     format: FileFormat = FileFormat()
     window: dict[str, tuple[float, float]] | None = None
-    time: str | None = "auto"
+    time: Columns | None = "auto"
     time_unit: TimeUnit | None = None
-    group: str | None = "auto"
+    group: Columns | None = "auto"
     group_pattern: Annotated[str, AfterValidator(_one_part)] | None = None
+    crossed: str | None = None
     near_copies: PositiveFloat | None = None
+    second_score: bool = True
     map: tuple[str, str] | None = None
     min_class_rows: Count = 1
     drop_rare_before_split: bool = False

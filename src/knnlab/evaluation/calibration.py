@@ -106,6 +106,10 @@ class Calibrator:
         self._data, self._split, self._config = data, split, config
         self._blank = None if data.is_numeric else _two_classes(data, split, config)
 
+    @property
+    def has_probabilities(self) -> bool:
+        return self._blank is not None
+
     def fit(self, held_out: Any) -> Calibration:
         """What to apply to rows other than these."""
         if self._data.is_numeric:

@@ -2,20 +2,17 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import DataConfig
-from knnlab.data.blocks import number_columns
+from knnlab.config.schema import Columns, DataConfig
 from knnlab.data.format import ColumnKind
-from knnlab.data.infer.kinds import counts_time
 from knnlab.data.infer.profile import profile_table
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import open_table
 from knnlab.errors import UserError, suggest
-from knnlab.evaluation.audit import audit, examine
-from knnlab.evaluation.audit.candidates import event_columns
-from knnlab.features.source import Finding, Layout
+from knnlab.evaluation.audit import audit
+from knnlab.evaluation.audit.orders import recording_dates
+from knnlab.features.source import Finding, Layout, names_of
 
 
 def find_layout(path: Path, config: DataConfig, task: str = "classification") -> Layout:
@@ -26,13 +23,18 @@ def find_layout(path: Path, config: DataConfig, task: str = "classification") ->
         spellings = {name_key(name): name for name in kinds}
         kinds = {spellings.get(name_key(name), name): kind for name, kind in found.columns.items()}
         target, file_format = found.target, found.file_format
-    time = _column("data.time", config.time, target, kinds)
-    group = _column("data.group", config.group, target, kinds)
-    # A category stays a feature, for the groups that a model in use has seen before.
-    if group and (kinds[group] != "category" or group not in (config.columns or ())):
-        kinds[group] = "identifier"
-    if time and kinds[time] not in ("number", "time"):
+    time = _columns("data.time", config.time, target, kinds)
+    group = _columns("data.group", config.group, target, kinds)
+    crossed = _columns("data.crossed", config.crossed, target, kinds) if group else None
+    if isinstance(time, str) and kinds[time] == "category":
         raise UserError(f"data.time: mark {time!r} as number or time in data.columns.")
+    withheld = {}
+    # A subject's code is read as text, and is no part of the records that may repeat.
+    if isinstance(group, str) and (
+        kinds[group] != "category" or group not in (config.columns or ())
+    ):
+        withheld = {group: kinds[group]} if kinds[group] != "identifier" else {}
+        kinds[group] = "identifier"
     columns = {name: kind for name, kind in kinds.items() if kind != "identifier"}
     if name_key(target) in map(name_key, columns):
         raise UserError(
@@ -54,6 +56,8 @@ def find_layout(path: Path, config: DataConfig, task: str = "classification") ->
         time_unit=config.time_unit,
         group=group,
         group_pattern=config.group_pattern if group else None,
+        crossed=crossed,
+        withheld=withheld,
         near_copies=config.near_copies,
     )
 
@@ -74,40 +78,46 @@ def left_out(header: list[str], layout: Layout) -> tuple[str, ...]:
 
 
 def audited(
-    layout: Layout, rows: pd.DataFrame, classes: np.ndarray, config: DataConfig
+    layout: Layout, rows: pd.DataFrame, labels: pd.Series, config: DataConfig
 ) -> tuple[Layout, tuple[Finding, ...]]:
-    """Settle `data.group=auto` and `data.time=auto` by the audit, and return what it found."""
-    findings: dict[str, Finding] = {}
-    settled: dict[str, object] = {}
-    if "auto" in (config.group, config.time):
-        clocks = [name for name, values in number_columns(rows) if counts_time(name, values)]
-        findings = {f.kind: f for f in audit(rows, layout.columns, classes, clocks)}
-        if config.time == "auto":
-            events = event_columns(rows, clocks)
-            found = findings["order"].column if "order" in findings else None
-            settled["time"] = found if found in events else next(iter(events), None)
-    group, copies = findings.pop("group", None), findings.pop("copies", None)
-    if config.group != "auto":
-        copies = None
-        group = examine(rows, layout, classes) if layout.group else None
-    elif group:
-        settled |= {"group": group.column, "group_pattern": group.pattern}
-        if layout.columns.get(group.column or "") == "number" and group.column not in (
-            *(config.window or ()),
-            settled.get("time", layout.time),
-        ):
-            settled["columns"] = {n: k for n, k in layout.columns.items() if n != group.column}
-            settled["identifiers"] = (*layout.identifiers, group.column)
-    if copies and not config.near_copies:
-        settled["near_copies"] = copies.radius
-    return layout.model_copy(update=settled), (*filter(None, (group, copies)), *findings.values())
+    """Settle `data.group=auto` and `data.time=auto`, and return what the audit found."""
+    findings, settled = [], dict[str, object]()
+    if config.group == "auto":
+        findings = audit(rows, layout.columns, labels)
+    elif config.group is None and config.time == "auto":
+        findings = [f for f in audit(rows, layout.columns, labels) if f.kind == "order"]
+    if config.time == "auto":
+        dates = recording_dates(rows)
+        found = [f.column for f in findings if f.kind == "order" and f.column in dates]
+        settled["time"] = next(iter([*found, *dates]), None)
+    for finding in (finding for finding in findings if not finding.is_open):
+        if finding.kind == "group":
+            layout = grouped_by(layout, finding)
+        elif finding.kind == "copies" and not config.near_copies:
+            settled["near_copies"] = finding.radius
+    return layout.model_copy(update=settled), tuple(findings)
 
 
-def _column(
-    setting: str, asked: str | None, target: str, kinds: dict[str, ColumnKind]
-) -> str | None:
+def grouped_by(layout: Layout, finding: Finding) -> Layout:
+    """Return the layout with the subjects that the audit found."""
+    group = finding.column
+    if isinstance(group, str) and layout.columns.get(group) == "number":
+        layout = layout.withholding([group])
+    changes = {"group": group, "group_pattern": finding.pattern, "crossed": finding.crossed}
+    return layout.model_copy(update=changes)
+
+
+def _columns(
+    setting: str, asked: Columns | None, target: str, kinds: dict[str, ColumnKind]
+) -> Columns | None:
+    """Return a setting's columns as the file spells them."""
     if asked is None or asked == "auto":
         return None
+    names = tuple(_column(setting, name, target, kinds) for name in names_of(asked))
+    return names[0] if len(names) == 1 else names
+
+
+def _column(setting: str, asked: str, target: str, kinds: dict[str, ColumnKind]) -> str:
     if _same_name(asked, target):
         raise UserError(f"{setting} cannot be the label, {target!r}. Name another column.")
     for name in kinds:

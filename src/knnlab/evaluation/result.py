@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
-from knnlab.config.schema import Section
-from knnlab.features.source import Source
+from knnlab.config.schema import Config, Section
+from knnlab.features.source import Finding, Source
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,8 @@ PREDICTIONS_FILE = "predictions.parquet"
 PER_CLASS_FILE = "per_class.json"
 VALIDATION_FILE = "validation.npz"
 RESULT_FILES = (PREDICTIONS_FILE, PER_CLASS_FILE, VALIDATION_FILE, INFO_FILE, METRICS_FILE)
-WITHOUT = "_without_giveaways"  # ends the name of a score
+# The endings of the names of second scores, which stages/variants.py describes.
+WITHOUT, STRICT, RANDOM = "_without_giveaways", "_strict", "_random"
 
 
 def shown(score: float, places: int = 4, like: float | None = None) -> str:
@@ -38,6 +39,21 @@ def shown(score: float, places: int = 4, like: float | None = None) -> str:
     if size >= 10 or 1e-12 < size < 0.01:
         places = max(places - 1 - math.floor(math.log10(size)), 0)
     return f"{score:z.{places}f}"
+
+
+def open_question(config: Config, source: Source) -> Finding | None:
+    """The structure that the audit found and that this run's split, being random, ignores."""
+    if config.split.forward or config.split.path or source.layout.group:
+        return None
+    return next((finding for finding in source.findings if finding.kind != "copies"), None)
+
+
+def is_strict(config: Config, source: Source) -> bool:
+    """Whether knnlab draws the test rows by groups, by time or by sets of near-copies."""
+    layout = source.layout
+    return (
+        bool(config.split.forward or layout.group or layout.near_copies) and not config.split.path
+    )
 
 
 class ResultInfo(Section):

@@ -17,10 +17,11 @@ from knnlab.errors import UserError
 from knnlab.evaluation.leaks import refuse_sorted_labels
 from knnlab.evaluation.sampling import draw
 from knnlab.features.dataset import Dataset
+from knnlab.features.source import quoted
 
 MAX_VALIDATION_ROWS = 100_000
 _BIN_ROWS = 20
-_MAX_UNDATED = 0.1  # of the rows
+MAX_UNDATED = 0.1  # of the rows
 _SIZE_TOLERANCE = 0.25  # of the test set, when whole groups are drawn
 _MIN_OTHER_CLASSES = 10  # validation rows outside the commonest class
 
@@ -40,12 +41,13 @@ class Split:
     validates: np.ndarray  # whether a training row is a validation query
     forward: bool  # whether a fold is fitted on earlier folds only
     giveaways: tuple[str, ...] = ()  # features that all but give the training labels away
+    crossed: np.ndarray | None = None  # as in the Dataset
 
     def folds(self, groups: np.ndarray | None) -> Iterator[Fold]:
         for number in np.unique(self.fold[self.validates]):
             fit = self.train[self.fold < number if self.forward else self.fold != number]
             queries = self.train[(self.fold == number) & self.validates]
-            yield Fold(_apart_from(fit, queries, groups), queries)
+            yield Fold(_apart_from(fit, queries, groups, self.crossed), queries)
 
     @cached_property
     def hash(self) -> str:
@@ -57,11 +59,18 @@ class Split:
 def make_split(data: Dataset, config: SplitConfig) -> Split:
     order = row_order(data, config)
     in_test = _test_rows(data, config, order)
+    # Rows are scored only where both their subjects are drawn. Those with one are on neither side.
+    crossed = None if config.path else data.crossed
+    seconds = None
+    if crossed is not None and config.name in ("group", "random", "stratified"):
+        seconds = np.unique(crossed, return_inverse=True)[1]
+        in_test &= draw(seconds, np.zeros_like(seconds), config.test_size, config.seed)
     test = np.flatnonzero(in_test)
     # A row with no place in time could belong on either side, so it is on neither.
     in_train = ~in_test if order is None else ~in_test & (order > -np.inf)
     # The owner of a test file has chosen both sides; what they share is reported with the score.
-    train = _apart_from(np.flatnonzero(in_train), test, None if config.path else data.groups)
+    groups = None if config.path else data.groups
+    train = _apart_from(np.flatnonzero(in_train), test, groups, crossed)
     if not len(test) or len(train) < 2:
         raise UserError(
             f"split={config.name} with split.test_size={config.test_size} leaves {len(train):,} "
@@ -74,11 +83,13 @@ def make_split(data: Dataset, config: SplitConfig) -> Split:
     else:
         fold = _forward_folds(order[train], data.codes_at(train), config)
     candidates = np.flatnonzero(fold > 0) if forward else np.arange(len(train))
+    if seconds is not None:
+        candidates = np.flatnonzero(fold == pd.factorize(seconds[train])[0] % config.folds)
     if len(candidates) > MAX_VALIDATION_ROWS:
         candidates = random.choice(candidates, MAX_VALIDATION_ROWS, replace=False)
     validates = np.zeros(len(train), bool)
     validates[candidates] = True
-    return Split(train, test, fold.astype(np.int16), validates, forward)
+    return Split(train, test, fold.astype(np.int16), validates, forward, crossed=crossed)
 
 
 def row_order(data: Dataset, config: SplitConfig) -> np.ndarray | None:
@@ -149,10 +160,10 @@ def _days(data: Dataset) -> np.ndarray:
     missing = np.isnan(days)
     if not missing.any():
         return days
-    if missing.mean() > _MAX_UNDATED:
+    if missing.mean() > MAX_UNDATED:
         raise UserError(
             f"split=time cannot place {missing.sum():,} rows that have no "
-            f"{data.source.layout.time!r} (the first is data row "
+            f"{quoted(data.source.layout.time)} (the first is data row "
             f"{data.labels.index[missing.argmax()] + 1}). Fill it in, remove them, or use another "
             "split."
         )
@@ -218,13 +229,13 @@ def _folds(
     return fold[group_of_row]
 
 
-def _apart_from(fit: np.ndarray, scored: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+def _apart_from(fit: np.ndarray, scored: np.ndarray, *groupings: np.ndarray | None) -> np.ndarray:
     """Drop from `fit` the rows that share a subject or a record with a scored row."""
-    if groups is None:
-        return fit
-    is_scored = np.zeros(len(groups), bool)
-    is_scored[groups[scored]] = True
-    kept = fit[~is_scored[groups[fit]]]
+    kept = fit
+    for groups in (groups for groups in groupings if groups is not None):
+        is_scored = np.zeros(len(groups), bool)
+        is_scored[groups[scored]] = True
+        kept = kept[~is_scored[groups[kept]]]
     if len(fit) and not len(kept):
         raise UserError(
             "Every training row shares its subject or its record with a row to be scored. Use "

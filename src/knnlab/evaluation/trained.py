@@ -33,5 +33,5 @@ class Trained(NamedTuple):
     test: Predictions
     fit: FitInfo  # of the model that predicted the test rows
     calibration: Calibration  # from the validation rows, for the test rows and the final model
-    without: "Trained | None" = None  # the same without the features that give the label away
+    variants: dict[str, dict[str, Predictions]]  # by a variant's name, then "test" or "validation"
     inspection: Inspection | None = None

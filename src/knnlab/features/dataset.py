@@ -51,6 +51,7 @@ class Dataset:
     labels: pd.Series  # categorical, with sorted categories; float64 under task=regression
     groups: np.ndarray | None  # rows that belong together share the position of the first of them
     source: Source
+    crossed: np.ndarray | None = None  # as `groups`, for the subjects of data.crossed
 
     @property
     def is_numeric(self) -> bool:

@@ -38,8 +38,8 @@ def derive(
     for name, count in Counter(name for name, _ in made).items():
         if count > 1:
             raise UserError(f"Two features are called {name!r}. Rename the column or the step's.")
-    kept = _select(dict(made), config)
-    days = moments[layout.time].days if layout.time else None
+    kept = _select(dict(made), config, layout)
+    days = moments[layout.time].days if layout.time in moments else None
     new = {name: values for name, values in kept.items() if values is not None}
     lookups = set_apart(new)
     parts = [
@@ -77,7 +77,7 @@ def _check(config: FeaturesConfig, layout: Layout, *, has_time: bool) -> None:
         )
     numbers = [n for n, kind in layout.columns.items() if kind == "number" and n != layout.time]
     for name in config.log10:
-        if name not in numbers:
+        if name not in numbers and name not in layout.withheld:
             raise UserError(
                 f"features.log10: {name!r} is no number column. {suggest(name, numbers)}"
             )
@@ -108,13 +108,14 @@ def _log10(column: pd.Series) -> pd.Series:
     return np.log10(column)
 
 
-def _select(made: dict[str, Any], config: FeaturesConfig) -> dict[str, Any]:
-    for name in config.columns or ():
+def _select(made: dict[str, Any], config: FeaturesConfig, layout: Layout) -> dict[str, Any]:
+    asked = [name for name in config.columns or () if name not in layout.withheld]
+    for name in asked:
         if name not in made:
             raise UserError(
                 f"features.columns: there is no feature {name!r}. {suggest(name, made)}"
             )
-    kept = made if config.columns is None else {name: made[name] for name in config.columns}
+    kept = made if config.columns is None else {name: made[name] for name in asked}
     if not kept:
         raise UserError(
             "No feature is left. In data.columns, mark at least one column as number, category or "

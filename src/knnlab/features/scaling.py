@@ -1,6 +1,6 @@
 """Fits an `Encoder` to training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,8 +22,12 @@ def fit_encoder(
     features: FeaturesConfig,
     scaler: ScalerConfig,
     lookups: Lookups = NO_LOOKUPS,
+    withheld: Collection[str] = (),
 ) -> Encoder:
-    """Learn fills, levels and scales from the rows at the given positions, and no others."""
+    """Learn fills, levels and scales from the rows at the given positions, and no others.
+
+    Fixed weights may name the `withheld` columns, which are features under other splits.
+    """
     categories = list(frame.select_dtypes("category").columns)
     columns: dict[str, Number | Category] = {}
     deviations, weights = [], scaler.fixed_weights
@@ -42,6 +46,7 @@ def fit_encoder(
         columns[name] = _fit_category(name, frame[name].array.take(rows), features, deviation)
     encoder = Encoder(columns=tuple(columns[name] for name in frame.columns.tolist()))
     if weights is not None:
+        weights = {name: weight for name, weight in weights.items() if name not in withheld}
         _check_weights(weights, encoder.owners)
         return encoder.weighted(weights)
     return _with_round_cycles(encoder) if scaler.weight_search else encoder

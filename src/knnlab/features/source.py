@@ -1,9 +1,26 @@
 """What is known of a data file, apart from its rows. Needs no pandas."""
 
-from typing import Literal
+from collections.abc import Collection
+from typing import Any, Literal, Self
 
-from knnlab.config.schema import Section, TimeUnit
+from pydantic import Field
+
+from knnlab.config.schema import Columns, Section, TimeUnit
 from knnlab.data.format import ColumnKind, FileFormat
+
+
+def names_of(columns: Columns | None) -> tuple[str, ...]:
+    """The names in a setting that takes one column or several."""
+    return (columns,) if isinstance(columns, str) else columns or ()
+
+
+def quoted(columns: Columns | None) -> str:
+    """The names in such a setting, for a message.
+
+    >>> print(quoted(("ward", "bed")))
+    'ward' + 'bed'
+    """
+    return " + ".join(map(repr, names_of(columns)))
 
 
 class Layout(Section):
@@ -13,10 +30,13 @@ class Layout(Section):
     columns: dict[str, ColumnKind]  # without identifiers
     identifiers: tuple[str, ...]
     format: FileFormat
-    time: str | None
+    time: Columns | None
     time_unit: TimeUnit | None
-    group: str | None
+    group: Columns | None
     group_pattern: str | None = None
+    crossed: str | None = None
+    # Identifiers that would be features, of these kinds, if the split were not by groups.
+    withheld: dict[str, ColumnKind] = Field({})
     near_copies: float | None = None
     label: ColumnKind = "category"  # the kind of the target: number under task=regression
     read_by_steps: tuple[str, ...] = ()  # the identifiers that custom feature steps need
@@ -26,35 +46,47 @@ class Layout(Section):
         """The columns that a row needs to be predicted."""
         return {**self.columns, **dict.fromkeys(self.read_by_steps, "identifier")}
 
+    @property
+    def subject_columns(self) -> tuple[str, ...]:
+        return names_of(self.group) + names_of(self.crossed)
+
+    def withholding(self, names: Collection[str]) -> Self:
+        """Return this layout with those of `names` that are features turned into identifiers."""
+        moved = {name: kind for name, kind in self.columns.items() if name in names}
+        changes = {
+            "columns": {name: kind for name, kind in self.columns.items() if name not in moved},
+            "identifiers": (*self.identifiers, *moved),
+            "withheld": self.withheld | moved,
+        }
+        return self.model_copy(update=changes)
+
 
 class Finding(Section):
-    """A structure that makes rows depend on each other, as the audit measured it."""
+    """A structure that makes rows depend on each other, as the audit found it."""
 
     kind: Literal["group", "copies", "order"]
-    column: str | None = None  # None for near-copies, and for the order of the file
+    column: Columns | None = None  # None for near-copies, and for the order of the file
     pattern: str | None = None
+    crossed: str | None = None  # a second column of subjects
     radius: float | None = None
+    by_class: bool = False  # whether the classes follow one another in the order
+    is_open: bool = False  # whether only the table's owner can say if the split must respect it
     reason: str
-    scores: tuple[float, float] | None = None  # a quick kNN's, with related rows and without
+    scores: tuple[float, float] | None = None  # only in runs of formats 2 and 3
 
     @property
-    def inflation(self) -> float:
-        return self.scores[0] - self.scores[1] if self.scores else 0.0
-
-    @property
-    def evidence(self) -> str:
-        """The reason and both figures, as sentences."""
-        text = f"{self.reason[0].upper()}{self.reason[1:]}."
-        if not self.scores or self.inflation < 0.015:
-            return text
-        near, far = {
-            "group": (f"on known values of {self.column!r}", "on new ones"),
-            "copies": ("with near-copies", "without"),
-            "order": ("on rows among those it knows", "on rows away from them"),
-        }[self.kind]
-        return (
-            f"{text} A quick kNN scores {self.scores[0]:.2f} {near} and {self.scores[1]:.2f} {far}."
-        )
+    def settings(self) -> dict[str, Any]:
+        """The settings under which the split respects this structure."""
+        found: dict[str, Any]
+        if self.kind == "copies":
+            return {"data.near_copies": self.radius}
+        if self.kind == "group":
+            found = {"split": "group", "data.group": self.column, "data.crossed": self.crossed}
+            found["data.group_pattern"] = self.pattern
+        else:
+            found = {"split": "time" if self.column else "tail", "data.time": self.column}
+            found["split.by_class"] = self.by_class
+        return {key: value for key, value in found.items() if value}
 
 
 class SecondFile(Section):

@@ -1,6 +1,6 @@
 """Calendar parts and cycles of a time column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ _DATE_FIELDS = {
     "day_of_year": "day_of_year",
 }
 _PERIODS = {"hour": 24, "weekday": 7, "day_of_year": 365}
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MAX_DAYS = 2_900_000  # up to the year 9999
 
 
@@ -33,6 +34,35 @@ def at_time_of_day(dates: pd.Series, hours: pd.Series) -> pd.Series:
     """Return the dates at these hours. A row without an hour keeps its date as it is."""
     microseconds = (hours.fillna(0).to_numpy() * 3_600e6).round().astype("timedelta64[us]")
     return dates.where(hours.isna(), dates.dt.normalize() + microseconds)
+
+
+def moments(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """Return a number for each row that sorts as these columns do, the first column first.
+
+    >>> moments(pd.DataFrame({"year": [2021.0, 2020, 2020], "month": ["Jan", "Dec", "May"]}),
+    ...         ["year", "month"]).argsort().tolist()
+    [2, 1, 0]
+    """
+    times = _as_numbers(frame[names[0]])
+    for name in names[1:]:
+        part = _as_numbers(frame[name])
+        low, high = np.nanmin(part), np.nanmax(part)
+        times = pd.Series(times).rank(method="dense").to_numpy() + (part - low) / (high - low + 1)
+    return times
+
+
+def _as_numbers(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind in "fM":
+        return TimeColumn(column, None).days
+    text = column.astype("str")
+    months = text.str[:3].str.lower().map({name: place for place, name in enumerate(MONTHS)})
+    numbers = pd.to_numeric(text, errors="coerce").fillna(months).to_numpy(np.float64)
+    if np.isnan(numbers[text.notna()]).mean() > 0.5:
+        raise UserError(
+            f"data.time: {column.name!r} holds neither numbers nor months. If it holds dates, mark "
+            "it as time in data.columns."
+        )
+    return numbers
 
 
 def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,9 +13,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from knnlab.data.blocks import number_columns
-from knnlab.evaluation.audit.candidates import stems
+from knnlab.evaluation.groups import subject_codes
 from knnlab.features.encoding import Category
-from knnlab.features.source import Layout
+from knnlab.features.source import Layout, names_of
 from knnlab.model.profile import (
     CategoryProfile,
     NumberProfile,
@@ -50,7 +50,7 @@ class DriftCheck:
         limit = self._keys.max() if len(self._keys) == self._size else 1.0
         rows = np.flatnonzero(keys < limit)
         rows = rows[np.argsort(keys[rows])[: self._size]]
-        names = frame.columns.intersection([*self._profile.columns, self._layout.group])
+        names = frame.columns.intersection([*self._profile.columns, *self._layout.subject_columns])
         parts = [self._sample] * bool(len(self._keys)) + [frame[names].iloc[rows]]
         keys = np.append(self._keys, keys[rows])
         kept = np.argsort(keys)[: self._size]
@@ -83,7 +83,7 @@ class DriftCheck:
     def _swapped_lookalikes(self, unfit: set[str], test: "_ShareTest") -> tuple[str, str] | None:
         """Two number columns of like values whose correlations with the rest have changed sides."""
         related, columns = self._profile.related, self._profile.columns
-        usable = columns.keys() - {*unfit, self._layout.time}
+        usable = columns.keys() - {*unfit, *names_of(self._layout.time)}
         names = [name for name in related if name in usable]
         if len(names) < 3 or len(self._sample) < _MIN_SWAP_ROWS:
             return None
@@ -107,9 +107,10 @@ class DriftCheck:
     def _group_sizes(self) -> tuple[float, float]:
         """In the sample and in the training rows. Each stands in for the other if unknown."""
         layout, old = self._layout, self._profile.group_size
-        if layout.group not in self._sample:
+        names = names_of(layout.group)
+        if not names or not set(names) <= set(self._sample):
             return old or 1.0, old or 1.0
-        new = group_size(pd.factorize(stems(self._sample[layout.group], layout.group_pattern))[0])
+        new = group_size(subject_codes(self._sample, names, layout.group_pattern))
         return new, old or 1 + (new - 1) * self._rows / len(self._sample)
 
     def _differences(
@@ -122,7 +123,9 @@ class DriftCheck:
             missing, column.missing, floor
         ):
             yield f"is empty in {_against(missing, column.missing)}"
-        if not len(values) or name == self._layout.group:
+        # New rows rightly have new subjects, and only some of a clock's years, months and days.
+        clock = self._layout.time if isinstance(self._layout.time, tuple) else ()
+        if not len(values) or name in (*self._layout.subject_columns, *clock):
             return
         test = replace(test, correlation=column.correlation).among(1 - missing, 1 - column.missing)
         if column.categories:

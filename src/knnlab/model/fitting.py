@@ -36,7 +36,8 @@ def fit_model(
     config = _with_k_at_most(len(positions), config)
     targets = _targets(data, positions, config)
     stored, lookups = data.features.stored, data.features.lookups
-    encoder = fit_encoder(stored, positions, config.features, config.scaler, lookups)
+    withheld = data.source.layout.withheld
+    encoder = fit_encoder(stored, positions, config.features, config.scaler, lookups, withheld)
     rows, width, learned = Rows(encoder, data.features, positions), None, None
     if (estimator := config.scaler.transformer()) is not None:
         fitted = FittedTransformer.fit(estimator, rows.matrix, targets.values)

@@ -8,8 +8,9 @@ from knnlab.comparison.recommendation import Rival, flaws
 from knnlab.comparison.settings import Settings, describe, model_choices, telling
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.prediction_intervals import COVERAGE
-from knnlab.evaluation.result import WITHOUT, ResultInfo, shown
+from knnlab.evaluation.result import STRICT, WITHOUT, ResultInfo, shown
 from knnlab.evaluation.uncertainty import LEVEL
+from knnlab.features.source import quoted
 
 _MODELS = {
     "knn": "nearest neighbours",
@@ -208,8 +209,10 @@ def _warnings(
 ) -> list[str]:
     best, found = board.entries[0], flaws(data, board)
     if info and not board.split.group:
-        subjects = [finding.column for finding in info.source.findings if finding.kind == "group"]
-        found += [f"rows that share a {name!r} can be on both sides" for name in subjects]
+        subjects = [f.column for f in info.source.findings if f.kind == "group" and not f.is_open]
+        found += [f"rows that share a {quoted(name)} can be on both sides" for name in subjects]
+    if (strict := best.runs[0].metrics.get(objective + STRICT)) is not None:
+        found.append(f"under the stricter split that the audit proposes, it is {shown(strict)}")
     if shared := best.runs[0].metrics.get("n_test_in_both"):
         new = best.runs[0].metrics.get(f"{objective}_new_rows")
         others = "" if new is None else f", and the others score {shown(new)}"

@@ -1,6 +1,7 @@
 """How runs and scores are named for people."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from knnlab.config.flat import as_params
@@ -8,12 +9,26 @@ from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation.objectives import OBJECTIVES, fits
 from knnlab.evaluation.prediction_intervals import COVERAGE, MIN_ROWS
-from knnlab.evaluation.result import WITHOUT, Result, shown
+from knnlab.evaluation.result import (
+    RANDOM,
+    STRICT,
+    WITHOUT,
+    Result,
+    is_strict,
+    open_question,
+    shown,
+)
 from knnlab.evaluation.uncertainty import LEVEL
-from knnlab.features.source import Finding, Source
+from knnlab.features.source import Source, quoted
 
 _VAGUE = 10  # times its lower end: an interval that reaches further says little
 _MAX_NAMES = 20
+_MEASURES = {
+    "r2": "R²",
+    "map_at_3": "MAP@3",
+    "f1_macro": "Macro F1",
+    "brier": "The Brier score",
+} | {name: name.replace("_", " ").upper() for name in ("rmse", "mae", "mcc", "roc_auc")}
 _IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
 
 
@@ -53,15 +68,18 @@ def score_report(project: Project, config: Config, result: Result) -> str:
             f"validation {shown(metrics[f'val_{objective}{WITHOUT}'])}"
         )
     if shared := metrics.get("n_test_in_both"):
-        what = f"record or {source.layout.group!r}" if source.layout.group else "record"
+        what = f"record or {quoted(source.layout.group)}" if source.layout.group else "record"
         new = metrics.get(f"{objective}_new_rows")
         lines.append(
             f"  {shared:,.0f} test rows repeat a {what} of the training file, so are in both"
             + ("" if new is None else f"; the others score {shown(new)}")
         )
-    if left_out := [name for name in source.left_out if name not in source.layout.read_by_steps]:
+    if withheld := list(source.layout.withheld):
+        lines.append(f"  Kept from the model, since the split is by groups: {_listed(withheld)}")
+    used = (*source.layout.read_by_steps, *withheld)
+    if left_out := [name for name in source.left_out if name not in used]:
         lines.append(f"  Left out of the features (see data.columns): {_listed(left_out)}")
-    lines += [f"  Note: {note}" for note in notes(config, result)]
+    lines += [f"  Note: {note}" for note in notes(config, result, metrics)]
     return "\n".join(lines)
 
 
@@ -128,13 +146,14 @@ def _number_lines(config: Config, result: Result) -> list[str]:
     ]
 
 
-def notes(config: Config, result: Result) -> list[str]:
+def notes(config: Config, result: Result, scores: Mapping[str, float] | None = None) -> list[str]:
+    """What must be said beside a result's score. Without `scores`, runs of one sweep share them."""
     source, own = result.info.source, [config.note] if config.note else []
     return [
         *source.notes,
-        *giveaway_notes(result.info.giveaways),
-        *audit_notes(config, source),
         *(_interval_notes(result.metrics) if config.task == "regression" else ()),
+        *giveaway_notes(result.info.giveaways),
+        *split_notes(config, source, scores),
         *own,
     ]
 
@@ -158,39 +177,76 @@ def _interval_notes(metrics: dict[str, float]) -> list[str]:
 def giveaway_notes(names: Sequence[str], without: float | None = None) -> list[str]:
     """`without` is the validation score without these features."""
     score = "" if without is None else f" Without it, the validation score is {shown(without)}."
-    subject = f"{_listed(names)} by itself" if len(names) == 1 else f"Each of {_listed(names)}"
+    if not names:
+        return []
+    subject = _listed(names) if len(names) == 1 else f"Each of {_listed(names)}"
     return [
         f"{subject} all but gives the label away. If it is not known when predicting, the "
         f"score is a leak: mark it as identifier in data.columns.{score}"
-    ] * bool(names)
+    ]
 
 
-def audit_notes(config: Config, source: Source) -> list[str]:
-    """Each finding, what the split does about it, and the setting that does otherwise."""
-    return [f"{f.evidence} {_consequence(config, f)}" for f in source.findings]
+def split_notes(
+    config: Config, source: Source, scores: Mapping[str, float] | None = None
+) -> list[str]:
+    """Say which rows the score is of, and how to score the others: with both scores, if given."""
+    layout, question = source.layout, open_question(config, source)
+    if question:
+        ending, settings = STRICT, question.settings
+        subjects = quoted(question.column) if question.kind == "group" else None
+        strict, random = _sides(subjects, in_order=question.kind == "order")
+    elif is_strict(config, source) and config.data.second_score:
+        ending, settings = RANDOM, {"split": "stratified"}
+        if layout.near_copies:
+            settings["data.near_copies"] = "null"
+        if layout.group or layout.near_copies:
+            settings["data.group"] = "null"
+        subjects = " and ".join(map(quoted, filter(None, (layout.group, layout.crossed))))
+        strict, random = _sides(subjects, in_order=config.split.forward)
+    else:
+        return []
+    overrides = " ".join(_override(key, value) for key, value in settings.items())
+    objective = config.objective
+    if not scores or objective + ending not in scores:
+        verb = "does not score" if question else "scores"
+        other = "them" if question else random
+        return [f"This split {verb} {strict}. To score {other}, set `{overrides}`."]
+    other, headline = shown(scores[objective + ending]), shown(scores[objective])
+    first, second = (other, headline) if question else (headline, other)
+    measure = _MEASURES.get(objective, objective.replace("_", " ").capitalize())
+    return [
+        f"{measure} is {first} on {strict}, and {second} on {random}. To make {other} the "
+        f"headline, set `{overrides}`."
+    ]
 
 
-def _consequence(config: Config, finding: Finding) -> str:
-    from knnlab.config.overrides import quote  # which imports Hydra
+def _sides(subjects: str | None, *, in_order: bool) -> tuple[str, str]:
+    """Describe the test rows of a strict split, and those of a random one."""
+    if subjects:
+        later = "later rows with " if in_order else ""
+        return f"{later}values of {subjects} that the model has never seen", "values already seen"
+    if in_order:
+        return "rows that come after the training rows", "rows drawn from among them"
+    return "rows with no near-copy among the training rows", "rows drawn at random"
 
-    if finding.kind == "group" and config.data.group is None:
-        fix = f"split=group data.group={quote(finding.column or '')}"
-        return f"This split scores known ones; `{fix}` scores new ones."
-    if finding.kind == "group":
-        if config.split.path:
-            return "Validation scores new ones; `data.group=null` validates on known ones."
-        return "This split scores new ones; `split=stratified data.group=null` scores known ones."
-    if finding.kind == "copies":
-        return "They stay on one side, unless `data.near_copies=null data.group=null`."
-    if config.split.forward:
-        return "This split scores later rows; `split=stratified` scores rows among the known ones."
-    fix = f"split=time data.time={quote(finding.column)}" if finding.column else "split=tail"
-    return f"This split is optimistic for later rows; `{fix}` scores those."
+
+def _override(key: str, value: object) -> str:
+    """Write a setting as it is typed in a shell."""
+    from knnlab.config.overrides import quote, uninterpolated  # which import Hydra
+
+    def written(text: str) -> str:
+        return text if text.isidentifier() and text.isascii() else quote(uninterpolated(text))
+
+    if isinstance(value, tuple):
+        return shlex.quote(f"{key}=[{','.join(map(written, value))}]")
+    text = f"{key}={written(value) if isinstance(value, str) else str(value).lower()}"
+    return f'"{text}"' if "'" in text and not set('"$`!') & set(text) else shlex.quote(text)
 
 
 def is_ordered(config: Config, source: Source) -> bool:
-    """Whether the user has named the rows' order, or the audit has found one."""
-    return config.data.time not in (None, "auto") or any(f.kind == "order" for f in source.findings)
+    """Whether the user has named the rows' order, or the audit has found a plain one."""
+    found = any(finding.kind == "order" and not finding.is_open for finding in source.findings)
+    return found or config.data.time not in (None, "auto")
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -34,8 +34,8 @@ from knnlab.evaluation.trained import FitInfo, Inspection, Trained
 from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
 
-_LABEL, _DAYS, _GROUP = "__label__", "__days__", "__unit__"
-_FIT_FILE, _WITHOUT = "fit.json", "without"
+_LABEL, _DAYS, _GROUP, _CROSSED = "__label__", "__days__", "__unit__", "__crossed__"
+_FIT_FILE = "fit.json"
 _SHUFFLED_FILE, _SPACE_FILE = "shuffled.npz", "space.npz"
 _SIDES = ("validation", "test")
 
@@ -57,7 +57,12 @@ def read_table(path: Path) -> Table:
 def write_data(data: Dataset, path: Path, key: str) -> None:
     features = data.features
     places, packed = _shared_places(features)
-    beside = {_LABEL: data.labels, _DAYS: features.days, _GROUP: data.groups}
+    beside = {
+        _LABEL: data.labels,
+        _DAYS: features.days,
+        _GROUP: data.groups,
+        _CROSSED: data.crossed,
+    }
     columns = as_columns(features.stored.drop(columns=list(packed))) | places
     columns |= {name: column for name, column in beside.items() if column is not None}
     metadata = {"key": key, "source": data.source.model_dump(mode="json"), "packed": packed}
@@ -79,15 +84,16 @@ def _shared_places(features: Features) -> tuple[dict[str, np.ndarray], dict[str,
 def read_data(path: Path, features: bool = True) -> Dataset:
     metadata = read_metadata(path)
     source, packed = Source(**metadata["source"]), metadata.get("packed", {}) if features else {}
-    columns = read_columns(path, None if features else (ROW, _LABEL, _DAYS, _GROUP))
-    labels, days, groups = (columns.pop(name, None) for name in (_LABEL, _DAYS, _GROUP))
+    beside = (_LABEL, _DAYS, _GROUP, _CROSSED)
+    columns = read_columns(path, None if features else (ROW, *beside))
+    labels, days, groups, crossed = (columns.pop(name, None) for name in beside)
     places = {name: columns.pop(name) for name in {column for _, column, _ in packed.values()}}
     frame = as_frame(columns, len(labels))
     for name, (position, column, _) in packed.items():
         frame.insert(position, name, pd.Series(places[column], frame.index, copy=False))
     lookups = {name: np.array(values) for name, (_, _, values) in packed.items()}
     series = pd.Series(labels, index=frame.index, name=source.layout.target, copy=False)
-    return Dataset(Features(frame, days, lookups), series, groups, source)
+    return Dataset(Features(frame, days, lookups), series, groups, source, crossed)
 
 
 def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:
@@ -100,18 +106,24 @@ def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:
         "fold": np.pad(split.fold, padding, constant_values=-1),
         "validates": np.pad(split.validates, padding),
     }
+    if split.crossed is not None:
+        columns["crossed"] = split.crossed[positions]
     write_columns(
         columns, {"key": key, "forward": split.forward, "giveaways": split.giveaways}, path
     )
 
 
 def read_split(path: Path) -> Split:
-    columns = read_columns(path, ("position", "test", "fold", "validates"))
+    columns = read_columns(path, ("position", "test", "fold", "validates", "crossed"))
     size = np.count_nonzero(~columns["test"])
     train, test = np.split(columns["position"], [size])
     fold, validates = columns["fold"][:size], columns["validates"][:size]
-    stored = read_metadata(path)
-    return Split(train, test, fold, validates, stored["forward"], tuple(stored["giveaways"]))
+    stored, crossed = read_metadata(path), None
+    if "crossed" in columns:
+        crossed = np.zeros(columns["position"].max() + 1, int)
+        crossed[columns["position"]] = pd.factorize(columns["crossed"])[0]
+    giveaways = tuple(stored["giveaways"])
+    return Split(train, test, fold, validates, stored["forward"], giveaways, crossed)
 
 
 def write_trained(trained: Trained, folder: Path, key: str) -> None:
@@ -125,21 +137,26 @@ def write_trained(trained: Trained, folder: Path, key: str) -> None:
         np.savez(folder / _SPACE_FILE, placed=found.placed, points=found.points)
         if found.shuffled:
             np.savez(folder / _SHUFFLED_FILE, **vars(found.shuffled))
+    stored["variants"] = {name: [*sides] for name, sides in trained.variants.items()}
+    for name, sides in trained.variants.items():
+        for side, predictions in sides.items():
+            np.savez(folder / f"{name}-{side}.npz", **vars(predictions))
     (folder / _FIT_FILE).write_text(json.dumps(stored))
-    if trained.without:
-        write_trained(trained.without, folder / _WITHOUT, key)
 
 
 def read_trained(folder: Path) -> Trained:
     validation, test = (_read_predictions(folder / f"{side}.npz") for side in _SIDES)
     stored = json.loads((folder / _FIT_FILE).read_bytes())
     calibration: Calibration = TypeAdapter(Calibration).validate_python(stored["calibration"])
-    without = read_trained(folder / _WITHOUT) if (folder / _WITHOUT).is_dir() else None
+    variants = {
+        name: {side: _read_predictions(folder / f"{name}-{side}.npz") for side in sides}
+        for name, sides in stored["variants"].items()
+    }
     inspection = None
     if (columns := stored.get("shuffled")) is not None:
         shuffled = _read_predictions(folder / _SHUFFLED_FILE) if columns else None
         inspection = Inspection(tuple(columns), shuffled, **dict(np.load(folder / _SPACE_FILE)))
-    return Trained(validation, test, FitInfo(*stored["fit"]), calibration, without, inspection)
+    return Trained(validation, test, FitInfo(*stored["fit"]), calibration, variants, inspection)
 
 
 def _read_predictions(path: Path) -> Predictions:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from knnlab.features.dataset import Dataset, Table
     from knnlab.model.validation import Validation
     from knnlab.stages.train import Shortcut
+    from knnlab.stages.variants import Variant
 
 
 class Step(NamedTuple):
@@ -55,7 +56,12 @@ _STEPS = (
     ),
     Step("featurize", ("table", "config.features", "project"), "data", "features.parquet"),
     Step("split", ("data", "config.split"), "split", "split.parquet", saved_with=("data",)),
-    Step("train", ("data", "split", "config", "shortcut", "inspects"), "trained", "trained"),
+    Step(
+        "train",
+        ("data", "split", "config", "variants", "shortcut", "inspects"),
+        "trained",
+        "trained",
+    ),
     Step("evaluate", ("data", "split", "trained", "config"), "evaluation", "result"),
 )
 STEPS = {step.name: step for step in _STEPS}
@@ -107,6 +113,12 @@ class Runner(ABC):
     @property
     def test_path(self) -> Path | None:
         return find_test_file(self.project, self.config)
+
+    @property
+    def variants(self) -> "dict[str, Variant]":
+        from knnlab.stages.variants import find_variants
+
+        return find_variants(lambda: self.table, self.data, self.split, self.config, self.project)
 
     @property
     def shortcut(self) -> "Shortcut | None":

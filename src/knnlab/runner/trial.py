@@ -16,6 +16,7 @@ from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
 from knnlab.evaluation.splits import Fold
+from knnlab.features.dataset import Dataset
 from knnlab.model.validation import Validation
 from knnlab.runner.artifacts import write_evaluation
 from knnlab.runner.cache import Cache
@@ -63,11 +64,15 @@ class Trial(Runner):
         queries = len(split.test) + int(split.validates.sum())
         most = min(MAX_SEARCH_CELLS // queries, len(split.train))
         ks = [k for k in (vote.k, *self._sweep_ks) if vote.k <= k <= most]
-        return (lambda name, fold: self.search(name, fold, max(ks)).vote(vote)) if ks else None
+        return (
+            (lambda name, data, fold: self.search(name, data, fold, max(ks)).vote(vote))
+            if ks
+            else None
+        )
 
-    def search(self, name: str, fold: Fold, k: int) -> Search:
+    def search(self, name: str, data: Dataset, fold: Fold, k: int) -> Search:
         """The neighbours of a fold's queries, enough of them for any vote among k."""
-        width, data = k + 1, self.data
+        width = k + 1
         return self.cache.reuse(
             f"search-{name}",
             digest([self.search_key, name, width]),

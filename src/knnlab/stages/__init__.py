@@ -22,10 +22,12 @@ def run_stages(path: Path, sha256: str, config: Config, project: Project) -> "Ev
     from knnlab.stages.prepare import prepare
     from knnlab.stages.split import split
     from knnlab.stages.train import train
+    from knnlab.stages.variants import find_variants
 
     test_path, steps = find_test_file(project, config), config.features.custom
     table = prepare(path, config.data, sha256, test_path, steps, config.task)  # the labelled rows
     data = featurize(table, config.features, project)  # X and y; nothing is fitted yet
     rows = split(data, config.split)  # training rows, their folds, and test rows
-    trained = train(data, rows, config)  # fit, and predict the rows that were held out
+    variants = find_variants(lambda: table, data, rows, config, project)  # for second scores
+    trained = train(data, rows, config, variants)  # fit, and predict the rows that were held out
     return evaluate(data, rows, trained, config)  # compare with their labels

@@ -12,7 +12,7 @@ from knnlab.config.schema import Config
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
-from knnlab.evaluation.result import WITHOUT, Evaluation, ResultInfo
+from knnlab.evaluation.result import Evaluation, ResultInfo
 from knnlab.evaluation.splits import Split, row_order
 from knnlab.evaluation.summaries import class_metrics, curves, number_metrics
 from knnlab.evaluation.trained import Trained
@@ -49,9 +49,11 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         metrics["n_test_in_both"] = int(np.count_nonzero(~is_new))
         if is_new.any() and not test.take(is_new).why_not(objective):
             metrics[f"{objective}_new_rows"] = test.take(is_new).score(objective)
-    if other := trained.without:
-        for prefix, predictions in (("", other.test), ("val_", other.validation)):
-            metrics[f"{prefix}{objective}{WITHOUT}"] = predictions.labelled(data).score(objective)
+    for ending, sides in trained.variants.items():
+        for side, predictions in sides.items():
+            prefix, rows = "val_" if side == "validation" else "", predictions.labelled(data)
+            if not rows.why_not(objective):
+                metrics[f"{prefix}{objective}{ending}"] = rows.score(objective)
     test_file = data.source.test_file
     kept = hashlib.sha256(data.labels.index[: data.source.rows].to_numpy(np.int64)).hexdigest()
     numbers = ["as numbers"] * data.is_numeric

@@ -1,14 +1,17 @@
 """Stage 2: make each row's features from that row alone."""
 
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
 
 from knnlab.config.project import Project
 from knnlab.config.schema import FeaturesConfig
-from knnlab.evaluation.audit.candidates import stems
-from knnlab.evaluation.groups import find_groups
+from knnlab.evaluation.groups import find_groups, first_with_same, naming_columns, subject_codes
 from knnlab.features.custom import check_row_by_row, identifiers_read
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.derive import derive
+from knnlab.features.source import names_of
+from knnlab.features.times import moments
 
 
 def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset:
@@ -17,13 +20,26 @@ def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset
     Nothing here learns from the data. Filling, encoding and scaling do, so they are in `train`.
     """
     frame, layout = table.frame, table.source.layout
+    records, subjects, crossed = frame[list(layout.columns)], None, None
+    if layout.group:
+        subjects = subject_codes(frame, names_of(layout.group), layout.group_pattern)
+        if not _are_known_in_test_file(subjects, table.source.rows):
+            layout = layout.withholding(naming_columns(frame, layout))
+    if layout.crossed:
+        crossed = first_with_same(subject_codes(frame, [layout.crossed], None))
+    groups = find_groups(records, subjects, layout.near_copies)
     needed = identifiers_read(config.custom, frame, layout.columns, layout.identifiers, project)
     layout = layout.model_copy(update={"read_by_steps": needed})
-    subjects = stems(frame[layout.group], layout.group_pattern) if layout.group else None
-    records, inputs = frame[list(layout.columns)], frame[list(layout.inputs)]
-    with ThreadPoolExecutor(1) as pool:
-        groups = pool.submit(find_groups, records, subjects, layout.near_copies)
-        features = derive(inputs, layout, config, project)
+    inputs = frame[list(layout.inputs)]
+    features = derive(inputs, layout, config, project)
+    if layout.time and features.days is None:  # The time is an identifier, or comes in parts.
+        features = replace(features, days=moments(frame, names_of(layout.time)))
     for step in config.custom:
         check_row_by_row(step, inputs, project)
-    return Dataset(features, frame[layout.target], groups.result(), table.under(layout).source)
+    return Dataset(features, frame[layout.target], groups, table.under(layout).source, crossed)
+
+
+def _are_known_in_test_file(subjects: np.ndarray, training_rows: int) -> bool:
+    """Whether a test file follows the training rows, and mostly holds their subjects."""
+    known, tested = np.split(subjects, [training_rows])
+    return len(tested) > 0 and np.isin(tested, known).mean() > 0.5

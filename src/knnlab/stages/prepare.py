@@ -8,14 +8,14 @@ import pandas as pd
 from knnlab.config.identity import file_hash
 from knnlab.config.schema import DataConfig, Names
 from knnlab.data.format import ColumnKind
-from knnlab.data.labels import check_labels, label_codes
+from knnlab.data.labels import check_labels
 from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.second_file import with_test_rows
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.layout import audited, find_layout, left_out, named_columns
 from knnlab.features.dataset import Table
-from knnlab.features.source import SecondFile, Source
+from knnlab.features.source import Layout, SecondFile, Source, names_of
 
 
 def prepare(
@@ -32,9 +32,8 @@ def prepare(
     """
     with reusing_reads():
         layout = find_layout(path, config, task)
-        ids = [
-            n for n in layout.identifiers if steps or config.group == "auto" or n == layout.group
-        ]
+        keeps_all = steps or "auto" in (config.group, config.time)
+        ids = [name for name in layout.identifiers if keeps_all or name in _splitting(layout)]
         kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
         frame = read_table(
             path,
@@ -56,7 +55,7 @@ def prepare(
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.remove_unused_categories()
     rows, labels = frame.drop(columns=layout.target), frame[layout.target]
-    layout, findings = audited(layout, rows, label_codes(labels), config)
+    layout, findings = audited(layout, rows, labels, config)
     test_file = None
     if test_path:
         test_file = SecondFile(sha256=file_hash(test_path), first_row=frame.index[-1] + 1)
@@ -71,8 +70,13 @@ def prepare(
         left_out=left_out(header, layout),
         test_file=test_file,
     )
-    unused = [] if steps else [name for name in ids if name != layout.group]
+    needed = _splitting(layout).union(*(names_of(finding.column) for finding in findings))
+    unused = [] if steps else [name for name in ids if name not in needed]
     return Table(frame.drop(columns=unused), source)
+
+
+def _splitting(layout: Layout) -> set[str]:
+    return {*layout.subject_columns, *names_of(layout.time)}
 
 
 def _without_rare_classes(frame: pd.DataFrame, target: str, fewest: int) -> pd.DataFrame:

@@ -44,7 +44,7 @@ def in_spells(table):
     [
         (pd.DataFrame, {}, "stratified", None, "auto"),
         (pd.DataFrame, {"seen": DAYS, "patient_id": ROWS % 47}, "stratified", "auto", "auto"),
-        (pd.DataFrame, {"patient_id": ROWS % 40}, "group", None, "patient_id"),
+        (pd.DataFrame, {"patient_id": ROWS % 40}, "stratified", None, "auto"),
         (in_spells, {"seen": DAYS}, "time", "seen", "auto"),
         (in_spells, {"seen": DAYS.where(ROWS != 150)}, "time", "seen", "auto"),
         (in_spells, {"t": ROWS * 0.25}, "time", "t", "auto"),
@@ -67,9 +67,9 @@ def test_the_owner_says_whether_cities_are_known(table, tmp_path, project_of, ne
     made = make_plan(tmp_path / "t.csv", "label", [], lambda *q: questions.append(q) or new_ones)
     config = project_of(made.section)[1]()
     assert (config.split.name, config.data.columns["city"]) == (split, "category")
-    ((evidence, question),) = questions
-    assert "1.00 on known values of 'city'" in evidence and "new values of 'city'" in question
-    assert ("data.group=null" if new_ones else "data.group='city'") in made.notes[-1]
+    ((evidence, question, default),) = questions
+    assert "50 different values" in evidence and "new values of 'city'" in question and default
+    assert ("data.group=null" if new_ones else "data.group=city") in made.notes[-1]
 
 
 def test_recordings_that_follow_each_other_by_class_are_cut_within_each(plan):
@@ -109,7 +109,7 @@ def test_coordinates_that_decide_the_label_are_kept_and_named(table, tmp_path):
     table.assign(lon=7.0123 + ROWS % 2 / 77).to_csv(tmp_path / "t.csv", index=False)
     made = make_plan(tmp_path / "t.csv", "label", [])
     assert made.section.columns["lon"].value == "number"
-    assert "'lon' by itself all but gives the label away" in made.notes[0]
+    assert "'lon' all but gives the label away" in made.notes[0]
 
 
 def test_subjects_or_days_that_are_the_classes_do_not_split(plan, table):
@@ -127,6 +127,17 @@ def test_uneven_classes_are_scored_and_voted_alike(plan, table):
 def test_a_stray_label_does_not_make_classes_uneven(plan, table):
     table.loc[[3, 4], "label"] = "dgo"
     assert plan(table)[1].objective == "accuracy"
+
+
+def test_a_second_header_row_is_named_and_left_out(table, tmp_path):
+    answers = pd.DataFrame(
+        {"x": np.where(table["x"] > 1, "often", "seldom"), "label": table["label"]}
+    )
+    answers.loc[0] = "Answer"
+    answers.to_csv(tmp_path / "table.csv", index=False)
+    plan = make_plan(tmp_path / "table.csv", "label", [])
+    assert (plan.rows, plan.classes) == (199, 2)
+    assert "'Answer', in row 1 below the header" in plan.notes[0]
 
 
 def test_classes_that_only_come_late_are_pointed_out(table, tmp_path):
@@ -201,7 +212,7 @@ def test_overrides_win_over_guesses(plan, table):
     asked = ["data.columns.area (m=1)=category", "data.group=Site", "model=svm", "split.seed=3"]
     _, config = plan(table, *asked, "objective=f1_macro")
     assert config.data.columns["Area (m=1)"] == "category"
-    assert config.data.columns["site"] == "identifier"
+    assert config.data.columns["site"] == "category"
     assert (config.split.name, config.split.seed) == ("group", 3)
     assert (config.model.name, config.objective) == ("svm", "f1_macro")
 

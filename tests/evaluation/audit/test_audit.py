@@ -8,21 +8,18 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 
-from knnlab.config.project import Project
 from knnlab.evaluation.audit import audit
-from knnlab.evaluation.audit.near_copies import copy_sets, measurements
-from knnlab.stages import run_stages
+from knnlab.evaluation.near_copies import copy_sets, measurements
 
 sys.path.append(str(Path(__file__).parents[3] / "benchmarks"))
 import audit_tables
-from audit import new_project, structure
+from audit import honest_metrics, new_project, structure
 
 
 @pytest.mark.parametrize("simulate", audit_tables.UNPREDICTABLE)
 def test_unpredictable_labels_score_at_chance(simulate, tmp_path):
     config = new_project(simulate(np.random.default_rng(0)), tmp_path)
-    assert (structure(config) == "stratified") == (simulate is audit_tables.independent_noise)
-    metrics = run_stages(tmp_path / "table.csv", "", config, Project(tmp_path)).metrics
+    metrics = honest_metrics(tmp_path, config)
     assert metrics[f"{config.objective}_low"] < 0.5
     assert metrics[f"val_{config.objective}"] < 0.68
 
@@ -35,13 +32,17 @@ def test_independent_rows_stay_stratified(simulate, tmp_path):
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_digits])
 def test_scikit_learns_tables_raise_no_alarm(load):
     features, classes = load(return_X_y=True, as_frame=True)
-    assert audit(features, list(features), classes.to_numpy()) == []
+    assert audit(features, list(features), classes.astype("category")) == []
 
 
 def test_a_designed_grid_in_order_raises_no_alarm():
     grid = pd.DataFrame(np.indices((4, 4, 4, 3, 3, 3)).reshape(6, -1).T * 1.0).add_prefix("c")
     classes = (grid["c0"] + grid["c1"] * grid["c2"]).to_numpy(int) % 3
-    assert audit(grid, list(grid), classes) == []
+    assert audit(grid, list(grid), pd.Series(classes, dtype="category")) == []
+
+
+def coins(random, who):
+    return pd.Series(random.integers(2, size=who.max() + 1)[who], dtype="category")
 
 
 def test_subjects_are_found_in_a_table_much_larger_than_the_sample():
@@ -49,9 +50,7 @@ def test_subjects_are_found_in_a_table_much_larger_than_the_sample():
     who = random.permutation(np.arange(60_000) // 3)
     features = random.normal(size=(20_000, 6))[who] + random.normal(0, 0.05, (60_000, 6))
     frame = pd.DataFrame(features).add_prefix("v")
-    found = audit(
-        frame.assign(id=who.astype(str)), list(frame), random.integers(2, size=20_000)[who]
-    )
+    found = audit(frame.assign(id=who.astype(str)), list(frame), coins(random, who))
     assert [(finding.kind, finding.column) for finding in found] == [("group", "id")]
 
 
@@ -60,7 +59,7 @@ def test_a_subjects_code_is_found_among_hundreds_of_measurements():
     who = random.permutation(np.arange(200) // 5)
     frame = pd.DataFrame(random.normal(size=(40, 400))[who] + random.normal(size=(200, 400)))
     frame = frame.add_prefix("v").assign(v201=who * 3.0)
-    found = audit(frame, list(frame), random.integers(2, size=40)[who])
+    found = audit(frame, list(frame), coins(random, who))
     assert [finding.column for finding in found] == ["v201"]
 
 

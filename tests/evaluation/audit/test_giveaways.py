@@ -44,4 +44,4 @@ def test_every_report_of_the_score_names_it_and_what_was_left_out(workspace, tmp
         assert "without 'after': test 0." in printed and "data.columns): 'ref'" in printed
     swept = workspace.knnlab("run", "-m", "model.k=3,7")
     for printed in (swept, workspace.knnlab("compare", "own")):
-        assert "'after' by itself" in printed and "without" in printed
+        assert "'after' all but" in printed and "without" in printed

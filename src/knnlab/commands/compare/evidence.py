@@ -21,8 +21,9 @@ from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, shown
+from knnlab.features.source import quoted
 from knnlab.report.confusion_table import MAX_CLASSES
-from knnlab.report.describe import audit_notes, giveaway_notes
+from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.report.html import Evidence, Picture
 from knnlab.report.inspection import MAX_BARS
 from knnlab.report.neighbours import MAX_COLUMNS, by_importance
@@ -190,7 +191,7 @@ class RunEvidence:
 
     def _audit(self, with_rows: bool) -> Evidence:
         source = self._info.source
-        notes = audit_notes(self._config, source) + giveaway_notes(self._info.giveaways)
+        notes = split_notes(self._config, source) + giveaway_notes(self._info.giveaways)
         if not _is_audited(self._info):
             notes.append("This run is older than the audit. Run it again to have its data audited.")
         elif not notes:
@@ -199,7 +200,7 @@ class RunEvidence:
                 "repeated subjects, near-copies or an order of rows that the settings do not name."
             )
         named = {"are ordered by": source.layout.time, "are grouped by": source.layout.group}
-        notes += [f"The rows {how} {name!r}." for how, name in named.items() if name]
+        notes += [f"The rows {how} {quoted(name)}." for how, name in named.items() if name]
         if left_out := [n for n in source.left_out if n not in source.layout.read_by_steps]:
             notes.append(f"Columns left out of the features: {', '.join(map(repr, left_out))}.")
         if source.unlabelled_rows:

@@ -12,7 +12,7 @@ from knnlab.commands.new import defaults
 from knnlab.commands.new.files import EXAMPLE_STEP, conf_files, stored_path
 from knnlab.commands.new.request import ProjectRequest, read_request
 from knnlab.commands.new.section import Choice, ExperimentSection, column_choice
-from knnlab.commands.new.splitting import Ask, date_features, split_choices, unfit_columns
+from knnlab.commands.new.splitting import Ask, changed_kinds, date_features, split_choices
 from knnlab.commands.new.task import choose_task
 from knnlab.config.compose import compose
 from knnlab.config.identity import find_test_file
@@ -29,7 +29,7 @@ from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.scaling import fit_encoder
-from knnlab.report.describe import audit_notes, giveaway_notes
+from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.stages.featurize import featurize
 from knnlab.stages.folds import for_each_fold
 from knnlab.stages.prepare import prepare
@@ -53,7 +53,7 @@ class ProjectPlan:
 
 
 def make_plan(
-    file: Path, target: str, overrides: Sequence[str], ask: Ask = lambda *_: True
+    file: Path, target: str, overrides: Sequence[str], ask: Ask = lambda *question: question[-1]
 ) -> ProjectPlan:
     request = read_request(overrides)
     with TemporaryDirectory() as folder, reusing_reads():
@@ -83,6 +83,8 @@ class _Planner:
         section = ExperimentSection(columns, located | _data_settings(profile) | _FEATURES)
         task = self._as_asked(section).settings.get("task") or choose_task(self.file, profile)
         section, table = self._read(_with(section, {"task": task}))
+        if rare := defaults.choose_rare_classes(table.frame[profile.target], self.request.settings):
+            section, table = self._read(_with(section, rare))
         section, data, split = self._split(section, table, ask)
         dates = date_features(table, data, split.train)
         if dates and not any(key.startswith("features.") for key in self.request.settings):
@@ -98,8 +100,8 @@ class _Planner:
         notes = [
             *source.notes,
             *giveaway_notes(find_giveaways(data, split)),
-            *audit_notes(config, source),
-            *_split_notes(data, split),
+            *split_notes(config, source),
+            *_test_notes(data, split),
         ]
         section = _with(section, {"features.custom": example})
         tables = {stored_path(self.file): self.file}
@@ -123,14 +125,6 @@ class _Planner:
             table.frame[list(layout.columns)], table.frame[layout.target], rows
         )
         leaks = [name for name in renamed if section.columns[name].reason != GIVEN]
-        order = next((f.column for f in table.source.findings if f.kind == "order"), None)
-        if (
-            order
-            and section.columns[order].value == "identifier"
-            and section.columns[order].reason != GIVEN
-        ):
-            counter = {order: Choice("number", "it counts the rows in their order")}
-            return self._read(replace(section, columns={**section.columns, **counter}))
         if not leaks:
             return section, table
         if len(leaks) == len(layout.columns):
@@ -145,20 +139,23 @@ class _Planner:
         self, section: ExperimentSection, table: Table, ask: Ask
     ) -> tuple[ExperimentSection, Dataset, Split]:
         """Take the strictest of the audit's splits that leaves enough rows to train on."""
-        section = _without_columns(section, dict(unfit_columns(table)))
         *stricter, last = split_choices(table, ask, self.request.settings)
         for choices in stricter:
             with suppress(UserError):
                 tried, data, split = self._try_split(_with(section, choices), table)
-                if min(len(fit) for fit, _ in split.folds(data.groups)) > _MIN_FIT * len(
-                    data.codes
-                ):
+                if _can_train(data, split):
                     return tried, data, split
         return self._try_split(_with(section, last), table)
 
     def _try_split(
         self, section: ExperimentSection, table: Table
     ) -> tuple[ExperimentSection, Dataset, Split]:
+        config = self._compose(section)
+        given = [name for name, choice in section.columns.items() if choice.reason == GIVEN]
+        layout = find_layout(self.file, config.data, config.task)
+        section = replace(
+            section, columns={**section.columns, **changed_kinds(table, layout, given)}
+        )
         config = self._compose(section)
         table = table.under(find_layout(self.file, config.data, config.task))
         data = featurize(table, config.features, self.project)
@@ -209,6 +206,14 @@ class _Planner:
         return compose(self.project, [])
 
 
+def _can_train(data: Dataset, split: Split) -> bool:
+    """Whether every fold has enough rows to learn from, and the training rows enough classes."""
+    smallest = min((len(fit) for fit, _ in split.folds(data.groups)), default=0)
+    known = np.isin(data.codes[split.test], data.codes[split.train]).mean()
+    least = _MIN_FIT if data.crossed is None else _MIN_FIT / 2
+    return smallest > least * len(data.codes) and (data.is_numeric or known > 0.5)
+
+
 def _data_settings(profile: TableProfile) -> dict[str, Choice]:
     settled = profile.file_format.model_dump(mode="json", exclude_defaults=True)
     return {
@@ -218,7 +223,7 @@ def _data_settings(profile: TableProfile) -> dict[str, Choice]:
     }
 
 
-def _split_notes(data: Dataset, split: Split) -> Iterator[str]:
+def _test_notes(data: Dataset, split: Split) -> Iterator[str]:
     if len(split.test) > 1 and len(np.unique(data.codes[split.test])) == 1:
         yield "All test rows are of one class, so their score says little. Go by validation."
     unseen = np.count_nonzero(~np.isin(data.codes[split.test], data.codes[split.train]))

@@ -7,104 +7,118 @@ import pandas as pd
 
 from knnlab.commands.new.section import Choice, column_choice
 from knnlab.data.labels import label_codes
-from knnlab.evaluation.audit import tells_label
-from knnlab.evaluation.audit.candidates import is_one_run_each, runs_in_order
-from knnlab.evaluation.leaks import comes_in_runs
+from knnlab.evaluation.audit.orders import runs_in_order
 from knnlab.features.dataset import Dataset, Table
-from knnlab.features.source import Finding
+from knnlab.features.source import Finding, Layout, quoted
 from knnlab.features.times import TimeColumn
 
-# Given the evidence and a question, says whether to take the stricter split.
-Ask = Callable[[str, str], bool]
-_MAX_GROUPS_AS_FEATURE = 200  # each is a column of the matrix
-_OTHER_CLASSES = 0.4  # the share of the last rows that would have to change class to be typical
+# Given the evidence, a question and the default answer, says whether to take the stricter split.
+Ask = Callable[[str, str, bool], bool]
+Settings = dict[str, Choice]
+_MAX_GROUPS_AS_CATEGORY = 200
+_CROSSED_TEST_SIZE = 0.35  # of each column's subjects; about an eighth of the rows have both
+_SURE, _MIN_EXCESS = 3.7, 0.02  # in standard errors, and as a share of chance's agreement
+_REASONS = {
+    "group": "each subject's rows stay on one side",
+    "time": "the latest rows are the test",
+    "tail": "the last rows are the test",
+    "split.by_class": "the classes come one after another",
+    "data.group_pattern": "the part of the id that names the subject",
+    "data.crossed": "scored rows are new in this column too",
+}
 
 
-def split_choices(table: Table, ask: Ask, asked: Collection[str]) -> list[dict[str, Choice]]:
-    """Return the settings to try, the strictest first. `asked` holds the keys the user has set."""
-    layout, found = table.source.layout, {f.kind: f for f in table.source.findings}
-    group, order = found.get("group"), found.get("order")
-    if order and order.column in layout.identifiers:  # which the user has asked to leave out
-        order = None
-    plain = {
-        "split.name": Choice("stratified", "the audit found no rows that depend on each other"),
+def split_choices(table: Table, ask: Ask, asked: Settings) -> list[Settings]:
+    """Return the settings to try, the strictest first. `asked` holds those that the user gave."""
+    layout = table.source.layout
+    random = {
+        "split.name": Choice("stratified", "the audit found no subjects and no time that matter"),
         "data.time": Choice(None, "no column orders the rows"),
         "data.group": Choice("auto", "none so far; each run's audit looks again"),
     }
-    if layout.time and "split.name" in asked:
-        plain["data.time"] = column_choice(layout.time, "orders the rows")
-    elif layout.columns.get(layout.time or "") == "time":
-        plain["data.time"] = Choice("auto", f"split=time would go by {layout.time!r}")
-    if copies := found.get("copies"):
-        plain["split.name"] = Choice("stratified", "near-copies stay on one side")
-        plain["data.near_copies"] = Choice(copies.radius, copies.reason)
-    if not {"split.name", "data.group"} & set(asked):
-        if group and not ask(
-            group.evidence, f"Will it predict for new values of {group.column!r}?"
-        ):
-            plain["data.group"] = Choice(None, f"you predict for known values of {group.column!r}")
-            plain["split.name"], group = Choice("stratified", "as you answered"), None
-            layout = layout.model_copy(update={"group": None})
-        if order and not ask(order.evidence, "Will it predict rows that come after these?"):
-            plain["split.name"], order = Choice("stratified", "as you answered"), None
-    by_group = {}
-    if layout.group:
-        by_group = {
-            "split.name": Choice("group", f"rows that share a {layout.group!r} stay on one side"),
-            "data.group": column_choice(layout.group, group.reason if group else ""),
-        }
-        if layout.group_pattern:
-            by_group["data.group_pattern"] = Choice(layout.group_pattern, "the part that counts")
-    if not order:
-        return [plain | by_group]
-    by_order = _forward(table, order)
-    if not by_group:
-        return [plain | by_order]
-    # Subjects who are there throughout leave a split by both with nothing to train on.
-    if group and "data.group" not in asked and order.inflation > group.inflation:
-        alone = by_order | {"data.group": Choice(None, f"{group.column!r} spans the order")}
-        return [plain | by_group | by_order, plain | alone]
-    return [plain | by_group | by_order, plain | by_group]
+    if isinstance(layout.time, str) and "split.name" in asked:
+        random["data.time"] = column_choice(layout.time, "orders the rows")
+    elif isinstance(layout.time, str) and layout.columns.get(layout.time) == "time":
+        random["data.time"] = Choice("auto", f"split=time would go by {layout.time!r}")
+    if "data.group" in asked and layout.group:
+        return [random | {"split.name": Choice("group", _REASONS["group"])}]
+    strict = []
+    for finding in table.source.findings:
+        if finding.kind == "copies":
+            random["split.name"] = Choice("stratified", "near-copies stay on one side")
+            random["data.near_copies"] = Choice(finding.radius, finding.reason)
+        elif _is_wanted(finding, ask, asked):
+            strict.append(_settings(finding))
+            random["split.name"] = Choice("stratified", "a stricter split leaves too few rows")
+        else:
+            random["split.name"] = Choice("stratified", "see the note")
+        if finding.kind == "group" and not finding.is_open:
+            random["data.group"] = Choice(None, f"{quoted(finding.column)} may be on both sides")
+    if len(strict) == 2:  # By groups and by time at once, which few tables have the rows for.
+        by_group, by_time = sorted(strict, key=lambda settings: "data.group" not in settings)
+        strict.insert(0, by_group | by_time)
+    return [*(random | settings for settings in strict), random]
 
 
-def _forward(table: Table, order: Finding) -> dict[str, Choice]:
-    codes = label_codes(labels := table.frame[table.source.layout.target])
-    choices = {"split.name": Choice("tail", f"the last rows are the test: {order.reason}")}
-    if order.column:
-        codes = codes[np.argsort(table.frame[order.column].to_numpy(), kind="stable")]
-        choices = {
-            "split.name": Choice("time", "the latest rows are the test"),
-            "data.time": column_choice(order.column, order.reason),
-        }
-    early, late = (
-        np.bincount(part, minlength=codes.max() + 1) / len(part)
-        for part in np.split(codes, [len(codes) * 4 // 5])
-    )
-    if (
-        labels.dtype == "category"
-        and comes_in_runs(codes)
-        and (np.abs(early - late).sum() / 2 > _OTHER_CLASSES or np.count_nonzero(late) == 1)
-    ):
-        choices["split.by_class"] = Choice(True, "the classes come one after another")
-    return choices
+def _is_wanted(finding: Finding, ask: Ask, asked: Settings) -> bool:
+    """Whether the split is to respect this structure: as the user says, or else if it is plain."""
+    if "split.name" in asked:
+        is_named = asked["split.name"].value == finding.settings["split"]
+        return is_named or (finding.kind == "group" and not finding.is_open)
+    where = quoted(finding.column) or "the file"
+    if finding.kind == "group":
+        evidence = f"Rows that share {where} tell each other's labels: {finding.reason}."
+        question = f"Will the model predict for new values of {where}?"
+    else:
+        evidence = f"Rows that are close in {where} tell each other's labels: {finding.reason}."
+        question = "Will the model predict rows that come after these?"
+    return ask(evidence, question, not finding.is_open)
 
 
-def unfit_columns(table: Table) -> Iterator[tuple[str, str]]:
-    """Yield the features that the audit shows to be none, each with the reason."""
+def _settings(finding: Finding) -> Settings:
+    settings = {}
+    for key, value in finding.settings.items():
+        if key == "split":
+            reason = _REASONS[value] if finding.column else f"{_REASONS[value]}: {finding.reason}"
+            settings["split.name"] = Choice(value, reason)
+        elif isinstance(value, tuple):
+            settings[key] = Choice(list(value), finding.reason)
+        elif key in ("data.group", "data.time", "data.crossed"):
+            settings[key] = column_choice(value, _REASONS.get(key, finding.reason))
+        else:
+            settings[key] = Choice(value, _REASONS[key])
+    if finding.crossed:
+        settings["split.test_size"] = Choice(_CROSSED_TEST_SIZE, "of each column's subjects")
+    return settings
+
+
+def changed_kinds(table: Table, layout: Layout, given: Collection[str]) -> dict[str, Choice]:
+    """The columns whose kind the chosen split shows to be another, less those that are `given`."""
+    changed, group = {}, layout.group
+    if isinstance(group, str) and not layout.group_pattern and group in table.frame:
+        if table.frame[group].nunique() > _MAX_GROUPS_AS_CATEGORY:
+            changed[group] = Choice("identifier", "it names the subjects")
+        elif group in layout.columns or group in layout.withheld:
+            changed[group] = Choice("category", "it names the subjects, so no model gets it")
+    elif isinstance(group, str):
+        changed[group] = Choice("identifier", "its stem names the subjects")
+    for name in _leaking_dates(table):
+        changed[name] = Choice("identifier", "the classes were recorded one after another: a leak")
+    return {name: choice for name, choice in changed.items() if name not in given}
+
+
+def _leaking_dates(table: Table) -> Iterator[str]:
     layout = table.source.layout
-    if (group := layout.group) and (
-        group not in layout.columns or table.frame[group].nunique() > _MAX_GROUPS_AS_FEATURE
-    ):
-        yield group, "it names the groups of rows"
     codes = label_codes(table.frame[layout.target])
-    for name, kind in layout.columns.items():
-        if kind == "time" and runs_in_order(table.frame[name]) and is_one_run_each(codes):
-            yield name, "the classes were recorded one after another, so it would be a leak"
+    is_sorted = np.count_nonzero(np.diff(codes)) < 1.5 * len(pd.unique(codes))
+    for name in (name for name, kind in layout.columns.items() if kind == "time"):
+        if is_sorted and runs_in_order(table.frame[name].to_numpy()):
+            yield name
 
 
-def date_features(table: Table, data: Dataset, rows: np.ndarray) -> dict[str, Choice]:
+def date_features(table: Table, data: Dataset, rows: np.ndarray) -> Settings:
     """Choose the parts of dates that bear on the label in the training `rows`."""
-    layout, codes = table.source.layout, data.codes_at(rows)
+    layout, codes = data.source.layout, data.codes_at(rows)
     dates = [name for name, kind in layout.columns.items() if kind == "time"]
     if not dates or len(dates) == len(layout.columns):
         return {}
@@ -113,10 +127,10 @@ def date_features(table: Table, data: Dataset, rows: np.ndarray) -> dict[str, Ch
     days = [np.asarray(column)[rows] for column in days]
 
     def matters(period: float) -> bool:
-        return any(tells_label(pd.Series(column % period), codes) for column in days)
+        return any(_tells_label(column % period, codes) for column in days)
 
     choices = {}
-    if not any(tells_label(pd.Series(column), codes) for column in days):
+    if not any(_tells_label(column, codes) for column in days):
         choices["features.calendar"] = Choice(
             [], "or [elapsed]; the date says nothing of the label"
         )
@@ -124,3 +138,17 @@ def date_features(table: Table, data: Dataset, rows: np.ndarray) -> dict[str, Ch
         if cycles := [name for name, period in (("hour", 1), ("weekday", 7)) if matters(period)]:
             choices["features.cyclic"] = Choice(cycles, "these bear on the label")
     return choices
+
+
+def _tells_label(values: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether rows with close values share their class more often than chance explains."""
+    if len(values) < 20:
+        return True
+    # Equal values are shuffled, or the file's order would speak for them.
+    rows = np.random.default_rng(0).permutation(len(values))[:500_000]
+    classes = classes[rows[np.argsort(values[rows], kind="stable")]]
+    lags = range(1, min(33, len(rows) // 10 + 1))
+    chance = float(((np.bincount(classes) / len(classes)) ** 2).sum())
+    excess = np.mean([np.mean(classes[lag:] == classes[:-lag]) for lag in lags]) - chance
+    error = (chance * (1 - chance) / (len(classes) * len(lags))) ** 0.5
+    return bool(excess > max(_SURE * error, _MIN_EXCESS * min(chance, 1 - chance)))

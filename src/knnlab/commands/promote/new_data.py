@@ -25,6 +25,7 @@ from knnlab.evaluation.predictions import ClassPredictions
 from knnlab.evaluation.result import shown
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.evaluation.splits import Fold, row_order
+from knnlab.features.source import names_of
 from knnlab.model.drift import DriftCheck, finding_lines
 from knnlab.model.examples import read_all_examples, read_profile
 from knnlab.model.predictor import Predictor
@@ -141,14 +142,14 @@ class NewData:
 
     def _changed_units(self, positions: np.ndarray, answers: LabelledPredictions) -> Iterator[str]:
         """Name the columns whose size has jumped, unless the labels show the jump to be real."""
-        time, rows = self.champion.layout.time, self._rows.iloc[positions]
-        old = self._old_rows.sort_values(time) if time in self._old_rows else self._old_rows
+        times, rows = names_of(self.champion.layout.time), self._rows.iloc[positions]
+        old = self._old_rows.sort_values([name for name in times if name in self._old_rows])
         score = "mae" if answers.is_numeric else "accuracy"
         for name, values in number_columns(old[list(self._profile.columns)]):
             before, now = (
                 cells[np.nan_to_num(cells) != 0] for cells in (values, rows[name].to_numpy())
             )
-            if name == time or len(np.unique(before)) < 3:
+            if name in times or len(np.unique(before)) < 3:
                 continue
             signed, parts = is_signed(before), stretches(len(before), len(now))
             jump = Jump.of(
@@ -198,7 +199,7 @@ class NewData:
         """Describe, by position, the row of each column that lies far outside its old range."""
         found, rows = {}, self._rows.iloc[positions]
         for name, column in self._profile.columns.items():
-            if (old := column.numbers) and name != self.champion.layout.time:
+            if (old := column.numbers) and name not in names_of(self.champion.layout.time):
                 distances = np.nan_to_num(np.abs(rows[name] - (old.low + old.high) / 2))
                 if distances[row := distances.argmax()] > _STRAY * (old.high - old.low) > 0:
                     found[positions[row]] = (

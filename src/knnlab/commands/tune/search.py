@@ -242,7 +242,9 @@ def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[Predictions
         fold = Fold(split.train, split.train[split.validates])
         searches = [Search.run(data, fold, trial.config, widest + 1, leave_out=True)]
     else:
-        searches = for_each_fold(data, split, lambda name, fold: trial.search(name, fold, widest))
+        searches = for_each_fold(
+            data, split, lambda name, fold: trial.search(name, data, fold, widest)
+        )
 
     def count(vote: Vote) -> Predictions:
         return Predictions.joined([search.vote(vote).predictions for search in searches])

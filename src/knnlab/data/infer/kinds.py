@@ -72,6 +72,12 @@ def name_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
+def names_subjects(name: str) -> bool:
+    """Say whether a column's name suggests an id or a subject, such as `PatientID` or `subject`."""
+    words = name_words(name)
+    return bool(_OWNER_NAME.fullmatch(words) or _ID_NAME.fullmatch(words))
+
+
 def counts_time(name: str, values: np.ndarray) -> bool:
     """Say whether a column's name and whole numbers suggest a clock, such as Unix time."""
     words = name_words(name)

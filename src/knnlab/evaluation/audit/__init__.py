@@ -1,201 +1,208 @@
-"""The audit of a table: what makes its rows depend on each other, and so how to split them.
+"""The audit: finds what makes a table's rows depend on each other, and so how to split them.
 
-`candidates` lists the structures that a table may have, and `evidence` tests each against chance on
-a `sample`. The audit only decides which rows stay together; no model is fitted on what it finds.
+A structure changes the split if it has the shape of `subjects` or of time (`orders`), and matters
+to a `quick_model`. One that matters but has a doubtful shape becomes an open question.
+docs/scores.md gives the rules.
 """
 
-from collections.abc import Collection, Iterable
-from dataclasses import asdict, replace
-from itertools import compress
+from collections.abc import Collection, Sequence
+from functools import cache
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from knnlab.data.blocks import number_blocks, number_names
-from knnlab.evaluation.audit import candidates
-from knnlab.evaluation.audit.candidates import Relation, Structure
-from knnlab.evaluation.audit.evidence import Evidence, Examiner, label_runs
-from knnlab.evaluation.audit.sample import MAX_COLUMNS, AuditSample
-from knnlab.features.source import Finding, Layout
+from knnlab.data.labels import label_codes
+from knnlab.evaluation.audit.orders import Order, clock, runs_in_order, series, time_columns
+from knnlab.evaluation.audit.quick_model import MAX_ROWS, ROWS_PER_UNIT, Gap, QuickModel
+from knnlab.evaluation.audit.subjects import NAMED, SubjectFinder, Subjects
+from knnlab.evaluation.leaks import comes_in_runs
+from knnlab.evaluation.near_copies import close_rows, copy_radius, copy_sets
+from knnlab.features.source import Finding
 
 MIN_ROWS = 20
-_MAX_WEIGHED = 24
-_LAGS = (1, 2, 3, 4)
+_MAX_NUMBERS, _MAX_TRIED = 48, 6
+_COPY_QUERIES = 600
+_STRETCHES = 5  # of an order, each of which is held out whole
+# The plainer a structure's shape, the smaller the gap at which it matters.
+_SLIGHT, _MATTERS, _LARGE = Gap(0.02, 2.5), Gap(0.1, 3.5), Gap(0.25, 4)
+
+Structure = Subjects | Order
+S = TypeVar("S", Subjects, Order)
 
 
-def audit(
-    frame: pd.DataFrame,
-    features: Collection[str],
-    classes: np.ndarray,
-    clocks: Collection[str] = (),
-) -> list[Finding]:
-    """Find the structures among the rows of `frame`, which has identifiers but not the label.
+def audit(frame: pd.DataFrame, features: Collection[str], labels: pd.Series) -> list[Finding]:
+    """Return the structures that call for a stricter split or, if none does, one open question.
 
-    `features` are the columns that a model sees, and `clocks` the numbers that may be times.
-    There is at most one finding of each kind.
+    `frame` holds the identifiers too, and `features` names the columns that a model sees.
     """
-    if len(frame) < MIN_ROWS:
-        return []
-    found: list[Finding] = []
     frame = _narrowed(frame)
-    inputs = _inputs(frame, features)
-    if examiner := _examiner(inputs, classes):
-        sample = examiner.sample
-        relations = list(candidates.group_relations(frame, sample))
-        groups = _likeliest(examiner, relations)
-        # Near-copies share every column's value, so few levels or fractions come after them.
-        plain = [r for r in groups if _names_groups(r, frame[r.structure.column])]
-        ranked = [
-            plain,
-            list(candidates.copy_relations(inputs, sample)),
-            [r for r in groups if not any(r is other for other in plain)],
-            list(candidates.order_relations(frame, inputs, classes, clocks, sample)),
-            _likeliest(examiner, candidates.hidden_orders(frame, clocks, sample)),
+    inputs = frame[[name for name in features if name in frame]]
+    if len(frame) < MIN_ROWS or inputs.empty:
+        return []
+    return _Audit(frame, inputs, labels).findings()
+
+
+class _Audit:
+    def __init__(self, frame: pd.DataFrame, features: pd.DataFrame, labels: pd.Series) -> None:
+        self._frame, self._features, self._labels = frame, features, labels
+        self._model, self._classes = QuickModel(features, labels), label_codes(labels)
+        self._gap, self._places = cache(self._measure), cache(self._place)
+
+    def findings(self) -> list[Finding]:
+        times = list(time_columns(self._frame))
+        others = self._frame.drop(columns=[name for columns in times for name in columns])
+        finder = SubjectFinder(others, self._features, self._labels)
+        groupings = sorted(finder.named(), key=lambda s: s.rank, reverse=True)
+        orders = [order for columns in times if (order := clock(self._frame, columns))]
+        subjects, crossed = self._subjects([s for s in groupings if s.is_plain])
+        order = self._first([order for order in orders if order.is_plain], _MATTERS)
+        if subjects and order:  # Each stays if it matters beyond the other.
+            if not self._gap(order, subjects).exceeds(_LARGE):
+                order = None
+            elif not subjects.spare_signs and not self._gap(subjects, order).exceeds(_MATTERS):
+                subjects = None
+        if not subjects and not order:
+            orders += self._series()
+            order = self._first([o for o in orders if self._is_series(o)], _MATTERS)
+        plain: list[Structure] = [structure for structure in (subjects, order) if structure]
+        plain.sort(key=lambda structure: -self._gap(structure).rise)
+        found = [self._finding(structure, crossed=crossed) for structure in plain]
+        if subjects:
+            return found
+        copies, gap = self._near_copies(order)
+        if found:
+            return found + copies
+        doubtful: list[Structure] = [*groupings[:_MAX_TRIED], *finder.described(), *orders]
+        # Some rows of one subject may look like copies, and then explain little of its gap.
+        bar = _LARGE._replace(rise=max(_LARGE.rise, 2 * gap))
+        doubtful = [structure for structure in doubtful if self._gap(structure).exceeds(bar)]
+        question = max(doubtful, key=lambda s: self._gap(s).standard_errors, default=None)
+        return [self._finding(question, is_open=True)] if question else copies
+
+    def _subjects(self, groupings: list[Subjects]) -> tuple[Subjects | None, Subjects | None]:
+        """Choose the grouping with the most signs that matters, and any that crosses it."""
+        mattering = [
+            s
+            for s in groupings[: 2 * _MAX_TRIED]
+            if self._gap(s).exceeds(_SLIGHT if s.spare_signs else _MATTERS)
         ]
-        found = [_finding(evidence) for evidence in _select(examiner, ranked)]
-        if all(finding.kind != "group" for finding in found):
-            found += _labelled_ids(relations, features, sample.classes)
-    if all(finding.kind == "copies" for finding in found):
-        found += _labels_in_runs(frame, inputs, classes, clocks)
-    return found
+        if not mattering:
+            return None, None
+        best = [s for s in mattering if s.rank == mattering[0].rank]
+        finest = [s for s in best if not any(o.count > s.count and o.lies_in(s) for o in best)]
+        first = max(finest, key=lambda s: self._gap(s).standard_errors)
+        # Of the stems and pairs that one column gives, the finest that has most of their gap.
+        family = [s for s in mattering if {*s.columns} & {*first.columns}]
+        most = max(self._gap(s).rise for s in family)
+        chosen = max((s for s in family if self._gap(s).rise > 0.8 * most), key=lambda s: s.count)
+        ids = [s for s in mattering if NAMED in s.signs and len(s.columns) == 1 and not s.pattern]
+        other = self._first([s for s in ids if not s.lies_in(chosen)], _MATTERS, chosen)
+        return (other, None) if other and chosen.lies_in(other) else (chosen, other)
 
+    def _series(self) -> list[Order]:
+        if self._labels.dtype.kind == "f" and runs_in_order(self._labels.to_numpy()):
+            return []  # A file that is sorted by its label.
+        changes = int(np.count_nonzero(np.diff(self._classes)))
+        in_spells = comes_in_runs(self._classes) and changes > 5 * len(np.unique(self._classes))
+        return list(series(self._frame, self._features, in_spells))
 
-def examine(frame: pd.DataFrame, layout: Layout, classes: np.ndarray) -> Finding | None:
-    """Measure the group that the layout names. None if neighbours share it only by chance."""
-    examiner = _examiner(_inputs(frame, layout.columns), classes)
-    if examiner is None:
-        return None
-    group = Structure("group", layout.group, layout.group_pattern)
-    column = frame[layout.group].iloc[examiner.sample.rows]
-    relation = candidates.group_relation(group, column, examiner.sample.classes)
-    evidence = examiner.weigh(replace(relation, bar="low"))
-    return _finding(evidence) if evidence else None
+    def _is_series(self, order: Order) -> bool:
+        """Whether this is the file's own order, and more than the runs of one column's values."""
+        if order.columns or not order.is_plain or not self._gap(order).exceeds(_MATTERS):
+            return False
+        places, keys = self._places(order), self._keys(order)
+        for name, column in self._frame.items():
+            runs = np.diff(pd.factorize(column)[0], prepend=0).astype(bool).cumsum()
+            if 2 * _STRETCHES <= runs[-1] + 1 <= min(len(runs) / 5, 2 * column.nunique()):
+                gap = self._model.gap(keys, [str(name)], runs, places // ROWS_PER_UNIT)
+                if not gap.exceeds(_MATTERS):
+                    return False
+        return True
 
+    def _first(self, structures: Sequence[S], bar: Gap, given: Structure | None = None) -> S | None:
+        return next((s for s in structures[:_MAX_TRIED] if self._gap(s, given).exceeds(bar)), None)
 
-def tells_label(values: pd.Series, classes: np.ndarray) -> bool:
-    """Whether rows with close values share their class more often than chance explains."""
-    # Equal values are shuffled, or the file's order would speak for them.
-    rows = np.random.default_rng(0).permutation(len(values))[:500_000]
-    in_order = classes[rows[np.argsort(values.to_numpy()[rows], kind="stable")]]
-    return len(rows) < MIN_ROWS or label_runs(in_order, range(1, min(33, len(rows) // 10 + 1)))
+    def _measure(self, structure: Structure, given: Structure | None = None) -> Gap:
+        units = self._places(structure) // ROWS_PER_UNIT if isinstance(structure, Order) else None
+        barred = self._keys(given) if given else None
+        is_feature = isinstance(structure, Subjects) and structure.is_plain and structure.is_number
+        return self._model.gap(
+            self._keys(structure), structure.columns, barred, units, is_feature and not given
+        )
+
+    def _keys(self, structure: Structure) -> np.ndarray:
+        if isinstance(structure, Subjects):
+            return structure.codes
+        places = self._places(structure)
+        if not self._is_by_class(structure):
+            return places * _STRETCHES // len(places)
+        shares = pd.Series(places).groupby(self._classes).rank(pct=True).to_numpy()
+        return np.ceil(shares * _STRETCHES).astype(int)
+
+    def _place(self, order: Order) -> np.ndarray:
+        return np.argsort(np.argsort(order.times, kind="stable"))
+
+    def _is_by_class(self, order: Order) -> bool:
+        """Whether the classes come one after another, so that the last rows lack some."""
+        classes = np.empty_like(self._classes)
+        classes[self._places(order)] = self._classes
+        early, late = (
+            np.bincount(part, minlength=classes.max() + 1) / len(part)
+            for part in np.split(classes, [len(classes) * 4 // 5])
+        )
+        differs = np.abs(early - late).sum() / 2 > 0.4 or np.count_nonzero(late) == 1
+        return bool(self._labels.dtype.kind != "f" and differs and comes_in_runs(classes))
+
+    def _near_copies(self, order: Order | None) -> tuple[list[Finding], float]:
+        """The finding of near-copies, if they matter beyond the `order`, and their gap."""
+        rows, points = close_rows(self._features, MAX_ROWS)
+        if not (radius := copy_radius(points, min(len(rows), _COPY_QUERIES))):
+            return [], 0
+        model = QuickModel(self._features.iloc[rows], self._labels.iloc[rows])
+        given = self._keys(order)[rows] if order else None
+        gap = model.gap(copy_sets(points, radius, len(rows)), given=given)
+        if not gap.exceeds(_MATTERS):
+            return [], 0
+        reason = "many rows are near-copies of others"
+        return [Finding(kind="copies", radius=radius, reason=reason)], gap.rise
+
+    def _finding(
+        self, found: Structure, *, is_open: bool = False, crossed: Subjects | None = None
+    ) -> Finding:
+        columns = found.columns[0] if len(found.columns) == 1 else found.columns or None
+        if isinstance(found, Order):
+            by_class = self._is_by_class(found)
+            return Finding(
+                kind="order",
+                column=columns,
+                reason=found.reason,
+                is_open=is_open,
+                by_class=by_class,
+            )
+        return Finding(
+            kind="group",
+            column=columns,
+            pattern=found.pattern,
+            reason=", ".join([f"{found.count:,} different values", *found.signs]),
+            is_open=is_open,
+            crossed=crossed.columns[0] if crossed else None,
+        )
 
 
 def _narrowed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Of many number columns, keep an even spread and those that stand out as codes or clocks."""
+    """Of many number columns, keep an even spread, and a few whole or rising ones."""
     names = number_names(frame)
-    if len(names) <= MAX_COLUMNS:
+    if len(names) <= _MAX_NUMBERS:
         return frame
-    in_order, whole = [], []
-    for _, block in number_blocks(frame.head(500), names):
-        values = np.where(np.isnan(block), 0, block)
-        ups, downs = (
-            np.count_nonzero(is_step(values[:, 1:], values[:, :-1]), axis=1)
-            for is_step in (np.greater, np.less)
-        )
-        in_order.append(np.abs(ups - downs) > 0.9 * (ups + downs))
-        whole.append((values == np.rint(values)).all(axis=1))
-    kept, is_whole = np.concatenate(in_order), np.concatenate(whole)
-    kept |= is_whole & (is_whole.sum() <= MAX_COLUMNS)
-    kept[:: -(-len(kept) // MAX_COLUMNS)] = kept[:4] = kept[-4:] = True
-    dropped = set(compress(names, ~kept))
+    blocks = [np.nan_to_num(block) for _, block in number_blocks(frame.head(500), names)]
+    kept = np.zeros(len(names), bool)
+    kept[:: -(-len(kept) // _MAX_NUMBERS)] = kept[:4] = kept[-4:] = True
+    for stands_out in (
+        np.concatenate([(block % 1 == 0).all(axis=1) for block in blocks]),
+        np.concatenate([(np.diff(block) >= 0).mean(axis=1) > 0.95 for block in blocks]),
+    ):
+        kept |= stands_out & (stands_out.sum() <= _MAX_NUMBERS)
+    dropped = {name for name, keep in zip(names, kept, strict=True) if not keep}
     return frame[[name for name in frame.columns.tolist() if name not in dropped]]
-
-
-def _inputs(frame: pd.DataFrame, features: Collection[str]) -> pd.DataFrame:
-    return frame[[name for name in features if name in frame and frame[name].dtype.kind != "M"]]
-
-
-def _examiner(inputs: pd.DataFrame, classes: np.ndarray) -> Examiner | None:
-    if inputs.empty:
-        return None
-    random = np.random.default_rng(0)
-    sample = AuditSample.of(inputs, classes, random)
-    return Examiner(sample, random) if len(sample.rows) >= MIN_ROWS else None
-
-
-def _likeliest(examiner: Examiner, relations: Iterable[Relation]) -> list[Relation]:
-    lifts = ((relation, examiner.lift(relation)) for relation in relations)
-    ranked = sorted((pair for pair in lifts if pair[1]), key=lambda pair: -pair[1])
-    return [relation for relation, _ in ranked[:_MAX_WEIGHED]]
-
-
-def _names_groups(relation: Relation, column: pd.Series) -> bool:
-    is_fraction = relation.graded and (column.dropna() % 1 != 0).any()
-    return not is_fraction and np.nanmax(relation.keys) >= candidates.FEW_LEVELS
-
-
-def _select(examiner: Examiner, ranked: list[list[Relation]]) -> list[Evidence]:
-    """Take the structures that count, the plainest first, each only for what it adds."""
-    kept: list[Evidence] = []
-    for relations in ranked:
-        while relations:
-            weighed = (examiner.weigh(r, [e.relation for e in kept]) for r in relations)
-            counting = [evidence for evidence in weighed if evidence and evidence.counts]
-            if not counting:
-                break
-            # Of those that nearly all the same neighbours share, the finest: subjects, not sites.
-            most = max(e.share - e.expected for e in counting)
-            close = [e for e in counting if e.share - e.expected > 0.9 * most]
-            best = min(close, key=lambda e: (round(e.expected, 2), e.relation.graded))
-            widths = [e for e in counting if e.relation.structure == best.relation.structure]
-            best = min(widths, key=lambda e: e.apart)
-            needed = [
-                e
-                for e in kept
-                if e.relation.structure.kind != best.relation.structure.kind
-                and (rest := examiner.weigh(e.relation, [best.relation]))
-                and rest.counts
-            ]
-            kept = [*needed, (examiner.weigh(best.relation) if kept else None) or best]
-            relations = [
-                e.relation for e in counting if e.relation.structure != best.relation.structure
-            ]
-    return kept
-
-
-def _finding(evidence: Evidence) -> Finding:
-    structure = evidence.relation.structure
-    what = {
-        "group": f"shares {'the stem of ' * bool(structure.pattern)}their {structure.column!r}",
-        "copies": "is a near-copy",
-        "order": f"is close in {repr(structure.column) if structure.column else 'the file'}",
-    }[structure.kind]
-    reason = f"for {evidence.share:.0%} of rows the nearest one {what}"
-    chance = f"{evidence.expected:.0%}" if evidence.expected >= 0.01 else "under 1%"
-    scores = (round(evidence.together, 2), round(evidence.apart, 2))
-    return Finding(**asdict(structure), reason=f"{reason} ({chance} by chance)", scores=scores)
-
-
-def _labelled_ids(
-    relations: list[Relation], features: Collection[str], classes: np.ndarray
-) -> list[Finding]:
-    """An id whose rows share their label: they are one draw, however little else they share."""
-    for relation in relations:
-        column, pattern = relation.structure.column, relation.structure.pattern
-        is_id = relation.bar == "one label" and column not in features and not pattern
-        if (
-            is_id
-            and len(relation.pairs()[0]) >= MIN_ROWS
-            and candidates.could_split(relation.keys, classes, 5)
-        ):
-            reason = f"rows that share a {column!r} share their label"
-            return [Finding(kind="group", column=column, reason=reason)]
-    return []
-
-
-def _labels_in_runs(
-    frame: pd.DataFrame, inputs: pd.DataFrame, classes: np.ndarray, clocks: Collection[str]
-) -> list[Finding]:
-    """A time along which the label persists: as a feature, it would copy the next row's label."""
-    events = candidates.event_columns(frame, clocks)
-    for name in dict.fromkeys([*events, *candidates.sorted_by(inputs)]):
-        in_order = classes[np.argsort(frame[name].to_numpy(), kind="stable")]
-        far = [min(len(frame), 500_000) // 20 + lag for lag in _LAGS]
-        if candidates.is_one_run_each(in_order):
-            continue
-        # Along a measurement or a date of birth the label changes too, but slowly.
-        is_recorded = name in events and candidates.runs_in_order(frame[name])
-        if label_runs(in_order, _LAGS, () if is_recorded else far):
-            reason = f"rows that are close in {name!r} share their label"
-            return [Finding(kind="order", column=name, reason=reason)]
-    return []

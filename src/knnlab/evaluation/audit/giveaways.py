@@ -1,4 +1,4 @@
-"""Finds the features that, each by itself, all but give the label away."""
+"""Finds the features that, each by itself or in a sum, all but give the label away."""
 
 import numpy as np
 import pandas as pd
@@ -6,13 +6,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from knnlab.evaluation.splits import Split
 from knnlab.features.dataset import Dataset
+from knnlab.features.source import names_of
 
 MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 5_000, 3_000_000, 1_000
 _MIN_ERRORS = 8  # of naming the commonest class; fewer are put right by chance
 # The share of those errors that a column may leave. A measurement may honestly leave few, so it
 # counts only if it leaves next to none, or if no other column tells much.
 _FEW, _NEXT_TO_NONE, _MANY = 0.15, 0.02, 0.5
-_FEW_VALUES = 12
+_FEW_VALUES, _MAX_TERMS = 12, 100
 _IDLE = 0.85
 
 
@@ -20,7 +21,8 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     """Judge each feature on the training rows, by predicting each row from other groups' rows."""
     names, groups, rows = data.features.stored.columns, data.groups, split.train
     if split.forward:  # The time tells the label of rows beside it, and such a split has none.
-        names = names.drop(f"{data.source.layout.time}_elapsed", errors="ignore")
+        times = names_of(data.source.layout.time)
+        names = names.drop([*times, *(f"{name}_elapsed" for name in times)], errors="ignore")
     if names.empty:
         return ()
     most = int(np.clip(_MAX_CELLS / len(names), _MIN_ROWS, MAX_ROWS))
@@ -30,11 +32,12 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     baseline = len(rows) - np.bincount(classes).max()
     if baseline < _MIN_ERRORS:
         return ()
-    features = _telling(data.features.take(rows)[names], classes)
+    sample = data.features.take(rows)[names]
+    features = _telling(sample, classes)
     if data.is_numeric:
-        return tuple(
-            str(n) for n, c in features.items() if _error_left(c, data.targets[rows]) <= _FEW
-        )
+        labels = data.targets[rows]
+        alone = [str(n) for n, column in features.items() if _error_left(column, labels) <= _FEW]
+        return (*alone, *_totals(sample.drop(columns=alone), labels))
     left, is_measurement = {}, {}
     for name, column in features.items():
         codes, levels = pd.factorize(column, sort=True)
@@ -49,6 +52,23 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
         for name, share in left.items()
         if share <= (_NEXT_TO_NONE if is_measurement[name] and not stands_alone else _FEW)
     )
+
+
+def _totals(features: pd.DataFrame, labels: np.ndarray) -> list[str]:
+    """Name a column that is the label plus a few other columns, as a bill is a price plus a tip."""
+    numbers = features.select_dtypes("float").dropna(axis=1, thresh=len(labels) // 2)
+    known = numbers.notna().all(axis=1).to_numpy()
+    if not 2 <= numbers.shape[1] <= min(_MAX_TERMS, known.sum() / 10):
+        return []
+    points, labels = np.c_[numbers, np.ones(len(known))][known], labels[known]
+    kept = np.ones(len(labels), bool)
+    for _ in range(3):  # Each fit leaves out the rows that the last one missed most.
+        weights = np.linalg.lstsq(points[kept], labels[kept])[0]
+        errors = np.abs(labels - points @ weights)
+        kept = errors <= np.quantile(errors, 0.8)
+    if errors[kept].mean() > _NEXT_TO_NONE * np.abs(labels - np.median(labels))[kept].mean():
+        return []
+    return [str(numbers.columns[np.argmax(np.abs(weights) * points.std(axis=0))])]
 
 
 def _telling(features: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:

@@ -5,8 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from knnlab.evaluation.audit.sample import ranks, smallest, squared_distances
-
 MAX_COPIES = 24
 _MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 2, 32, 10
 _MIN_COLUMNS_TO_FORGIVE_ONE = 5
@@ -15,8 +13,20 @@ _CLOSED = 0.8
 _VALLEY, _MAX_IN_VALLEY = 1.5, 0.2
 
 
-def measurements(records: pd.DataFrame) -> np.ndarray:
-    """Ranks, NaN where missing, of the columns in which closeness is no accident.
+def ranks(column: pd.Series) -> np.ndarray:
+    """Ranks between -0.5 and 0.5, which no unit or outlier distorts. A missing value is 0."""
+    return (column.rank(pct=True) - 0.5).fillna(0).to_numpy(np.float32)
+
+
+def squared_distances(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
+    distances = (-2 * queries) @ points.T
+    distances += (points**2).sum(axis=1)
+    distances += (queries**2).sum(axis=1)[:, None]
+    return distances
+
+
+def fine_columns(records: pd.DataFrame) -> list[str]:
+    """The columns in which closeness is no accident.
 
     Coarse columns count only where there are too few fine ones, and enough of all together.
     """
@@ -28,10 +38,33 @@ def measurements(records: pd.DataFrame) -> np.ndarray:
     ]
     if len(names) < _MIN_COLUMNS_TO_FORGIVE_ONE <= len(names) + len(coarse):
         names += coarse
-    if len(names) < _MIN_COLUMNS:
-        return np.empty((len(records), 0))
-    columns = [records[name] for name in names[:_MAX_COLUMNS]]
-    return np.column_stack([np.where(c.isna(), np.nan, ranks(_as_number(c))) for c in columns])
+    return names[:_MAX_COLUMNS] if len(names) >= _MIN_COLUMNS else []
+
+
+def measurements(records: pd.DataFrame) -> np.ndarray:
+    """The ranks of the `fine_columns`, NaN where missing."""
+    columns = [records[name] for name in fine_columns(records)]
+    places = [np.where(c.isna(), np.nan, ranks(_as_number(c))) for c in columns]
+    return np.column_stack(places) if places else np.empty((len(records), 0))
+
+
+def close_rows(records: pd.DataFrame, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sample rows so that most keep their copies; return them, and their ranks in the whole table.
+
+    Copies are close in every column, so the sample is a slice along the finest one.
+    """
+    spread = records.iloc[:: max(1, len(records) // 50_000)]
+    names = fine_columns(spread)
+    if not names:
+        return np.arange(0), np.empty((0, 0))
+    finest = _as_number(records[max(names, key=lambda name: spread[name].nunique())])
+    rows = np.argsort(finest.to_numpy())[max(0, (len(records) - size) // 2) :][:size]
+    rows, places = np.random.default_rng(0).permutation(rows), []
+    for name in names:
+        known, own = np.sort(_as_number(spread[name]).dropna()), records[name].iloc[rows]
+        place = np.add(*(np.searchsorted(known, _as_number(own), s) for s in ("left", "right")))
+        places.append(np.where(own.isna(), np.nan, place / (2 * len(known)) - 0.5))
+    return rows, np.column_stack(places).astype(np.float32)
 
 
 def _as_number(column: pd.Series) -> pd.Series:
@@ -121,7 +154,7 @@ def _search(
 ) -> None:
     if queries * len(points) <= _MAX_DIRECT_PAIRS:
         distances = squared_distances(points[:queries], points)
-        keep(np.arange(queries), smallest(distances, k))
+        keep(np.arange(queries), np.argpartition(distances, k - 1)[:, :k])
         return
     from knnlab.neighbors.index import Index
     from knnlab.neighbors.threads import thread_count
