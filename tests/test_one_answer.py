@@ -72,3 +72,12 @@ def test_labels_have_the_type_that_pandas_reads(make_trial, tmp_path, classes):
     make_trial(table=rows).save_final_model(tmp_path / "model")
     rows = pd.read_csv(io.StringIO(rows.to_csv(index=False)))
     pd.testing.assert_series_equal(load_model(tmp_path / "model").predict(rows), rows["label"])
+
+
+@pytest.mark.parametrize("kind", ["str", "category"])
+def test_labels_that_parquet_holds_as_text_stay_text(make_trial, tmp_path, kind):
+    rows = pd.DataFrame({"size": [0.5, 1.5] * 20 + np.arange(40) / 99, "label": ["01", "2"] * 20})
+    rows.astype({"label": kind}).to_parquet(file := tmp_path / "t.parquet")
+    trial = make_trial("experiment=iris", f"data.path={file}", "data.target=label")
+    trial.save_final_model(tmp_path / "model")
+    pd.testing.assert_series_equal(load_model(tmp_path / "model").predict(rows), rows["label"])

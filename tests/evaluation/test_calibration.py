@@ -101,11 +101,15 @@ def test_the_decision_and_a_giveaway_follow_the_model(workspace):
     workspace.knnlab("stage", "track")
     assert {"curve/roc", "curve/calibration"} <= workspace.runs()[0].data.metrics.keys()
     assert (workspace.root / "results/main/plots/model/precision_recall.png").exists()
-    named = "'ward' by itself all but gives the label away"
+    named = "'ward' all but gives the label away"
     assert named in (tuned := workspace.knnlab("tune", "model.k=5", "model.weights=uniform"))
     assert "Without it, the validation score is 0." in tuned
     assert named in workspace.knnlab("promote", "main")
-    printed = workspace.knnlab("predict", "champion", "cases.csv", "-o", "out.csv")
+    assert named in workspace.knnlab("predict", "champion", "cases.csv")
+    number = table.select_dtypes(float).columns[0]
+    table[number] += 0.001  # only rows that the model has not seen are scored
+    table.to_csv(workspace.root / "new.csv", index=False)
+    printed = workspace.knnlab("predict", "champion", "new.csv", "-o", "out.csv")
     assert named in printed
     assert "per row" in printed
     rows = pd.read_csv(workspace.root / "out.csv")

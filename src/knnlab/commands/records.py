@@ -14,6 +14,7 @@ import pandas as pd
 from knnlab.config.flat import as_params
 from knnlab.config.identity import code_hash
 from knnlab.config.project import Project
+from knnlab.config.references import file_name, logged_text, logged_yaml
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
@@ -39,7 +40,7 @@ def base_record(project: Project, config: Config, kind: Kind, tags: Mapping[str,
     known = {
         "kind": kind,
         "experiment": config.experiment,
-        "data.file": Path(config.data.path).name,
+        "data.file": file_name(config),
         "code": code_hash(project, config),
         "knnlab.version": version("knnlab"),
         "mlflow.source.name": "dvc repro" if kind == "pipeline" else "knnlab",
@@ -62,7 +63,7 @@ def result_record(
         "data.group": " + ".join(info.source.layout.subject_columns),
         "split.hash": info.split_hash,
         "positive_class": info.positive_class,
-        NOTE_TAG: plain(" ".join(notes(config, result))),
+        NOTE_TAG: plain(logged_text(config, " ".join(notes(config, result)))),
     }
     weights, losses = info.learned_weights or {}, info.importances
     metrics = {
@@ -80,7 +81,7 @@ def result_record(
 def log_result_files(store: Store, run: Run, config: Config, result: Result | None) -> None:
     """The resolved config, and what comparisons and reports read. Predictions stay local."""
     with TemporaryDirectory() as scratch:
-        Path(scratch, CONFIG_FILE).write_text(config.as_yaml(), encoding="utf-8")
+        Path(scratch, CONFIG_FILE).write_text(logged_yaml(config), encoding="utf-8")
         for name in (files.INFO_FILE, files.PER_CLASS_FILE, files.VALIDATION_FILE):
             if result:
                 shutil.copyfile(result.folder / name, Path(scratch, name))

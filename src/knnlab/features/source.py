@@ -107,3 +107,4 @@ class Source(Section):
     findings: tuple[Finding, ...] = ()
     left_out: tuple[str, ...] = ()  # the file's columns that are no features
     test_file: SecondFile | None = None
+    text_labels: bool = False  # whether the file declares its labels as text, as Parquet can

@@ -12,6 +12,7 @@ from knnlab.data.table import parse_frame
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import ClassPredictions
+from knnlab.model.card import Card
 from knnlab.model.predictor import Predictor
 
 
@@ -29,7 +30,7 @@ def answer(
     made = predictor.predict(parse_frame(cells, layout.inputs, file_format or layout.format), TOP)
     columns = {name: column.to_pandas() for name, column in predictor.columns(made, TOP).items()}
     if isinstance(made, ClassPredictions):
-        labels = typed_labels(predictor.card.classes)
+        labels = typed_labels(predictor.card)
         columns["top_1"] = pd.Series(labels.take(made.codes[:, 0]))
         # As objects, so that a missing candidate is None, and null in JSON.
         candidates = np.array([*labels.tolist(), None], object)
@@ -38,11 +39,16 @@ def answer(
     return pd.DataFrame(columns).set_axis(rows.index)
 
 
-@lru_cache(maxsize=8)
-def typed_labels(classes: Sequence[str]) -> pd.Index:
-    """The classes in the type that pandas reads a column of them as.
+def typed_labels(card: Card) -> pd.Index:
+    """The classes in the type that pandas reads the training file's label as."""
+    return pd.Index(card.classes) if card.source.text_labels else _as_read(card.classes)
 
-    >>> [typed_labels(pair).tolist() for pair in (("0", "1"), ("FALSE", "TRUE"), ("1", "NA"))]
+
+@lru_cache(maxsize=8)
+def _as_read(classes: Sequence[str]) -> pd.Index:
+    """The classes as `pandas.read_csv` gives a column of them.
+
+    >>> [_as_read(pair).tolist() for pair in (("0", "1"), ("FALSE", "TRUE"), ("1", "NA"))]
     [[0, 1], [False, True], ['1', 'NA']]
     """
     text = StringIO(pd.Series(classes).to_csv(index=False))

@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from knnlab.config.flat import as_params
 from knnlab.config.project import Project
+from knnlab.config.references import file_name
 from knnlab.config.schema import Config
 from knnlab.evaluation.objectives import OBJECTIVES, fits
 from knnlab.evaluation.prediction_intervals import COVERAGE, MIN_ROWS
@@ -50,7 +50,7 @@ def run_name(config: Config, overrides: Sequence[str] = ()) -> str:
 
 def data_name(project: Project, config: Config, rows: int) -> str:
     simulated = " simulated" if project.is_sample(config.data.path) else ""
-    return f"{Path(config.data.path).name}, {rows:,}{simulated} rows"
+    return f"{file_name(config)}, {rows:,}{simulated} rows"
 
 
 def score_report(project: Project, config: Config, result: Result) -> str:

@@ -151,4 +151,4 @@ class Runner(ABC):
         kept = data.source, data.groups, sample_probe(data)
         del data, rows, self.data  # and theirs to the table
         validation.save(folder)
-        save_model(model, folder, Examples(self.table, *kept))
+        save_model(model, folder, Examples(self.table, *kept, self.project))

@@ -9,6 +9,7 @@ from knnlab.config.identity import file_hash
 from knnlab.config.schema import DataConfig, Names
 from knnlab.data.format import ColumnKind
 from knnlab.data.labels import check_labels
+from knnlab.data.read.parquet import stores_text
 from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.second_file import with_test_rows
 from knnlab.data.table import read_table
@@ -69,6 +70,7 @@ def prepare(
         findings=findings,
         left_out=left_out(header, layout),
         test_file=test_file,
+        text_labels=stores_text(path, layout.target),
     )
     needed = _splitting(layout).union(*(names_of(finding.column) for finding in findings))
     unused = [] if steps else [name for name in ids if name not in needed]

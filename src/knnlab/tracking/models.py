@@ -121,7 +121,7 @@ def signature(card: Card) -> ModelSignature:
     MLflow's `double` refuses a column of integers, and its `string` a date or a numbered category.
     """
     inputs = [ColSpec(AnyType(), name) for name in card.source.layout.inputs]
-    label = _LABEL_TYPES.get(typed_labels(card.classes).dtype.kind, "string")
+    label = _LABEL_TYPES.get(typed_labels(card).dtype.kind, "string")
     outputs = [
         ColSpec(kind, f"{name}_{place}", required=place == 1)
         for place in range(1, TOP + 1)

@@ -258,6 +258,7 @@ def _conclusions(
         )
     if score := _score(report, card, validation, objective):
         yield score
+        yield from giveaway_notes(card.giveaways)
 
 
 def _score(
@@ -286,7 +287,6 @@ def _score(
         lines.append(f"Score in validation: {_scores(validation.rows, objectives)}.")
     if report.coverage is not None:
         lines.append(f"The {COVERAGE:.0%} intervals hold {report.coverage:.0%} of the labels.")
-    lines += giveaway_notes(card.giveaways)
     if left_out:
         lines.append(f"Left out of the score: {trained} that the model was trained on.")
     return "\n".join(lines)

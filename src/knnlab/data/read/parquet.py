@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,6 +20,7 @@ from knnlab.errors import UserError
 from knnlab.progress import progress
 
 _CHUNK_CELLS = 2_000_000
+_TEXT = (pa.string(), pa.large_string())
 _MISSING_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -78,9 +80,19 @@ def open_parquet(source: InputFile) -> RawTable:
                         line += len(batch)
                         advance(len(batch))
 
-    texts = {name for name, kind in fields if kind in (pa.string(), pa.large_string())} - mixed
+    texts = {name for name, kind in fields if kind in _TEXT} - mixed
     positions = {position for position, name in enumerate(names) if name in texts}
     return RawTable(source.name, [name.strip() for name in names], chunks, text_columns=positions)
+
+
+def stores_text(path: Path, column: str) -> bool:
+    """Whether this is a Parquet table that declares the column as text, whatever it spells."""
+    try:
+        schema = pq.read_schema(next(iter(table_files(path))))
+    except (pa.ArrowException, OSError):  # another format
+        return False
+    kinds = [field.type for field in schema if field.name.strip() == column]
+    return any(getattr(kind, "value_type", kind) in _TEXT for kind in kinds)
 
 
 def _describe_folder(folder: InputFile) -> list[_File]:
