@@ -6,7 +6,8 @@ import numpy as np
 
 from knnlab.config.project import Project
 from knnlab.config.schema import FeaturesConfig
-from knnlab.evaluation.groups import find_groups, first_with_same, naming_columns, subject_codes
+from knnlab.data.repeats import first_with_same
+from knnlab.evaluation.groups import find_groups, naming_columns, subject_codes
 from knnlab.features.custom import check_row_by_row, identifiers_read
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.derive import derive
