@@ -65,6 +65,12 @@ def test_a_sorted_file_predicts_as_a_shuffled_one(run_trial, tmp_path, model):
         assert result.predictions["share_1"].equals(shuffled.predictions["share_1"])
 
 
+def test_an_estimator_of_the_users_does_not_get_rows_sorted_by_label(run_trial):
+    own = "model=sklearn", "model._target_=sklearn.neighbors.KNeighborsClassifier"
+    overrides = [*own, "+model.params.n_neighbors=41", "split.folds=2"]
+    assert run_trial(*overrides, table=coarse().sort_values("label")).metrics["accuracy"] > 0.73
+
+
 def test_rows_that_are_equally_near_without_being_equal_do_not_vote_in_file_order(run_trial):
     names = [f"town {number}" for number in range(90)]
     # Every row is as far from each row that shares its town as from each that shares its shop.

@@ -17,7 +17,7 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
-from knnlab.model.training_order import training_order
+from knnlab.model.training_order import come_in_runs, training_order
 from knnlab.neighbors.scoring import SCORINGS
 
 
@@ -43,8 +43,9 @@ def fit_model(
         fitted = FittedTransformer.fit(estimator, rows.matrix, targets.values)
         rows.transformer, rows.encoded = fitted
         width = rows.encoded.shape[1]
-    # Under a split by time, an estimator of the user's may rely on the order of the file.
-    if config.model.vote or not config.split.forward:
+    # A model without neighbours keeps the file's order where that is harmless or is the time, so
+    # that it answers as it would outside knnlab.
+    if config.model.vote or (not config.split.forward and come_in_runs(targets.values)):
         order = training_order(stored, positions, targets.values, encoder)
         rows, targets = _take(rows, targets, order)
     if search := config.scaler.weight_search:

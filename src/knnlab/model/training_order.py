@@ -29,6 +29,12 @@ def training_order(
     return fair_order(records.to_numpy(), labels)
 
 
+def come_in_runs(labels: np.ndarray) -> bool:
+    """Whether successive labels are more alike than chance allows, as in a sorted file."""
+    ranks = pd.Series(labels).rank().to_numpy() - (len(labels) + 1) / 2
+    return bool(ranks[1:] @ ranks[:-1] > 3 * (ranks @ ranks) / np.sqrt(len(labels)))
+
+
 def _ties_are_rare(features: pd.DataFrame, positions: np.ndarray) -> bool:
     """Whether the finely measured numbers alone tell nearly all of these rows apart."""
     drawn = np.random.default_rng(0).choice(positions, _SAMPLE_ROWS, replace=False, shuffle=False)
