@@ -67,15 +67,16 @@ def test_chosen_lanes_are_packed_with_avx2_alone(install):
     assert run(STORE_CHOSEN, install, **avx2) == "2000"
 
 
-def test_the_cache_is_reused_until_a_file_of_subroutines_changes(install):
+def test_the_cache_is_reused_until_a_file_that_the_kernel_imports_changes(install):
     (install / "probe.py").write_text(
         "from knnlab.neighbors.compiled import kernel\n"
-        "from knnlab.neighbors.kernels.layout import FAN\n"
+        "from knnlab.nca import between\n"
         "@kernel\n"
-        "def fan(): return FAN\n"
+        "def size(): return between.SIZE\n"
     )
-    code = "from knnlab.probe import fan; print(fan(), len(fan.stats.cache_hits))"
+    (install / "nca/between.py").write_text("from knnlab.nca.sizes import SIZE")
+    (install / "nca/sizes.py").write_text("SIZE = 16")
+    code = "from knnlab.probe import size; print(size(), len(size.stats.cache_hits))"
     assert [run(code, install), run(code, install)] == ["16 0", "16 1"]
-    with (install / "neighbors/kernels/layout.py").open("a") as layout:
-        layout.write("FAN = 8\n")
+    (install / "nca/sizes.py").write_text("SIZE = 8")
     assert run(code, install) == "8 0"

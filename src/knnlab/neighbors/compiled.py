@@ -1,7 +1,9 @@
 """How the inner loops are compiled and cached."""
 
 import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +15,14 @@ from numpy.typing import ArrayLike, DTypeLike
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _INLINED: Any = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
-_SOURCES = [Path(__file__), *sorted(Path(__file__).parent.glob("kernels/*.py"))]
-_VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^(?:from|import) (knnlab[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, cache it on disk, and run it without the GIL."""
-    # numba watches only the function's own file. The name makes it notice kernels/ as well.
-    function.__qualname__ += f"_{_VERSION}"
+    # numba watches only the function's own file. The name makes it notice imported ones too.
+    function.__qualname__ += f"_{_version(function.__module__)}"
     try:
         compiled: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
@@ -29,6 +31,21 @@ def kernel(function: Callable[..., Any]) -> Any:
     if load := getattr(getattr(compiled, "_cache", None), "_load_overload", None):
         compiled._cache.load_overload = load
     return compiled
+
+
+@cache
+def _version(module: str) -> str:
+    """A hash of the module's source, and of all knnlab's that it imports, even indirectly."""
+    sources: dict[str, str] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        file = _ROOT / f"{name.replace('.', '/')}.py"
+        if name not in sources and file.is_file():
+            sources[name] = file.read_text(encoding="utf-8")
+            for home, names in _IMPORT.findall(sources[name]):
+                waiting += [home, *(f"{home}.{word}" for word in re.findall(r"\w+", names))]
+    return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:8]
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
