@@ -83,8 +83,6 @@ class Conformal(Section):
         return cls(floor=floor, factor=misses.tree(_MAX_DEPTH), lowest=lowest, highest=highest)
 
     def apply(self, made: Any, features: Features) -> Predictions:
-        if features.stored.columns.empty:  # DVC's `evaluate` stage loads none, and only scores
-            return made
         centre = np.clip(made.prediction, self.lowest, self.highest)
         reach = _factors(self.factor, made, features) * (made.spread + self.floor)
         low, high = np.clip([centre - reach, centre + reach], self.lowest, self.highest)

@@ -83,7 +83,7 @@ def _scores(rows: LabelledPredictions, objective: str) -> dict[str, float]:
 def _importances(data: Dataset, trained: Trained, objective: str) -> dict[str, float]:
     if not (found := trained.inspection) or found.shuffled is None:
         return {}
-    rows = applied(trained.calibration, found.shuffled, data.classes, data.features).labelled(data)
+    rows = applied(trained.calibration, found.shuffled, data.classes).labelled(data)
     copies = [*map(rows.take, np.arange(len(rows.true)).reshape(len(found.columns) + 1, -1))]
     if copies[0].why_not(objective):
         return {}
