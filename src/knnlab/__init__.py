@@ -1,7 +1,10 @@
 """Tracked k-nearest-neighbour classification."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from knnlab.config.project import drop_old_bytecode
 
 if TYPE_CHECKING:
     from knnlab.api import load_model, open_project
@@ -31,6 +34,9 @@ _HOMES = {
     "KNNRegressor": "knnlab.neighbors.regressor",
     "KNNRegressorCV": "knnlab.neighbors.cv",
 }
+
+if Path(__file__).parents[1].name == "src":  # a checkout, whose owner may edit it
+    drop_old_bytecode(Path(__file__).parent)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from knnlab.config.code import folders_code, package_code, project_code
+from knnlab.config.outside_files import changed_files
 from knnlab.config.project import Project
 from knnlab.errors import UserError
 
@@ -65,7 +66,9 @@ def _stage_code(project: Project, config: Config) -> dict[str, str]:
     code: dict[str, list[Any]] = {stage: [package_code(stage)] for stage in STAGES}
     code["prepare"].append(_library_versions())
     if own := project_code(project):  # which may import any part of knnlab
-        code["featurize"] += [own, package_code(*STAGES)]
+        settings = [config.model.model_dump(), config.scaler.model_dump()]
+        read = changed_files(project.src, file_hash, settings)
+        code["featurize"] += [own, package_code(*STAGES), read]
     named: dict[str, list[str]] = {
         "train": list(_targets(config.as_dict())),
         "evaluate": [config.objective],

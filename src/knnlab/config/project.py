@@ -1,14 +1,19 @@
 """The paths of a project's files, and importing the modules in its src/."""
 
+import os
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import invalidate_caches
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 
+from knnlab.config import outside_files
 from knnlab.errors import UserError
+
+_importable: "set[Project]" = set()
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,8 @@ class Project:
 
     def make_importable(self) -> None:
         """Let the config name the project's own feature steps and classifiers."""
-        if self.src.is_dir() and sys.path[0] != str(self.src):
+        if self.src.is_dir() and (sys.path[0] != str(self.src) or self not in _importable):
+            _importable.add(self)
             sys.path[:] = [str(self.src), *(path for path in sys.path if path != str(self.src))]
             self._take_modules(own=False)  # Projects made by `knnlab new` share a module's name.
 
@@ -85,17 +91,33 @@ class Project:
         """Unload and return the modules named as src/'s: other projects', and its `own`."""
         invalidate_caches()
         taken: dict[str, ModuleType] = {}
-        for name in {entry.stem for entry in self.src.glob("*")} - {"knnlab", "hydra_plugins"}:
+        names = {entry.stem for entry in self.src.glob("*")} - {"knnlab", "hydra_plugins"}
+        if names:
+            outside_files.watch(self.src)
+            drop_old_bytecode(self.src)
+        for name in names:
             spec = getattr(sys.modules.get(name), "__spec__", None)
             places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
             folders = {Path(place).resolve().parent for place in places}
             is_own = self.src.resolve() in folders
             if own if is_own else any((f.parent / "params.yaml").exists() for f in folders):
                 taken |= unload({name})
-        for module in taken.values():  # bytecode would outlive an edit within the same second
-            with suppress(OSError, TypeError):
-                Path(getattr(module, "__cached__", "")).unlink()
         return taken
+
+
+def drop_old_bytecode(folder: Path) -> None:
+    """Delete the bytecode of every source file that has changed since it was compiled.
+
+    Python goes by a file's size and modification time, which an edit or a copy may keep. Nothing
+    can keep the time of its last change of status.
+    """
+    for parent, _, names in os.walk(folder, followlinks=True):
+        for source in (f"{parent}{os.sep}{name}" for name in names if name.endswith(".py")):
+            with suppress(OSError):
+                compiled = Path(cache_from_source(source))
+                changed = max(os.stat(source).st_ctime_ns, os.lstat(source).st_ctime_ns)  # noqa: PTH116
+                if changed >= compiled.stat().st_mtime_ns:
+                    compiled.unlink()
 
 
 def loaded_modules(packages: Collection[str]) -> dict[str, ModuleType]:

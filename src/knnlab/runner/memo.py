@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from knnlab.config.code import PACKAGE, loaded_files, project_code
 from knnlab.config.identity import digest, file_hash
+from knnlab.config.outside_files import changed_files
 from knnlab.config.project import Project
 
 # With an interpolation, or configs from elsewhere, equal files may give another config.
@@ -82,9 +83,10 @@ def _state(project: Project, experiment: str | None) -> str | None:
         settings = {name: text.hex() for name, text in texts.items()}
         variables = {k: v for k, v in os.environ.items() if _FINDS_DVC_CONFIG.fullmatch(k)}
         code = [loaded_files(), project_code(project), _libraries(project), sys.version]
+        read = changed_files(project.src, file_hash)
     except OSError:
         return None
-    return digest([settings, variables, code])
+    return digest([settings, variables, code, read])
 
 
 def _own_part(params: bytes, experiment: str) -> bytes:
