@@ -59,3 +59,23 @@ def test_one_clone_pushes_and_another_pulls(team_workspace, server, gateway, mon
     assert own.data.tags["fingerprint"] == run.data.tags["fingerprint"]
     predictions = [clone.knnlab("predict", name, DATA) for clone in (first, second)]
     assert predictions[0] == predictions[1] and len(predictions[0].splitlines()) > 1000
+
+
+@pytest.mark.slow
+def test_repro_with_pull_fetches_the_data_and_the_test_file_into_a_fresh_clone(workspace):
+    header, *rows = (workspace.root / "data/examples/iris.csv").read_text().splitlines()
+    files = {"data/raw/train.csv": rows[::2], "data/raw/test.csv": rows[1::2]}
+    for name, part in files.items():
+        (workspace.root / name).write_text("\n".join([header, *part]))
+    train, test = files
+    workspace.set_params(iris={"data": {"path": train}, "split": {"name": "file", "path": test}})
+    workspace.shell("dvc", "add", *files)
+    workspace.shell("dvc", "remote", "add", "--default", "team", workspace.root.parent / "remote")
+    workspace.shell("dvc", "repro")
+    workspace.commit()
+    workspace.shell("dvc", "push")
+    clone = replace(workspace, root=workspace.root.parent / "clone")
+    workspace.shell("git", "clone", "--quiet", workspace.root, clone.root)
+    assert "Fetch it with `dvc pull`" in clone.shell("dvc", "repro", ok=False)
+    assert stages_run(clone.shell("dvc", "repro", "--pull")) == {"configure", "track"}
+    assert clone.knnlab("scores") == workspace.knnlab("scores")

@@ -50,9 +50,14 @@ def corrupt_sources(project: Project, files: list[Path]) -> list[Path]:
     return [entry for entry in alike if md5(entry) in contents - {_name(entry)}]
 
 
+def is_tracked(path: Path) -> bool:
+    """Whether the file, or a folder that holds it, was `dvc add`ed."""
+    return any(Path(f"{place}.dvc").is_file() for place in (path, *path.parents))
+
+
 def check_tracked_data(project: Project, data: Path) -> None:
     """Refuse a `dvc add`ed file that is a damaged entry's copy. An edited one passes."""
-    if not any(Path(f"{place}.dvc").is_file() for place in (data, *data.parents)):
+    if not is_tracked(data):
         return
     from knnlab.data.read.source import table_files
 
