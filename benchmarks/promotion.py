@@ -97,7 +97,11 @@ def spoilt(
         yield "flipped labels", "flipped|shuffled", new.assign(label=turned)
     for factor in (1000, 0.001, 2.2) if columns else ():
         name = str(random.choice(columns))
-        yield f"column x {factor}", re.escape(repr(name)), new.assign(**{name: new[name] * factor})
+        yield (
+            f"column x {factor}",
+            re.escape(f"values of {name!r}"),
+            new.assign(**{name: new[name] * factor}),
+        )
 
 
 class Bench:

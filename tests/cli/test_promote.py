@@ -10,7 +10,7 @@ from knnlab.tracking.store import open_store
 
 DATING = "data/samples/dating-simulated.txt"
 RERANKED = ("experiment=checkins", "model=reranked", "model.position=[x,y]")
-RERANKED += ("model.rerank.cuts=1", "model.rerank.max_rows=4000", "split.folds=1")
+RERANKED += ("model.rerank.cuts=1", "model.rerank.max_rows=3000", "split.folds=1")
 ROW = ("--row", "flyer_miles=40000,gaming_percent=8,ice_cream_litres=1")
 GOOD, BAD = ("model.k=15",), ("scaler=none", "model.k=1")
 

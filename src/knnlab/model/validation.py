@@ -76,7 +76,8 @@ class Validation:
         rows = _sample(rows.take(rows.true < classes) if classes else rows)
         if len(rows.true) < _MIN_ROWS:
             return None
-        return self._lost_skill(rows, refit) or self._other_unit(rows)
+        fault = self._lost_skill(rows, refit)
+        return fault or (self._other_unit(rows) if rows.is_numeric else self._mostly_wrong(rows))
 
     def absurd_label(self, labels: pd.Series) -> str | None:
         """Name a label that lies far beyond the model's, and beyond the bulk of its own file.
@@ -119,9 +120,15 @@ class Validation:
         scores = _against(rows.score(names[0]), self.rows.score(names[0]))
         return f"The model does far worse than in validation: {names[0]} is {scores}."
 
-    def _other_unit(self, rows: LabelledPredictions) -> str | None:
-        if not rows.is_numeric:
+    def _mostly_wrong(self, rows: LabelledPredictions) -> str | None:
+        """Find swapped classes even where the model knows no more than which class is common."""
+        now, before = (_measured(each, "accuracy") for each in (rows, self.rows))
+        if before.low <= 0.5 or now.high >= before.score / 3:
             return None
+        figures = _against(now.score, before.score)
+        return f"The labels run against the predictions, as if flipped: accuracy is {figures}."
+
+    def _other_unit(self, rows: LabelledPredictions) -> str | None:
         signed = is_signed(self.rows.true)
 
         def excess(part: LabelledPredictions) -> float:

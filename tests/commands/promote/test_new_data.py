@@ -76,6 +76,7 @@ def test_a_step_in_prices_and_a_population_that_has_moved_are_drift(gate):
         ({"label": NEW.label * 2.2}, r"labels are about 2\.\d times larger"),
         ({"area": NEW.area * 10.76}, r"'area' are about 1\d times larger"),
         ({"area": NEW.area / 2.54}, r"'area' are about 2\.\d times smaller"),
+        ({"area": np.nan}, "'area' is empty in 100% of the rows"),
         ({"noise": NEW.noise * 1000}, "'noise' are about .* larger"),
         ({"label": NEW.label.mask(NEW.index == 6, 999_999)}, "data row 407 is 999,999"),
         ({"label": NEW.label.mask(NEW.index < 2, -8_765)}, "is -8,765, .* 1 more"),
@@ -142,6 +143,15 @@ def test_classes_may_change_their_mix_but_not_their_meaning(gate):
     for cause, labels in faults.items():
         with pytest.raises(Refusal, match=cause):
             judge(old, new.assign(label=labels))
+
+
+def test_swapped_classes_are_refused_though_the_columns_tell_nothing(gate):
+    labels = np.random.default_rng(0).permutation(["little"] * 180 + ["some", "much"] * 10)
+    old, new = (graded(number).assign(label=labels) for number in (1, 2))
+    judge = gate(old, *CLASSES)
+    assert "neither" in judge(old, new)
+    with pytest.raises(Refusal, match=r"as if flipped: accuracy is 0\.05"):
+        judge(old, new.assign(label=new.label.replace({"little": "some", "some": "little"})))
 
 
 def test_a_file_that_has_lost_a_class_is_cut_short(gate):

@@ -44,7 +44,9 @@ _PERIODS = 12  # of the held-out rows, under a split by time
 _MIN_ROWS = 0.6  # of the champion's; a shorter file must prove itself
 _MAX_LOST_CLASSES = 0.1  # of the champion's validation rows
 _STRAY = 2  # widths of a column's old range, from its middle
-_GROSS = 8  # a column that jumps by this factor needs no evidence from the labels
+# A column that jumps by the first factor has another unit unless the labels show otherwise. One
+# that jumps by the second has it in any case.
+_GROSS, _NEVER_REAL = 8, 50
 
 
 class Refusal(UserError):
@@ -64,6 +66,7 @@ class NewData:
         # The champion is not being scored on the rows that it knows: their labels may be edited.
         for rows, kind in ((new, "new rows"), (known, "rows that the champion was fitted on")):
             if len(rows) and (fault := next(filter(None, self._faults(rows)), None)):
+                fault += self._drift(new)  # an emptied or swapped column may be the cause
                 raise Refusal(f"something is wrong with the {len(rows):,} {kind}. {fault}")
         wins, verdict = self._contest(new)
         if not wins and (loss := self._loss(has_new_rows=len(new) > 0)):
@@ -159,7 +162,7 @@ class NewData:
                 continue
             undone = self._answers(positions, **{name: rows[name] / jump.factor})
             is_gross = jump.is_clear and jump.exceeds(_GROSS)
-            is_real = _far_beats(answers, undone, score)
+            is_real = not jump.exceeds(_NEVER_REAL) and _far_beats(answers, undone, score)
             if _beats(undone, answers, score) or (is_gross and not is_real):
                 yield f"The values of {name!r} are {jump} before, as if their unit had changed."
 
@@ -186,13 +189,15 @@ class NewData:
             return False, "Its rows belong to too few groups to compare the models on."
         name = USUAL[self.champion.card.task] if old.why_not(self.objective) else self.objective
         verdict = (
-            f"On {count:,} new rows that neither was fitted on, {name} is "
-            f"{shown(refit.score(name))} for the champion's settings refitted on this file, "
+            f"On {count:,} new row{'' if count == 1 else 's'} that neither was fitted on, {name} "
+            f"is {shown(refit.score(name))} for the champion's settings refitted on this file, "
             f"against {shown(old.score(name))} for the champion."
         )
         if _far_beats(old, refit, name):
             cause = "".join(list(strays.values())[:3])
             raise Refusal(f"its data makes the model worse. {verdict}{cause}")
+        if (old.score(name) - refit.score(name)) * objective_named(name).direction > 0:
+            verdict += " That loss is small, or within chance."
         return _beats(refit, old, name), verdict
 
     def _strays(self, positions: np.ndarray) -> dict[int, str]:
