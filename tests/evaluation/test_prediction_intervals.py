@@ -95,6 +95,16 @@ def test_a_label_that_rises_with_time_may_pass_100(run_trial):
     assert result.predictions["high"].max() > 115
 
 
+def test_the_final_model_drops_a_limit_that_a_test_row_crosses(make_trial, tmp_path):
+    table = table_of(lambda table, noise: 1 / (1 + np.exp(-table["a"] - noise)), 200)
+    table.loc[199, "label"] = 1.5
+    trial = make_trial(*TASK, "split=tail", table=table)
+    assert trial.trained.calibration.highest == 1
+    trial.save_final_model(tmp_path / "model")
+    stored = Predictor.load(tmp_path / "model", None).card.calibration
+    assert (stored.lowest, stored.highest) == (0, None)
+
+
 def test_intervals_stored_by_an_earlier_release_are_as_before():
     made = NumberPredictions(np.arange(2), np.array([1.0, 5.0]), np.array([0.0, 1.0]))
     features = Features(pd.DataFrame({"a": [0.0, 1.0]}), None)

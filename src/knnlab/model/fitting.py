@@ -9,6 +9,7 @@ from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.objectives import objective_named
+from knnlab.evaluation.prediction_intervals import Conformal
 from knnlab.evaluation.splits import row_order
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
@@ -55,6 +56,8 @@ def fit_model(
     rows, targets = _take(rows, targets, config.model.rows_to_keep(rows, targets))
     positions = rows.positions
     config = _with_k_at_most(len(positions), config)
+    if isinstance(calibration, Conformal):  # its limits come from the training rows alone
+        calibration = calibration.admitting(data.targets[positions])
     card = Card(
         experiment=config.experiment,
         key=key,
