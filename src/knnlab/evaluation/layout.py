@@ -5,13 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from knnlab.config.schema import Columns, DataConfig
+from knnlab.data.blocks import number_columns
 from knnlab.data.format import ColumnKind
+from knnlab.data.infer.kinds import counts_time
 from knnlab.data.infer.profile import profile_table
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import open_table
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.audit import audit
-from knnlab.evaluation.audit.orders import recording_dates
+from knnlab.evaluation.audit.orders import are_births, clock, runs_in_order
 from knnlab.features.source import Finding, Layout, names_of
 
 
@@ -87,7 +89,7 @@ def audited(
     elif config.group is None and config.time == "auto":
         findings = [f for f in audit(rows, layout.columns, labels) if f.kind == "order"]
     if config.time == "auto":
-        dates = recording_dates(rows)
+        dates = _recording_dates(rows)
         found = [f.column for f in findings if f.kind == "order" and f.column in dates]
         settled["time"] = next(iter([*found, *dates]), None)
     for finding in (finding for finding in findings if not finding.is_open):
@@ -96,6 +98,19 @@ def audited(
         elif finding.kind == "copies" and not config.near_copies:
             settled["near_copies"] = finding.radius
     return layout.model_copy(update=settled), tuple(findings)
+
+
+def _recording_dates(frame: pd.DataFrame) -> list[str]:
+    """The dates and Unix times that may say when a row was recorded, those in file order first."""
+    names = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
+    names += [name for name, values in number_columns(frame) if counts_time(name, values)]
+    found = {}
+    for name in names:
+        if order := clock(frame, (str(name),)):
+            in_order = runs_in_order(order.times)
+            if in_order or not are_births(frame[name], order.times):
+                found[str(name)] = in_order
+    return sorted(found, key=lambda name: not found[name])
 
 
 def grouped_by(layout: Layout, finding: Finding) -> Layout:

@@ -59,10 +59,10 @@ class _Audit:
         subjects, crossed = self._subjects([s for s in groupings if s.is_plain])
         order = self._first([order for order in orders if order.is_plain], _MATTERS)
         if subjects and order:  # Each stays if it matters beyond the other.
-            if not self._gap(order, subjects).exceeds(_LARGE):
-                order = None
-            elif not subjects.spare_signs and not self._gap(subjects, order).exceeds(_MATTERS):
+            if not subjects.spare_signs and not self._gap(subjects, order).exceeds(_MATTERS):
                 subjects = None
+            elif not self._gap(order, subjects).exceeds(_LARGE):
+                order = None
         if not subjects and not order:
             orders += self._series()
             order = self._first([o for o in orders if self._is_series(o)], _MATTERS)
@@ -173,14 +173,8 @@ class _Audit:
     ) -> Finding:
         columns = found.columns[0] if len(found.columns) == 1 else found.columns or None
         if isinstance(found, Order):
-            by_class = self._is_by_class(found)
-            return Finding(
-                kind="order",
-                column=columns,
-                reason=found.reason,
-                is_open=is_open,
-                by_class=by_class,
-            )
+            finding = Finding(kind="order", column=columns, reason=found.reason, is_open=is_open)
+            return finding.model_copy(update={"by_class": self._is_by_class(found)})
         return Finding(
             kind="group",
             column=columns,

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import number_columns
 from knnlab.data.infer.kinds import counts_time, name_words
 from knnlab.evaluation.near_copies import ranks
 from knnlab.evaluation.splits import MAX_UNDATED
@@ -66,24 +65,11 @@ def clock(frame: pd.DataFrame, columns: tuple[str, ...]) -> Order | None:
     if runs_in_order(known):
         return Order(columns, times, "it is a clock, and the file follows it", True)
     fifths = np.histogram(known, 5)[0]
-    is_plain = fifths.max() <= 4 * fifths.min() and not _are_births(first, times)
+    is_plain = fifths.max() <= 4 * fifths.min() and not are_births(first, times)
     return Order(columns, times, "it is a clock", bool(is_plain))
 
 
-def recording_dates(frame: pd.DataFrame) -> list[str]:
-    """The dates and Unix times that may say when a row was recorded, those in file order first."""
-    names = [name for name, dtype in frame.dtypes.items() if dtype.kind == "M"]
-    names += [name for name, values in number_columns(frame) if counts_time(name, values)]
-    found = {}
-    for name in names:
-        if order := clock(frame, (str(name),)):
-            in_order = runs_in_order(order.times)
-            if in_order or not _are_births(frame[name], order.times):
-                found[str(name)] = in_order
-    return sorted(found, key=lambda name: not found[name])
-
-
-def _are_births(column: pd.Series, days: np.ndarray) -> bool:
+def are_births(column: pd.Series, days: np.ndarray) -> bool:
     """Dates that span a lifetime and seldom repeat are births or the like, if they are shuffled."""
     is_long = column.dtype.kind == "M" and np.nanmax(days) - np.nanmin(days) > _LIFETIME
     return is_long and column.head(_HEAD_ROWS).value_counts().median() <= 2
@@ -116,16 +102,22 @@ def _memory(points: np.ndarray) -> float:
 
     `points` holds the ranks of a column in each line. The result is 1 for a smooth series and 0 for
     independent rows. Columns that the file may be sorted by, or that follow those, do not count.
+    A file that is sorted by a measurement within blocks is never plainly a series.
     """
     steps, lag = np.sign(np.diff(points)), max(min(8, points.shape[1] // 4), points.shape[1] // 50)
     moves = np.count_nonzero(steps, axis=1)
     is_sorted = np.abs(steps.sum(axis=1)) > 0.8 * moves
+    is_sorted_in_blocks = any(
+        len(np.unique(column)) > len(column) / 3 and not runs_in_order(column)
+        for column in points[is_sorted]
+    )
     counts = (moves > steps.shape[1] / 3) & ~is_sorted
     units = points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-9)
     counts &= (np.abs(units @ units[is_sorted].T) < 0.9).all(axis=1)
     points, lags = points[counts], (1, lag, 2 * lag, 3 * lag)
     near, *far = (((points[:, n:] - points[:, :-n]) ** 2).mean(axis=1) for n in lags)
-    return float(np.max(1 - near / (np.mean(far, axis=0) + 1e-12), initial=0))
+    most = float(np.max(1 - near / (np.mean(far, axis=0) + 1e-12), initial=0))
+    return min(most, _SERIES) if is_sorted_in_blocks else most
 
 
 def runs_in_order(values: np.ndarray) -> bool:

@@ -75,8 +75,10 @@ class SubjectFinder:
             found += [s for s in shaped if {EVEN, ALIKE} <= {*s.signs} and s.count >= _MANY]
         for name in names:
             for pattern in _stem_patterns(self._frame[name].head(_HEAD_ROWS).dropna()):
-                needed = {EVEN, ALIKE} if pattern in _STEMS[2:] else {EVEN}
-                found += [s for s in self._shaped((name,), pattern) if needed <= {*s.signs}]
+                # Any id has stems, so being one is no sign, and cut digits are often just a count.
+                telling = {ALIKE} if pattern in _STEMS[2:] else {ALIKE, TOGETHER}
+                shaped = self._shaped((name,), pattern)
+                found += [s for s in shaped if EVEN in s.signs and telling & {*s.signs}]
         return found
 
     def described(self) -> Iterator[Subjects]:
@@ -110,14 +112,16 @@ class SubjectFinder:
         # Groups are compared with those of the next value, so that a quantity shows as one.
         keys = [codes[rows]] if pattern else [self._frame[n].iloc[rows] for n in columns[:2]]
         orders = [rows[np.lexsort((codes[rows], comparable(pd.Series(key))))] for key in keys]
-        runs, (small, middle, large) = _runs(known), np.quantile(sizes, [0.25, 0.5, 0.9])
+        runs = np.count_nonzero(np.diff(known)) + 1
+        small, middle, large = np.quantile(sizes, [0.25, 0.5, 0.9])
+        is_id = bool(pattern) or any(map(names_subjects, columns))
         holds = {
             TOGETHER: runs <= min(3 * count, count + 0.3 * repeats),
             EVEN: middle > 1
             and large <= (4 if count >= _MANY else 2) * small
             and sizes.max() < 20 * middle,
             ALIKE: all(self._are_alike(order, codes, columns) for order in orders),
-            NAMED: bool(pattern) or any(map(names_subjects, columns)) or _are_numbered(last),
+            NAMED: is_id or (count >= _SOME and _are_numbered(last)),
         }
         signs = tuple(sign for sign in holds if holds[sign])
         is_plain = len(signs) >= _signs_needed(count)
@@ -159,10 +163,6 @@ def _variation(column: pd.Series, codes: np.ndarray) -> tuple[float, float]:
         return 1.0, 0.0
     steps = unlike(values[1:], values[:-1]) / chance
     return float(steps[same].mean()), float(steps[~same].mean())
-
-
-def _runs(codes: np.ndarray) -> int:
-    return int(np.count_nonzero(np.diff(codes))) + 1
 
 
 def _could_be_code(column: pd.Series) -> bool:
