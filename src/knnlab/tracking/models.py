@@ -53,9 +53,9 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
         logged = store.client.create_logged_model(
             run.info.experiment_id, MODEL_NAME, run_id, tags, run.data.params
         )
-        with patch(_CHECK_OF_REQUIREMENTS, create=True), warnings.catch_warnings():
-            # An example would put one of the user's rows into the model's description.
-            warnings.filterwarnings("ignore", ".*An input example was not provided")
+        # An example would put one of the user's rows into the model's description.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        with patch(_CHECK_OF_REQUIREMENTS, create=True):
             mlflow.pyfunc.save_model(
                 str(packed),
                 loader_module="knnlab.tracking.pyfunc",
