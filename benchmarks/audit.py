@@ -16,9 +16,9 @@ from workspace import new_project_files
 
 from knnlab.config.compose import compose
 from knnlab.config.overrides import from_shell
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation.result import STRICT
+from knnlab.project import Project
 from knnlab.report.describe import split_notes
 from knnlab.stages import run_stages
 

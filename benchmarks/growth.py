@@ -39,7 +39,7 @@ pathlib.Path("seconds").write_text(" ".join(str(seconds / {repeats}) for seconds
 """
 TRAINING = """
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 project = Project.find()
 Trial(project, compose(project, [])).save_final_model(project.stage_outputs("main") / "model")

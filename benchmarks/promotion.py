@@ -27,11 +27,11 @@ from knnlab.commands.predict.job import PredictRequest, check
 from knnlab.commands.promote.new_data import NewData, Refusal
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.overrides import quote
-from knnlab.config.project import Project
 from knnlab.config.usage import Usage
 from knnlab.errors import UserError
-from knnlab.model.predictor import Predictor
+from knnlab.inference.predictor import Predictor
 from knnlab.model.validation import Validation
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 
 MONTHS = 12

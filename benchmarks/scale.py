@@ -18,7 +18,7 @@ from grid_baseline import map_at_3, run_baseline
 from recipe import hardware, print_table
 from workspace import Cost, measure, project
 
-from knnlab.config.project import Project
+from knnlab.project import Project
 from knnlab.runner.outputs import Outputs
 
 FULL = 29_118_021

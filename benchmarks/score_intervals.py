@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.spatial import cKDTree
 
-from knnlab.evaluation.metrics import NONE, LabelledPredictions
+from knnlab.evaluation.answers import NONE
+from knnlab.evaluation.metrics import LabelledPredictions
 
 SCORES = ("rmse", "mae", "r2")
 FRESH_ROWS = 20_000

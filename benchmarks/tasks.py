@@ -20,9 +20,9 @@ from workspace import new_project_files
 
 from knnlab.config.compose import compose
 from knnlab.config.overrides import quote
-from knnlab.config.project import Project
 from knnlab.evaluation.result import Result
 from knnlab.evaluation.summaries import reliability
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 
 SCRATCH = TemporaryDirectory()

@@ -218,7 +218,7 @@ def make_trial(shared_workspace, tmp_path):
     """A trial from overrides, without Hydra's job or MLflow; `table` is a frame with a `label`."""
     from knnlab.config.compose import ProjectLoader
     from knnlab.config.overrides import quote
-    from knnlab.config.project import Project
+    from knnlab.project import Project
     from knnlab.runner.trial import Trial
 
     project = Project(shared_workspace.root)

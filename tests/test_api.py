@@ -123,7 +123,7 @@ def test_data_numbers_a_test_files_rows_as_predictions_do(project, tmp_path):
 
 
 def test_two_projects_in_one_process_each_get_their_own_module(make_workspace):
-    from knnlab.config.project import Project
+    from knnlab.project import Project
 
     projects = [Project(make_workspace(store=False).root) for _ in range(2)]
     for number, project in enumerate(projects):

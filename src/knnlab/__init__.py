@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from knnlab.config.project import drop_old_bytecode
+from knnlab.project import drop_old_bytecode
 
 if TYPE_CHECKING:
     from knnlab.api import load_model, open_project

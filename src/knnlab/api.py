@@ -16,14 +16,14 @@ from knnlab.commands.final_model import find_model
 from knnlab.config import code
 from knnlab.config.compose import compose
 from knnlab.config.overrides import from_shell, quote
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.usage import Usage
 from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result
-from knnlab.model.predictor import Predictor
-from knnlab.model.requests import answer
+from knnlab.inference.predictor import Predictor
+from knnlab.inference.requests import answer
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 
 code.loaded_files()  # now, while the files are those that were imported

@@ -10,8 +10,8 @@ import pytest
 import skops.io
 
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
 from knnlab.data.checksums import write_checksums
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 
 CHECKINS = "data/samples/checkins-simulated.csv"

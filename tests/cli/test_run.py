@@ -14,9 +14,9 @@ from knnlab.cli.main import main
 from knnlab.commands.run import ahead
 from knnlab.config.compose import compose
 from knnlab.config.identity import STAGES
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.neighbors.threads import thread_count
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 from knnlab.tracking.location import Location
 from knnlab.tracking.models import model_of

@@ -7,9 +7,9 @@ from knnlab.comparison.recommendation import (
     line_with,
     other_models,
 )
-from knnlab.config.schema import SplitConfig
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.report.answer import answer
+from knnlab.settings import SplitConfig
 
 RANDOM = SplitConfig(name="random")
 

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
 from knnlab.config.validate import validate
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.model.leaves import read_leaves
+from knnlab.project import Project
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.location import Location
 from knnlab.tracking.store import open_store

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from knnlab.config.commands import CommandWriter
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.overrides import from_shell
-from knnlab.config.project import Project
+from knnlab.project import Project
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@ import pytest
 from knnlab.config.compose import ProjectLoader, compose
 from knnlab.config.experiments import GROUPS
 from knnlab.config.overrides import from_shell
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ import pytest
 
 from knnlab.config import code, identity
 from knnlab.config.identity import STAGES
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 from knnlab.runner.steps import STEPS
 
 

@@ -8,8 +8,8 @@ import sys
 import pandas as pd
 import pytest
 
-from knnlab.config.outside_files import LOCK_FILE, read_records
-from knnlab.config.project import Project
+from knnlab.project import Project
+from knnlab.project.outside_files import LOCK_FILE, read_records
 
 IRIS = {"data": {"path": "data/examples/iris.csv"}, "split": {"folds": 2}}
 HEAD = """
@@ -103,7 +103,7 @@ def test_a_module_swapped_for_one_of_its_size_and_time_runs_anew(tmp_path):
     (tmp_path / "src").mkdir()
     module = tmp_path / "src/own.py"
     code = (
-        "import pathlib, knnlab.config.project as p"
+        "import pathlib, knnlab.project as p"
         "\np.Project(pathlib.Path.cwd()).make_importable()"
         "\nimport own; print(own.VALUE)"
     )

@@ -1,9 +1,9 @@
 import pytest
 
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
 from knnlab.config.saving import save_config
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 PARAMS = """\
 # mine

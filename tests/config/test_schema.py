@@ -1,8 +1,8 @@
 import pytest
 
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 @pytest.fixture

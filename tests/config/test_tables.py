@@ -8,8 +8,8 @@ import pytest
 
 import knnlab
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 ADDED = {
     "features/scalers.py": """
@@ -36,7 +36,7 @@ import sys
 sys.path.insert(0, "copy")
 import numpy as np
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
+from knnlab.project import Project
 added = ["scaler=maxabs", "model=nearest", "model.metric=cubic", "objective=misses"]
 config = compose(Project.find(), added)
 print(config.scaler.centre_and_spread(np.array([-4.0, 1]))[1], config.model.backend.__name__)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.model.fitting import fit_model
+from knnlab.stages.fit import fit_model
 from knnlab.stages.train import predict
 
 DATING_COLUMNS = ["miles", "gaming", "ice_cream", "label"]

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pytest
 
 from knnlab.commands.track import track
-from knnlab.config.project import Project
+from knnlab.project import Project
 from knnlab.tracking import failures
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import Record, log_once, make_current, new_run, start_run

@@ -15,8 +15,8 @@ import pytest
 import requests
 
 from knnlab import load_model
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 COLUMNS = ["id", "visits", "town", "zone", "member", "day"]
 # As JSON values, and as the cells of a file in the training file's form.

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from knnlab.evaluation.metrics import NONE, LabelledPredictions
+from knnlab.evaluation.answers import NONE
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.uncertainty import interval
 
 

@@ -13,7 +13,7 @@ import yaml
 from dvc.repo import Repo
 from filelock import FileLock
 
-from knnlab.config.project import Project
+from knnlab.project import Project
 from knnlab.runner import cache
 from knnlab.runner.dvc_cache import md5
 from knnlab.runner.outputs import OUTPUTS, Outputs

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.features.custom import check_row_by_row
+from knnlab.project import Project
 
 LEAKS = [
     "r.x.fillna(r.x.mean())",

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, RobustScaler, StandardScaler
 
-from knnlab.config.schema import FeaturesConfig
 from knnlab.errors import UserError
 from knnlab.features.encoding import Category, Encoder
 from knnlab.features.scalers import SCALERS, Weighted
 from knnlab.features.scaling import fit_encoder
+from knnlab.settings import FeaturesConfig
 
 
 def encode(frame, fitted, scaler="none", **policy):

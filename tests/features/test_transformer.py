@@ -23,12 +23,12 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import all_estimators
 
 from knnlab import KNNClassifier
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.features import estimators
 from knnlab.features.transformer import FittedTransformer
 from knnlab.model.files import load_model, save_model
-from knnlab.model.fitting import fit_model
+from knnlab.project import Project
+from knnlab.stages.fit import fit_model
 
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(0, 3, 120)

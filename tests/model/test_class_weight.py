@@ -4,10 +4,10 @@ import pytest
 
 from knnlab.config.commands import CommandWriter
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.model.files import load_model, save_model
-from knnlab.model.fitting import fit_model
+from knnlab.project import Project
+from knnlab.stages.fit import fit_model
 
 SKLEARN = "model=sklearn model._target_=sklearn."
 RARE = np.arange(900) % 10 == 0

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from knnlab import open_project
-from knnlab.config.project import Project
 from knnlab.model.examples import example_columns, read_probe
+from knnlab.project import Project
 
 STEP = "def add(rows):\n    return (rows['member'] == 'TRUE').to_frame('is_member')\n"
 

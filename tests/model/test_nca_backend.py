@@ -6,8 +6,8 @@ import pytest
 
 from knnlab.errors import UserError
 from knnlab.model.backends.nca import _frame
-from knnlab.model.fitting import fit_model
 from knnlab.nca.columns import record_hashes
+from knnlab.stages.fit import fit_model
 
 QUICK = ("model=nca", "model.effort=0.2")
 

@@ -6,11 +6,11 @@ import pytest
 from sklearn.svm import SVC
 
 from knnlab.errors import UserError
+from knnlab.inference.predictor import Predictor
+from knnlab.inference.requests import answer
 from knnlab.model.backends.sklearn import SklearnBackend
-from knnlab.model.fitting import fit_model
-from knnlab.model.predictor import Predictor
-from knnlab.model.requests import answer
 from knnlab.model.rows import Targets
+from knnlab.stages.fit import fit_model
 from knnlab.stages.train import predict
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from knnlab import load_model
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 STEP = """
 from pathlib import Path

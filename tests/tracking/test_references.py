@@ -9,11 +9,11 @@ import pytest
 from knnlab import load_model
 from knnlab.config.commands import CommandWriter
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
 from knnlab.config.references import logged_yaml
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 SECRET = "s3cret"
 MODEL = """

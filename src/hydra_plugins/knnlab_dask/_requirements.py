@@ -11,9 +11,9 @@ from typing import Self
 
 from knnlab.config.code import loaded_files, project_code
 from knnlab.config.identity import data_hash, digest, file_hash, find_test_file
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.project import Project
 from knnlab.tracking.location import Location, without_credentials
 from knnlab.tracking.store import open_store
 

@@ -6,8 +6,8 @@ Exits with 1 and names the cause if a column has changed, or the labels do not f
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,9 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 def add_arguments(parser: ArgumentParser) -> None:

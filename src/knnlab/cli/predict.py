@@ -5,9 +5,9 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.progress import discard_output
+from knnlab.project import Project
 
 _OVERRIDE = re.compile(r"[+~]*([\w.]+|(data|scaler)\.\w+\..+)=|~([\w.]+|(data|scaler)\.\w+\..+)$")
 _MAX_TOP = 1_000

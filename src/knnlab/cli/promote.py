@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 if TYPE_CHECKING:
     from knnlab.commands.run.sweep import SweepReport

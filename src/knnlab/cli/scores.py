@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from knnlab.config.project import Project
+from knnlab.project import Project
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 def add_arguments(parser: ArgumentParser) -> None:

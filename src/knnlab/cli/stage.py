@@ -8,8 +8,8 @@ from pathlib import Path
 
 import knnlab
 from knnlab.cli import shortcuts
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 _STAGES = ("configure", "prepare", "featurize", "split", "train", "evaluate", "track")
 

@@ -8,9 +8,9 @@ from argparse import ArgumentParser, Namespace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.progress import say
+from knnlab.project import Project
 
 if TYPE_CHECKING:
     from knnlab.commands.tune.search import Tuning

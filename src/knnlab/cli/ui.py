@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 from knnlab.tracking.location import Location, default_port, runs_link
 
 

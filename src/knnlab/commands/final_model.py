@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from knnlab.config.compose import compose
 from knnlab.config.experiments import Experiments
 from knnlab.config.overrides import quote
-from knnlab.config.project import Project
 from knnlab.config.usage import Usage
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.model.card import load_card
 from knnlab.progress import remark
+from knnlab.project import Project
 from knnlab.runner.outputs import Outputs
 from knnlab.tracking.location import SIMULATED
 

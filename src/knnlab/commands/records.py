@@ -13,11 +13,11 @@ import pandas as pd
 
 from knnlab.config.flat import as_params
 from knnlab.config.identity import code_hash
-from knnlab.config.project import Project
 from knnlab.config.references import file_name, logged_text, logged_yaml
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
+from knnlab.project import Project
 from knnlab.report.describe import is_ordered, notes, run_name
 from knnlab.tracking.curves import log_curves
 from knnlab.tracking.location import SIMULATED

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from knnlab.config.project import Project
+from knnlab.project import Project
 from knnlab.runner.memo import Memo, content_hash
 from knnlab.runner.outputs import OUTPUTS, Outputs
 from knnlab.tracking.location import DATABASE, Location

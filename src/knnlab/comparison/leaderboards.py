@@ -8,9 +8,9 @@ from statistics import fmean, stdev
 from typing import NamedTuple, TypeVar
 
 from knnlab.comparison.settings import Settings, describe, differing, natural_order
-from knnlab.config.schema import FORWARD
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
+from knnlab.settings import FORWARD
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.markdown import NOTE_TAG, as_text
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, grouped
 from knnlab.comparison.settings import Settings, differing, model_choices
-from knnlab.config.schema import FORWARD, SplitConfig
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.paired import Word
+from knnlab.settings import FORWARD, SplitConfig
 
 Role = Literal["constant", "model", "tuned", "champion"]
 

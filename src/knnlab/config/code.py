@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from knnlab.config.project import Project
-
-PACKAGE = Path(__file__).parents[1]
+from knnlab.project import Project
+from knnlab.project.template import PACKAGE
 
 # The first stage that a file of knnlab bears on; None means no stage. The longest entry that its
 # path starts with decides, so whatever is not listed counts from `prepare` on.
@@ -16,7 +15,8 @@ FIRST_STAGE: dict[str, str | None] = {
     "": "prepare",
     "stages/featurize.py": "featurize",
     "stages/split.py": "split",
-    "stages/train.py": "train",
+    **dict.fromkeys(["stages/train.py", "stages/fit.py", "stages/calibrate.py"], "train"),
+    "stages/training_order.py": "train",
     "stages/inspection.py": "train",
     "stages/variants.py": "train",
     "model/": "train",
@@ -26,7 +26,8 @@ FIRST_STAGE: dict[str, str | None] = {
     "report/classes.py": "evaluate",
     "report/confusion_table.py": "evaluate",
     **dict.fromkeys(["cli/", "commands/", "comparison/", "tracking/", "template/"]),
-    **dict.fromkeys(["data/simulate/", "__main__.py", "api.py", "errors.py", "progress.py"]),
+    **dict.fromkeys(["data/simulate/", "__main__.py", "api.py", "inference/"]),
+    **dict.fromkeys(["errors.py", "progress.py"]),
 }
 
 

@@ -9,9 +9,9 @@ from typing import Any
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS
 from knnlab.config.overrides import quote, uninterpolated
-from knnlab.config.project import Project
 from knnlab.config.references import Interpolation, logged_values
 from knnlab.config.validate import validate
+from knnlab.project import Project
 
 Values = dict[str, Any]
 

@@ -3,12 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
 import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.default_element import GroupDefault
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException
@@ -18,12 +24,12 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from knnlab.config.experiments import GROUPS, Experiments, apply_layers, picked_options, switch_task
 from knnlab.config.overrides import apply_override, parse, uninterpolated
-from knnlab.config.project import Project
 from knnlab.config.references import interpolations, with_references
 from knnlab.config.schema import Config
-from knnlab.config.shipped import search_path
 from knnlab.config.validate import validate
 from knnlab.errors import SECRET_VARIABLES, UserError, suggest
+from knnlab.project import Project
+from knnlab.project.template import TEMPLATE, is_shipped
 
 CONFIG_NAME = "config"
 _PICKING_KEYS = {key: group for group in GROUPS for key in (group, f"{group}.name")}
@@ -166,3 +172,24 @@ def _as_user_errors() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         reason = str(error) or str(error.__cause__)
         raise UserError(f"Cannot compose the config: {reason}") from None
+
+
+class _ShippedOptions(FileConfigSource):
+    @staticmethod
+    def scheme() -> str:
+        return "knnlab"
+
+    def is_config(self, config_path: str) -> bool:
+        return is_shipped(config_path)
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        names = super().list(config_path, results_filter)
+        return [name for name in names if is_shipped(f"{config_path}/{name}")]
+
+
+def search_path(conf: Path) -> ConfigSearchPath:
+    """Hydra's search path: the project's `conf`, then the shipped options."""
+    path = create_config_search_path(str(conf))
+    SourcesRegistry.instance().register(_ShippedOptions)
+    path.append("knnlab", f"knnlab://{TEMPLATE / 'conf'}", SearchPathQuery(provider="main"))
+    return path

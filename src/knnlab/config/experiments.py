@@ -7,10 +7,10 @@ from typing import Any
 
 from ruamel.yaml import YAMLError
 
-from knnlab.config.project import Project
-from knnlab.config.schema import OBJECTIVES, USUAL
 from knnlab.config.yaml_files import from_yaml
 from knnlab.errors import UserError, suggest
+from knnlab.evaluation.objectives import OBJECTIVES, USUAL
+from knnlab.project import Project
 
 GROUPS = ("data", "features", "split", "scaler", "model")
 Layer = dict[str, Any]

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from knnlab.config.code import folders_code, package_code, project_code
-from knnlab.config.outside_files import changed_files
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
+from knnlab.project.outside_files import changed_files
 
 if TYPE_CHECKING:
     from knnlab.config.schema import Config

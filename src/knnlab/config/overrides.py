@@ -16,9 +16,9 @@ from hydra.grammar.gen.OverrideLexer import OverrideLexer
 from hydra.grammar.gen.OverrideParser import OverrideParser
 
 from knnlab.config.experiments import merge
-from knnlab.config.project import Project
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 _COLUMN_LISTS = ("data.time", "data.group")
 _SWEEPABLE_TEXT = {"data.path", "split.path", "data.target", "data.crossed", *_COLUMN_LISTS}

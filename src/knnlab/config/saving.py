@@ -9,10 +9,10 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS, TIED_TO_OPTION, Experiments, pipeline_sections
 from knnlab.config.flat import flatten
 from knnlab.config.overrides import escaped, quote
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.yaml_files import from_yaml, read_document, to_yaml
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 def save_config(project: Project, config: Config, always: Collection[str]) -> dict[str, Any]:

@@ -1,21 +1,15 @@
-"""The typed configuration. Defaults live in conf/; those here only fill keys a project lacks."""
+"""The whole config of an experiment, and the checks that span its sections."""
 
-import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
     SerializeAsAny,
     model_validator,
 )
 
-from knnlab.config.section import Count, Distinct, Names, Natural, Section
 from knnlab.config.yaml_files import to_yaml
-from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import (
     OBJECTIVES,
@@ -26,112 +20,20 @@ from knnlab.evaluation.objectives import (
     objective_named,
 )
 from knnlab.features.scalers import ScalerConfig
-from knnlab.model.backends import ModelConfig
+from knnlab.model.backends.base import AnyModel
+from knnlab.settings import (
+    CacheConfig,
+    Count,
+    DataConfig,
+    DecisionConfig,
+    FeaturesConfig,
+    Section,
+    SplitConfig,
+    TrackingConfig,
+)
 
 ObjectiveName = Annotated[str, AfterValidator(known_objective)]
-FORWARD = ("time", "tail")  # the splits that predict later rows from earlier ones
-Columns = str | Annotated[Names, Field(min_length=1)]  # one column, or several that count as one
-TimeUnit = Literal["seconds", "minutes", "hours", "days"]
-CalendarPart = Literal["elapsed", "year", "month", "day", "weekday", "hour", "day_of_year"]
-Cycle = Literal["hour", "weekday", "day_of_year"]
 AnyScaler = Annotated[SerializeAsAny[ScalerConfig], BeforeValidator(ScalerConfig.pick)]
-AnyModel = Annotated[SerializeAsAny[ModelConfig], BeforeValidator(ModelConfig.pick)]
-
-
-def _one_part(pattern: str) -> str:
-    try:
-        parts = re.compile(pattern).groups
-    except re.error as error:
-        raise ValueError(f"{pattern} is no regular expression ({error})") from None
-    if parts != 1:
-        raise ValueError("put the part that names the group in one pair of parentheses")
-    return pattern
-
-
-def _threshold(value: Any) -> Any:
-    if value != "auto" and not (type(value) in (int, float) and 0 <= value <= 1):
-        raise ValueError(f"{value!r} is neither a probability from 0 to 1 nor auto")
-    return value
-
-
-class DataConfig(Section):
-    name: str
-    path: str
-    target: str
-    positive: Annotated[str, BeforeValidator(str)] | None = None
-    columns: dict[str, ColumnKind] | None = None
-    other_columns: Literal["infer", "ignore"] = "infer"
-    format: FileFormat = FileFormat()
-    window: dict[str, tuple[float, float]] | None = None
-    time: Columns | None = "auto"
-    time_unit: TimeUnit | None = None
-    group: Columns | None = "auto"
-    group_pattern: Annotated[str, AfterValidator(_one_part)] | None = None
-    crossed: str | None = None
-    near_copies: PositiveFloat | None = None
-    second_score: bool = True
-    map: tuple[str, str] | None = None
-    min_class_rows: Count = 1
-    drop_rare_before_split: bool = False
-
-
-class FeaturesConfig(Section):
-    name: str
-    calendar: Annotated[tuple[CalendarPart, ...], Distinct] = ("elapsed",)
-    cyclic: Annotated[tuple[Cycle, ...], Distinct] = ()
-    log10: Names = ()
-    custom: Names = ()
-    columns: Names | None = None
-    missing_numbers: Literal["median", "mean", "refuse"] = "median"
-    missing_categories: Literal["own", "most_frequent", "refuse"] = "own"
-
-
-class SplitConfig(Section):
-    name: Literal["head", "random", "stratified", "group", "time", "tail", "file"]
-    test_size: float = Field(default=0.25, gt=0, lt=1)
-    path: str | None = None
-    seed: Natural = Field(default=0, lt=2**32)
-    folds: Count = Field(default=5, le=1000)
-    by_class: bool = False
-
-    @property
-    def forward(self) -> bool:
-        """Whether later rows are predicted from earlier ones."""
-        return self.name in FORWARD
-
-    @model_validator(mode="after")
-    def _has_rows_to_fit(self) -> Self:
-        if not self.forward and self.folds < 2:
-            raise ValueError(f"split={self.name} needs split.folds of 2 or more")
-        if (self.name == "file") != bool(self.path):
-            raise ValueError("split=file and split.path go together; set both or neither")
-        return self
-
-
-class Costs(Section):
-    false_negative: PositiveFloat = 1.0
-    false_positive: PositiveFloat = 1.0
-
-
-class DecisionConfig(Section):
-    costs: Costs | None = None
-    threshold: Annotated[float | Literal["auto"], BeforeValidator(_threshold)] | None = None
-
-    @property
-    def pair(self) -> tuple[float, float] | None:
-        return (self.costs.false_negative, self.costs.false_positive) if self.costs else None
-
-    @property
-    def is_set(self) -> bool:
-        return self.costs is not None or self.threshold is not None
-
-
-class CacheConfig(Section):
-    max_gb: NonNegativeFloat = 4.0
-
-
-class TrackingConfig(Section):
-    max_model_mb: NonNegativeFloat = 500.0
 
 
 class Config(Section):

@@ -6,11 +6,12 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from knnlab.config.experiments import Experiments, read_mapping, switch_task
-from knnlab.config.project import Project
-from knnlab.config.schema import USUAL, ObjectiveName, fits
-from knnlab.config.section import Count, Natural, Section
+from knnlab.config.schema import ObjectiveName
 from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
+from knnlab.evaluation.objectives import USUAL, fits
+from knnlab.project import Project
+from knnlab.settings import Count, Natural, Section
 
 
 class LocalSettings(Section):

@@ -8,8 +8,8 @@ from pydantic_core import ErrorDetails
 
 from knnlab.config.references import REFERENCES, resolved, with_references
 from knnlab.config.schema import Config
-from knnlab.config.section import Option
 from knnlab.errors import UserError, suggest
+from knnlab.settings import Option
 
 _GROUPS_WITH_KINDS = ("scaler", "model")
 

@@ -4,21 +4,18 @@ An objective gives each row a contribution: their mean is the score, and their s
 error. Where the score is no plain mean over rows, they are its linear approximation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from knnlab.errors import suggest
+from knnlab.evaluation.answers import Answers
+from knnlab.evaluation.own_objective import BLOCKS, OwnObjective
 from knnlab.neighbors.scoring import regression_row_scores, row_scores
-
-if TYPE_CHECKING:
-    from knnlab.evaluation.metrics import LabelledPredictions as Rows
 
 Task = Literal["classification", "regression"]
 USUAL = {"classification": "accuracy", "regression": "rmse"}  # each task's default objective
@@ -28,7 +25,7 @@ USUAL = {"classification": "accuracy", "regression": "rmse"}  # each task's defa
 class Objective:
     """The two ends of its range give its direction and the shape of its interval."""
 
-    contributions: Callable[[Rows], np.ndarray]
+    contributions: Callable[[Answers], np.ndarray]
     worst: float = 0.0
     best: float = 1.0
     task: Task | None = "classification"  # None serves both
@@ -36,16 +33,16 @@ class Objective:
     reads: Literal["prediction", "top", "share", "probability", "all"] = "prediction"
     per_class: bool = False  # every class weighs the same, whatever its size
     terms: tuple[str, ...] = ()  # settings that must agree before two runs' scores compare
-    unit: Callable[[Rows], float] = lambda _: 1.0  # multiplies `worst` and `best`
+    unit: Callable[[Answers], float] = lambda _: 1.0  # multiplies `worst` and `best`
     blocks: int = 0  # if any, its error is known only for this many blocks of rows
-    exact: Callable[[Rows], float] | None = None  # in place of the contributions' mean
+    exact: Callable[[Answers], float] | None = None  # in place of the contributions' mean
 
     @property
     def direction(self) -> int:
         """1 or -1: the factor that makes the better score the higher one."""
         return 1 if self.best > self.worst else -1
 
-    def score(self, rows: Rows) -> float:
+    def score(self, rows: Answers) -> float:
         return float(self.exact(rows) if self.exact else self.contributions(rows).mean())
 
 
@@ -54,24 +51,24 @@ def _ordered_mean(values: np.ndarray) -> float:
     return float(np.sort(values).mean())
 
 
-def _balanced_accuracy(rows: Rows) -> float:
+def _balanced_accuracy(rows: Answers) -> float:
     actual, _, both = rows.counts
     return _ordered_mean(both[actual > 0] / actual[actual > 0])
 
 
-def _balanced_accuracy_rows(rows: Rows) -> np.ndarray:
+def _balanced_accuracy_rows(rows: Answers) -> np.ndarray:
     actual, _, both = rows.counts
     change = (rows.right - both[rows.true] / actual[rows.true]) / actual[rows.true]
     return _balanced_accuracy(rows) + change * len(change) / np.count_nonzero(actual)
 
 
-def _f1_macro(rows: Rows) -> float:
+def _f1_macro(rows: Answers) -> float:
     actual, predicted, both = rows.counts
     seen = actual + predicted > 0
     return _ordered_mean(2 * both[seen] / (actual + predicted)[seen])
 
 
-def _f1_macro_rows(rows: Rows) -> np.ndarray:
+def _f1_macro_rows(rows: Answers) -> np.ndarray:
     actual, predicted, both = rows.counts
     mentions = np.maximum(actual + predicted, 1)
     cost = 2 * both / mentions**2
@@ -79,7 +76,7 @@ def _f1_macro_rows(rows: Rows) -> np.ndarray:
     return _f1_macro(rows) + change * len(change) / np.count_nonzero(actual + predicted)
 
 
-def _mcc_terms(rows: Rows) -> tuple[float, float, float]:
+def _mcc_terms(rows: Answers) -> tuple[float, float, float]:
     """The covariance of truth and prediction, and their two variances."""
     actual, predicted, both = rows.counts
     size = len(rows.true)  # in whole numbers, which no order of the classes can round differently
@@ -87,12 +84,12 @@ def _mcc_terms(rows: Rows) -> tuple[float, float, float]:
     return terms[0] / size**2, terms[1] / size**2, (size**2 - predicted @ predicted) / size**2
 
 
-def _mcc(rows: Rows) -> float:
+def _mcc(rows: Answers) -> float:
     shared, of_truth, of_predictions = _mcc_terms(rows)
     return shared / np.sqrt(of_truth * of_predictions) if of_truth * of_predictions else 0.0
 
 
-def _mcc_rows(rows: Rows) -> np.ndarray:
+def _mcc_rows(rows: Answers) -> np.ndarray:
     _, of_truth, of_predictions = _mcc_terms(rows)
     if not of_truth * of_predictions:
         return np.zeros(len(rows.true))
@@ -104,7 +101,7 @@ def _mcc_rows(rows: Rows) -> np.ndarray:
     return score + change - change.mean()
 
 
-def _roc_auc_rows(rows: Rows) -> np.ndarray:
+def _roc_auc_rows(rows: Answers) -> np.ndarray:
     """DeLong's: the part of the other class that each row is rightly ordered against."""
     rank, positives, negatives = rows.by_share
     below = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
@@ -114,7 +111,7 @@ def _roc_auc_rows(rows: Rows) -> np.ndarray:
     return score + len(rank) * np.where(rows.is_positive, change[0][rank], change[1][rank])
 
 
-def _average_precision_rows(rows: Rows) -> np.ndarray:
+def _average_precision_rows(rows: Answers) -> np.ndarray:
     rank, positives, negatives = rows.by_share
     flagged = (positives + negatives).cumsum()
     precision = positives.cumsum() / flagged
@@ -127,20 +124,20 @@ def _average_precision_rows(rows: Rows) -> np.ndarray:
     return score + change * len(rank) / positives.sum()
 
 
-def _log_loss_rows(rows: Rows) -> np.ndarray:
+def _log_loss_rows(rows: Answers) -> np.ndarray:
     given = np.where(rows.is_positive, rows.probability, 1 - rows.probability)
     return -np.log(np.maximum(given, np.finfo(np.float64).eps))
 
 
-def _cost_rows(rows: Rows) -> np.ndarray:
+def _cost_rows(rows: Answers) -> np.ndarray:
     return np.array(rows.costs, np.float64) @ rows.errors
 
 
-def _errors(scoring: str) -> Callable[[Rows], np.ndarray]:
+def _errors(scoring: str) -> Callable[[Answers], np.ndarray]:
     return lambda rows: -regression_row_scores(rows.true, rows.prediction, f"neg_{scoring}_error")
 
 
-def _r2_rows(rows: Rows) -> np.ndarray:
+def _r2_rows(rows: Answers) -> np.ndarray:
     scores = regression_row_scores(rows.true, rows.prediction, "r2")
     if not np.ptp(rows.true):
         return scores
@@ -191,8 +188,6 @@ def objective_named(name: str) -> Objective:
     """The table's row, or one for the project's own function, which is imported when it scores."""
     if not is_own(name):
         return OBJECTIVES[name]
-    from knnlab.evaluation.own_objective import BLOCKS, OwnObjective
-
     own = OwnObjective(name)
     return Objective(own.jackknife, -inf, inf, None, reads="all", blocks=BLOCKS, exact=own.score)
 

@@ -1,21 +1,17 @@
 """A project's own objective: `function(y_true, y_pred)` or a scikit-learn scorer, in src/."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from knnlab.config.own_code import in_src
 from knnlab.errors import UserError
-
-if TYPE_CHECKING:
-    from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.answers import Answers
+from knnlab.project import in_src
 
 BLOCKS = 32
 
@@ -37,7 +33,7 @@ class OwnObjective:
         except Exception as error:
             raise self._failure("cannot be loaded", error) from error
 
-    def score(self, rows: LabelledPredictions) -> float:
+    def score(self, rows: Answers) -> float:
         function, labels = self.load(), _as_read(rows.classes)
         true, predicted = (
             labels[side] if len(labels) else side.copy() for side in (rows.true, rows.prediction)
@@ -53,7 +49,7 @@ class OwnObjective:
             raise UserError(f"The objective {self.name} gave {score}. Return a finite number.")
         return score
 
-    def jackknife(self, rows: LabelledPredictions) -> np.ndarray:
+    def jackknife(self, rows: Answers) -> np.ndarray:
         """Contributions whose sum over a block says how the score moves without that block."""
         score, block = self.score(rows), np.unique(rows.blocks(BLOCKS), return_inverse=True)[1]
         sizes = np.bincount(block)
@@ -93,7 +89,7 @@ def _as_read(classes: Sequence[str]) -> np.ndarray:
 class _Replay:
     """Stands in for the model before a scorer, which passes it its own predictions as X."""
 
-    rows: LabelledPredictions
+    rows: Answers
     labels: np.ndarray
 
     def __sklearn_tags__(self) -> Any:

@@ -12,12 +12,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import Section
 from knnlab.evaluation.predictions import NumberPredictions, Predictions
-from knnlab.evaluation.splits import Split
 from knnlab.evaluation.uncertainty import standard_error, student
 from knnlab.features.dataset import Dataset, Features
 from knnlab.features.encoding import LARGEST, Category
+from knnlab.settings import Section
+from knnlab.splitting.splits import Split
 
 COVERAGE = 0.9
 MIN_ROWS = 19  # with fewer, the width that holds 90% of them is their single largest error

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
-from knnlab.evaluation.metrics import NONE, LabelledPredictions
+from knnlab.evaluation.answers import NONE
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.features.dataset import Dataset
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
-from knnlab.config.schema import Config, Section
 from knnlab.features.source import Finding, Source
+from knnlab.settings import Section, SplitConfig
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,19 +41,17 @@ def shown(score: float, places: int = 4, like: float | None = None) -> str:
     return f"{score:z.{places}f}"
 
 
-def open_question(config: Config, source: Source) -> Finding | None:
+def open_question(split: SplitConfig, source: Source) -> Finding | None:
     """The structure that the audit found and that this run's split, being random, ignores."""
-    if config.split.forward or config.split.path or source.layout.group:
+    if split.forward or split.path or source.layout.group:
         return None
     return next((finding for finding in source.findings if finding.kind != "copies"), None)
 
 
-def is_strict(config: Config, source: Source) -> bool:
+def is_strict(split: SplitConfig, source: Source) -> bool:
     """Whether knnlab draws the test rows by groups, by time or by sets of near-copies."""
     layout = source.layout
-    return (
-        bool(config.split.forward or layout.group or layout.near_copies) and not config.split.path
-    )
+    return bool(split.forward or layout.group or layout.near_copies) and not split.path
 
 
 class ResultInfo(Section):

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knnlab.config.own_code import in_src, is_defined_at
-from knnlab.config.project import Project
 from knnlab.data.blocks import as_blocks, number_columns
 from knnlab.errors import UserError
+from knnlab.project import Project, in_src, is_defined_at
 
 Step = Callable[[pd.DataFrame], pd.DataFrame]
 _MAX_SINGLE_ROWS = 60

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knnlab.config.project import Project
-from knnlab.config.schema import FeaturesConfig
 from knnlab.data.packed import set_apart
 from knnlab.data.parse.convert import column_formats
 from knnlab.data.parse.units import TIME_OF_DAY
@@ -18,6 +16,8 @@ from knnlab.features.custom import run_step
 from knnlab.features.dataset import Features
 from knnlab.features.source import Layout
 from knnlab.features.times import TimeColumn, at_time_of_day, on_circle
+from knnlab.project import Project
+from knnlab.settings import FeaturesConfig
 
 
 def derive(

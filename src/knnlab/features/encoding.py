@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from knnlab.config.section import Section
 from knnlab.data.blocks import blocks_to_take_from
 from knnlab.data.packed import NO_LOOKUPS, Lookups
 from knnlab.errors import UserError
 from knnlab.neighbors.kernels.layout import new_matrix
+from knnlab.settings import Section
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
 _THREADS = 2  # more would only wait for memory

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from knnlab.config.own_code import in_src, is_defined_at
 from knnlab.errors import UserError, suggest
+from knnlab.project import in_src, is_defined_at
 
 # What scikit-learn raises for parameters that do not suit the data.
 REFUSALS = (ValueError, TypeError, IndexError)

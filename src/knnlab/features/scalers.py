@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from knnlab.config.section import Count, Natural, Option
 from knnlab.features import estimators
+from knnlab.settings import Count, Natural, Option
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _TAKE_BLOCKS: set[Callable[..., Any]] = set()

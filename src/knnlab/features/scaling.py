@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import FeaturesConfig
 from knnlab.data.blocks import blocks_to_take_from
 from knnlab.data.packed import NO_LOOKUPS, Lookups
 from knnlab.errors import UserError, suggest
 from knnlab.features.encoding import Category, Encoder, Number, ranks, weight_names
 from knnlab.features.scalers import ScalerConfig
+from knnlab.settings import FeaturesConfig
 
 _FILL_ROWS = 1_000_000
 

@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from knnlab.config.schema import Columns, Section, TimeUnit
 from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.settings import Columns, Section, TimeUnit
 
 
 def names_of(columns: Columns | None) -> tuple[str, ...]:

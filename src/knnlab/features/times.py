@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from knnlab.config.schema import FeaturesConfig, TimeUnit
 from knnlab.data.packed import Packed, look_up
 from knnlab.errors import UserError
+from knnlab.settings import FeaturesConfig, TimeUnit
 
 _PER_DAY = {"seconds": 86_400, "minutes": 1_440, "hours": 24, "days": 1}
 _MICROSECONDS_PER_DAY = 86_400e6

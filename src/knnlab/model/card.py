@@ -6,12 +6,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from knnlab.config.schema import AnyModel, FeaturesConfig, Section
 from knnlab.data.checksums import verify_checksums
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration
 from knnlab.features.encoding import Encoder
 from knnlab.features.source import Source
+from knnlab.model.backends.base import AnyModel
+from knnlab.settings import FeaturesConfig, Section
 
 CARD_FILE = "model.json"
 FORMAT_VERSION = 4

@@ -13,7 +13,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from knnlab.data.blocks import number_columns
-from knnlab.evaluation.groups import subject_codes
 from knnlab.features.encoding import Category
 from knnlab.features.source import Layout, names_of
 from knnlab.model.profile import (
@@ -24,6 +23,7 @@ from knnlab.model.profile import (
     shares_below,
     standard_ranks,
 )
+from knnlab.splitting.groups import subject_codes
 
 MIN_SHIFT = 0.15  # of the rows: between ranges, between categories, or to and from missing
 MIN_UNSEEN = 0.05  # of the rows: to values that training has not seen

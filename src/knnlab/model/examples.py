@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knnlab.config.project import Project
 from knnlab.data.columnar import ROW, as_columns, as_frame, read_columns, write_in_groups
 from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
 from knnlab.model.card import Card, damaged
 from knnlab.model.needs import blanked, used_columns
 from knnlab.model.profile import PROFILE_FILE, TrainingProfile
+from knnlab.project import Project
 
 EXAMPLES_FILE = "examples.parquet"
 PROBE_FILE = "probe.parquet"

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from knnlab.config.section import Section
 from knnlab.features.encoding import Category
 from knnlab.model.rows import Rows
+from knnlab.settings import Section
 
 _MAX_LEVELS = 255  # of scikit-learn's boosting; rarer ones count as missing
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.features.custom import same_values
 from knnlab.features.derive import derive
 from knnlab.model.card import Card
+from knnlab.project import Project
 
 
 def needed(names: Sequence[str], works_without: Callable[[list[str]], bool]) -> list[str]:

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from knnlab.config.section import Section
 from knnlab.data.blocks import number_columns
+from knnlab.settings import Section
 
 PROFILE_FILE = "profile.json"
 _MAX_ROWS = 100_000

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.blocks import number_columns
-from knnlab.evaluation.groups import find_groups
+from knnlab.splitting.groups import find_groups
 
 _BITS = 36  # about 11 digits: a spreadsheet or a CSV parser may change a number's last ones
 _MIN_IN_PLACE = 20

@@ -12,7 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from knnlab.evaluation.metrics import NONE, LabelledPredictions
+from knnlab.evaluation.answers import NONE
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.result import VALIDATION_FILE, shown

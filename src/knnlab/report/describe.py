@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from knnlab.config.flat import as_params
-from knnlab.config.project import Project
 from knnlab.config.references import file_name
 from knnlab.config.schema import Config
 from knnlab.evaluation.objectives import OBJECTIVES, fits
@@ -20,6 +19,7 @@ from knnlab.evaluation.result import (
 )
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.source import Source, quoted
+from knnlab.project import Project
 
 _VAGUE = 10  # times its lower end: an interval that reaches further says little
 _MAX_NAMES = 20
@@ -190,12 +190,12 @@ def split_notes(
     config: Config, source: Source, scores: Mapping[str, float] | None = None
 ) -> list[str]:
     """Say which rows the score is of, and how to score the others: with both scores, if given."""
-    layout, question = source.layout, open_question(config, source)
+    layout, question = source.layout, open_question(config.split, source)
     if question:
         ending, settings = STRICT, question.settings
         subjects = quoted(question.column) if question.kind == "group" else None
         strict, random = _sides(subjects, in_order=question.kind == "order")
-    elif is_strict(config, source) and config.data.second_score:
+    elif is_strict(config.split, source) and config.data.second_score:
         ending, settings = RANDOM, {"split": "stratified"}
         if layout.near_copies:
             settings["data.near_copies"] = "null"

@@ -29,10 +29,10 @@ from knnlab.evaluation.predictions import (
     as_labels,
 )
 from knnlab.evaluation.result import Evaluation
-from knnlab.evaluation.splits import Split
 from knnlab.evaluation.trained import FitInfo, Inspection, Trained
 from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
+from knnlab.splitting.splits import Split
 
 _LABEL, _DAYS, _GROUP, _CROSSED = "__label__", "__days__", "__unit__", "__crossed__"
 _FIT_FILE = "fit.json"

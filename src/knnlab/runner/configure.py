@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from knnlab.config.identity import data_file
-from knnlab.config.outside_files import LOCK_FILE, read_records
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
+from knnlab.project.outside_files import LOCK_FILE, read_records
 from knnlab.runner import dvc_cache
 from knnlab.runner.memo import Memo, content_hash
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 _ENTRIES = "files/md5"
 

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from knnlab.config.project import Project
+from knnlab.project import Project
 from knnlab.runner.dvc_cache import cache_folder
 
 _WRITING_SECONDS = 1  # a younger draft may be a colleague's, in a shared cache

@@ -15,8 +15,8 @@ from typing import Any, Self
 
 from knnlab.config.code import PACKAGE, loaded_files, project_code
 from knnlab.config.identity import digest, file_hash
-from knnlab.config.outside_files import changed_files
-from knnlab.config.project import Project
+from knnlab.project import Project
+from knnlab.project.outside_files import changed_files
 
 # With an interpolation, or configs from elsewhere, equal files may give another config.
 _REACHES_OUT = re.compile(rb"\$\{|searchpath|^\s*- .*\.\./", re.MULTILINE)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from knnlab.config.project import Project
 from knnlab.data.checksums import checksums, files_in
 from knnlab.errors import UserError
+from knnlab.project import Project
 from knnlab.runner.dvc_cache import corrupt_sources
 from knnlab.runner.steps import STEPS
 

@@ -23,12 +23,12 @@ from knnlab.config.identity import (
     next_key,
     stage_inputs,
 )
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml, to_yaml
 from knnlab.errors import UserError
 from knnlab.progress import say
+from knnlab.project import Project
 from knnlab.runner.memo import Memo
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.steps import STEPS, Runner, Step

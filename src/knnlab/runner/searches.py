@@ -10,14 +10,14 @@ import numpy as np
 from knnlab.config.schema import Config
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import Predictions
-from knnlab.evaluation.splits import Fold
 from knnlab.evaluation.trained import FitInfo, HeldOut
 from knnlab.features.dataset import Dataset
 from knnlab.model.backends.base import Neighbors, Vote
-from knnlab.model.fitting import fit_model
 from knnlab.model.model import Model
 from knnlab.neighbors.averages import average_targets
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
+from knnlab.splitting.splits import Fold
+from knnlab.stages.fit import fit_model
 from knnlab.stages.train import fit_info
 
 VOTE_SETTINGS = ("k", "weights", "power", "class_weight")

@@ -18,17 +18,17 @@ from knnlab.config.identity import (
     stage_inputs,
     stage_keys,
 )
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 from knnlab.runner.dvc_cache import check_tracked_data
 
 if TYPE_CHECKING:
     from knnlab.config.schema import Config
     from knnlab.evaluation.calibration import Calibration
-    from knnlab.evaluation.splits import Split
     from knnlab.evaluation.trained import Trained
     from knnlab.features.dataset import Dataset, Table
     from knnlab.model.validation import Validation
+    from knnlab.splitting.splits import Split
     from knnlab.stages.train import Shortcut
     from knnlab.stages.variants import Variant
 
@@ -132,7 +132,7 @@ class Runner(ABC):
 
         from knnlab.model.examples import Examples, sample_probe
         from knnlab.model.files import save_model
-        from knnlab.model.fitting import fit_model
+        from knnlab.stages.fit import fit_model
         from knnlab.stages.train import check_trainable
 
         data, rows = self.data, np.arange(self.data.source.rows, dtype=np.int32)

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from knnlab.config.identity import data_hash, digest, stage_inputs
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
-from knnlab.evaluation.splits import Fold
 from knnlab.features.dataset import Dataset
 from knnlab.model.validation import Validation
+from knnlab.project import Project
 from knnlab.runner.artifacts import write_evaluation
 from knnlab.runner.cache import Cache
 from knnlab.runner.searches import Search, search_inputs, shares_searches
 from knnlab.runner.steps import STEPS, Runner, Step
+from knnlab.splitting.splits import Fold
 from knnlab.stages.train import Shortcut
 
 MAX_SEARCH_CELLS = 50_000_000  # queries x neighbours kept for reuse: 600 MB

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from knnlab.config.identity import find_test_file
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
+from knnlab.project import Project
 
 if TYPE_CHECKING:
     from knnlab.evaluation.result import Evaluation

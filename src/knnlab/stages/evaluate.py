@@ -13,11 +13,11 @@ from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.result import Evaluation, ResultInfo
-from knnlab.evaluation.splits import Split, row_order
 from knnlab.evaluation.summaries import class_metrics, curves, number_metrics
 from knnlab.evaluation.trained import Trained
 from knnlab.features.dataset import Dataset
 from knnlab.report.confusion_table import confusion_table
+from knnlab.splitting.splits import Split, row_order
 
 
 def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> Evaluation:

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from knnlab.config.project import Project
-from knnlab.config.schema import FeaturesConfig
 from knnlab.data.repeats import first_with_same
-from knnlab.evaluation.groups import find_groups, naming_columns, subject_codes
 from knnlab.features.custom import check_row_by_row, identifiers_read
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.derive import derive
 from knnlab.features.source import names_of
 from knnlab.features.times import moments
+from knnlab.project import Project
+from knnlab.settings import FeaturesConfig
+from knnlab.splitting.groups import find_groups, naming_columns, subject_codes
 
 
 def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset:

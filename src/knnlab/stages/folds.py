@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from knnlab.evaluation.splits import Fold, Split
 from knnlab.features.dataset import Dataset
 from knnlab.progress import progress
+from knnlab.splitting.splits import Fold, Split
 
 T = TypeVar("T")
 

@@ -8,12 +8,12 @@ import pandas as pd
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import Predictions
-from knnlab.evaluation.splits import Fold, Split
 from knnlab.evaluation.trained import Inspection
 from knnlab.features.dataset import Dataset, Features
 from knnlab.features.encoding import weight_names
 from knnlab.model.backends.base import LearnedSpace
 from knnlab.model.model import Model
+from knnlab.splitting.splits import Fold, Split
 
 MAX_COLUMNS = 40
 MIN_ROWS, MAX_ROWS, MAX_REPEATS = 50, 2000, 5  # validation rows predicted for each column

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from knnlab.config.identity import file_hash
-from knnlab.config.schema import DataConfig, Names
 from knnlab.data.format import ColumnKind
 from knnlab.data.labels import check_labels
 from knnlab.data.read.parquet import stores_text
@@ -14,9 +13,10 @@ from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.second_file import with_test_rows
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
-from knnlab.evaluation.layout import audited, find_layout, left_out, named_columns
 from knnlab.features.dataset import Table
 from knnlab.features.source import Layout, SecondFile, Source, names_of
+from knnlab.settings import DataConfig, Names
+from knnlab.splitting.layout import audited, find_layout, left_out, named_columns
 
 
 def prepare(

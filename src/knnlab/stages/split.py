@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from knnlab.config.schema import SplitConfig
-from knnlab.evaluation.audit.giveaways import find_giveaways
-from knnlab.evaluation.leaks import refuse_renamed_label
-from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset
+from knnlab.settings import SplitConfig
+from knnlab.splitting.audit.giveaways import find_giveaways
+from knnlab.splitting.leaks import refuse_renamed_label
+from knnlab.splitting.splits import Split, make_split
 
 
 def split(data: Dataset, config: SplitConfig) -> Split:

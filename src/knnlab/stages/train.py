@@ -7,15 +7,16 @@ import numpy as np
 
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.calibration import Calibrator, applied
+from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.metrics import TOP, LabelledPredictions
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.result import WITHOUT
-from knnlab.evaluation.splits import Fold, Split
 from knnlab.evaluation.trained import FitInfo, HeldOut, Trained
 from knnlab.features.dataset import Dataset
-from knnlab.model.fitting import check_k, fit_model, without_rare_classes
 from knnlab.model.model import Model
+from knnlab.splitting.splits import Fold, Split
+from knnlab.stages.calibrate import Calibrator
+from knnlab.stages.fit import check_k, fit_model, without_rare_classes
 from knnlab.stages.folds import for_each_fold
 from knnlab.stages.inspection import Inspector
 from knnlab.stages.variants import Variant

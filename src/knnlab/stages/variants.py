@@ -14,14 +14,15 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from knnlab.config.project import Project
-from knnlab.config.schema import Config, SplitConfig
+from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.layout import grouped_by
 from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, is_strict, open_question
-from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.source import Finding
+from knnlab.project import Project
+from knnlab.settings import SplitConfig
+from knnlab.splitting.layout import grouped_by
+from knnlab.splitting.splits import Split, make_split
 from knnlab.stages.featurize import featurize
 
 _USUAL_TEST_SIZES = {True: 0.2, False: 0.25}  # of forward splits and of the others, as in conf/
@@ -40,8 +41,8 @@ def find_variants(
     variants = {}
     if split.giveaways:
         variants[WITHOUT] = Variant(data.without(split.giveaways), split, config.split)
-    question = open_question(config, data.source)
-    if config.data.second_score and (question or is_strict(config, data.source)):
+    question = open_question(config.split, data.source)
+    if config.data.second_score and (question or is_strict(config.split, data.source)):
         table = _respecting(read_table(), question) if question else _ungrouped(read_table())
         settings = _split_config(config.split, question)
         with suppress(UserError):  # The rows cannot be split that way, so there is no such score.

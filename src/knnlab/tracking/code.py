@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType
 
 from knnlab.config.code import file_hashes
-from knnlab.config.project import Project, unload
 from knnlab.config.usage import LocalSettings
 from knnlab.data.checksums import verify_checksums
+from knnlab.inference.predictor import Predictor, needs_custom_steps
 from knnlab.model.card import check_intact, damaged
-from knnlab.model.predictor import Predictor, needs_custom_steps
+from knnlab.project import Project, unload
 
 CODE_FOLDER = "project"  # beside MLmodel. MLflow would put its own `code` on sys.path for good.
 _IMPORTING = threading.RLock()

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from itertools import chain, count
 
 from knnlab.config.identity import digest
-from knnlab.config.project import Project
 from knnlab.progress import remark
+from knnlab.project import Project
 from knnlab.tracking import local
 from knnlab.tracking.location import SIMULATED, Location
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm

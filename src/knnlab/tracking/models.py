@@ -21,13 +21,13 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
-from knnlab.config.project import Project
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.evaluation.metrics import TOP
+from knnlab.inference.requests import typed_labels
 from knnlab.model.card import Card, load_card
-from knnlab.model.requests import typed_labels
 from knnlab.progress import remark
+from knnlab.project import Project
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.code import CODE_FOLDER
 from knnlab.tracking.logged import CONFIG_FILE

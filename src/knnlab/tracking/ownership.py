@@ -10,8 +10,8 @@ from pathlib import Path
 
 from knnlab.config.flat import as_params
 from knnlab.config.identity import data_hash, digest
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.origin import git
 

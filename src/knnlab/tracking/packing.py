@@ -13,17 +13,17 @@ from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from knnlab.config.project import Project, loaded_modules
 from knnlab.config.references import logged_values, references
 from knnlab.config.schema import Config
 from knnlab.data.checksums import write_checksums
 from knnlab.errors import UserError
 from knnlab.features import estimators
+from knnlab.inference.predictor import Predictor
 from knnlab.model.card import CARD_FILE
 from knnlab.model.examples import read_probe
 from knnlab.model.needs import needed
-from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
+from knnlab.project import Project, loaded_modules
 from knnlab.tracking.code import (
     CODE_FOLDER,
     CarriedCode,

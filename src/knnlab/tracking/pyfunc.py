@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from knnlab.config.project import Project
 from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
+from knnlab.inference.predictor import Predictor
+from knnlab.inference.requests import answer
 from knnlab.model.card import load_card
-from knnlab.model.predictor import Predictor
-from knnlab.model.requests import answer
+from knnlab.project import Project
 from knnlab.tracking.code import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
 
 

@@ -17,9 +17,9 @@ from mlflow.entities import LoggedModel, Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.evaluation.result import shown
+from knnlab.project import Project
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import belongs_to_another, plain_names
 from knnlab.tracking.location import Location, run_link

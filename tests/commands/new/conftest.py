@@ -4,7 +4,7 @@ import pytest
 
 from knnlab.commands.new.files import conf_files
 from knnlab.config.compose import compose
-from knnlab.config.project import Project
+from knnlab.project import Project
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from knnlab.commands.new.plan import make_plan
-from knnlab.config.project import Project
+from knnlab.project import Project
 from knnlab.stages import run_stages
 
 RECORDS, REPEATS = 800, 3

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from knnlab.commands.promote.new_data import NewData, Refusal
-from knnlab.model.predictor import Predictor
+from knnlab.inference.predictor import Predictor
 from knnlab.model.validation import Validation
 
 PRICES = ("task=regression", "scaler=standard", "split=time", "data.time=day")

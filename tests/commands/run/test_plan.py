@@ -3,8 +3,8 @@ import pytest
 from knnlab.commands.run.plan import plan_sweep
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.overrides import from_shell
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 
 @pytest.fixture

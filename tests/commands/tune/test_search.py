@@ -8,8 +8,8 @@ from sklearn.svm import SVC
 
 from knnlab import KNNClassifier
 from knnlab.commands.tune.search import tune
-from knnlab.config.project import Project
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 GRID = ["model.k=1,4,9", "model.weights=uniform,epanechnikov", "model.metric=manhattan"]
 PEER_GRID = {

@@ -14,7 +14,6 @@ import pandas as pd
 from knnlab.commands.compare.rebuilt import Rebuilt, Unavailable
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.config.identity import data_hash
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
@@ -22,6 +21,7 @@ from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, shown
 from knnlab.features.source import quoted
+from knnlab.project import Project
 from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.report.html import Evidence, Picture

@@ -15,7 +15,6 @@ from knnlab.comparison.leaderboards import (
 )
 from knnlab.comparison.terminal import printable
 from knnlab.config.identity import file_hash
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
@@ -23,6 +22,7 @@ from knnlab.evaluation.objectives import USUAL, is_own
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import progress
+from knnlab.project import Project
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.logged import PARENT_TAG, LoggedRun

@@ -13,10 +13,9 @@ from knnlab.config.code import loaded_files
 from knnlab.config.identity import digest
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result, shown
+from knnlab.inference.explain import Explainer
+from knnlab.inference.predictor import Predictor
 from knnlab.model.examples import Examples, sample_probe
-from knnlab.model.explain import Explainer
-from knnlab.model.fitting import fit_model
-from knnlab.model.predictor import Predictor
 from knnlab.progress import remark
 from knnlab.report.html import Explained
 from knnlab.report.neighbours import explained, pick_rows
@@ -24,6 +23,7 @@ from knnlab.runner.artifacts import write_evaluation
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.trial import Trial
 from knnlab.stages.evaluate import evaluate
+from knnlab.stages.fit import fit_model
 from knnlab.stages.train import train
 from knnlab.tracking.logged import LoggedRun
 

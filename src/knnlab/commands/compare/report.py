@@ -17,10 +17,10 @@ from knnlab.comparison.recommendation import flaws, honest_first, line_with
 from knnlab.comparison.tables import across_table, leaderboard_table, legend
 from knnlab.config.commands import CommandWriter
 from knnlab.config.flat import as_params
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
+from knnlab.project import Project
 from knnlab.report.answer import answer
 from knnlab.report.canvas import on_page
 from knnlab.report.curves import MAX_SERIES, plot_k_curves

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from knnlab.config.shipped import EXAMPLES_ONLY, TEMPLATE
+from knnlab.project.template import EXAMPLES_ONLY, TEMPLATE
 
 EXAMPLE_STEP = "custom_features.ratios"
 _SHARED = (

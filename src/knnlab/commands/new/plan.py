@@ -16,20 +16,20 @@ from knnlab.commands.new.splitting import Ask, changed_kinds, date_features, spl
 from knnlab.commands.new.task import choose_task
 from knnlab.config.compose import compose
 from knnlab.config.identity import find_test_file
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
 from knnlab.data.read.reuse import reusing_reads
 from knnlab.errors import UserError
-from knnlab.evaluation.audit.giveaways import find_giveaways
-from knnlab.evaluation.calibration import Calibrator
-from knnlab.evaluation.layout import find_layout
-from knnlab.evaluation.leaks import refuse_renamed_label, renamed_labels
 from knnlab.evaluation.objectives import OBJECTIVES
-from knnlab.evaluation.splits import Split, make_split
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.scaling import fit_encoder
+from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes, split_notes
+from knnlab.splitting.audit.giveaways import find_giveaways
+from knnlab.splitting.layout import find_layout
+from knnlab.splitting.leaks import refuse_renamed_label, renamed_labels
+from knnlab.splitting.splits import Split, make_split
+from knnlab.stages.calibrate import Calibrator
 from knnlab.stages.featurize import featurize
 from knnlab.stages.folds import for_each_fold
 from knnlab.stages.prepare import prepare

@@ -8,10 +8,10 @@ from typing import Any, cast, get_args
 from knnlab.commands.new.section import Choice
 from knnlab.config.experiments import GROUPS
 from knnlab.config.overrides import from_shell, parse
-from knnlab.config.project import Project
 from knnlab.data.format import ColumnKind
 from knnlab.data.infer.profile import GIVEN
 from knnlab.errors import UserError, suggest
+from knnlab.project import Project
 
 _COLUMN = "data.columns."
 _ELSEWHERE = {

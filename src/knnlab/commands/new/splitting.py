@@ -7,10 +7,10 @@ import pandas as pd
 
 from knnlab.commands.new.section import Choice, column_choice
 from knnlab.data.labels import label_codes
-from knnlab.evaluation.audit.orders import runs_in_order
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.source import Finding, Layout, quoted
 from knnlab.features.times import TimeColumn
+from knnlab.splitting.audit.orders import runs_in_order
 
 # Given the evidence, a question and the default answer, says whether to take the stricter split.
 Ask = Callable[[str, str, bool], bool]

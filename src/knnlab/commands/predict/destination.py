@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from knnlab.config.experiments import Experiments, read_mapping
-from knnlab.config.project import Project
 from knnlab.data.output import location
 from knnlab.errors import UserError
+from knnlab.project import Project
 
 _OWN = (
     *("data/raw", "data/samples", "data/stages", "conf", "src", "tests", "mlartifacts"),

@@ -12,11 +12,11 @@ import pandas as pd
 
 from knnlab.commands.cluster import live_workers
 from knnlab.commands.predict.tables import Predicted
-from knnlab.config.project import Project
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import Predictions
+from knnlab.inference.predictor import Predictor
 from knnlab.model.card import load_card
-from knnlab.model.predictor import Predictor
+from knnlab.project import Project
 
 if TYPE_CHECKING:
     from distributed import Client, Future

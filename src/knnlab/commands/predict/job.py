@@ -18,7 +18,6 @@ from knnlab.commands.predict.tables import MAX_CELLS, Predicted, PredictionSumma
 from knnlab.config.experiments import Experiments
 from knnlab.config.identity import file_hash
 from knnlab.config.overrides import parse
-from knnlab.config.project import Project
 from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import check_destination, location, write_tables
 from knnlab.errors import UserError
@@ -27,13 +26,14 @@ from knnlab.evaluation.metrics import TOP, LabelledPredictions
 from knnlab.evaluation.objectives import OBJECTIVES, USUAL
 from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.result import shown
+from knnlab.inference.explain import Explainer
+from knnlab.inference.predictor import Predictor
 from knnlab.model.card import Card
 from knnlab.model.drift import finding_lines
-from knnlab.model.explain import Explainer
-from knnlab.model.predictor import Predictor
 from knnlab.model.spelling import with_trained_spelling
 from knnlab.model.validation import Validation
 from knnlab.progress import remark
+from knnlab.project import Project
 from knnlab.report.describe import decision_lines, giveaway_notes
 from knnlab.report.explanation import explanation_blocks
 

@@ -14,10 +14,10 @@ from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.predictions import ClassPredictions, NumberPredictions, Predictions
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.encoding import Category
+from knnlab.inference.explain import Explainer
+from knnlab.inference.predictor import Predictor
 from knnlab.model.drift import DriftCheck
 from knnlab.model.examples import example_columns, read_all_examples, read_profile
-from knnlab.model.explain import Explainer
-from knnlab.model.predictor import Predictor
 from knnlab.model.trained_rows import row_hashes, were_trained_on
 
 MAX_CELLS = 4_000_000  # of one piece of the output

@@ -9,13 +9,13 @@ from typing import Self
 
 from knnlab.commands.records import CONFIG_FILE
 from knnlab.config.identity import data_hash
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES, is_own
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 from knnlab.stages import run_stages
 from knnlab.stages.train import validate as validate_config

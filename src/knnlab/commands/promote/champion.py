@@ -9,14 +9,14 @@ from knnlab.commands.promote.candidate import Candidate
 from knnlab.commands.promote.new_data import NewData, Refusal
 from knnlab.comparison.leaderboards import score_terms
 from knnlab.config.experiments import Experiments, pipeline_sections
-from knnlab.config.project import Project
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.result import VALIDATION_FILE, WITHOUT, shown
-from knnlab.model.predictor import Predictor
+from knnlab.inference.predictor import Predictor
 from knnlab.model.validation import Validation
 from knnlab.progress import remark
+from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes
 from knnlab.runner.pipeline import Pipeline
 from knnlab.runner.trial import Trial

@@ -24,17 +24,17 @@ from knnlab.evaluation.paired import PairedTest
 from knnlab.evaluation.predictions import ClassPredictions
 from knnlab.evaluation.result import shown
 from knnlab.evaluation.running_score import RunningScore
-from knnlab.evaluation.splits import Fold, row_order
 from knnlab.features.source import names_of
+from knnlab.inference.predictor import Predictor
 from knnlab.model.drift import DriftCheck, finding_lines
 from knnlab.model.examples import read_all_examples, read_profile
-from knnlab.model.predictor import Predictor
 from knnlab.model.profile import TrainingProfile
 from knnlab.model.spelling import with_trained_spelling
 from knnlab.model.trained_rows import row_hashes, were_trained_on
 from knnlab.model.units import Jump, is_signed, log_size, stretches
 from knnlab.model.validation import MAX_ROWS, Validation, some
 from knnlab.runner.trial import Trial
+from knnlab.splitting.splits import Fold, row_order
 from knnlab.stages.train import fit_and_predict
 
 _RISK = 0.005  # of calling one of two equally good sets of predictions worse

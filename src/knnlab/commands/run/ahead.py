@@ -16,11 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from knnlab.config.identity import data_file
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.data.read.source import table_files
 from knnlab.evaluation.result import Result
 from knnlab.neighbors.threads import thread_count
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 
 MIN_BYTES = 1_000_000  # a smaller table leaves little to overlap

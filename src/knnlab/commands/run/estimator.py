@@ -12,11 +12,11 @@ from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.pipeline import Pipeline
 
 from knnlab.config.identity import digest
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.model.backends.sklearn import SklearnModel, coded_params
 from knnlab.model.rows import Targets
+from knnlab.project import Project
 from knnlab.runner.trial import Trial
 
 _NAMING_LABELS = ("class_weight", "strategy", "constant", "outlier_label")

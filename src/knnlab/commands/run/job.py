@@ -13,12 +13,12 @@ from omegaconf import DictConfig
 
 from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader, checked
-from knnlab.config.project import Project
 from knnlab.config.references import logged_text
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
 from knnlab.evaluation.result import METRICS_FILE, Result, shown
 from knnlab.progress import say
+from knnlab.project import Project
 from knnlab.report.describe import data_name, run_name, score_report
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError

@@ -11,10 +11,10 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.identity import digest
 from knnlab.config.overrides import parse
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.progress import remark
+from knnlab.project import Project
 from knnlab.report.describe import run_name
 from knnlab.runner.trial import Trial
 

@@ -24,11 +24,11 @@ from knnlab.comparison.leaderboards import DataLeaderboards
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.flat import as_params
 from knnlab.config.identity import digest
-from knnlab.config.project import Project
 from knnlab.config.references import file_name
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
+from knnlab.project import Project
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import Run, ending, log_folder, logging_to, resume_run, start_run

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from knnlab.commands.records import base_record, log_result_files, metric_names
 from knnlab.commands.tune.search import Tuning
-from knnlab.config.project import Project
 from knnlab.evaluation.objectives import direction
+from knnlab.project import Project
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.describe import data_name, run_name
 from knnlab.tracking.curves import log_curves

@@ -12,21 +12,21 @@ from knnlab.commands.run.space import MAX_TRIALS, Dimension, Point, points, sear
 from knnlab.commands.tune.defaults import default_space
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import flatten
-from knnlab.config.project import Project
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.calibration import Calibrator
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
-from knnlab.evaluation.splits import Fold
 from knnlab.model.backends.base import Vote
-from knnlab.model.fitting import check_k
 from knnlab.neighbors.selection import choose_trial
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.progress import progress
+from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes
 from knnlab.runner.searches import VOTE_SETTINGS, Search, shares_searches
 from knnlab.runner.trial import MAX_SEARCH_CELLS, Trial
+from knnlab.splitting.splits import Fold
+from knnlab.stages.calibrate import Calibrator
+from knnlab.stages.fit import check_k
 from knnlab.stages.folds import for_each_fold
 from knnlab.stages.train import validate
 

@@ -17,10 +17,10 @@ from typing import (
 )
 
 import numpy as np
-from pydantic import AfterValidator, Field, NonNegativeFloat
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, SerializeAsAny
 
-from knnlab.config.section import Count, Option, known
 from knnlab.neighbors.metrics import METRICS
+from knnlab.settings import Count, Option, known
 
 if TYPE_CHECKING:
     from knnlab.model.rows import Rows, Targets
@@ -147,3 +147,6 @@ def load_arrays(folder: Path) -> dict[str, np.ndarray]:
     plain, leaves = (folder.glob(f"arrays/*.{suffix}") for suffix in ("npy", "parquet"))
     arrays = {file.stem: np.load(file, mmap_mode="r", allow_pickle=False) for file in plain}
     return arrays | {file.stem: read_leaves(file) for file in leaves}
+
+
+AnyModel = Annotated[SerializeAsAny[ModelConfig], BeforeValidator(ModelConfig.pick)]

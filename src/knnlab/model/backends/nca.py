@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from knnlab.config.section import Count, Natural
 from knnlab.errors import UserError
 from knnlab.model.backends import base
 from knnlab.progress import progress
+from knnlab.settings import Count, Natural
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 import knnlab
-from knnlab.config.section import Names, Natural
 from knnlab.errors import UserError, suggest
 from knnlab.model.backends import base
 from knnlab.model.backends.knn import KnnBackend
 from knnlab.rerank.settings import RerankSettings
+from knnlab.settings import Names, Natural
 
 if TYPE_CHECKING:
     from knnlab.model.rows import Rows, Targets

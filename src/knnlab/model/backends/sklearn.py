@@ -148,7 +148,7 @@ class SklearnModel(base.ModelConfig):
         if not targets.classes:
             if isinstance(estimator, RegressorMixin) or is_regressor(estimator):
                 return estimator
-            from knnlab.config.shipped import is_shipped
+            from knnlab.project.template import is_shipped
 
             has_both = self.name != "sklearn" and is_shipped(f"model/{self.name}")
             raise UserError(

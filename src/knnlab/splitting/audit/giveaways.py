@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from knnlab.evaluation.splits import Split
 from knnlab.features.dataset import Dataset
 from knnlab.features.source import names_of
+from knnlab.splitting.splits import Split
 
 MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 5_000, 3_000_000, 1_000
 _MIN_ERRORS = 8  # of naming the commonest class; fewer are put right by chance

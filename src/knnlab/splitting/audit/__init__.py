@@ -14,12 +14,12 @@ import pandas as pd
 
 from knnlab.data.blocks import number_blocks, number_names
 from knnlab.data.labels import label_codes
-from knnlab.evaluation.audit.orders import Order, clock, runs_in_order, series, time_columns
-from knnlab.evaluation.audit.quick_model import MAX_ROWS, ROWS_PER_UNIT, Gap, QuickModel
-from knnlab.evaluation.audit.subjects import NAMED, SubjectFinder, Subjects
-from knnlab.evaluation.leaks import comes_in_runs
-from knnlab.evaluation.near_copies import close_rows, copy_radius, copy_sets
 from knnlab.features.source import Finding
+from knnlab.splitting.audit.orders import Order, clock, runs_in_order, series, time_columns
+from knnlab.splitting.audit.quick_model import MAX_ROWS, ROWS_PER_UNIT, Gap, QuickModel
+from knnlab.splitting.audit.subjects import NAMED, SubjectFinder, Subjects
+from knnlab.splitting.leaks import comes_in_runs
+from knnlab.splitting.near_copies import close_rows, copy_radius, copy_sets
 
 MIN_ROWS = 20
 _MAX_NUMBERS, _MAX_TRIED = 48, 6

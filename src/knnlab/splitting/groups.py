@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.repeats import first_copies, first_with_same
-from knnlab.evaluation.near_copies import copy_sets, linked, measurements
 from knnlab.features.source import Layout, names_of
+from knnlab.splitting.near_copies import copy_sets, linked, measurements
 
 _SAMPLE_ROWS = 200_000
 _MAX_HOLDERS = 3

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 
-from knnlab.evaluation.audit import audit
-from knnlab.evaluation.near_copies import copy_sets, measurements
+from knnlab.splitting.audit import audit
+from knnlab.splitting.near_copies import copy_sets, measurements
 
 sys.path.append(str(Path(__file__).parents[3] / "benchmarks"))
 import audit_tables

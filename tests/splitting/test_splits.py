@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knnlab.errors import UserError
-from knnlab.evaluation.groups import find_groups
-from knnlab.evaluation.sampling import draw
+from knnlab.splitting.groups import find_groups
+from knnlab.splitting.splits import draw
 
 
 def events(rows, seed=0):

@@ -11,8 +11,8 @@ import pandas as pd
 
 from knnlab.data.infer.kinds import names_subjects
 from knnlab.data.labels import label_codes
-from knnlab.evaluation.audit.quick_model import comparable, sample_units, unlike
-from knnlab.evaluation.groups import is_nested, subject_codes
+from knnlab.splitting.audit.quick_model import comparable, sample_units, unlike
+from knnlab.splitting.groups import is_nested, subject_codes
 
 _FEW, _SOME, _MANY = 5, 10, 20  # subjects
 _MAX_SHARE = 0.5  # of the rows, for one subject

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.infer.kinds import counts_time, name_words
-from knnlab.evaluation.near_copies import ranks
-from knnlab.evaluation.splits import MAX_UNDATED
 from knnlab.features.times import MONTHS, moments
+from knnlab.splitting.near_copies import ranks
+from knnlab.splitting.splits import MAX_UNDATED
 
 _MIN_TICKS = 5
 _HEAD_ROWS, _MAX_COLUMNS = 20_000, 32

@@ -11,8 +11,8 @@ from knnlab.commands.new.files import conf_files
 from knnlab.commands.new.plan import make_plan
 from knnlab.config.compose import compose
 from knnlab.config.overrides import from_shell
-from knnlab.config.project import Project
 from knnlab.evaluation.result import Result
+from knnlab.project import Project
 from knnlab.report.describe import notes
 from knnlab.stages import run_stages
 

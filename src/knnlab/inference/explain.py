@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from knnlab.data.columnar import ROW
 from knnlab.errors import UserError
+from knnlab.inference.predictor import Predictor
 from knnlab.model.backends.base import LearnedSpace
 from knnlab.model.examples import read_examples
-from knnlab.model.predictor import Predictor
 from knnlab.neighbors.votes import balanced_class_weights, neighbor_weights, neighbors_needed
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from knnlab.config.schema import Columns, DataConfig
 from knnlab.data.blocks import number_columns
 from knnlab.data.format import ColumnKind
 from knnlab.data.infer.kinds import counts_time
@@ -12,9 +11,10 @@ from knnlab.data.infer.profile import profile_table
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import open_table
 from knnlab.errors import UserError, suggest
-from knnlab.evaluation.audit import audit
-from knnlab.evaluation.audit.orders import are_births, clock, runs_in_order
 from knnlab.features.source import Finding, Layout, names_of
+from knnlab.settings import Columns, DataConfig
+from knnlab.splitting.audit import audit
+from knnlab.splitting.audit.orders import are_births, clock, runs_in_order
 
 
 def find_layout(path: Path, config: DataConfig, task: str = "classification") -> Layout:

@@ -12,8 +12,8 @@ from knnlab.data.table import parse_frame
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import ClassPredictions
+from knnlab.inference.predictor import Predictor
 from knnlab.model.card import Card
-from knnlab.model.predictor import Predictor
 
 
 def answer(

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.labels import label_codes
-from knnlab.evaluation.groups import find_groups
-from knnlab.evaluation.near_copies import ranks, squared_distances
+from knnlab.splitting.groups import find_groups
+from knnlab.splitting.near_copies import ranks, squared_distances
 
 MAX_ROWS, _MAX_QUERIES, _MAX_COLUMNS = 2_500, 600, 64
 ROWS_PER_UNIT = 50  # in the sample of a long table, where there are enough units

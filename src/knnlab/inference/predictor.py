@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from knnlab.config.project import Project
 from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import applied
@@ -24,6 +23,7 @@ from knnlab.model.model import Model
 from knnlab.model.probe import ANSWERS_FILE, check_answers
 from knnlab.model.rows import Rows
 from knnlab.model.spelling import with_trained_spelling
+from knnlab.project import Project
 
 
 @dataclass(frozen=True)

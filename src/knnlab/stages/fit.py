@@ -10,7 +10,6 @@ from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.prediction_intervals import Conformal
-from knnlab.evaluation.splits import row_order
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
 from knnlab.features.scaling import fit_encoder
@@ -18,8 +17,9 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
-from knnlab.model.training_order import come_in_runs, training_order
 from knnlab.neighbors.scoring import SCORINGS
+from knnlab.splitting.splits import row_order
+from knnlab.stages.training_order import come_in_runs, training_order
 
 
 def fit_model(

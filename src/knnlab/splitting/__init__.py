@@ -1,0 +1,1 @@
+"""Which rows may train and which are scored: splits, groups, leak guards and the audit."""
