@@ -175,7 +175,7 @@ def make_workspace(tmp_path_factory):
         from knnlab.tracking.database import create_database
 
         folder = tmp_path_factory.mktemp("store")
-        create_database(folder / "mlflow.db", folder / "mlartifacts")
+        create_database(folder / "mlflow.db")
         return folder / "mlflow.db"
 
     def make(name="project", store=True):

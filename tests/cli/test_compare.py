@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from knnlab.tracking.location import Location
-from knnlab.tracking.reading import finished_runs, search
+from knnlab.tracking.reading import finished_runs
 from knnlab.tracking.runs import Record, new_run, start_run
 from knnlab.tracking.store import open_store
 
@@ -156,7 +156,7 @@ def test_lost_files_cost_only_the_verdicts_and_plots(swept, tmp_path, monkeypatc
     assert [run["verdict"] for run in boards(swept)[0]["runs"]] == ["best"] + ["unknown"] * 3
 
 
-def test_runs_past_mlflows_first_page_are_read_by_both_routes(swept, tmp_path, monkeypatch):
+def test_runs_past_mlflows_first_page_are_read(swept, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", copied_store(swept, tmp_path))
     model = swept.runs(kind="run")[0]
     with closing(sqlite3.connect(tmp_path / "mlflow.db")) as database, database:
@@ -169,7 +169,5 @@ def test_runs_past_mlflows_first_page_are_read_by_both_routes(swept, tmp_path, m
             ],
         )
     with open_store(Location.of(swept.root)) as store:
-        ids = [model.info.experiment_id]
-        direct, paged = finished_runs(store, ids), search(store, ids, None)
+        paged = finished_runs(store, [model.info.experiment_id])
     assert sum(run.name == "copy" for run in paged) == 1100
-    assert list(map(vars, direct)) == list(map(vars, paged))

@@ -8,16 +8,19 @@ import re
 from collections.abc import Mapping
 from itertools import chain, count
 
+from mlflow.exceptions import MlflowException
+
 from knnlab.config.identity import digest
 from knnlab.progress import remark
 from knnlab.project import Project
-from knnlab.tracking import local
+from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import SIMULATED, Location
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.store import HOME_TAG, NAME_TAG, Store
 
 # Databases other than SQLite hold 200 characters, of which MLflow adds /RUN_ID/artifacts.
 _MAX_ADDRESS = 200 - 43
+_DEFAULT_ID = "0"  # MLflow's own experiment "Default", whose files go to another folder
 
 
 def plain_names(store: Store) -> dict[str, str]:
@@ -25,8 +28,6 @@ def plain_names(store: Store) -> dict[str, str]:
     experiments = store.experiments()
     names = {e.experiment_id: e.tags.get(NAME_TAG, e.name) for e in experiments}
     untagged = [e.experiment_id for e in experiments if NAME_TAG not in e.tags]
-    if database := store.location.database:
-        untagged = list(local.ids_with_runs(database).intersection(untagged))
     # An experiment without the tag may have been renamed, but its runs say what it was.
     by_knnlab = "tags.`knnlab.version` LIKE '%' AND tags.`experiment` LIKE '%'"
     while untagged and (runs := store.client.search_runs(untagged, by_knnlab, max_results=1)):
@@ -70,7 +71,8 @@ def _adopt(store: Store, name: str) -> str | None:
         id_, project = found.experiment_id, found.tags.get(PROJECT_TAG)
         if belongs_to_another(store, found.tags):
             continue
-        is_free = project is None and not store.client.search_runs([id_], max_results=1)
+        is_free = project is None and id_ != _DEFAULT_ID
+        is_free = is_free and not store.client.search_runs([id_], max_results=1)
         if is_free or store.runs({}, experiment_ids=[id_], having="git.commit"):
             if not is_firm(project):
                 for key, value in _tags(store, name).items():
@@ -83,8 +85,6 @@ def _adopt(store: Store, name: str) -> str | None:
 
 def _create(store: Store, name: str) -> str:
     """Make the experiment under the first free name. One in MLflow's bin stays there."""
-    from mlflow.exceptions import MlflowException
-
     # The kind makes MLflow's UI open on the runs, not on its pages for language models.
     tags = _tags(store, name) | {"mlflow.experimentKind": "custom_model_development"}
     own, reason = f"{name}.{store.owner.id}", ""
@@ -122,8 +122,6 @@ def _artifact_address(location: Location, name: str) -> str | None:
         path = re.sub("[%#?;]", lambda m: f"%{ord(m[0]):X}", str(location.artifacts / folder))
         if len(address := f"file://{path}") <= _MAX_ADDRESS:
             return address
-    from knnlab.tracking.failures import StoreError
-
     raise StoreError(
         f"The path {location.artifacts} is {len(address) - _MAX_ADDRESS} characters too long for "
         f"the database at {location}, which holds 200 for the address of a run's files. Move the "

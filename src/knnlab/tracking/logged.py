@@ -1,17 +1,9 @@
-"""A run and an experiment as plain values. Needs no MLflow."""
+"""A logged run as plain values, for code that does not import MLflow."""
 
 from dataclasses import dataclass, field
 
 CONFIG_FILE = "config.yaml"  # the artifact with a run's settings
 PARENT_TAG = "mlflow.parentRunId"
-Tag = tuple[str, str]  # a name and its value
-
-
-@dataclass(frozen=True)
-class LoggedExperiment:
-    experiment_id: str
-    name: str
-    tags: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

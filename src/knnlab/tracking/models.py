@@ -4,7 +4,6 @@ import json
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import mlflow.pyfunc
 from mlflow.entities import (
@@ -37,8 +36,6 @@ from knnlab.tracking.store import Store
 MODEL_NAME = "model"
 _TYPES = {"number": "double", "time": "datetime"}  # MLflow's, by kind of column
 _LABEL_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}  # by NumPy's kind
-# It reads every installed package's metadata, to find that the running knnlab and MLflow are there.
-_CHECK_OF_REQUIREMENTS = "mlflow.utils.environment.warn_dependency_requirement_mismatches"
 
 
 def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedModel:
@@ -55,17 +52,16 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
         )
         # An example would put one of the user's rows into the model's description.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
-        with patch(_CHECK_OF_REQUIREMENTS, create=True):
-            mlflow.pyfunc.save_model(
-                str(packed),
-                loader_module="knnlab.tracking.pyfunc",
-                data_path=str(folder),
-                signature=signature(card),
-                # Inferring the requirements would take eight seconds.
-                pip_requirements=requirements(folder, code),
-                mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
-                metadata=tags,
-            )
+        mlflow.pyfunc.save_model(
+            str(packed),
+            loader_module="knnlab.tracking.pyfunc",
+            data_path=str(folder),
+            signature=signature(card),
+            # Inferring the requirements would take eight seconds.
+            pip_requirements=requirements(folder, code),
+            mlflow_model=Model(run_id=run_id, model_id=logged.model_id),
+            metadata=tags,
+        )
         if any("${" in text for key, text in run.data.params.items() if ".params" in key):
             file = fetch(store, f"{run.info.artifact_uri}/{CONFIG_FILE}", Path(scratch, "config"))
             config = validate(from_written_yaml(file.read_bytes()))

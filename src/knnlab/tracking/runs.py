@@ -204,3 +204,13 @@ def _place() -> str:
         marks.append(str(Path("/proc/self/ns/pid").readlink()))
         marks.append(Path("/etc/machine-id").read_text())
     return f"{socket.gethostname()}/{hashlib.sha256(' '.join(marks).encode()).hexdigest()[:8]}"
+
+
+def log_curves(store: Store, run: Run, curves: Mapping[str, Mapping[int, float]]) -> None:
+    """Log each curve as one metric, whose steps are the curve's x values, such as k."""
+    points = [
+        Metric(name, score, run.info.start_time, int(k))
+        for name, curve in curves.items()
+        for k, score in curve.items()
+    ]
+    store.client.log_batch(run.info.run_id, metrics=points)

@@ -1,24 +1,20 @@
 """Opens the MLflow store, and searches it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Experiment, Run, ViewType
 
-from knnlab.errors import UserError
-from knnlab.tracking import NO_TELEMETRY, local
+from knnlab.tracking import NO_TELEMETRY, database
+from knnlab.tracking.failures import STORE_FAULTS, StoreError, check_reachable, explain
 from knnlab.tracking.location import DATABASE, Location
-from knnlab.tracking.logged import LoggedExperiment, LoggedRun
+from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.ownership import Owner, project_id
-
-if TYPE_CHECKING:
-    from mlflow import MlflowClient
-    from mlflow.entities import Run
 
 NAME_TAG = "knnlab.name"  # the plain name of an experiment or a registered model
 HOME_TAG = "knnlab.home"  # on experiments in a project's own mlflow.db: that project's id
@@ -41,27 +37,19 @@ class Store:
         self.location = location
         self.adopted: set[str] = set()  # ids of experiments, so that their runs are judged once
         self._lock = FileLock(f"{location.database}.lock") if location.database else None
+        check_reachable(location)
+        file = location.database
         with self.writing():
-            if not local.is_ready(location):
-                from knnlab.tracking.failures import check_reachable
-
-                check_reachable(location)
-                if location.is_database:
-                    from knnlab.tracking.database import prepare
-
-                    prepare(location)
-
-    @cached_property
-    def client(self) -> MlflowClient:
-        """Made on first use, because reading a SQLite store mostly needs no MLflow."""
-        from mlflow import MlflowClient
-
-        if self.location.database:
-            from knnlab.tracking.sqlite_locks import release_locks_on_interrupt
-
-            release_locks_on_interrupt()
-        with self.writing():
-            return MlflowClient(self.location.uri, self.location.uri)
+            if file and not (file.exists() and file.stat().st_size):
+                database.create_database(file)
+            elif location.is_database:
+                database.check_version(location)
+            self.client = MlflowClient(location.uri, location.uri)
+            if file:
+                database.release_locks_on_interrupt()
+                everything = all_pages(partial(self.client.search_experiments, ViewType.ALL))
+                addresses = [experiment.artifact_location or "" for experiment in everything]
+                database.follow_move(file, location.artifacts, addresses)
 
     @cached_property
     def owner(self) -> Owner:
@@ -80,13 +68,11 @@ class Store:
         """Take turns with other processes: SQLite has one writer, and gives up waiting."""
         return self._lock or nullcontext()
 
-    def experiments(self, having: str | None = None) -> list[LoggedExperiment]:
+    def experiments(self, having: str | None = None) -> list[Experiment]:
         """Every project's active experiments, or those that have this tag, newest first."""
-        if database := self.location.database:
-            return [e for e in local.experiments(database) if having is None or having in e.tags]
         wanted = having and _has(having)
         search = partial(self.client.search_experiments, max_results=_PAGE, filter_string=wanted)
-        return [LoggedExperiment(e.experiment_id, e.name, e.tags) for e in all_pages(search)]
+        return all_pages(search)
 
     def runs(
         self,
@@ -145,13 +131,7 @@ def open_store(location: Location) -> Iterator[Store]:
     try:
         with _client_settings():
             yield _connect(location)
-    except UserError:
-        raise
-    except Exception as error:
-        from knnlab.tracking.failures import STORE_FAULTS, StoreError, explain
-
-        if not isinstance(error, STORE_FAULTS):
-            raise
+    except STORE_FAULTS as error:
         raise StoreError(explain(location, error)) from None
 
 

@@ -15,9 +15,9 @@ from knnlab.comparison.recommendation import (
 )
 from knnlab.errors import UserError
 from knnlab.evaluation.paired import PairedTest
-from knnlab.tracking.local import has_registered_models
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import finished_runs
+from knnlab.tracking.registry import champions, run_or_none
 from knnlab.tracking.store import Store, as_logged
 
 
@@ -67,10 +67,6 @@ def _tuned(run: LoggedRun, board: Leaderboard, objective: str) -> Rival:
 
 
 def _champion(store: Store, name: str, board: Leaderboard, objective: str) -> Rival | None:
-    if (database := store.location.database) and not has_registered_models(database):
-        return None
-    from knnlab.tracking.registry import champions, run_or_none  # which imports MLflow
-
     if (champion := champions(store).get(name)) is None:
         return None
     logged = run_or_none(store, champion.run_id)

@@ -10,9 +10,8 @@ from knnlab.evaluation.objectives import direction
 from knnlab.project import Project
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.describe import data_name, run_name
-from knnlab.tracking.curves import log_curves
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import log_folder, logging_to, new_run
+from knnlab.tracking.runs import log_curves, log_folder, logging_to, new_run
 
 _MAX_CURVES = 8
 
