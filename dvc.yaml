@@ -20,7 +20,7 @@ stages:
         - ${item.data.path}
       outs:
         - data/stages/${key}/prepared.parquet
-        - data/stages/${key}/seconds/prepare.json
+        - data/stages/${key}/checksums/prepare.json
 
   featurize:
     foreach: ${experiments}
@@ -32,7 +32,7 @@ stages:
         - data/stages/${key}/prepared.parquet
       outs:
         - data/stages/${key}/features.parquet
-        - data/stages/${key}/seconds/featurize.json
+        - data/stages/${key}/checksums/featurize.json
       plots:
         - results/${key}/plots/data
 
@@ -46,7 +46,7 @@ stages:
         - data/stages/${key}/features.parquet
       outs:
         - data/stages/${key}/split.parquet
-        - data/stages/${key}/seconds/split.json
+        - data/stages/${key}/checksums/split.json
 
   train:
     foreach: ${experiments}
@@ -61,7 +61,7 @@ stages:
       outs:
         - data/stages/${key}/trained  # predictions of held-out rows: the source of every score
         - data/stages/${key}/model  # refitted on all labelled rows: the one to use
-        - data/stages/${key}/seconds/train.json
+        - data/stages/${key}/checksums/train.json
 
   evaluate:
     foreach: ${experiments}
@@ -75,7 +75,7 @@ stages:
         - data/stages/${key}/trained
       outs:
         - data/stages/${key}/result
-        - data/stages/${key}/seconds/evaluate.json
+        - data/stages/${key}/checksums/evaluate.json
       metrics:
         - results/${key}/metrics.json:
             cache: false

@@ -20,7 +20,7 @@ from knnlab.config.schema import Config
 from knnlab.evaluation.result import STRICT
 from knnlab.project import Project
 from knnlab.report.describe import split_notes
-from knnlab.stages import run_stages
+from knnlab.stages.pipeline import Pipeline
 
 
 def new_project(table: pd.DataFrame, folder: Path) -> Config:
@@ -36,12 +36,12 @@ def structure(config: Config) -> str:
 def honest_metrics(folder: Path, config: Config) -> dict[str, float]:
     """The run's metrics or, where it reports a strict score, those of the split that gives it."""
     project, file = Project(folder), folder / "table.csv"
-    result = run_stages(file, "", config, project)
+    result = Pipeline(project, config, file).run_evaluate()
     if config.objective + STRICT not in result.metrics:
         return result.metrics
     overrides = shlex.split(split_notes(config, result.info.source)[0].split("`")[1])
     config = compose(project, ["features.custom=[]", *from_shell(overrides, project)])
-    return run_stages(file, "", config, project).metrics
+    return Pipeline(project, config, file).run_evaluate().metrics
 
 
 def main() -> None:

@@ -1,23 +1,11 @@
 import os
-import shutil
-import sys
-import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
-from multiprocessing import active_children, get_context
 
-import psutil
 import pytest
 
 from knnlab.cli.main import main
-from knnlab.commands.run import ahead
-from knnlab.config.compose import compose
 from knnlab.config.identity import STAGES
-from knnlab.errors import UserError
-from knnlab.neighbors.threads import thread_count
-from knnlab.project import Project
-from knnlab.runner.trial import Trial
 from knnlab.tracking.location import Location
 from knnlab.tracking.models import model_of
 from knnlab.tracking.store import open_store
@@ -96,49 +84,9 @@ def test_nothing_is_lost_when_the_reader_of_the_output_has_gone(workspace):
     assert workspace.knnlab("predict", "champion", "--row", "height=1.6").endswith("short\n")
 
 
-@pytest.mark.skipif(sys.platform != "linux" or thread_count(None) < 2, reason="needs two cores")
-def test_a_second_process_computes_the_result_or_leaves_its_error_to_the_first(
-    workspace, monkeypatch, tmp_path
-):
-    monkeypatch.setattr(ahead, "MIN_BYTES", 0)
-    project, others = Project(workspace.root), active_children()  # earlier tests' idle workers
-    config = compose(project, ["experiment=heights"])
-    with ahead.computing_ahead(project, config) as make_trial:
-        result = (trial := make_trial(project, config)).result(tmp_path / "ahead")
-    assert "data" not in vars(trial)
-    alone = compose(project, ["experiment=heights", "cache.max_gb=0"])
-    shutil.rmtree(project.scratch / "cache")
-    assert result.metrics == Trial(project, alone).result(tmp_path / "alone").metrics
-    config = compose(project, ["experiment=heights", "model.k=99"])
-    with (
-        pytest.raises(UserError, match=r"model\.k=99"),
-        ahead.computing_ahead(project, config) as make_trial,
-    ):
-        make_trial(project, config).result(tmp_path / "failed")
-    assert set(active_children()) <= set(others)
-
-
-@pytest.mark.skipif(sys.platform != "linux" or thread_count(None) < 2, reason="needs two cores")
-@pytest.mark.parametrize("is_interrupted", [False, True])
-def test_the_second_process_stops_its_own_workers(workspace, monkeypatch, is_interrupted):
-    pids, pools = workspace.root / "pids", []
-
-    def compute_in_workers(trial, folder):
-        pools.append(ProcessPoolExecutor(2, get_context("fork")))  # left open, as joblib's is
-        pools[0].submit(os.getpid).result()
-        (draft := folder / "pids").write_text(" ".join(str(p.pid) for p in active_children()))
-        draft.replace(pids)
-        time.sleep(30 * is_interrupted)
-
-    monkeypatch.setattr(ahead, "MIN_BYTES", 0)
-    monkeypatch.setattr(Trial, "result", compute_in_workers)
-    project, others = Project(workspace.root), active_children()
-    with ahead.computing_ahead(project, compose(project, ["experiment=heights"])):
-        (second,) = set(active_children()) - set(others)
-        while second.is_alive() and not pids.exists():
-            time.sleep(0.01)
-        second.join(0 if is_interrupted else 30)
-        assert second.is_alive() == is_interrupted
-    workers = list(map(int, pids.read_text().split()))
-    assert len(workers) == 2
-    assert not any(map(psutil.pid_exists, workers))
+def test_a_run_computes_under_hydras_env_set(workspace):
+    (workspace.root / "src").mkdir()
+    step = "import os\ndef add(rows): return rows.add_prefix('own') * int(os.environ['BY'])"
+    (workspace.root / "src/env_step.py").write_text(step)
+    asked = "experiment=heights", "features.custom=[env_step.add]"
+    assert workspace.metrics(*asked, "+hydra.job.env_set.BY='2'")["n_test"]

@@ -8,7 +8,6 @@ from knnlab.config import code, identity
 from knnlab.config.identity import STAGES
 from knnlab.errors import UserError
 from knnlab.project import Project
-from knnlab.runner.steps import STEPS
 
 
 def changed_stages(before, after):
@@ -51,7 +50,7 @@ def test_the_projects_own_code_counts(make_trial, shared_workspace):
     (shared_workspace.root / "src/steps/ratio.py").write_text("FACTOR = 2\n")
     assert changed_stages(before, make_trial()) == list(STAGES[1:])
     with pytest.raises(UserError, match="code changed after this run began"):
-        before.compute(STEPS["prepare"])
+        before.check_unchanged()
     shutil.rmtree(shared_workspace.root / "src")
 
 

@@ -16,15 +16,19 @@ from filelock import FileLock
 from knnlab.project import Project
 from knnlab.runner import cache
 from knnlab.runner.dvc_cache import md5
-from knnlab.runner.outputs import OUTPUTS, Outputs
-from knnlab.runner.pipeline import Pipeline
-from knnlab.runner.steps import STEPS
+from knnlab.runner.dvc_experiment import DvcExperiment
+from knnlab.runner.outputs import DATA, OUTPUTS, SPLIT, TABLE, TRAINED, Outputs
 
 REPOSITORY = Path(__file__).parents[2]
 DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
 ENTRIES = 37  # at least as many as DVC caches for one experiment
-READS = {name: [s.file for s in STEPS.values() if s.writes in STEPS[name].reads] for name in STEPS}
-READS["train"].append("prepared.parquet")  # for the examples kept beside the model
+READS = {
+    "prepare": [],
+    "featurize": [TABLE],
+    "split": [DATA],
+    "train": [DATA, SPLIT, TABLE],
+    "evaluate": [DATA, SPLIT, TRAINED],
+}
 PREDICT = ("predict", "dating", DATING["data"]["path"], "--top", 2)
 
 
@@ -144,7 +148,7 @@ def test_a_damaged_model_is_fitted_again_and_a_damaged_score_is_not_shown(built)
 
 
 def test_a_stage_waits_for_one_that_outlived_its_dvc_and_replaces_its_files(built):
-    pipeline = Pipeline.open(Project(built.root), "dating")
+    pipeline = DvcExperiment.open(Project(built.root), "dating")
     stage = threading.Thread(target=pipeline.run, args=["train"])
     with FileLock(built.root / ".knnlab/stage-dating.lock"):
         stage.start()

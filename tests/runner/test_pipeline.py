@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from knnlab.runner import cache
-from knnlab.stages import prepare
+from knnlab.stages import pipeline, prepare
 
 SAMPLE = "data/samples/dating-simulated.txt"
 
@@ -74,8 +74,20 @@ def test_an_edit_that_keeps_size_and_time_changes_what_dvc_watches(workspace):
 @pytest.mark.parametrize("command", [["stage", "prepare", "dating"], ["run"]])
 def test_an_edit_during_prepare_is_refused_and_nothing_is_kept(workspace, monkeypatch, command):
     read = prepare.prepare
-    monkeypatch.setattr(prepare, "prepare", lambda *given: edit_unseen(given[0]) or read(*given))
+    monkeypatch.setattr(pipeline, "prepare", lambda *given: edit_unseen(given[0]) or read(*given))
     cache._recent.clear()
     workspace.knnlab("stage", "configure", "dating")
     assert f"{SAMPLE} changed after this run began" in workspace.knnlab(*command, ok=False)
     assert not [*workspace.root.rglob("*.parquet"), *workspace.root.rglob("*.zip")]
+
+
+def test_a_second_build_writes_the_same_bytes_so_that_dvc_lock_stays(make_workspace):
+    builds = []
+    for workspace in (make_workspace(), make_workspace("elsewhere")):
+        workspace.build("dating")
+        files = (
+            f for part in ("data/stages", "results") for f in (workspace.root / part).rglob("*")
+        )
+        builds.append({f.relative_to(workspace.root): f.read_bytes() for f in files if f.is_file()})
+    assert [name for name, content in builds[0].items() if builds[1][name] != content] == []
+    assert len(builds[0]) > 20

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,10 @@ from sklearn.preprocessing import StandardScaler
 
 from knnlab.config.compose import ProjectLoader
 from knnlab.errors import UserError
+from knnlab.model.backends.knn import KnnBackend
 from knnlab.runner import cache
-from knnlab.runner.searches import Search
-from knnlab.stages import run_stages
+from knnlab.stages import train
+from knnlab.stages.pipeline import Pipeline
 
 
 @pytest.mark.parametrize(
@@ -28,20 +30,46 @@ from knnlab.stages import run_stages
         "experiment=checkins model.k=20",
     ],
 )
-def test_a_vote_on_a_wider_search_equals_a_model_fitted_alone(make_trial, overrides):
+def test_a_vote_on_a_wider_search_equals_a_model_fitted_alone(make_trial, monkeypatch, overrides):
     trial = make_trial(*overrides.split(), ks=[30])
-    assert trial.shortcut
+    monkeypatch.setattr(train, "fit_and_predict", None)  # so the search must serve
     shared = trial.trained
-    alone = run_stages(trial.path, trial.sha256, trial.config, trial.project).trained
+    monkeypatch.undo()
+    alone = Pipeline(trial.project, trial.config, trial.path).run_evaluate().trained
     assert shared.fit == alone.fit
     for left, right in [(shared.test, alone.test), (shared.validation, alone.validation)]:
         assert np.array_equal(left.codes, right.codes)
         assert np.array_equal(left.shares, right.shares)
 
 
+@pytest.mark.parametrize("ks", [(), (3, 5)], ids=["single run", "sweep"])
+@pytest.mark.parametrize("edited", ["stage", "backend"])
+def test_an_edit_of_predict_reaches_every_run(make_trial, monkeypatch, ks, edited):
+    def of_other_rows(model, data, positions, predict=train.predict):
+        return replace(predict(model, data, positions[::-1]), positions=positions)
+
+    def backwards(backend, rows, *rest, predict=KnnBackend.predict):
+        return predict(backend, replace(rows, positions=rows.positions[::-1]), *rest)
+
+    if edited == "stage":
+        monkeypatch.setattr(train, "predict", of_other_rows)
+    else:
+        monkeypatch.setattr(KnnBackend, "predict", backwards)
+    trial = make_trial("model.k=3", "split.seed=91", "cache.max_gb=0", ks=ks)
+    assert trial.run_evaluate().metrics["accuracy"] < 0.6  # 0.9 without the edit
+    cache._recent.clear()
+
+
+def test_a_sweep_of_regressions_shares_its_searches(make_trial, monkeypatch):
+    overrides = "experiment=diabetes", "model.weights=distance"
+    alone = make_trial(*overrides).run_evaluate().metrics
+    monkeypatch.setattr(train, "fit_and_predict", None)
+    assert make_trial(*overrides, ks=[40]).run_evaluate().metrics == alone
+
+
 def test_trials_search_once_per_fold_even_across_processes(make_trial, monkeypatch, tmp_path):
-    searches, search = [], Search.run
-    monkeypatch.setattr(Search, "run", lambda *args: searches.append(args) or search(*args))
+    searches, search = [], train.fit_and_search
+    monkeypatch.setattr(train, "fit_and_search", lambda *a: searches.append(a) or search(*a))
     for k in (3, 1, 5):
         for weights in ("uniform", "gaussian"):
             cache._recent.clear()  # as in a new process
@@ -55,7 +83,7 @@ def test_a_corrupt_cache_is_recomputed(make_trial, shared_workspace, tmp_path):
     cache._recent.clear()
     expected = make_trial().result(tmp_path / "first").metrics
     entries = list(shared_workspace.root.glob(".knnlab/cache/*.zip"))
-    assert len(entries) == 3 + 6 + 1
+    assert len(entries) == 3 + 1
     for entry in entries:
         content = bytearray(entry.read_bytes())
         content[len(content) // 2] ^= 0xFF

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from knnlab import open_project
 from knnlab.errors import UserError
-from knnlab.stages import run_stages
+from knnlab.stages.pipeline import Pipeline
 
 TASK = ("task=regression", "data.time=null", "data.group=null")
 
@@ -43,7 +43,9 @@ def test_scores_equal_scikit_learns_with_and_without_a_shared_search(make_trial,
     }
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected)
     assert list(result.predictions) == ["row", "label", "prediction", "low", "high"]
-    assert run_stages(trial.path, "", trial.config, trial.project).metrics == result.metrics
+    assert (
+        Pipeline(trial.project, trial.config, trial.path).run_evaluate().metrics == result.metrics
+    )
 
 
 def test_intervals_hold_nine_in_ten_and_widen_with_the_noise(run_trial):

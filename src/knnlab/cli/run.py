@@ -40,18 +40,9 @@ def _print_config(project: Project, overrides: list[str]) -> None:
 
 
 def _single(project: Project, overrides: list[str]) -> None:
-    from knnlab.config.compose import compose
-    from knnlab.config.identity import data_file
+    from knnlab.commands.run.job import run_single
 
-    config = compose(project, overrides)
-    data_file(project, config)  # mistakes show before the slow imports
-
-    from knnlab.commands.run.ahead import computing_ahead
-
-    with computing_ahead(project, config) as make_trial:
-        from knnlab.commands.run.job import run_single
-
-        run_single(project, overrides, make_trial)
+    run_single(project, overrides)
 
 
 def _sweep(project: Project, overrides: list[str]) -> None:

@@ -12,10 +12,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from knnlab.config.experiments import pipeline_sections
     from knnlab.report.describe import score_report
-    from knnlab.runner.pipeline import Pipeline
+    from knnlab.runner.dvc_experiment import DvcExperiment
 
     project = Project.find()
     for experiment in pipeline_sections(project):
-        pipeline = Pipeline.current(project, experiment)
+        pipeline = DvcExperiment.current(project, experiment)
         print(f"\n{score_report(project, pipeline.config, pipeline.result())}")
     print("\nTo open these runs in MLflow:\n  source .venv/bin/activate\n  knnlab ui")

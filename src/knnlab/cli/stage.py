@@ -1,13 +1,11 @@
 """Run one stage of dvc.yaml."""
 
-import gc
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import knnlab
-from knnlab.cli import shortcuts
 from knnlab.errors import UserError
 from knnlab.project import Project
 
@@ -20,13 +18,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    gc.set_threshold(1_000_000)  # more objects than a stage's libraries make, and none is garbage
     project = Project.find()
     _use_code_of(project)
     if arguments.stage == "track":
         from knnlab.commands.track import track
 
-        track(project, before_logging=shortcuts.lighten_mlflow)
+        track(project)
         return
     if arguments.experiment is None:
         raise UserError(f"Name an experiment: knnlab stage {arguments.stage} NAME.")
@@ -35,11 +32,10 @@ def run(arguments: Namespace) -> None:
 
         configure(project, arguments.experiment)
     else:
-        from knnlab.runner.pipeline import Pipeline
+        from knnlab.runner.dvc_experiment import DvcExperiment
+        from knnlab.runner.dvc_stage import DvcStage
 
-        if arguments.stage in ("featurize", "evaluate"):
-            shortcuts.skip_matplotlib_help()
-        Pipeline.open(project, arguments.experiment).run(arguments.stage)
+        DvcStage(DvcExperiment.open(project, arguments.experiment), arguments.stage).run()
 
 
 def _use_code_of(project: Project) -> None:

@@ -76,7 +76,7 @@ def final_model(trial: "Trial", scratch: Path) -> Path:
 
 def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> Found:
     from knnlab.report.describe import run_name
-    from knnlab.runner.pipeline import current_config
+    from knnlab.runner.dvc_experiment import current_config
     from knnlab.runner.trial import Trial
 
     threads = [f"threads={usage.threads}"] if usage.threads else []

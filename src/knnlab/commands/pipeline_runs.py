@@ -5,7 +5,7 @@ import os
 from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
 from knnlab.evaluation.result import Result
 from knnlab.progress import say
-from knnlab.runner.pipeline import Pipeline
+from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.tracking.runs import (
     Run,
     log_folder,
@@ -18,7 +18,7 @@ from knnlab.tracking.store import Store
 _LEFT_IN = "model.left_in"
 
 
-def run_of(store: Store, pipeline: Pipeline) -> Run:
+def run_of(store: Store, pipeline: DvcExperiment) -> Run:
     """Return the one finished run of the pipeline's result, logging it if there is none."""
     result, experiment = pipeline.result(), mlflow_experiment(pipeline.project, pipeline.config)
     same = {"kind": "pipeline", "fingerprint": result.info.fingerprint}
@@ -30,11 +30,11 @@ def run_of(store: Store, pipeline: Pipeline) -> Run:
     return run
 
 
-def _megabytes(pipeline: Pipeline) -> float:
+def _megabytes(pipeline: DvcExperiment) -> float:
     return sum(file.stat().st_size for file in (pipeline.folder / "model").rglob("*")) / 1e6
 
 
-def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
+def _add_model(store: Store, run: Run, pipeline: DvcExperiment) -> None:
     """Copy a model that an earlier, lower limit kept out of the store."""
     from knnlab.tracking.models import log_model, model_of
 
@@ -44,7 +44,7 @@ def _add_model(store: Store, run: Run, pipeline: Pipeline) -> None:
     store.client.delete_tag(run.info.run_id, _LEFT_IN)
 
 
-def _log(store: Store, pipeline: Pipeline, result: Result) -> Run:
+def _log(store: Store, pipeline: DvcExperiment, result: Result) -> Run:
     config, model = pipeline.config, pipeline.folder / "model"
     tags = {"dvc.experiment": name} if (name := os.environ.get("DVC_EXP_NAME")) else {}
     megabytes = _megabytes(pipeline)

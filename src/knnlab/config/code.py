@@ -16,7 +16,7 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/featurize.py": "featurize",
     "stages/split.py": "split",
     **dict.fromkeys(["stages/train.py", "stages/fit.py", "stages/calibrate.py"], "train"),
-    "stages/training_order.py": "train",
+    **dict.fromkeys(["stages/training_order.py", "stages/shared_search.py"], "train"),
     "stages/inspection.py": "train",
     "stages/variants.py": "train",
     "model/": "train",

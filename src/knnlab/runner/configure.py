@@ -7,12 +7,12 @@ from knnlab.errors import UserError
 from knnlab.project import Project
 from knnlab.project.outside_files import LOCK_FILE, read_records
 from knnlab.runner import dvc_cache
-from knnlab.runner.memo import Memo, content_hash
+from knnlab.runner.skip_record import SkipRecord, content_hash
 
 
 def configure(project: Project, experiment: str) -> None:
-    memo = Memo.of_config(project, experiment)
-    texts, cache, _ = memo.recall() or _compose(project, experiment, memo)
+    record = SkipRecord.of_config(project, experiment)
+    texts, cache, _ = record.recall() or _compose(project, experiment, record)
     folder = project.stage_outputs(experiment)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in texts.items():
@@ -23,17 +23,19 @@ def configure(project: Project, experiment: str) -> None:
     dvc_cache.drop_corrupt_entries(Path(cache), names)
 
 
-def _compose(project: Project, experiment: str, memo: Memo) -> tuple[dict[str, str], str, object]:
+def _compose(
+    project: Project, experiment: str, record: SkipRecord
+) -> tuple[dict[str, str], str, object]:
     """Return the files to write, the folder of DVC's cache and the config, and keep them."""
     from knnlab.config.experiments import link_data_path
-    from knnlab.runner.pipeline import Pipeline
+    from knnlab.runner.dvc_experiment import DvcExperiment
 
     _pull_missing_inputs(project, experiment)
-    pipeline = Pipeline.current(project, experiment)
+    pipeline = DvcExperiment.current(project, experiment)
     link_data_path(project, experiment, data_file(project, pipeline.config))
     files = {file: content_hash(file) for file in dvc_cache.config_files(project)}
     found = pipeline.config_files(), str(dvc_cache.cache_folder(project)), pipeline.config.as_dict()
-    memo.keep(found, files | pipeline.data_hashes())
+    record.keep(found, files | pipeline.data_hashes())
     return found
 
 
@@ -50,7 +52,7 @@ def _pull_missing_inputs(project: Project, experiment: str) -> None:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
-    from knnlab.runner.pipeline import current_config
+    from knnlab.runner.dvc_experiment import current_config
 
     config = current_config(project, experiment)
     read = (name for name, _ in read_records(project.root / LOCK_FILE))

@@ -1,92 +1,70 @@
-"""The in-process runner: all five steps for one config, reusing cached outputs."""
+"""The runner of `knnlab run`, `tune`, `promote` and the Python API: one process, and a cache."""
 
 import json
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from knnlab.config.identity import data_hash, digest, stage_inputs
 from knnlab.config.schema import Config
-from knnlab.evaluation import result as files
-from knnlab.evaluation.result import Result
-from knnlab.features.dataset import Dataset
-from knnlab.model.validation import Validation
+from knnlab.evaluation.result import RESULT_FILES, Result
+from knnlab.evaluation.trained import Trained
+from knnlab.features.dataset import Dataset, Table
 from knnlab.project import Project
-from knnlab.runner.artifacts import write_evaluation
+from knnlab.runner import artifacts
+from knnlab.runner.base import Runner
 from knnlab.runner.cache import Cache
-from knnlab.runner.searches import Search, search_inputs, shares_searches
-from knnlab.runner.steps import STEPS, Runner, Step
-from knnlab.splitting.splits import Fold
-from knnlab.stages.train import Shortcut
+from knnlab.splitting.splits import Split
+from knnlab.stages.shared_search import Search, search_inputs
+from knnlab.stages.train import SearchStore
 
-MAX_SEARCH_CELLS = 50_000_000  # queries x neighbours kept for reuse: 600 MB
-_SHARED_STEPS = ("prepare", "featurize", "split")  # whose values serve many trials
-_SECONDS_FILE = "seconds.json"
+T = TypeVar("T")
+_SECONDS_FILE, _VALUE_FILE = "seconds.json", "value.parquet"
 
 
 class Trial(Runner):
-    """A step runs only when a later one needs its value and the cache lacks it."""
+    """Runs a stage only when a later one needs its value and the cache in .knnlab/ lacks it."""
 
     def __init__(self, project: Project, config: Config, sweep_ks: Collection[int] = ()) -> None:
+        """A trial of a sweep gets all the sweep's k, and shares its neighbour searches."""
         super().__init__(project, config, stage_inputs(project, config), data_hash(project, config))
-        self._sweep_ks = sweep_ks
         self.cache = Cache(project.scratch / "cache", config.cache.max_gb * 1e9)
+        self.searches = SearchStore(sweep_ks, self._cached_search)
         self.seconds: dict[str, float] = defaultdict(float)
 
-    @property
-    def fingerprint(self) -> str:
-        return self.keys["evaluate"]
-
-    @property
-    def search_key(self) -> str:
-        """Equal for trials that vote on the same neighbours."""
-        return digest([self.keys["split"], search_inputs(self.config, self.inputs["train"])])
-
-    def value_of(self, step: Step) -> Any:
-        key = self.keys[step.name]
-        with self._timed(step.name):
-            if step.name not in _SHARED_STEPS:
-                return self.compute(step)
-            compute, save = partial(self.compute, step), partial(self.save, step, key=key)
-            return self.cache.reuse(step.name, key, compute, save, step.load)
-
-    @property
-    def shortcut(self) -> Shortcut | None:
-        """A function that predicts a fold from a cached neighbour search, or None if it cannot."""
-        if not (shares_searches(self.config) and (vote := self.config.model.vote)):
-            return None
-        split = self.split
-        queries = len(split.test) + int(split.validates.sum())
-        most = min(MAX_SEARCH_CELLS // queries, len(split.train))
-        ks = [k for k in (vote.k, *self._sweep_ks) if vote.k <= k <= most]
-        return (
-            (lambda name, data, fold: self.search(name, data, fold, max(ks)).vote(vote))
-            if ks
-            else None
+    @cached_property
+    def table(self) -> Table:
+        return self._cached(
+            "prepare", self.run_prepare, artifacts.write_table, artifacts.read_table
         )
 
-    def search(self, name: str, data: Dataset, fold: Fold, k: int) -> Search:
-        """The neighbours of a fold's queries, enough of them for any vote among k."""
-        width = k + 1
-        return self.cache.reuse(
-            f"search-{name}",
-            digest([self.search_key, name, width]),
-            lambda: Search.run(data, fold, self.config, width),
-            Search.write,
-            Search.read,
+    @cached_property
+    def data(self) -> Dataset:
+        return self._cached(
+            "featurize", self.run_featurize, artifacts.write_data, artifacts.read_data
         )
+
+    @cached_property
+    def split(self) -> Split:
+        write = partial(artifacts.write_split, data=self.data)
+        return self._cached("split", self.run_split, write, artifacts.read_split)
+
+    @cached_property
+    def trained(self) -> Trained:
+        with self._timed("train"):
+            return self.run_train(self.searches if self.searches.ks else None)
 
     def result(self, folder: Path) -> Result:
-        """Write the result into `folder`."""
+        """Write the result into `folder`, from the cache if that has it."""
         if result := self.cached_result(folder):
             return result
         with self._timed("evaluate"):
-            write_evaluation(self.compute(STEPS["evaluate"]), folder, self.fingerprint)
+            artifacts.write_evaluation(self._checked(self.run_evaluate()), folder, self.fingerprint)
         (folder / _SECONDS_FILE).write_text(json.dumps(self.seconds))
         self.cache.save(self.fingerprint, lambda kept: _copy_result(folder, kept))
         return Result.read(folder)
@@ -98,10 +76,45 @@ class Trial(Runner):
         self.seconds = defaultdict(float, json.loads((folder / _SECONDS_FILE).read_bytes()))
         return Result.read(folder)
 
-    def save_final_model(self, folder: Path) -> None:
-        """Write the model refitted on all labelled rows, as the pipeline's train stage does."""
-        validation = Validation.of(self.trained.validation, self.data)
-        self.write_model(folder, self.keys["train"], self.trained.calibration, validation)
+    def save_final_model(self, folder: Path, key: str = "") -> None:
+        super().save_final_model(folder, key or self.keys["train"])
+        self.check_unchanged()
+
+    @property
+    def fingerprint(self) -> str:
+        return self.keys["evaluate"]
+
+    @property
+    def search_key(self) -> str:
+        """Equal for trials that vote on the same neighbours."""
+        return digest([self.keys["split"], search_inputs(self.config, self.inputs["train"])])
+
+    def _cached(
+        self,
+        stage: str,
+        run: Callable[[], T],
+        write: Callable[[T, Path, str], None],
+        read: Callable[[Path], T],
+    ) -> T:
+        key = self.keys[stage]
+        with self._timed(stage):
+            return self.cache.reuse(
+                stage,
+                key,
+                lambda: self._checked(run()),
+                lambda value, folder: write(value, folder / _VALUE_FILE, key),
+                lambda folder: read(folder / _VALUE_FILE),
+            )
+
+    def _cached_search(self, name: str, width: int, search: Callable[[], Search]) -> Search:
+        key = digest([self.search_key, name, width])
+        return self.cache.reuse(
+            f"search-{name}", key, lambda: self._checked(search()), Search.write, Search.read
+        )
+
+    def _checked(self, value: T) -> T:
+        self.check_unchanged()
+        return value
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:
@@ -114,6 +127,6 @@ class Trial(Runner):
 
 def _copy_result(source: Path, target: Path) -> Path:
     target.mkdir(parents=True, exist_ok=True)
-    for name in (*files.RESULT_FILES, _SECONDS_FILE):
+    for name in (*RESULT_FILES, _SECONDS_FILE):
         shutil.copyfile(source / name, target / name)
     return target

@@ -6,7 +6,7 @@ import pytest
 
 from knnlab.commands.new.plan import make_plan
 from knnlab.project import Project
-from knnlab.stages import run_stages
+from knnlab.stages.pipeline import Pipeline
 
 RECORDS, REPEATS = 800, 3
 OPTIONS = [
@@ -46,7 +46,7 @@ def accuracies(tmp_path_factory, project_of):
     def score(repeat, options):
         file, root, compose = projects[repeat]
         config = compose("features.custom=[]", *options.split())
-        metrics = run_stages(file, "", config, Project(root)).metrics
+        metrics = Pipeline(Project(root), config, file).run_evaluate().metrics
         return [metrics["val_accuracy"], metrics["accuracy"]]
 
     return score

@@ -14,7 +14,7 @@ from knnlab.config.overrides import from_shell
 from knnlab.evaluation.result import Result
 from knnlab.project import Project
 from knnlab.report.describe import notes
-from knnlab.stages import run_stages
+from knnlab.stages.pipeline import Pipeline
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def project(tmp_path):
         def run(*overrides):
             root = Project(tmp_path)
             config = compose(root, ["features.custom=[]", *from_shell(overrides, root)])
-            return config, run_stages(file, "", config, root)
+            return config, Pipeline(root, config, file).run_evaluate()
 
         return run
 

@@ -31,9 +31,8 @@ from knnlab.splitting.leaks import refuse_renamed_label, renamed_labels
 from knnlab.splitting.splits import Split, make_split
 from knnlab.stages.calibrate import Calibrator
 from knnlab.stages.featurize import featurize
-from knnlab.stages.folds import for_each_fold
 from knnlab.stages.prepare import prepare
-from knnlab.stages.train import check_trainable
+from knnlab.stages.train import check_trainable, for_each_fold
 
 _MIN_FIT = 0.3  # of all rows, in each fold
 _FEATURES = {

@@ -17,7 +17,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES, is_own
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
-from knnlab.stages import run_stages
+from knnlab.stages.pipeline import Pipeline
 from knnlab.stages.train import validate as validate_config
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.runs import Run
@@ -89,7 +89,7 @@ class Candidate:
             )
         trial, logged = self.trial, self.run.data.metrics
         kept = trial.cached_result(scratch)
-        metrics = (kept or run_stages(trial.path, trial.sha256, self.config, self.project)).metrics
+        metrics = (kept or Pipeline(self.project, self.config, trial.path).run_evaluate()).metrics
         for name, slack in self._slack(metrics).items():
             if name in logged and not isclose(metrics[name], logged[name], abs_tol=slack):
                 raise UserError(

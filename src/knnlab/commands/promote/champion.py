@@ -18,7 +18,7 @@ from knnlab.model.validation import Validation
 from knnlab.progress import remark
 from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes
-from knnlab.runner.pipeline import Pipeline
+from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.runner.trial import Trial
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import plain_names
@@ -137,7 +137,7 @@ def find_run(project: Project, store: Store, name: str) -> Run:
 
 
 def _pipeline_run(project: Project, store: Store, experiment: str) -> Run:
-    pipeline = Pipeline.current(project, experiment)
+    pipeline = DvcExperiment.current(project, experiment)
     same = {"kind": "pipeline", "experiment": experiment}
     same["fingerprint"] = pipeline.result().info.fingerprint
     if not (runs := store.runs(same, status="FINISHED")):

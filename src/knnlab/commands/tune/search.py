@@ -22,13 +22,12 @@ from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.progress import progress
 from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes
-from knnlab.runner.searches import VOTE_SETTINGS, Search, shares_searches
-from knnlab.runner.trial import MAX_SEARCH_CELLS, Trial
+from knnlab.runner.trial import Trial
 from knnlab.splitting.splits import Fold
 from knnlab.stages.calibrate import Calibrator
 from knnlab.stages.fit import check_k
-from knnlab.stages.folds import for_each_fold
-from knnlab.stages.train import validate
+from knnlab.stages.shared_search import MAX_SEARCH_CELLS, VOTE_SETTINGS, shares_searches
+from knnlab.stages.train import fit_and_search, for_each_fold, predict_folds, validate
 
 DEFAULT_DRAWS = 30
 _MAX_SETTINGS = 10 * MAX_TRIALS
@@ -240,11 +239,18 @@ def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[Predictions
         )
     if leave_one_out:
         fold = Fold(split.train, split.train[split.validates])
-        searches = [Search.run(data, fold, trial.config, widest + 1, leave_out=True)]
+        searches = [fit_and_search(data, fold, trial.config, widest + 1, leave_out=True)]
     else:
         searches = for_each_fold(
-            data, split, lambda name, fold: trial.search(name, data, fold, widest)
+            data,
+            split,
+            lambda name, fold: trial.searches.search(name, data, fold, trial.config, widest),
         )
+    if not all(search.matches_predict for search in searches):  # The owner has edited the kNN.
+        if leave_one_out:
+            raise UserError("--leave-one-out needs knnlab's kNN as it is shipped. Drop it.")
+        yield from (predict_folds(data, split, config) for config in fit.candidates)
+        return
 
     def count(vote: Vote) -> Predictions:
         return Predictions.joined([search.vote(vote).predictions for search in searches])

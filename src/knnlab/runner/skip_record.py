@@ -1,6 +1,6 @@
 """Lets `configure` and `track`, which always run, see that nothing has changed since they last did.
 
-This imports no large library. A memo is safe to delete, and any doubt makes it void.
+This imports no large library. A record is safe to delete, and any doubt makes it void.
 """
 
 import json
@@ -24,7 +24,7 @@ _JOB_FOLDER = re.compile(rb"dir: \$\{hydra\.runtime\.project_root\}/\w+(/\$\{now
 _FINDS_DVC_CONFIG = re.compile(r"HOME|XDG_CONFIG_\w+|DVC_\w+_CONFIG_DIR")
 
 
-class Memo:
+class SkipRecord:
     """A value that holds while the settings, code, libraries and some given files stay the same.
 
     Make it before the work that gives the value, so that an edit during that work is noticed.
@@ -38,7 +38,7 @@ class Memo:
 
     @classmethod
     def of_config(cls, project: Project, experiment: str) -> Self:
-        """The memo of `configure`, whose value ends with the experiment's config."""
+        """The record of `configure`, whose value ends with the experiment's config."""
         return cls(project, f"configure-{experiment}", experiment)
 
     def recall(self) -> Any:

@@ -1,4 +1,4 @@
-"""One neighbour search, kept so that every k and weighting can vote on it."""
+"""Part of `train`: one neighbour search of a plain kNN, on which every k and weighting can vote."""
 
 import json
 from dataclasses import dataclass
@@ -13,14 +13,13 @@ from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.trained import FitInfo, HeldOut
 from knnlab.features.dataset import Dataset
 from knnlab.model.backends.base import Neighbors, Vote
+from knnlab.model.backends.knn import KnnBackend
 from knnlab.model.model import Model
 from knnlab.neighbors.averages import average_targets
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
-from knnlab.splitting.splits import Fold
-from knnlab.stages.fit import fit_model
-from knnlab.stages.train import fit_info
 
 VOTE_SETTINGS = ("k", "weights", "power", "class_weight")
+MAX_SEARCH_CELLS = 50_000_000  # queries x neighbours kept for reuse: 600 MB
 _CHUNK_CELLS = 4_000_000
 _ARRAYS = ("queries", "distances", "codes", "classes", "balanced")
 
@@ -33,27 +32,34 @@ class Search:
     classes: np.ndarray
     balanced: np.ndarray
     fit: FitInfo
+    matches_predict: bool = False  # whether a vote gives what the model's own `predict` does
 
     @classmethod
     def run(
-        cls, data: Dataset, fold: Fold, config: Config, width: int, *, leave_out: bool = False
+        cls,
+        model: Model,
+        data: Dataset,
+        queries: np.ndarray,
+        width: int,
+        fit: FitInfo,
+        *,
+        leave_out: bool = False,
     ) -> Self:
         """With `leave_out`, the queries are fitted rows, whose own groups are skipped."""
-        model = fit_model(data, fold.fit, config)
         if leave_out:
-            distances, neighbors, codes = _outside_own_group(model, data, fold.queries, width)
+            distances, neighbors, codes = _outside_own_group(model, data, queries, width)
         else:
-            rows = model.encode(data.features, fold.queries)
+            rows = model.encode(data.features, queries)
             distances, neighbors, codes = model.backend.neighbors(rows, width)
         return cls(
-            fold.queries,
+            queries,
             distances,
             codes[neighbors],
             data.classes.get_indexer(model.card.classes),
             np.empty(0)
             if data.is_numeric
             else balanced_class_weights(codes, len(model.card.classes)),
-            fit_info(model),
+            fit,
         )
 
     def vote(self, vote: Vote) -> HeldOut:
@@ -75,13 +81,13 @@ class Search:
 
     def write(self, folder: Path) -> None:
         np.savez(folder / "arrays.npz", **{name: getattr(self, name) for name in _ARRAYS})
-        (folder / "fit.json").write_text(json.dumps(self.fit))
+        (folder / "fit.json").write_text(json.dumps([self.fit, self.matches_predict]))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        fit = FitInfo(*json.loads((folder / "fit.json").read_bytes()))
+        fit, matches = json.loads((folder / "fit.json").read_bytes())
         with np.load(folder / "arrays.npz") as arrays:
-            return cls(**arrays, fit=fit)
+            return cls(**arrays, fit=FitInfo(*fit), matches_predict=matches)
 
 
 def _outside_own_group(model: Model, data: Dataset, queries: np.ndarray, width: int) -> Neighbors:
@@ -103,7 +109,8 @@ def _outside_own_group(model: Model, data: Dataset, queries: np.ndarray, width: 
 
 def shares_searches(config: Config) -> bool:
     """Whether the neighbours are the same for every k and weighting."""
-    return config.model.shares_searches and not config.scaler.weight_search
+    is_plain_knn = config.model.backend is KnnBackend and config.model.shares_searches
+    return is_plain_knn and not config.scaler.weight_search
 
 
 def search_inputs(config: Config, train_inputs: dict[str, Any]) -> dict[str, Any]:

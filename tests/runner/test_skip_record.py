@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from knnlab.runner.pipeline import Pipeline
+from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import Record, start_run
 from knnlab.tracking.store import open_store
@@ -34,8 +34,10 @@ def built(make_workspace):
 @pytest.fixture
 def works(built, monkeypatch):
     """Runs a stage, and says whether it composed the config. Both memos start out valid."""
-    composed, current = [], Pipeline.current
-    monkeypatch.setattr(Pipeline, "current", lambda *given: composed.append(1) or current(*given))
+    composed, current = [], DvcExperiment.current
+    monkeypatch.setattr(
+        DvcExperiment, "current", lambda *given: composed.append(1) or current(*given)
+    )
 
     def run(*stage, ok=True):
         composed.clear()
