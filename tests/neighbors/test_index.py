@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from knnlab import KNNClassifier
 from knnlab.features.encoding import allocate
-from knnlab.neighbors import index, regions
+from knnlab.neighbors import index, regions, scan
 from knnlab.neighbors.index import Index
-from knnlab.neighbors.scan import Scan
 from knnlab.neighbors.tree import build_tree
 
 ORDERS = [1.0, 2.0, np.inf]
@@ -70,29 +69,8 @@ def test_the_scan_equals_brute_force(problem, p, shift):
     X, queries, k = problem
     k, queries = max(1, min(k, len(X) // 8)), queries + shift
     found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
-    Scan(build_tree(X, 1), p).search(queries, *found)
+    scan.search(build_tree(X, 1), p, queries, *found)
     np.testing.assert_equal(found, oracle(X, queries, k, p))
-
-
-@settings(max_examples=200)
-@given(problems(), st.sampled_from(ORDERS), st.sampled_from([0, 0, 1e4, 1e30]))
-def test_the_walk_in_float32_equals_brute_force(problem, p, shift):
-    X, queries, k = problem
-    queries = queries + shift * (np.arange(len(queries))[:, None] % 2)
-    found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
-    Index.build(X, 1)._walk_roughly(p, queries, *found)
-    np.testing.assert_equal(found, oracle(X, queries, k, p))
-
-
-def test_many_queries_are_settled_in_float32_even_if_few_leaves_can_be_kept(monkeypatch):
-    X, queries = np.split(1e9 + np.random.default_rng(6).normal(size=(40_000, 5)), [20_000])
-    tree = Index.build(X, 1)
-    search, _ = tree._plan(queries, 9, 1.0)
-    monkeypatch.setattr("knnlab.neighbors.rough.TILE_VALUES", 200)
-    monkeypatch.delattr(Index, "_walk")
-    search(queries[:50], *(found := (np.empty((50, 9)), np.empty((50, 9), np.int32))))
-    assert search.func == tree._walk_roughly
-    np.testing.assert_equal(found, oracle(X, queries[:50], 9, 1))
 
 
 @given(problems(), st.sampled_from(ORDERS))
@@ -168,7 +146,7 @@ def test_identical_rows_are_not_all_read(p, offset):
 def test_wide_data_is_scanned_and_narrow_data_is_not(n_features, scans):
     X = np.random.default_rng(4).normal(size=(4000, n_features))
     search, _ = Index.build(X, 1)._plan(X[:100], 5, 2.0)
-    assert isinstance(getattr(search, "__self__", None), Scan) == scans
+    assert (search.func is scan.search) == scans
 
 
 def test_values_whose_squares_overflow_are_refused():

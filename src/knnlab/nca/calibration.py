@@ -46,7 +46,8 @@ def calibrate(
         weight, fold = task
         points = np.vstack([embedded[fold], weight * predicted]).T.astype(np.float64)
         voters, asked = np.flatnonzero(folds != fold), queries[fold]
-        distances, found = nearest(Index.build(points[voters], 1), points[asked], k, 1)
+        index = Index.build(points[voters], 1)
+        distances, found = index.nearest(points[asked], min(k, len(voters)), 2.0, 1)
         votes = labels[voters[found]]
         losses = [vote_losses(scale * distances, labels[asked], votes) for scale in SCALES]
         reaches = [(vote_weights(scale * distances) * distances**2).sum(1) for scale in SCALES]
@@ -74,17 +75,3 @@ def fit_projection(embedded: np.ndarray, predicted: np.ndarray, chosen: Calibrat
     needed = np.count_nonzero(2 * variances.cumsum() > LOST_SHARE * chosen.reach)
     layer = axes.T[::-1][: np.clip(needed, 2, MAX_DIMENSIONS)] * weights * chosen.scale
     return np.column_stack([layer, -layer @ points.mean(axis=1)]).astype(np.float32)
-
-
-def nearest(
-    index: Index, points: np.ndarray, k: int, threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distances and positions of each point's k nearest rows, or all if fewer."""
-    shape = (len(points), min(k, index.n_rows))
-    distances, found = np.empty(shape), np.empty(shape, np.intp)
-
-    def store(rows: np.ndarray, near: np.ndarray, positions: np.ndarray) -> None:
-        distances[rows], found[rows] = near, positions
-
-    index.search(points, shape[1], 2.0, threads, store)
-    return distances, found

@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from knnlab.nca.calibration import nearest
 from knnlab.nca.columns import Columns, record_hashes
 from knnlab.nca.encoding import MAX_LEARNING_ROWS
 from knnlab.nca.space import Members, Space, from_named_arrays, named_arrays
@@ -188,9 +187,10 @@ class PlainNCA:
     def _votes(self, X: ArrayLike) -> Iterator[Voters]:
         """Yield the voters of X's rows, a chunk at a time."""
         frame, threads = self._frame(X), thread_count(self.n_jobs)
+        k = min(self.n_neighbors, self.index_.n_rows)
         for start in range(0, len(frame), VOTED_ROWS):
             points = self._place(frame.iloc[start : start + VOTED_ROWS])
-            distances, found = nearest(self.index_, points, self.n_neighbors, threads)
+            distances, found = self.index_.nearest(points, k, 2.0, threads)
             rows = self.order_[found]
             yield Voters(rows, distances, self.vote_weights(distances, rows))
 

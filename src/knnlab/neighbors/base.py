@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnlab.neighbors.embedded import search_embedded
-from knnlab.neighbors.index import Consumer, Index
+from knnlab.neighbors.index import Consumer, Index, search_embedded
 from knnlab.neighbors.metrics import METRICS, minkowski_order
 from knnlab.neighbors.params import check_choice, check_number
 from knnlab.neighbors.threads import thread_count

@@ -53,16 +53,6 @@ def subroutine(function: Callable[..., Any]) -> Any:
     return numba.njit(**_INLINED)(function)
 
 
-def either(if_none: Callable[..., Any], otherwise: Callable[..., Any]) -> Any:
-    """Return a subroutine that is compiled as one of two functions, by its first argument."""
-
-    def choose(first: Any, *_: Any) -> Callable[..., Any]:
-        return if_none if first == numba.types.none else otherwise
-
-    numba.extending.overload(choose, jit_options=_INLINED, strict=False)(choose)
-    return choose
-
-
 def frozen(array: ArrayLike, dtype: DTypeLike | None = None) -> np.ndarray:
     """Return a read-only C-ordered view, so that one compilation also serves memory maps."""
     view = np.require(array, dtype, ["C", "A", "E"]).view()

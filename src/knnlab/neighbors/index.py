@@ -3,28 +3,23 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knnlab.neighbors import regions
+from knnlab.neighbors import regions, scan
 from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.kernels.build import LARGEST_VALUE
-from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree, aligned
+from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned
 from knnlab.neighbors.kernels.shortlist import new_shortlist
-from knnlab.neighbors.kernels.walk import Sketch, locate, walk, walk_roughly
-from knnlab.neighbors.rough import TILE_VALUES, can_be_rough, make_rough, new_tiles
-from knnlab.neighbors.scan import Scan
+from knnlab.neighbors.kernels.walk import locate, walk
 from knnlab.neighbors.threads import in_threads
 from knnlab.neighbors.tree import OUT_OF_RANGE, build_tree, check_coded, restore_tree
 
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
 _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
 _ROWS_LOCATED_AT_ONCE, _CACHED_LEVELS = 2**16, 4
-# Walking to one leaf costs about as much as scanning this many.
-_LEAVES_SCANNED_PER_WALKED = 12
-_MIN_ROUGH_READS, _READS_PER_COPY = 2**18, 32
 
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
 Consumer = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
@@ -92,12 +87,24 @@ class Index:
             if on_progress:
                 on_progress(rows_done)
 
-    def _plan(self, X: np.ndarray, k: int, p: float) -> tuple[Search, int]:
-        """Try the tree on a few rows, and return the quickest search with its rows per chunk.
+    def nearest(
+        self, X: np.ndarray, k: int, p: float, threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distances and training rows that `search` finds, each (rows of X, k)."""
+        distances, found = np.empty((len(X), k)), np.empty((len(X), k), np.intp)
 
-        All searches give the same answer.
+        def store(rows: np.ndarray, near: np.ndarray, positions: np.ndarray) -> None:
+            distances[rows], found[rows] = near, positions
+
+        self.search(X, k, p, threads, store)
+        return distances, found
+
+    def _plan(self, X: np.ndarray, k: int, p: float) -> tuple[Search, int]:
+        """Walk the tree for a few rows, and return the quickest search with its rows per chunk.
+
+        The walk, the search by regions and the scan all give the same answer.
         """
-        walk_tree: Callable[..., Any] = partial(self._walk, p)
+        walk_tree = partial(self._walk, p)
         if len(X) < 4:
             return walk_tree, 1
         n_trials = min(len(X) // 512 + 1, 16)
@@ -105,17 +112,9 @@ class Index:
         leaves_read = walk_tree(trials, *_empty_neighbors(len(trials), k)) / len(trials)
         if chunk_rows := regions.chunk_rows(self._tree, len(X), k, leaves_read):
             return partial(regions.search, self._tree, p), chunk_rows
-        rough = can_be_rough(self._tree, p)
-        scan_cost = len(self._tree.points) / _LEAVES_SCANNED_PER_WALKED + k / 2 + 8
-        if rough and k * GROUP <= self.n_rows and leaves_read > scan_cost:
-            scanner = Scan(self._tree, p)
-            return scanner.search, scanner.chunk_rows
+        if chunk_rows := scan.chunk_rows(self._tree, k, p, leaves_read):
+            return partial(scan.search, self._tree, p), chunk_rows
         values_read = leaves_read * LEAF * self.n_features
-        # Float32 must repay measuring k rows again, and copying leaves, which must stay in cache.
-        least_read = max(_MIN_ROUGH_READS, _READS_PER_COPY * len(self._tree.points))
-        repays = leaves_read > max(k / 4 + 4, least_read / len(X)) and values_read < TILE_VALUES / 2
-        if rough and repays:
-            walk_tree = partial(self._walk_roughly, p)
         return walk_tree, math.ceil(min(_CHUNK_NEIGHBORS / k, _CHUNK_VALUES_READ / values_read))
 
     def _walk(self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> int:
@@ -123,22 +122,9 @@ class Index:
         shortlist = new_shortlist(distances.shape[1])
         return walk(self._tree, frozen(queries), p, shortlist, pending, distances, rows)
 
-    def _walk_roughly(
-        self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray
-    ) -> None:
-        tree, k = self._tree, distances.shape[1]
-        sketch = Sketch(make_rough(tree, queries, p), new_tiles(tree.points), new_tiles(tree.boxes))
-        lists = new_shortlist(k, np.float32), new_shortlist(k)
-        pending = aligned((len(tree.level_starts), FAN), np.float32)
-        leaf = aligned((self.n_features, LEAF), np.float64)
-        rows[:, 0] = -1
-        walk_roughly(tree, sketch, frozen(queries), p, *lists, pending, leaf, distances, rows)
-        if len(left := np.flatnonzero(rows[:, 0] < 0)):
-            self._walk(p, queries[left], *(found := _empty_neighbors(len(left), k)))
-            distances[left], rows[left] = found
-
     def _by_locality(self, X: np.ndarray, threads: int) -> np.ndarray:
-        # A large tree's lowest boxes outgrow the cache, and their parents are homes enough.
+        """Return an order of X that puts nearby rows together, so that they share cached leaves."""
+        # A large tree's lowest level outgrows the cache, so the rows are placed one level higher.
         skipped = int(len(self._tree.level_starts) > _CACHED_LEVELS)
         top = self._tree._replace(level_starts=self._tree.level_starts[skipped:])
 
@@ -158,6 +144,44 @@ class Index:
         positions = np.empty(self.n_rows, np.int32)
         positions[self._tree.rows.reshape(-1)[: self.n_rows]] = np.arange(self.n_rows, dtype="i4")
         return positions
+
+
+def search_embedded(
+    index: Index,
+    points: np.ndarray,
+    k: int,
+    p: float,
+    threads: int,
+    consume: Consumer,
+    on_progress: Callable[[int], object] | None = None,
+    width: int = 0,
+) -> None:
+    """As `Index.search`, for points from a metric's `Embedding`, such as the cosine distance's.
+
+    An embedding rounds, so equally distant rows come out a few digits apart. Distances within that
+    error count as ties. It finds `width` rows, and searches again where a tie reaches past them.
+    """
+    width = min(width or k + 1, index.n_rows)
+    error = 4 * (index.n_features + 8) * np.finfo(np.float64).eps
+
+    def settle(rows: np.ndarray, near: np.ndarray, found: np.ndarray) -> None:
+        farther = np.diff(near, prepend=0) > error
+        distances = np.maximum.accumulate(near * farther, axis=1)
+        indices = np.take_along_axis(found, np.lexsort((found, distances))[:, :k], axis=1)
+        unsettled = distances[:, k - 1] == distances[:, -1]
+        if width < index.n_rows and unsettled.any():
+            # Long ties come from repeated rows, and then the queries repeat too.
+            again, copies = np.unique(points[rows[unsettled]], axis=0, return_inverse=True)
+            wider = np.empty((len(again), k), indices.dtype)
+
+            def store(rows: np.ndarray, _: np.ndarray, found: np.ndarray) -> None:
+                wider[rows] = found
+
+            search_embedded(index, again, k, p, 1, store, width=4 * width)
+            indices[unsettled] = wider[copies]
+        consume(rows, distances[:, :k], indices)
+
+    index.search(points, width, p, threads, settle, on_progress)
 
 
 def _empty_neighbors(n_queries: int, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,22 +1,31 @@
 """Exact search for queries that each read more leaves than the processor's cache holds.
 
-Many queries take turns in one region of the tree, so that its leaves are fetched once for all.
+Many queries take turns in one region of the tree, so that its leaves are fetched once for all of
+them. Each query keeps its own shortlist from one region to the next.
 """
 
 import numpy as np
 
-from knnlab.neighbors.compiled import frozen
+from knnlab.neighbors.compiled import frozen, kernel, subroutine
 from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned
-from knnlab.neighbors.kernels.regions import REGION_LEVEL, measure_regions, walk_regions
-from knnlab.neighbors.kernels.shortlist import OPEN_CUT, new_shortlist
+from knnlab.neighbors.kernels.shortlist import (
+    OPEN_CUT,
+    Cutoff,
+    Shortlist,
+    new_shortlist,
+    write_nearest,
+)
+from knnlab.neighbors.kernels.walk import collect_below, open_node
 
-# Each round takes a query up to its region of this rank. Near ones first soon narrow the search.
+REGION_LEVEL = 1  # a region is a node of this level: 8,192 rows
+# A query visits its nearest region in the first round, up to its 4th nearest in the second, and
+# so on. Visiting the near ones first soon rules out most of the others.
 _ROUND_ENDS = (0, 3, 11)
 _CACHED_VALUES = 2**18  # a query that reads fewer finds most of them left by the one before
 _MAX_FEATURES = 32  # beyond this, a region itself outgrows the cache
 _MAX_SHARE = 1 / 4  # of the leaves; a query that reads more is better served by the scan
-_MIN_QUERIES, _MAX_QUERIES = 128, 1024  # in a chunk,
-_MAX_NEIGHBORS, _MAX_VALUES_READ = 2**18, 2**30  # within limits on its memory and its time
+_MIN_QUERIES, _MAX_QUERIES = 128, 1024  # in a chunk
+_MAX_NEIGHBORS, _MAX_VALUES_READ = 2**18, 2**30  # limit a chunk's memory and time
 
 
 def chunk_rows(tree: Tree, n_queries: int, k: int, leaves_read: float) -> int:
@@ -37,11 +46,60 @@ def search(
     queries, shortlist = frozen(queries), new_shortlist(distances.shape[1])
     parents = np.diff(tree.level_starts, append=len(tree.boxes))[REGION_LEVEL + 1]
     costs = np.empty((len(queries), parents * FAN))
-    measure_regions(tree, queries, p, costs)
+    _measure_regions(tree, queries, p, costs)
     ends = np.partition(costs, _ROUND_ENDS)[:, _ROUND_ENDS, None]
     rounds = (costs[:, None] > ends).sum(axis=1, dtype=np.uint8)
     lists = tuple(np.tile(part, (len(queries), 1)) for part in (shortlist.costs, shortlist.rows))
     cuts = tuple(np.full(len(queries), value) for value in (0, *OPEN_CUT))
     pending = aligned((len(tree.level_starts), FAN), np.float64)
     visits = costs.T.copy(), rounds.T.copy(), len(_ROUND_ENDS) + 1
-    walk_regions(tree, queries, p, visits, lists, cuts, shortlist, pending, distances, rows)
+    _walk_regions(tree, queries, p, visits, lists, cuts, shortlist, pending, distances, rows)
+
+
+@kernel
+def _measure_regions(tree: Tree, queries: np.ndarray, p: float, costs: np.ndarray) -> None:
+    """Fill `costs` (queries, regions) with the cost of each region's box."""
+    for q in range(len(queries)):
+        for first in range(0, costs.shape[1], FAN):
+            parent = tree.level_starts[REGION_LEVEL + 1] + first // FAN
+            open_node(tree, parent, queries[q], p, OPEN_CUT.limit, costs[q, first:])
+
+
+@subroutine
+def _own(lists: tuple[np.ndarray, ...], q: int, shared: Shortlist) -> Shortlist:
+    _, _, distances, order, ranks, spare = shared
+    return Shortlist(lists[0][q], lists[1][q], distances, order, ranks, spare)
+
+
+@kernel
+def _walk_regions(
+    tree: Tree,
+    queries: np.ndarray,
+    p: float,
+    visits: tuple[np.ndarray, np.ndarray, int],
+    lists: tuple[np.ndarray, ...],
+    cuts: tuple[np.ndarray, ...],
+    shared: Shortlist,
+    pending: np.ndarray,
+    distances: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    """Fill `distances` and `rows`, as `walk` does.
+
+    `visits` has the cost and the round of each (region, query), and the number of rounds. For each
+    query, `lists` has its shortlist's costs and rows, and `cuts` that list's size and its `Cutoff`.
+    """
+    (costs, rounds, n_rounds), (sizes, limits, tie_costs, tie_rows) = visits, cuts
+    k = distances.shape[1]
+    for now in range(n_rounds):
+        for region in range(len(costs)):
+            for q in range(len(queries)):
+                if rounds[region, q] == now and costs[region, q] <= limits[q]:
+                    top, own = (REGION_LEVEL, region), _own(lists, q, shared)
+                    so_far = sizes[q], Cutoff(limits[q], tie_costs[q], tie_rows[q])
+                    sizes[q], cut, _ = collect_below(
+                        tree, queries[q], k, p, own, pending, top, so_far
+                    )
+                    limits[q], tie_costs[q], tie_rows[q] = cut
+    for q in range(len(queries)):
+        write_nearest(_own(lists, q, shared), sizes[q], p, distances[q], rows[q])

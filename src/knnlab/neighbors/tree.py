@@ -18,7 +18,7 @@ from knnlab.neighbors.kernels.build import (
 from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned, leaves_in
 from knnlab.neighbors.threads import in_threads
 
-# Rows that one task sorts into leaves: worth a thread, yet short enough for Ctrl-C.
+# Rows that one task sorts into leaves: enough for a thread, yet few enough for a quick Ctrl-C.
 _MIN_TASK_ROWS, _MAX_TASK_ROWS = 8192, 2**19
 _CACHED_VALUES = 100_000
 _MAX_CODE = 2**24  # the scan compares codes as float32
@@ -31,7 +31,7 @@ def build_tree(
 ) -> Tree:
     """Return a tree of X (rows, features), the same for any number of threads.
 
-    With `overwrite`, X becomes the leaves, if `new_matrix` made it.
+    With `overwrite`, the leaves take over the memory of X, provided that `new_matrix` made it.
     """
     n_rows, n_features = X.shape
     if n_rows > ROW_BITS:

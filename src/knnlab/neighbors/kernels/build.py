@@ -93,7 +93,7 @@ def _feature_to_split(X: np.ndarray, coded: np.ndarray, keys: np.ndarray, sums: 
 
 @subroutine
 def _key(offset: float, row: int) -> np.int64:
-    """`offset` is from one of the rows, so that a large value does not use up the leading bits."""
+    """Return an integer that sorts by (offset, row). Offsets keep more digits than raw values."""
     raw = np.float64(offset).view(np.int64)
     return ((raw ^ ((raw >> 63) & (2**63 - 1))) & ~ROW_BITS) | row
 
@@ -117,7 +117,7 @@ def choose_split(
 
 @kernel
 def move_rows(X: np.ndarray, rows: np.ndarray, feature: int, n_left: int, keys: np.ndarray) -> None:
-    """Order X and `rows` in two halves, as the keys of `choose_split` are now. This spoils them."""
+    """Move X and `rows` into the halves that the partitioned `keys` give. `keys` is lost."""
     origin, lowest_right, n_misplaced = X[len(X) // 2, feature], keys[n_left], np.uint64(0)
     for i in range(len(keys)):
         keys[n_misplaced] = i
@@ -142,7 +142,7 @@ def fill_leaves(
     points: np.ndarray,
     leaf_rows: np.ndarray,
 ) -> None:
-    """Sort X and its rising `rows` into `points` and `leaf_rows`. `ends` (64,) is scratch space."""
+    """Sort X and its sorted `rows` into `points` and `leaf_rows`. `ends` (64,) is scratch space."""
     for i in range(len(keys)):
         keys[i] = i
     start, depth = 0, 0

@@ -2,7 +2,7 @@
 
 Searches compare *costs*: the squared distance where p is 2, and otherwise the distance itself.
 Points and boxes go through the same roundings in the same order, so a box never costs more than a
-point inside it. A coded pair adds what its one-hot columns would, less their zeros.
+point inside it. A coded pair of columns (see `Tree`) adds the same cost as its one-hot columns.
 """
 
 from typing import Any
@@ -13,7 +13,6 @@ from knnlab.neighbors.compiled import subroutine
 from knnlab.neighbors.kernels.lanes import (
     add_square,
     full,
-    full_like,
     item,
     larger,
     load,
@@ -23,13 +22,13 @@ from knnlab.neighbors.kernels.lanes import (
 )
 from knnlab.neighbors.kernels.layout import FAN, GROUP, LEAF, Tree
 
-# Covers the rounding of powers and roots, which need not keep order.
+# A box's cost is lowered by this factor, because rounded powers and roots can change an order.
 _BELOW_ROUNDING = 1 - 1e-10
 
 
 @subroutine
 def add_difference(costs: Any, differences: Any, p: float) -> Any:
-    """Orders other than 1 and 2 give the Chebyshev distance, a lower bound on them all."""
+    """Add one feature. For p other than 1 and 2 the cost is Chebyshev's, which is a lower bound."""
     if p == 2:
         return add_square(costs, differences)
     if p == 1:
@@ -55,7 +54,7 @@ def _point_costs(width: int) -> Any:
     def point_costs(
         p: float, points: np.ndarray, origin: int, stops: np.ndarray, query: np.ndarray
     ) -> Any:
-        costs = zeros = full_like(query, 0.0, width)
+        costs = zeros = full(0.0, width)
         start = 0
         for stop in stops:
             for feature in range(start, stop):
@@ -84,7 +83,7 @@ def _clip(values: Any, boxes: np.ndarray, edges: int) -> Any:
 
 @per_order
 def box_costs(p: float, boxes: np.ndarray, node: int, stops: np.ndarray, query: np.ndarray) -> Any:
-    costs = zeros = full_like(query, 0.0, FAN)
+    costs = zeros = full(0.0, FAN)
     start, origin = 0, node * len(query)
     for stop in stops:
         for feature in range(start, stop):

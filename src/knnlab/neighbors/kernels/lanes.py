@@ -107,17 +107,6 @@ def full(_: Any, value: Any, width: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def full_like(_: Any, array: Any, value: Any, width: Any) -> Any:
-    """As `full`, in the type of the array's elements."""
-    lanes = Lanes(array.dtype, width.literal_value)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(context, builder, values[1], value, lanes)
-
-    return lanes(array, value, width), generate
-
-
-@intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     lanes = Lanes(array.dtype, width.literal_value)
 
@@ -127,22 +116,6 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
         return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
     return lanes(array, types.intp, width), generate
-
-
-@intrinsic
-def gather(_: Any, array: Any, offset: Any, places: Any) -> Any:
-    """Return the elements at `offset` plus each of the int64 lanes `places`."""
-    lanes = Lanes(array.dtype, places.width)
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = _address(context, builder, array, *values[:2])
-        result = ir.Constant(context.get_value_type(lanes), ir.Undefined)
-        for lane in map(_INT32, range(lanes.width)):
-            address = builder.gep(start, [builder.extract_element(values[2], lane)])
-            result = builder.insert_element(result, builder.load(address), lane)
-        return result
-
-    return lanes(array, types.intp, places), generate
 
 
 @intrinsic
@@ -193,7 +166,7 @@ def _shuffle_store(builder: Any, address: Any, lanes: Any, mask: Any, words: int
 
 @intrinsic
 def store_chosen(_: Any, array: Any, offset: Any, lanes: Any, mask: Any) -> Any:
-    """Store the lanes that `mask` picks, side by side. The rest of their width may be spoilt."""
+    """Store the lanes that `mask` picks, side by side. The places after them may be overwritten."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, array, *values[:2])
@@ -297,13 +270,6 @@ def lowest_bit(_: Any, number: Any) -> Any:
         return builder.cttz(values[0], cgutils.false_bit)
 
     return number(number), generate
-
-
-@intrinsic
-def counters(_: Any, a: Any) -> Any:
-    """Return lanes of 0 to tally in: integers as wide as these lanes, which is quickest."""
-    kind, vector = types.Integer.from_bitwidth(a.dtype.bitwidth), ir.IntType(a.dtype.bitwidth)
-    return _operation(Lanes(kind, a.width), (a,), lambda *_: ir.VectorType(vector, a.width)(None))
 
 
 @intrinsic

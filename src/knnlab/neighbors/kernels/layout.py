@@ -1,7 +1,7 @@
 """The shape of the tree, as compiled code sees it."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,10 +31,10 @@ class Tree(NamedTuple):
     stops: np.ndarray  # int64: each coded feature, then the number of features
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike, make: Any = np.zeros) -> np.ndarray:
-    """Return an array that starts on a cache line, so that no vector load straddles two."""
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return zeros that start on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    return _on_line(make(n_bytes + _CACHE_LINE, np.uint8)).view(dtype).reshape(shape)
+    return _on_line(np.zeros(n_bytes + _CACHE_LINE, np.uint8)).view(dtype).reshape(shape)
 
 
 def new_matrix(n_rows: int, n_features: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The candidates for a query's k nearest: appended unsorted, thinned now and then, sorted once.
 
-A heap would cost a mispredicted branch at every step. Counting whole vectors has almost none.
+A heap would mispredict a branch at every step, while counting with SIMD hardly branches at all.
 """
 
 from typing import Any, NamedTuple
@@ -10,9 +10,7 @@ import numpy as np
 from knnlab.neighbors.compiled import subroutine
 from knnlab.neighbors.kernels.lanes import (
     count,
-    counters,
     full,
-    full_like,
     larger,
     load,
     lowest,
@@ -36,28 +34,31 @@ _SAME_ROOT = 1 + 2.0**-49
 class Shortlist(NamedTuple):
     costs: np.ndarray
     rows: np.ndarray
-    distances: np.ndarray  # `_sort` fills these two: the candidates' distances,
-    order: np.ndarray  # and their positions from nearest to farthest
+    distances: np.ndarray  # the candidates' distances, filled by `_sort`
+    order: np.ndarray  # their positions from nearest to farthest, filled by `_sort`
     ranks: np.ndarray  # scratch space
-    spare: np.ndarray  # the same, for the costs of a node's points and of one more leaf
+    spare: np.ndarray  # scratch space for the costs of a node's points and of one more leaf
 
 
 class Cutoff(NamedTuple):
-    """What can no longer be among the k nearest."""
+    """Rules out the rows that can no longer be among the k nearest.
 
-    limit: float  # anything that costs more,
-    tie_cost: float  # and anything that costs at least this
-    tie_row: int  # and comes after this training row
+    Those cost more than `limit`, or cost at least `tie_cost` and come after `tie_row`.
+    """
+
+    limit: float
+    tie_cost: float
+    tie_row: int
 
 
 # The limit is finite, so that it shuts out the tree's unused places.
 OPEN_CUT = Cutoff(float(np.finfo(np.float64).max), np.inf, 0)
 
 
-def new_shortlist(k: int, costs: type = np.float64) -> Shortlist:
+def new_shortlist(k: int) -> Shortlist:
     size = 2 * k + 4 * LEAF  # room for a crowded list, one more leaf, and a vector of padding
-    kinds = costs, np.int32, np.float64, np.uint32, np.int64
-    spare = aligned(((FAN + 1) * LEAF,), costs)
+    kinds = np.float64, np.int32, np.float64, np.uint32, np.int64
+    spare = aligned(((FAN + 1) * LEAF,), np.float64)
     return Shortlist._make([*(np.zeros(size, kind) for kind in kinds), spare])
 
 
@@ -76,8 +77,8 @@ def is_crowded(size: int, k: int) -> bool:
 @subroutine
 def make_room(shortlist: Shortlist, size: int, k: int, p: float, cut: Cutoff) -> tuple[int, Cutoff]:
     """Drop candidates that cannot be among the k nearest. Return the new size and cut."""
-    limit = min(cut.limit, cost_of_about(shortlist, size, k) * _SAME_ROOT)
-    size = thin(shortlist, size, limit)
+    limit = min(cut.limit, _kth_cost_bound(shortlist, size, k) * _SAME_ROOT)
+    size = _thin(shortlist, size, limit)
     if not is_crowded(size, k):
         return size, Cutoff(limit, cut.tie_cost, cut.tie_row)
     _sort(shortlist, size, p)
@@ -91,7 +92,7 @@ def write_nearest(
 ) -> None:
     k = len(distances)
     if size > k + 4:
-        size = thin(shortlist, size, cost_of_about(shortlist, size, k) * _SAME_ROOT)
+        size = _thin(shortlist, size, _kth_cost_bound(shortlist, size, k) * _SAME_ROOT)
     _sort(shortlist, size, p)
     for j in range(k):
         distances[j] = shortlist.distances[shortlist.order[j]]
@@ -99,17 +100,17 @@ def write_nearest(
 
 
 @subroutine
-def cost_of_about(shortlist: Shortlist, size: int, k: int) -> float:
-    """Return a cost that at least k candidates keep within, and few more. This pads the list."""
+def _kth_cost_bound(shortlist: Shortlist, size: int, k: int) -> float:
+    """Return an upper bound on the k-th lowest cost, by bisection. Pad the list with infinity."""
     costs = shortlist.costs
-    least, most = full_like(costs, np.inf, _STEP), full_like(costs, 0.0, _STEP)
+    least, most = full(np.inf, _STEP), full(0.0, _STEP)
     store(costs, size, least)
     for i in range(0, size, _STEP):
         some = load(costs, i, _STEP)
         least, most = smaller(least, some), where(some < np.inf, larger(most, some), most)
-    low, high = np.float64(lowest(least)), -np.float64(lowest(most * -1.0))
+    low, high = lowest(least), -lowest(most * -1.0)
     for _ in range(_MAX_BISECTIONS):
-        middle, counts = (low + high) / 2, counters(least)
+        middle, counts = (low + high) / 2, full(0, _STEP)
         for i in range(0, size, _STEP):
             counts = tally(counts, load(costs, i, _STEP) <= middle)
         within = total(counts)
@@ -120,7 +121,7 @@ def cost_of_about(shortlist: Shortlist, size: int, k: int) -> float:
 
 
 @subroutine
-def thin(shortlist: Shortlist, size: int, limit: float) -> int:
+def _thin(shortlist: Shortlist, size: int, limit: float) -> int:
     """Keep those of a padded list that cost at most `limit`, and return how many that is."""
     costs, kept = shortlist.costs, 0
     for i in range(0, size, _STEP):
