@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import invalidate_caches
 from importlib.util import cache_from_source, find_spec
@@ -75,17 +75,9 @@ class Project:
             sys.path[:] = [str(self.src), *(path for path in sys.path if path != str(self.src))]
             self._take_modules(own=False)  # Projects made by `knnlab new` share a module's name.
 
-    @contextmanager
-    def fresh_modules(self) -> Iterator[None]:
+    def fresh_modules(self) -> AbstractContextManager[None]:
         """Import src/ afresh: a notebook or worker outlives edits, and may serve other projects."""
-        search_path, earlier = list(sys.path), self._take_modules()
-        sys.path.insert(0, str(self.src))
-        try:
-            yield
-        finally:
-            self._take_modules()
-            sys.modules.update(earlier)
-            sys.path[:] = search_path
+        return importing_from(self.src, self._take_modules, {})
 
     def _take_modules(self, *, own: bool = True) -> dict[str, ModuleType]:
         """Unload and return the modules named as src/'s: other projects', and its `own`."""
@@ -103,6 +95,26 @@ class Project:
             if own if is_own else any((f.parent / "params.yaml").exists() for f in folders):
                 taken |= unload({name})
         return taken
+
+
+@contextmanager
+def importing_from(
+    src: Path, take_modules: Callable[[], dict[str, ModuleType]], kept: dict[str, ModuleType]
+) -> Iterator[None]:
+    """Import from `src` within the block, and put back the modules of the same names afterwards.
+
+    `take_modules` unloads and returns the modules of those names. `kept` holds those of `src`
+    from one block to the next.
+    """
+    search_path, others = list(sys.path), take_modules()
+    sys.modules.update(kept)
+    sys.path.insert(0, str(src))
+    try:
+        yield
+    finally:
+        kept.update(take_modules())
+        sys.modules.update(others)
+        sys.path[:] = search_path
 
 
 def drop_old_bytecode(folder: Path) -> None:

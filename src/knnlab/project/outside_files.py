@@ -10,9 +10,11 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import source_from_cache
+from inspect import currentframe
 from pathlib import Path
 from traceback import walk_stack
 from types import CodeType
@@ -47,6 +49,7 @@ class _Seen:
 
 
 _seen: dict[str, _Seen] = {}  # by the path of a project's src/
+_recordings: list[set[str]] = []
 
 
 def watch(src: Path) -> None:
@@ -55,6 +58,17 @@ def watch(src: Path) -> None:
     seen = _seen.setdefault(f"{src}{os.sep}", _Seen())
     # What the code wrote before, say from a notebook, may be an input of the next run.
     seen.read, seen.written = seen.read - seen.written, set()
+
+
+@contextmanager
+def opened_files() -> Iterator[set[str]]:
+    """Collect the paths of the files that any Python code opens within the block."""
+    _listen()
+    _recordings.append(opened := set[str]())
+    try:
+        yield opened
+    finally:
+        _recordings.pop()
 
 
 def changed_files(
@@ -148,15 +162,17 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
     elif event in ("open", "sqlite3.connect", "os.listdir", "os.scandir"):
         if not isinstance(arguments[0], str | bytes | os.PathLike):
             return
+        name = os.fsdecode(arguments[0])
+        if event == "sqlite3.connect":
+            name = name.removeprefix("file:").partition("?")[0]
+        for opened in _recordings:
+            opened.add(name)
         # The innermost caller that is not a library's decides whose file it is.
-        for frame, _ in walk_stack(sys._getframe()):
+        for frame, _ in walk_stack(currentframe()):
             code = frame.f_code
             if code.co_filename.startswith(_PACKAGE) and code is not _note.__code__:
                 return
             if seen := _owner(code.co_filename):
-                name = os.fsdecode(arguments[0])
-                if event == "sqlite3.connect":
-                    name = name.removeprefix("file:").partition("?")[0]
                 writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
                 (seen.written if writes else seen.read).add(os.path.abspath(name))  # noqa: PTH100
                 return

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -13,7 +14,7 @@ from knnlab.config.usage import LocalSettings
 from knnlab.data.checksums import verify_checksums
 from knnlab.inference.predictor import Predictor, needs_custom_steps
 from knnlab.model.card import check_intact, damaged
-from knnlab.project import Project, unload
+from knnlab.project import Project, importing_from, unload
 
 CODE_FOLDER = "project"  # beside MLmodel. MLflow would put its own `code` on sys.path for good.
 _IMPORTING = threading.RLock()
@@ -70,16 +71,13 @@ class CarriedCode:
         if not self._packages:
             yield
             return
-        with _IMPORTING:
-            others, before = unload(self._packages), (list(sys.path), sys.dont_write_bytecode)
-            sys.modules.update(self._modules)
-            sys.path.insert(0, str(self.project.src))
-            sys.dont_write_bytecode = True  # the folder may be the store's own
+        take_modules = partial(unload, self._packages)
+        with _IMPORTING, importing_from(self.project.src, take_modules, self._modules):
             if not self._modules:
                 invalidate_caches()
+            # The folder may belong to the store, so Python must not write __pycache__ into it.
+            before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
             try:
                 yield
             finally:
-                self._modules = unload(self._packages)
-                sys.modules.update(others)
-                sys.path[:], sys.dont_write_bytecode = before
+                sys.dont_write_bytecode = before

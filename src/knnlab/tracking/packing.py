@@ -6,9 +6,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager
-from functools import cache
+from contextlib import chdir
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +22,7 @@ from knnlab.model.examples import read_probe
 from knnlab.model.needs import needed
 from knnlab.progress import remark
 from knnlab.project import Project, loaded_modules
+from knnlab.project.outside_files import opened_files
 from knnlab.tracking.code import (
     CODE_FOLDER,
     CarriedCode,
@@ -38,7 +37,6 @@ from knnlab.tracking.origin import knnlab_requirement
 # Another version of one of these may read a model's files, or compute its answers, differently.
 _NUMERIC = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
 _NO_TABLE = b"\xff\n\x00,\t;\xfe\n"  # neither text nor any format's start, with ragged lines
-_recordings: list[set[str]] = []
 
 
 def copy_code(project: Project, model: Path, target: Path) -> list[str]:
@@ -46,7 +44,7 @@ def copy_code(project: Project, model: Path, target: Path) -> list[str]:
     if not runs_own_code(model, project):
         return []
     own = own_files(project)
-    with project.fresh_modules(), _opened_files() as used:
+    with project.fresh_modules(), opened_files() as used:
         _probe(model, project)
         used |= {getattr(m, "__file__", None) or "" for m in loaded_modules(packages(own)).values()}
     paths = {Path(path).resolve() for path in used}
@@ -162,25 +160,3 @@ def _copy(project: Project, names: list[str], target: Path) -> None:
     for name in names:
         (target / "src" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(project.src / name, target / "src" / name)
-
-
-@contextmanager
-def _opened_files() -> Iterator[set[str]]:
-    _listen()
-    _recordings.append(opened := set[str]())
-    try:
-        yield opened
-    finally:
-        _recordings.pop()
-
-
-@cache
-def _listen() -> None:
-    """Once: an audit hook cannot be removed."""
-
-    def record(event: str, arguments: tuple) -> None:
-        opens = _recordings and event in ("open", "sqlite3.connect")
-        if opens and isinstance(arguments[0], str | bytes | os.PathLike):
-            _recordings[-1].add(os.fsdecode(arguments[0]))
-
-    sys.addaudithook(record)
