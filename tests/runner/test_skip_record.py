@@ -33,7 +33,7 @@ def built(make_workspace):
 
 @pytest.fixture
 def works(built, monkeypatch):
-    """Runs a stage, and says whether it composed the config. Both memos start out valid."""
+    """Runs a stage, and says whether it composed the config. Both records start out valid."""
     composed, current = [], DvcExperiment.current
     monkeypatch.setattr(
         DvcExperiment, "current", lambda *given: composed.append(1) or current(*given)
@@ -95,9 +95,9 @@ def test_an_interpolation_is_resolved_every_time(workspace, monkeypatch):
         assert f"note: {note}" in (workspace.root / "data/stages/dating/config.yaml").read_text()
 
 
-def test_a_damaged_memo_is_void_and_a_damaged_output_is_still_refused(built, works):
-    memo = built.root / ".knnlab/memos/configure-dating.json"
-    memo.write_text(memo.read_text().replace("k: 4", "k: 5"))
+def test_a_damaged_record_is_void_and_a_damaged_output_is_still_refused(built, works):
+    record = built.root / ".knnlab/skip_records/configure-dating.json"
+    record.write_text(record.read_text().replace("k: 4", "k: 5"))
     assert works("configure", "dating")
     whole = (file := built.root / "data/stages/dating/model/model.json").read_bytes()
     file.write_bytes(whole.swapcase())

@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         sys.exit(141)
     except (OSError, MemoryError) as error:
         reason = hide_secrets(str(error)) or "Out of memory"
-        sys.exit(f"Error: {reason}. Mend that, then run the command again.")
+        sys.exit(f"Error: {reason}. Fix that, then run the command again.")
     sys.exit(0)
 
 

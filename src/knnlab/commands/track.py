@@ -1,4 +1,4 @@
-"""The pipeline's last stage: see that the store has the workspace's results, marked as current."""
+"""The pipeline's last stage: log the workspace's results to MLflow, and mark them as current."""
 
 import os
 from pathlib import Path
@@ -42,8 +42,8 @@ def _update_store(project: Project, location: Location, record: SkipRecord | Non
         if not (record and location.database):
             return
         files |= _hashes(*(Path(f"{location.database}{end}") for end in ("", "-journal", "-wal")))
-        # Asked after hashing, because MLflow's UI may delete a run at any time. A running one may
-        # be abandoned later, and must then be marked.
+        # The store is queried after it is hashed, because MLflow's UI may delete a run at any time.
+        # While a run is still running there is no record, since it may need marking as killed.
         current = {run.info.run_id for run in store.runs({CURRENT_TAG: "true"})}
         is_settled = not store.runs({}, status="RUNNING")
         if is_settled and all(run.info.run_id in current for run in runs.values()):

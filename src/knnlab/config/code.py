@@ -1,4 +1,4 @@
-"""Hashes of the code that a stage depends on, by listed folders."""
+"""Hashes the code that each stage depends on, so that an edit reruns it."""
 
 import hashlib
 import os

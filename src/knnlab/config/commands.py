@@ -1,4 +1,4 @@
-"""The `knnlab run` command that composes a given config in today's project."""
+"""Writes the `knnlab run` command that repeats a logged run in the project as it is now."""
 
 import json
 import re
@@ -30,7 +30,7 @@ class CommandWriter:
         self._composed: dict[tuple[str, ...], Values] = {}
 
     def command(self, config: Values) -> str:
-        """Quoted for a POSIX shell. `config` is as in a run's config.yaml."""
+        """Return the command, quoted for a POSIX shell, for the values of a run's config.yaml."""
         return shlex.join(["knnlab", "run", *self.overrides(config)])
 
     def overrides(self, config: Values) -> list[str]:
@@ -41,7 +41,8 @@ class CommandWriter:
         ]
         target = f"data.target={literal(config['data']['target'])}"
         usual = self._compose([*lines, target])
-        lines += [f"task={config['task']}"] * (config["task"] != usual["task"])
+        if config["task"] != usual["task"]:
+            lines.append(f"task={config['task']}")
         lines += [
             f"{group}={literal(config[group]['name'])}"
             for group in GROUPS
@@ -70,8 +71,9 @@ def _changes(base: Values, wanted: Values, prefix: str) -> Iterator[str]:
         elif list(value)[: len(old)] == list(old) and all(map(_KEY.fullmatch, value)):
             yield from _changes(old, value, f"{key}.")
         else:
-            # A mapping would be merged into the one that is there.
-            yield from [f"{key}=null"] * bool(old) + [f"{key}={literal(value)}"]
+            if old:  # Without this, the new mapping would be merged into the old one.
+                yield f"{key}=null"
+            yield f"{key}={literal(value)}"
 
 
 def literal(value: Any) -> str:

@@ -1,4 +1,8 @@
-"""Hydra composition: group file < conf/experiment/NAME < params.yaml section < command line."""
+"""Composes a config with Hydra.
+
+Each of these overrides those before it: the groups' files, conf/experiment/NAME.yaml, the
+experiment's section of params.yaml, and the command line.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -79,7 +83,7 @@ class ProjectLoader(ConfigLoaderImpl):
         return job
 
     def config(self, overrides: Sequence[str]) -> Config:
-        """The checked config of one job."""
+        """Compose and validate the config of one job."""
         parsed = [parse(line) for line in overrides]
         for override in parsed:
             if override.is_sweep_override():
@@ -139,10 +143,10 @@ class ProjectLoader(ConfigLoaderImpl):
 
 
 def _refuse_written_credentials(job: DictConfig) -> None:
-    for name in {*job.env_copy, *job.env_set} & {"MLFLOW_TRACKING_URI", *SECRET_VARIABLES}:
+    if secret := {*job.env_copy, *job.env_set} & {"MLFLOW_TRACKING_URI", *SECRET_VARIABLES}:
         raise UserError(
-            f"Hydra would write {name} into every job's folder. Take it out of hydra.job.env_copy "
-            "and env_set, and set it in the environment, the workers' too."
+            f"Hydra would write {min(secret)} into every job's folder. Take it out of "
+            "hydra.job.env_copy and env_set, and set it in the environment, the workers' too."
         )
 
 

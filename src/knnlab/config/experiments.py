@@ -17,7 +17,7 @@ Layer = dict[str, Any]
 
 # Several options declare these keys, but a value only makes sense for the option it was set for.
 TIED_TO_OPTION = {"_target_", "params", "inputs"}
-# These options give a key that others declare too a meaning of their own.
+# Keys that mean something else for one option, and so never carry over to or from it.
 _NOT_SHARED = {"nca": {"k"}}
 # Every model takes this, whether or not its file in conf/ says so.
 _OF_EVERY_OPTION = {"class_weight"}
@@ -51,9 +51,9 @@ def _as_mapping(value: Any, where: str) -> dict[str, Any]:
 def pipeline_sections(project: Project) -> dict[str, Layer]:
     """The experiments that `dvc repro` runs."""
     params = read_mapping(project.params)
-    for key in params.keys() - {"experiments"}:
+    if unknown := [key for key in params if key != "experiments"]:
         raise UserError(
-            f"params.yaml has an unknown key, {key!r}. Settings go under experiments.NAME."
+            f"params.yaml has an unknown key, {unknown[0]!r}. Settings go under experiments.NAME."
         )
     sections = _as_mapping(params.get("experiments"), "experiments in params.yaml")
     for name in sections:
@@ -137,7 +137,7 @@ def apply_layers(
 
 
 def switch_task(values: dict[str, Any], task: Any) -> None:
-    """Before a layer that sets `task` is merged, drop what `values` hold for the other task."""
+    """Turn off the settings in `values` that only suit another task than this new one."""
     if str(task) not in USUAL or task == values.get("task", "classification"):
         return
     objective = OBJECTIVES.get(str(values.get("objective")))

@@ -1,4 +1,4 @@
-"""A config as flat parameters, named like the overrides that set them."""
+"""Flattens a config into parameters that are named like the overrides that set them."""
 
 import json
 import re
@@ -32,7 +32,10 @@ def flatten(config: Config, *, logged: bool = False) -> dict[str, Any]:
 
 
 def as_params(config: Config) -> dict[str, str]:
-    """The config as MLflow parameters: text as it is, the rest as JSON, less some unset ones."""
+    """Return the MLflow parameters: text as it is, and other values as JSON.
+
+    Unset settings of the file's format and of the decision are left out.
+    """
     return {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in flatten(config, logged=True).items()

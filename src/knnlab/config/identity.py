@@ -90,15 +90,16 @@ def _targets(value: Any) -> Iterator[str]:
 
 
 def _typed_digest(settings: dict[str, Any], config: Config) -> str:
-    """A digest of the settings that tells 1, 1.0 and true apart, which DVC does not.
+    """Hash the settings so that 1, 1.0 and true differ, which to DVC they do not.
 
-    A model that shares searches stays out, or its trials could not; the schema fixes its types.
+    A plain kNN's own settings are left out, since trials with different k must be able to share a
+    search. The schema fixes the types of those settings anyway.
     """
     return digest(settings | _OF_THE_VOTE if config.model.shares_searches else settings)
 
 
 def stage_keys(inputs: StageInputs, data_hash: str) -> dict[str, str]:
-    """A key per stage that covers all before it. The last is the result's fingerprint."""
+    """Return a key for each stage, which covers all earlier stages. The last is the fingerprint."""
     keys, previous = {}, data_hash
     for stage in STAGES:
         keys[stage] = previous = next_key(previous, inputs[stage])

@@ -40,7 +40,7 @@ class _ConfigWithReferences(Config):
 
 
 def with_references(config: Config, written: Mapping[Key, str]) -> Config:
-    """The config, remembering which of these interpolated settings come from the environment."""
+    """Return a config that knows which of its `written` interpolations read the environment."""
     values, found = config.as_dict() if written else {}, []
     for key, text in written.items():
         with suppress(LookupError, TypeError):  # the schema may have dropped the setting
@@ -64,7 +64,7 @@ def interpolations(values: Any, key: Key = ()) -> Iterator[tuple[Key, str]]:
 
 
 def references(config: Config) -> list[Reference]:
-    """Those that still hold: the config may be a changed copy."""
+    """List the config's references, less those whose setting has been changed since."""
     held = []
     for each in getattr(config, "references", ()):
         with suppress(LookupError, TypeError):
@@ -82,7 +82,7 @@ def logged_values(config: Config) -> dict[str, Any]:
 
 
 def logged_yaml(config: Config) -> str:
-    """A run's config.yaml, which `knnlab.config.validate` resolves again."""
+    """Return the text of a run's config.yaml. `validate` resolves its references again."""
     values = json.loads(json.dumps(logged_values(config)))
     if listed := [{"key": [*key], "written": text} for key, text, _ in references(config)]:
         values[REFERENCES] = listed
@@ -90,7 +90,7 @@ def logged_yaml(config: Config) -> str:
 
 
 def logged_text(config: Config, text: str) -> str:
-    """A note or a message, with references in place of any values that it quotes."""
+    """Replace, in a note or a message, any value from the environment by its reference."""
     written = {r.value: r.written for r in references(config) if r.value and type(r.value) is str}
     pattern = "|".join(map(re.escape, sorted(written, key=len, reverse=True)))
     return re.sub(pattern, lambda found: written[found[0]], text) if written else text
@@ -102,7 +102,7 @@ def file_name(config: Config) -> str:
 
 
 def resolved(logged: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Key, str]]:
-    """A logged config's values in today's environment, and the references behind them."""
+    """Resolve a logged config in this environment. Return its values and their references."""
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 

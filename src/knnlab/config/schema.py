@@ -76,8 +76,11 @@ class Config(Section):
             "split.by_class": self.split.by_class,
             **self.model.for_classes,
         }
-        for setting in filter(for_classes.get, for_classes) if self.task == "regression" else ():
-            raise ValueError(f"{setting} needs classes, and this is task=regression. Leave it out")
+        in_use = [setting for setting, is_set in for_classes.items() if is_set]
+        if in_use and self.task == "regression":
+            raise ValueError(
+                f"{in_use[0]} needs classes, and this is task=regression. Leave it out"
+            )
         reads = objective_named(self.objective).reads
         if self.decision.threshold == "auto" and reads in ("share", "probability"):
             raise ValueError(
@@ -93,7 +96,7 @@ class Config(Section):
         return to_yaml(self.as_dict())
 
     def ranked_by(self, objective: str | None) -> "Config":
-        """This config for comparing runs: with the objective, if one is given, and its task."""
+        """Return this config with another objective, and that objective's task, to rank runs by."""
         if not objective:
             return self
         try:

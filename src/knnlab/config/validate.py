@@ -15,7 +15,7 @@ _GROUPS_WITH_KINDS = ("scaler", "model")
 
 
 def validate(values: Mapping[str, Any]) -> Config:
-    """A run's logged config may list references to the environment, which are resolved here."""
+    """Check the values of a config. In a logged one, references to the environment are resolved."""
     values, written = resolved(values) if REFERENCES in values else (values, {})
     try:
         return with_references(Config.model_validate(values), written)
@@ -33,7 +33,8 @@ def _explain(mistake: ErrorDetails, values: Mapping[str, Any]) -> str:
     if mistake["type"] == "missing":
         return f"{key} is not set. Set it in params.yaml or on the command line."
     if mistake["type"] == "value_error":
-        return f"{key}: " * bool(key) + f"{str(mistake['ctx']['error']).rstrip('.')}."
+        reason = str(mistake["ctx"]["error"]).rstrip(".")
+        return f"{key}: {reason}." if key else f"{reason}."
     return f"{key} cannot be {mistake['input']!r}. {mistake['msg']}."
 
 

@@ -5,9 +5,7 @@ quoted unless it is plainly a word, and the file means the same to every reader.
 """
 
 import re
-from copy import deepcopy
-from functools import lru_cache
-from io import BytesIO, StringIO
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -45,17 +43,7 @@ def to_yaml(content: Any) -> str:
 
 
 def from_yaml(text: str | bytes | Path) -> Any:
-    if isinstance(text, Path):
-        return deepcopy(_parsed_file(text.read_bytes(), str(text)))
     return YAML(typ="safe").load(text)
-
-
-@lru_cache(maxsize=8)
-def _parsed_file(content: bytes, name: str) -> Any:
-    """A command reads params.yaml several times, and it may list thousands of columns."""
-    stream = BytesIO(content)
-    stream.name = name  # for errors
-    return YAML(typ="safe").load(stream)
 
 
 def read_document(path: Path) -> Any:
@@ -66,5 +54,5 @@ def read_document(path: Path) -> Any:
 
 
 def from_written_yaml(content: bytes) -> dict[str, Any]:
-    """Quickly read a config that knnlab wrote. Release 0.1.0 wrote 1.1; `to_yaml` suits both."""
+    """Read a config that knnlab wrote: as YAML 1.1, which format 1 used and `to_yaml` suits too."""
     return yaml.load(content, yaml.CSafeLoader)

@@ -19,7 +19,7 @@ class LabelledPredictions(Answers):
     """`Answers` that can be scored by the name of any objective."""
 
     def why_not(self, name: str) -> str | None:
-        """Why these rows have no such score, if they have none."""
+        """Say why this objective cannot score these rows, or return None if it can."""
         objective = objective_named(name)
         if not fits(name, "regression" if self.is_numeric else "classification"):
             return f"needs task={objective.task}"
@@ -35,7 +35,7 @@ class LabelledPredictions(Answers):
         return objective_named(name).score(self)
 
     def scores(self) -> dict[str, float]:
-        """Every objective of the table that these rows have."""
+        """Score these rows by every built-in objective that suits them."""
         scores = {name: self.score(name) for name in OBJECTIVES if not self.why_not(name)}
         return scores if self.is_numeric else scores | {"error_rate": float((~self.right).mean())}
 
@@ -44,7 +44,7 @@ class LabelledPredictions(Answers):
         return objective_named(name).contributions(self)
 
     def draws(self, name: str) -> np.ndarray | None:
-        """Numbers the sets of rows that count as one draw; None if each row does."""
+        """Number the sets of rows that count as one independent draw; None if each row is one."""
         if count := objective_named(name).blocks:
             return self.blocks(count)
         return self.groups if len(self.groups) else None
@@ -55,7 +55,10 @@ class LabelledPredictions(Answers):
     def interval(
         self, name: str, order: np.ndarray | None = None, validation: Self | None = None
     ) -> tuple[float, float]:
-        """`validation` rows help to tell how much the errors vary, and never move the score."""
+        """Return the score's 95% interval.
+
+        `validation` rows help to tell how much the errors vary, and never move the score.
+        """
         objective = objective_named(name)
         weights = 1 / self.counts[0][self.true] if objective.per_class else None
         ends = objective.worst * objective.unit(self), objective.best * objective.unit(self)

@@ -23,7 +23,7 @@ USUAL = {"classification": "accuracy", "regression": "rmse"}  # each task's defa
 
 @dataclass(frozen=True)
 class Objective:
-    """The two ends of its range give its direction and the shape of its interval."""
+    """A way to score predictions. `worst` and `best` give its direction and its range."""
 
     contributions: Callable[[Answers], np.ndarray]
     worst: float = 0.0
@@ -102,7 +102,7 @@ def _mcc_rows(rows: Answers) -> np.ndarray:
 
 
 def _roc_auc_rows(rows: Answers) -> np.ndarray:
-    """DeLong's: the part of the other class that each row is rightly ordered against."""
+    """DeLong's method: the share of the other class that each row is rightly ranked against."""
     rank, positives, negatives = rows.by_share
     below = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
     above = (positives.cumsum() - positives / 2) / positives.sum()
@@ -185,7 +185,7 @@ def known_objective(name: str) -> str:
 
 
 def objective_named(name: str) -> Objective:
-    """The table's row, or one for the project's own function, which is imported when it scores."""
+    """Return a built-in objective, or one that calls the project's own function."""
     if not is_own(name):
         return OBJECTIVES[name]
     own = OwnObjective(name)

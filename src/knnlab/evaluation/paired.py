@@ -23,7 +23,7 @@ UNKNOWN = Verdict("unknown")
 
 
 class PairedTest:
-    """Tests rivals against the best run. Each is given as its answers on the same splits."""
+    """Tests rivals against the best run. A run is given as its predictions on each shared split."""
 
     def __init__(self, best: Sequence[LabelledPredictions], objective: str) -> None:
         self._best, self._name, self._objective = best, objective, objective_named(objective)
@@ -32,7 +32,7 @@ class PairedTest:
         self._draws = np.unique(draws, return_inverse=True)[1]
 
     def p_value(self, rival: Sequence[LabelledPredictions]) -> float:
-        """One-sided and uncorrected."""
+        """The one-sided p-value of the rival being worse, before any correction for many tests."""
         differences = [self._row_differences(*pair) for pair in zip(self._best, rival, strict=True)]
         return sign_test(np.bincount(self._draws, np.concatenate(differences)))
 

@@ -168,7 +168,7 @@ class _Misses:
 
 
 def _limits(labels: np.ndarray, order: np.ndarray | None) -> tuple[float | None, float | None]:
-    """A lowest or highest label that many rows share; else 0, and for shares 1 or 100."""
+    """Find limits that the labels never cross: an extreme that many rows share, or 0, 1 or 100."""
     least, most = float(labels.min()), float(labels.max())
     lowest = 0.0 if least >= 0 else None
     highest = 0.0 if most <= 0 and least < 0 else None

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Predictions(ABC):
-    """Its arrays have a line for each row, or none if they do not apply."""
+    """Predictions of the rows at `positions`. An array that does not apply is empty."""
 
     positions: np.ndarray
 
@@ -37,7 +37,7 @@ class Predictions(ABC):
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """All the parts' rows, in file order."""
+        """Join the predictions of several sets of rows, in the file's order."""
         whole: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in parts[0].arrays

@@ -28,7 +28,7 @@ WITHOUT, STRICT, RANDOM = "_without_giveaways", "_strict", "_random"
 
 
 def shown(score: float, places: int = 4, like: float | None = None) -> str:
-    """A score as text, with more decimals if it, or the one that it is `like`, is very small.
+    """Write a score with decimals that suit its size, or the size of the score that it is `like`.
 
     >>> shown(0.91234), shown(0.00031234), shown(38123.4), shown(0.0012, like=0.9)
     ('0.9123', '0.0003123', '38123', '0.0012')

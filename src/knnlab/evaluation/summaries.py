@@ -1,4 +1,4 @@
-"""What a result holds besides its objectives, for each task: further metrics and data for plots."""
+"""The parts of a result besides its objectives: baselines, counts, and the points of its plots."""
 
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ def number_metrics(
     training: np.ndarray,
     order: np.ndarray | None,
 ) -> dict[str, float]:
-    """Every score's interval and its value for the training mean; how the rows' intervals fare."""
+    """Return each score's interval and baseline, and how well the prediction intervals fit."""
     mean = replace(test, top=np.full_like(test.top, training.mean()))
     metrics = {f"baseline_{name}": score for name, score in mean.scores().items()}
     for name in test.scores():

@@ -1,4 +1,4 @@
-"""What `train` hands to `evaluate`."""
+"""The values that the train stage hands to the evaluate stage."""
 
 from typing import NamedTuple
 
@@ -16,11 +16,15 @@ class FitInfo(NamedTuple):
 
 
 class HeldOut(NamedTuple):
+    """A model's predictions of rows that it was not fitted on."""
+
     predictions: Predictions
     fit: FitInfo
 
 
 class Inspection(NamedTuple):
+    """What is needed to tell which columns matter, and to plot a learned space."""
+
     columns: tuple[str, ...]
     # A sample of validation rows as they are, then once more with each column shuffled.
     shuffled: Predictions | None

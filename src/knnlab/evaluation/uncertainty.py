@@ -12,7 +12,7 @@ _RUNS = 1.5  # times the error of independent rows
 
 
 def standard_error(contributions: np.ndarray, groups: np.ndarray | None) -> float:
-    """Of the mean of `contributions`."""
+    """Return the standard error of the mean of `contributions`."""
     deviations = _by_draw(contributions - contributions.mean(), groups)
     draws = len(deviations)
     return math.sqrt((deviations**2).sum() * draws / max(draws - 1, 1)) / len(contributions)
@@ -90,7 +90,7 @@ def _margins(
     weights: np.ndarray | None,
     order: np.ndarray | None,
 ) -> list[tuple[float, float]]:
-    """For each way in which rows may hang together: the margin of error, and the draws."""
+    """Return a margin of error and a number of draws for each way in which rows may be related."""
     weights = np.ones(len(contributions)) if weights is None else weights
     margins = []
     for draws in (groups, *_periods(contributions, order)):
@@ -123,12 +123,12 @@ def _by_draw(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
 
 
 def _effective_count(weights: np.ndarray) -> float:
-    """Kish's: how many equal draws would say as much as these unequal ones."""
+    """Kish's effective sample size: how many equal draws say as much as these unequal ones."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 def _periods(contributions: np.ndarray, order: np.ndarray | None) -> list[np.ndarray]:
-    """Ways to cut the order into stretches: the longer the runs of errors, the fewer stretches."""
+    """Cut the order into ten stretches and, if the errors come in long runs, also into four."""
     if order is None or len(order) < _MIN_ORDERED_ROWS:
         return []
     cuts, error = [], standard_error(contributions, None)

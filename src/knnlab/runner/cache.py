@@ -1,4 +1,4 @@
-"""The cache in .knnlab/ of the in-process runner: limited in size, and verified on reading."""
+"""The cache of `Trial`, in .knnlab/. It is limited in size, and verified on reading."""
 
 import os
 import shutil
@@ -35,7 +35,10 @@ class Cache:
         write: Callable[[T, Path], object],
         read: Callable[[Path], T],
     ) -> T:
-        """Return the value under `key`, computing it only if no process has."""
+        """Return the value under `key`, computing it only if no process has yet.
+
+        The latest value of each `slot`, such as a stage's name, is also kept in memory.
+        """
         if slot in _recent and _recent[slot][0] == key:
             return _recent[slot][1]
         _recent.pop(slot, None)

@@ -26,7 +26,7 @@ def configure(project: Project, experiment: str) -> None:
 def _compose(
     project: Project, experiment: str, record: SkipRecord
 ) -> tuple[dict[str, str], str, object]:
-    """Return the files to write, the folder of DVC's cache and the config, and keep them."""
+    """Return the files to write, the folder of DVC's cache and the config, and record them."""
     from knnlab.config.experiments import link_data_path
     from knnlab.runner.dvc_experiment import DvcExperiment
 

@@ -43,7 +43,7 @@ def folder_listings(project: Project, experiment: str) -> list[str]:
 
 
 def corrupt_sources(project: Project, files: list[Path]) -> list[Path]:
-    """The damaged entries that these files are copies of."""
+    """List the damaged entries of the cache that any of these files was copied from."""
     sizes, contents = {file.stat().st_size for file in files}, set(map(md5, files))
     entries = (cache_folder(project) / _ENTRIES).glob("??/" + "?" * 30)
     alike = (entry for entry in entries if entry.stat().st_size in sizes)
@@ -56,18 +56,19 @@ def is_tracked(path: Path) -> bool:
 
 
 def check_tracked_data(project: Project, data: Path) -> None:
-    """Refuse a `dvc add`ed file that is a damaged entry's copy. An edited one passes."""
+    """Refuse a DVC-tracked file that came from a damaged entry of the cache. An edit is allowed."""
     if not is_tracked(data):
         return
     from knnlab.data.read.source import table_files
 
     cache = cache_folder(project)
     files = [f for f in table_files(data) if not _entries(cache, [md5(f)])[0].exists()]
-    for entry in corrupt_sources(project, files) if files else ():
+    damaged = corrupt_sources(project, files) if files else []
+    if damaged:
         raise UserError(
             f"{data} is not the file that DVC recorded: it came from a damaged entry of DVC's "
-            f"cache, {entry}. Delete both the file and that entry. Then put the original back, or "
-            "run `dvc pull`."
+            f"cache, {damaged[0]}. Delete both the file and that entry. Then put the original "
+            "back, or run `dvc pull`."
         )
 
 

@@ -41,7 +41,7 @@ def _is_intact_lock(path: Path) -> bool:
         strictyaml.load(str(path), COMPILED_LOCKFILE_SCHEMA)
     except DvcException:
         return False
-    return content.endswith(b"\n")  # half a value passes the schema, and then crashes DVC
+    return content.endswith(b"\n")  # A value cut short passes the schema, but crashes DVC.
 
 
 def _is_json(path: Path) -> bool:

@@ -1,6 +1,7 @@
-"""Lets `configure` and `track`, which always run, see that nothing has changed since they last did.
+"""Lets the stages `configure` and `track`, which DVC always runs, skip work that is still valid.
 
-This imports no large library. A record is safe to delete, and any doubt makes it void.
+Without it an idle `dvc repro` would load Hydra and MLflow, so this module imports no large library.
+A record is safe to delete, and is ignored whenever there is any doubt.
 """
 
 import json
@@ -32,7 +33,7 @@ class SkipRecord:
     """
 
     def __init__(self, project: Project, name: str, experiment: str | None = None) -> None:
-        self._file = project.scratch / "memos" / f"{name}.json"
+        self._file = project.scratch / "skip_records" / f"{name}.json"
         self._state_now = partial(_state, project, experiment)
         self._state = self._state_now()
 
@@ -66,7 +67,7 @@ def content_hash(path: Path) -> str | None:
 
 
 def _state(project: Project, experiment: str | None) -> str | None:
-    """A digest of all that a config and its keys depend on, but for the data. None if unknown."""
+    """Hash all that a config and its keys depend on, except the data. None if that is unknown."""
     files = [project.params]
     for conf in {project.conf, PACKAGE.parents[1] / "conf"}:  # an editable install ships the latter
         for folder, _, names in os.walk(conf, followlinks=True):

@@ -17,16 +17,16 @@ def refuse_renamed_label(data: Dataset) -> None:
     """Refuse a feature that pairs off one to one with the label, outside any test file."""
     rows = slice(0, data.source.rows, max(1, data.source.rows // _CHECKED_ROWS))
     features, labels = data.features.take(rows), data.labels.iloc[rows]
-    for name in renamed_labels(features, labels, np.arange(len(labels))):
+    if renamed := renamed_labels(features, labels, np.arange(len(labels))):
         raise UserError(
-            f"The feature {name!r} only renames the label {labels.name!r}: each of its values "
-            "goes with one label and each label with one value, so the score would be a leak. "
-            "Mark it as identifier in data.columns, or leave it out of features.columns."
+            f"The feature {renamed[0]!r} only renames the label {labels.name!r}: each of its "
+            "values goes with one label and each label with one value, so the score would be a "
+            "leak. Mark it as identifier in data.columns, or leave it out of features.columns."
         )
 
 
 def renamed_labels(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) -> list[str]:
-    """The columns that are codes for the label."""
+    """List the columns whose values pair off one to one with the label's."""
     rows = rows[:: max(1, len(rows) // _CHECKED_ROWS)]
     # Nearly all numbers show within a few rows that they differ where the label does not.
     few = rows[:_FIRST_ROWS]

@@ -27,17 +27,17 @@ class Calibrator:
 
     def __init__(self, data: Dataset, split: Split, config: Config) -> None:
         self._data, self._split, self._config = data, split, config
-        self._blank = None if data.is_numeric else _two_classes(data, split, config)
+        self._unfitted = None if data.is_numeric else _two_classes(data, split, config)
 
     @property
     def has_probabilities(self) -> bool:
-        return self._blank is not None
+        return self._unfitted is not None
 
     def fit(self, held_out: Any) -> Calibration:
-        """What to apply to rows other than these."""
+        """Learn a calibration from these validation predictions, to be applied to other rows."""
         if self._data.is_numeric:
             return Conformal.fit(held_out, self._data, self._split)
-        if (fitted := self._blank) is None or not len(held_out.positions):
+        if (fitted := self._unfitted) is None or not len(held_out.positions):
             return fitted
         positive = self._data.classes.get_loc(fitted.positive)
         is_positive = self._data.codes[held_out.positions] == positive
@@ -51,7 +51,7 @@ class Calibrator:
 
     def cross_fitted(self, held_out: Predictions) -> Predictions:
         """Give each row a probability and a decision that were fitted on other rows."""
-        if self._blank is None:
+        if self._unfitted is None:
             return held_out
         classes = self._data.classes
         return Predictions.joined(
@@ -62,14 +62,14 @@ class Calibrator:
         )
 
     def scorable(self, held_out: Predictions, objective: str) -> Predictions:
-        """As `cross_fitted`, but with no more work than this one score needs."""
+        """Prepare predictions for one objective, calibrating them only if it needs that."""
         reads = objective_named(objective).reads
         if self._config.decision.is_set or reads in ("probability", "all"):
             return self.cross_fitted(held_out)
-        return applied(self._blank, held_out, self._data.classes)
+        return applied(self._unfitted, held_out, self._data.classes)
 
     def _best_cut(self, fitted: TwoClasses, held_out: ClassPredictions) -> float:
-        """The middle one of the thresholds that score best on these rows."""
+        """Return the threshold that scores best on these rows; of several, the middle one."""
         objective, classes = objective_named(self._config.objective), self._data.classes
         rows = fitted.apply(held_out, classes).labelled(self._data)
         sides = [rows.probability[rows.is_positive], rows.probability[~rows.is_positive]]
@@ -109,7 +109,7 @@ class Calibrator:
 
 
 def _two_classes(data: Dataset, split: Split, config: Config) -> TwoClasses | None:
-    """The settings' part of a calibration, if the model learns two classes."""
+    """Return a calibration with nothing fitted yet, or None unless there are two classes."""
     sizes, decision = np.bincount(data.codes[split.train]), config.decision
     fewest = 1 if config.data.drop_rare_before_split else config.data.min_class_rows
     present = np.flatnonzero(sizes >= fewest)[::-1]
@@ -119,9 +119,9 @@ def _two_classes(data: Dataset, split: Split, config: Config) -> TwoClasses | No
             "data.positive": config.data.positive is not None,
             "decision": decision.is_set,
         }
-        for setting in filter(needs.get, needs):
+        if in_use := [setting for setting, is_set in needs.items() if is_set]:
             raise UserError(
-                f"{setting} needs a label with two classes, and the training rows have "
+                f"{in_use[0]} needs a label with two classes, and the training rows have "
                 f"{len(present):,}. Leave it out."
             )
         return None

@@ -56,7 +56,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
                 metrics[f"{prefix}{objective}{ending}"] = rows.score(objective)
     test_file = data.source.test_file
     kept = hashlib.sha256(data.labels.index[: data.source.rows].to_numpy(np.int64)).hexdigest()
-    numbers = ["as numbers"] * data.is_numeric
+    numbers = ["as numbers"] if data.is_numeric else []
     info = ResultInfo(
         source=data.source,
         rows_hash=digest([data.source.sha256, data.source.layout.target, kept, *numbers])[:16],
@@ -75,13 +75,15 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
 
 
 def _scores(rows: LabelledPredictions, objective: str) -> dict[str, float]:
-    """A project's own objective is there as `module.function` and, if free, as `function`."""
+    """Return all scores. A project's own is under `module.function`, and `function` if unused."""
     score = rows.score(objective)
     return {objective.rpartition(".")[2]: score, objective: score} | rows.scores()
 
 
 def _importances(data: Dataset, trained: Trained, objective: str) -> dict[str, float]:
-    if not (found := trained.inspection) or found.shuffled is None:
+    """How much worse the objective gets when each column is shuffled, the most first."""
+    found = trained.inspection
+    if not found or found.shuffled is None:
         return {}
     rows = applied(trained.calibration, found.shuffled, data.classes).labelled(data)
     copies = [*map(rows.take, np.arange(len(rows.true)).reshape(len(found.columns) + 1, -1))]
@@ -93,7 +95,9 @@ def _importances(data: Dataset, trained: Trained, objective: str) -> dict[str, f
 
 
 def _space(data: Dataset, trained: Trained) -> tuple[list[Any], ...] | None:
-    if not (found := trained.inspection) or not len(found.placed):
+    """The x, y and label of some test rows in the model's learned space, if it has one."""
+    found = trained.inspection
+    if not found or not len(found.placed):
         return None
     return *found.points.T.round(3).tolist(), data.labels.iloc[found.placed].tolist()
 

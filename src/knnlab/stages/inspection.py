@@ -1,4 +1,4 @@
-"""Looking into the fitted models: which columns they rely on, and the space that they learned."""
+"""Part of `train`: finds which columns the models rely on, and places rows in a learned space."""
 
 from dataclasses import replace
 
@@ -43,7 +43,9 @@ class Inspector:
             if isinstance(model.backend, LearnedSpace):
                 rows = model.encode(self._data.features, self._placed)
                 self._points = model.backend.points(rows)[:, :2]
-        elif self._columns and len(own := np.flatnonzero(np.isin(self._rows, fold.queries))):
+            return
+        own = np.flatnonzero(np.isin(self._rows, fold.queries))
+        if self._columns and len(own):
             try:
                 self._parts.append(self._predict_shuffled(model, own))
             except UserError:  # A model may refuse rows that are unlike any real one.
@@ -59,9 +61,9 @@ class Inspector:
         return Inspection(tuple(self._columns), shuffled, placed, self._points)
 
     def _predict_shuffled(self, model: Model, own: np.ndarray) -> Predictions:
-        """Predict these of the sample as they are, then once with each column shuffled.
+        """Predict the sample's rows `own` as they are, then once with each column shuffled.
 
-        The positions returned are places in that sequence for the whole sample.
+        The positions returned count through all those copies of the whole sample.
         """
         features, copies = self._data.features, len(self._columns) + 1
         sample = features.take(np.append(self._rows[own], self._donors[own]))
@@ -83,7 +85,7 @@ def _sample(positions: np.ndarray, size: int, rng: np.random.Generator) -> np.nd
 
 
 def _columns_to_shuffle(data: Dataset, rows: np.ndarray) -> dict[str, list[str]]:
-    """The features by column, a sine and its cosine together; of many, the closest to the label."""
+    """Group the features by their column. Of many columns, keep those most related to the label."""
     frame, columns = data.features.stored, dict[str, list[str]]()
     for owner, name in zip(weight_names(list(frame)), frame, strict=True):
         columns.setdefault(owner, []).append(name)

@@ -26,6 +26,8 @@ _ARRAYS = ("queries", "distances", "codes", "classes", "balanced")
 
 @dataclass(frozen=True)
 class Search:
+    """The nearest training rows of some queries, with those rows' labels."""
+
     queries: np.ndarray
     distances: np.ndarray  # (queries, width)
     codes: np.ndarray  # of the neighbours' classes, as positions in `classes`; or their numbers
@@ -45,7 +47,7 @@ class Search:
         *,
         leave_out: bool = False,
     ) -> Self:
-        """With `leave_out`, the queries are fitted rows, whose own groups are skipped."""
+        """Search with a fitted kNN. With `leave_out`, a query never finds rows of its own group."""
         if leave_out:
             distances, neighbors, codes = _outside_own_group(model, data, queries, width)
         else:

@@ -23,7 +23,10 @@ _NAMING_LABELS = ("class_weight", "strategy", "constant", "outlier_label")
 
 
 class EstimatorTrial(Trial):
-    """No file holds the estimator's code, so it is always fitted, and known by its predictions."""
+    """A trial that is never cached, since no file holds the estimator's code to hash.
+
+    Its fingerprint is made from its predictions instead.
+    """
 
     def __init__(self, project: Project, config: Config, estimator: Any) -> None:
         if isclass(estimator) or not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
@@ -45,7 +48,7 @@ class EstimatorTrial(Trial):
 
 
 class _GivenModel(SklearnModel):
-    """Its `_target_` and `params` only describe the estimator."""
+    """Settings that hold the estimator itself. `_target_` and `params` are only for the log."""
 
     _given: Any
 
@@ -81,7 +84,7 @@ def _seeded(estimator: Any) -> Any:
 
 
 def _described(value: Any) -> Any:
-    """`value` as a config would write it; as text where none could."""
+    """Return `value` as a config would write it, or as text if no config could."""
     value = value.item() if isinstance(value, np.generic) else value
     if _has_params(value) or (hasattr(value, "fit") and not isclass(value)):
         params = value.get_params(deep=False) if _has_params(value) else {}

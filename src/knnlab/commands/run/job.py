@@ -52,7 +52,7 @@ class SingleJob:
     make_trial: MakeTrial
 
     def __call__(self, job: DictConfig) -> Result | Exception:
-        """Return what the user can mend: Hydra prints a line of its own for a raised error."""
+        """Return a user's error instead of raising it, or Hydra would add a line of its own."""
         try:
             return self._run(job)
         except (UserError, OSError, MemoryError) as error:
@@ -107,7 +107,7 @@ class TrialReport:
 
 @dataclass(frozen=True)
 class SweepJob:
-    """Launchers pickle this and call it in their workers."""
+    """Runs one trial of a sweep. Launchers pickle this object and call it in their workers."""
 
     project: Project
     location: Location

@@ -31,11 +31,11 @@ class SweepPlan:
 
 
 def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]) -> SweepPlan:
-    """A trial for every combination of the arguments' values."""
+    """Plan a trial for every combination of the arguments' values."""
     overrides = [parse(argument) for argument in arguments]
-    for override in filter(Override.is_interval_sweep, overrides):
+    if endless := next(filter(Override.is_interval_sweep, overrides), None):
         raise UserError(
-            f"{override.input_line} has no end of values. Use range() or a list, or search it "
+            f"{endless.input_line} has infinitely many values. Use range() or a list, or search it "
             "with hydra/sweeper=optuna."
         )
     dimensions = [dimension(override, loader) for override in overrides]
@@ -43,11 +43,11 @@ def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]
         raise UserError(f"A sweep has at most {MAX_TRIALS:,} trials. Change its ranges.")
     swept = tuple(o.key_or_group for o in overrides if o.is_sweep_override())
     plan = plan_trials(project, loader, points(dimensions, MAX_TRIALS), swept)
-    _remark_on_idle_scalers(plan.configs)
+    _remark_on_unused_scalers(plan.configs)
     return plan
 
 
-def _remark_on_idle_scalers(configs: Sequence[Config]) -> None:
+def _remark_on_unused_scalers(configs: Sequence[Config]) -> None:
     scalers: dict[str, set[str]] = {}
     for config in configs:
         if getattr(config.model, "inputs", None) == "raw" and not config.scaler.sees_labels:

@@ -31,7 +31,7 @@ class Choices:
 
     @property
     def examples(self) -> Sequence[str]:
-        """If these overrides are valid, all are."""
+        """The overrides to check before a search: if these are valid, so are the rest."""
         return (self.lines[0], self.lines[-1]) if self.ordered else self.lines
 
     def draw(self, random: Random) -> str:
@@ -40,7 +40,7 @@ class Choices:
 
 @dataclass(frozen=True)
 class Interval:
-    """Both ends belong to it. If they are `int`s, it holds whole numbers only."""
+    """A range of numbers, both ends included. If the ends are `int`s, it holds whole numbers."""
 
     key: str
     low: float
@@ -75,7 +75,7 @@ Dimension = Choices | Interval
 
 
 def dimension(override: Override, loader: ProjectLoader) -> Dimension:
-    """The values of one override. A plain one is a single choice."""
+    """Return the values that one override allows. One that sweeps nothing allows a single value."""
     if not override.is_sweep_override():
         return Choices((str(override.input_line),))
     key = override.get_key_element()
@@ -101,7 +101,7 @@ def dimension(override: Override, loader: ProjectLoader) -> Dimension:
 
 
 def search_space(loader: ProjectLoader, overrides: Sequence[str]) -> dict[str, Dimension]:
-    """Each override's values by its key, of which only the model's settings may have several."""
+    """Return each override's values by its key. Only tunable settings may have several."""
     space = {}
     for override in deepcopy([parse(line) for line in overrides]):
         if isinstance(sweep := override.value(), ChoiceSweep | RangeSweep):
@@ -133,7 +133,7 @@ def random_points(dimensions: Sequence[Dimension], seed: int) -> Iterator[Point]
 
 
 def points(dimensions: Sequence[Dimension], most: int) -> list[Point]:
-    """Every point of the space or, if there are more, `most` at random."""
+    """List every point of the space, or `most` random ones if it has more than that."""
     if size(dimensions) <= most:
         return list(product(*(each.lines for each in dimensions)))
     return list(islice(random_points(dimensions, seed=0), most))

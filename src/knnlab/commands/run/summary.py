@@ -1,4 +1,4 @@
-"""The summary among the files of a sweep's parent run, which the sweep's link opens in MLflow."""
+"""Writes the ranking of a sweep's trials that the sweep's link opens in MLflow."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -61,8 +61,11 @@ def _table(data: DataLeaderboards, board: Leaderboard, objective: str) -> Iterat
                 f"[{run.run_id[:8]}]({run_link('', run.experiment_id, run.run_id)})",
             ]
         )
-    seeds = f", mean of {len(board.seeds)} seeds" * (len(board.seeds) > 1)
-    best = f", best {_MAX_LINES} of {len(board.entries):,}" * (len(board.entries) > _MAX_LINES)
-    yield f"**{plain(text.title)}**, ranked by validation {plain(objective)}{seeds}{best}"
+    title = f"**{plain(text.title)}**, ranked by validation {plain(objective)}"
+    if len(board.seeds) > 1:
+        title += f", mean of {len(board.seeds)} seeds"
+    if len(board.entries) > _MAX_LINES:
+        title += f", best {_MAX_LINES} of {len(board.entries):,}"
+    yield title
     header = [f"val_{objective}", "vs best", *text.keys, "run"]
     yield table([plain(name) for name in header], rows)
