@@ -1,4 +1,4 @@
-"""Checks a label column, and gives its rows the classes that splits and guards go by."""
+"""Check a label column, and bin numeric labels so that splits can treat them as classes."""
 
 from itertools import islice
 
@@ -13,13 +13,15 @@ from knnlab.errors import UserError
 FEW_CLASSES = 20
 MAX_NOTES = 10
 BINS = 5
-LEARNABLE_ROWS = 5  # of a class
-_STRAY_SHARE = 0.02  # of all rows
+LEARNABLE_ROWS = 5  # the fewest rows from which a class can be learned
+_STRAY_SHARE = 0.02  # the largest share of all rows that stray classes may hold together
 _CODE = r"0\d+|\d{8,}"
 
 
 def label_codes(labels: pd.Series, edges_from: int | None = None) -> np.ndarray:
-    """Each row's class or, for numbers, its bin among the quantiles of the first rows or of all.
+    """Return each row's class code or, for a numeric label, the number of its quantile bin.
+
+    The bins' edges come from the first `edges_from` rows; by default, from all rows.
 
     >>> label_codes(pd.Series([1.0, 50, 2, 3, 4, 99]), edges_from=5).tolist()
     [0, 4, 1, 2, 3, 4]
@@ -30,7 +32,7 @@ def label_codes(labels: pd.Series, edges_from: int | None = None) -> np.ndarray:
 
 
 def as_classes(labels: pd.Series) -> pd.Series:
-    """The labels as a categorical column; numbers as their named bins."""
+    """Return the labels as a categorical column. Numbers become bins, such as `up to 12`."""
     if labels.dtype.kind != "f":
         return labels
     edges = _edges(labels.to_numpy()).tolist()
@@ -47,7 +49,7 @@ def _edges(values: np.ndarray) -> np.ndarray:
 
 
 def check_labels(labels: pd.Series) -> list[str]:
-    """Refuse labels that cannot be learned, and return notes on those that look like slips."""
+    """Refuse labels that cannot be learned, and return notes on likely typing errors."""
     if labels.dtype.kind == "f":
         if not 0 < labels.max() - labels.min() < 1e100:
             raise UserError(
@@ -93,7 +95,7 @@ def is_continuous(classes: pd.Series, rows: int) -> bool:
 
 
 def spelling_keys(labels: pd.Series) -> pd.Series:
-    """Labels without their case, spaces, quotes and final punctuation: equal for look-alikes."""
+    """Drop case, spaces, quotes and final punctuation, so that `Yes` and `yes.` are equal."""
     folded = labels.str.normalize("NFKC").str.casefold()
     return folded.str.replace(r"""[\s'"]""", "", regex=True).str.replace(
         r"\.0*$|[,;]$", "", regex=True
@@ -112,7 +114,7 @@ def stray_classes(sizes: np.ndarray) -> np.ndarray:
 
 
 def _stray_notes(labels: pd.Series, counts: pd.Series) -> list[str]:
-    """Name the rows of classes too small to learn, which are often slips or a second header."""
+    """Name the rows of classes too small to learn, which are often typos or a second header."""
     strays = counts.index[stray_classes(counts.to_numpy())]
     if strays.empty:
         return []
@@ -128,7 +130,7 @@ def _stray_notes(labels: pd.Series, counts: pd.Series) -> list[str]:
 
 
 def _missing_notes(classes: pd.Series) -> list[str]:
-    spellings = {spelling.lower() for spelling in USUAL_MISSING} - {"none"}  # a common class
+    spellings = {spelling.lower() for spelling in USUAL_MISSING} - {"none"}  # often a real class
     return [
         f"The label {label!r} counts as a class. If it means that the label is missing, list it in "
         "data.format.missing_labels."

@@ -9,7 +9,8 @@ MAX_LINE_CHARACTERS = 4_000_000
 MAX_UNPACKED_BYTES = 50 * 10**9
 MAX_JSON_ARRAY_CHARACTERS = 500_000_000
 MAX_WORKBOOK_BYTES = 2 * 10**9
-# Tables pack 3 to 50 times. Small files may pack as well as they like.
+# Real tables compress 3 to 50 times, so a far higher ratio is a zip bomb. A file that unpacks to
+# at most ALWAYS_UNPACKED_BYTES is read whatever its ratio.
 MAX_PACKING_RATIO = 500
 ALWAYS_UNPACKED_BYTES = 100 * 10**6
 

@@ -1,4 +1,4 @@
-"""Write a table in pieces, as CSV or Parquet. It appears whole or not at all."""
+"""Write a table piece by piece, as CSV or Parquet. The file appears only once it is complete."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ from knnlab.errors import UserError
 _OTHER_FORMATS = (".xlsx", ".xls", ".tsv", ".json", ".gz", ".zip")
 _FORMULA = r"^[=+\-@\t\r＝＋－＠]"
 _NUMBER_OR_SIGN = r"^[+-]((\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?)?$"
-_SIGNED_WORDS = r"^[+-][\pL\pN_ .+-]*$"  # which can call nothing
+_SIGNED_WORDS = r"^[+-][\pL\pN_ .+-]*$"  # such as -high: without brackets, it calls no function
 _NEEDS_QUOTES = r'[",;\t\r\n]'
 
 
@@ -39,7 +39,8 @@ def location(path: Path) -> Path:
 def write_tables(tables: Iterable[pa.Table], path: Path | None, *, upload: bool = False) -> None:
     """Write to `path`, or as CSV to standard output.
 
-    A CSV file for `upload` must match another's ids and labels, so signed words stay as they are.
+    `upload` marks a submission file, whose ids and labels must match the competition's exactly.
+    There, text such as `-high` is not escaped for spreadsheets.
     """
     with _draft(path) as draft:
         if path and path.suffix.lower() == ".parquet":
@@ -57,6 +58,7 @@ def _is_device(path: Path) -> bool:
 
 @contextmanager
 def _draft(path: Path | None) -> Iterator[Path]:
+    """Yield a temporary file, and move or copy it to `path` if the block succeeds."""
     target = location(path) if path and not _is_device(path) else None
     if target:
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from knnlab.errors import UserError, suggest
 
 
 class Window:
-    """Filters chunks, and remembers the ranges it saw so that it can explain an empty result."""
+    """Applies `data.window` to chunks. It records the ranges seen, to explain an empty result."""
 
     def __init__(
         self, bounds: Mapping[str, tuple[float, float]], kinds: Mapping[str, ColumnKind]

@@ -38,8 +38,8 @@ TRUSTED_TYPES = {
     "sklearn.utils._bunch.Bunch",
     "sklearn.utils.validation.check_array",
 }
-# All that these define only computes: splines, sparse matrices, losses, kernels, scores, splitters.
-# They count whole, since a library's private classes change from one release to the next.
+# Everything that these modules define is pure computation, such as splines, losses and kernels.
+# Whole modules are trusted, because a library's private classes change between releases.
 TRUSTED_MODULES = {
     "scipy.interpolate._bsplines",
     "scipy.sparse._csc",
@@ -88,7 +88,7 @@ def _imported(key: str, target: str) -> Any:
 
 
 def _made(key: str, kind: Any, params: Mapping[str, Any]) -> Any:
-    """An instance of a class, or a function with these arguments bound. No function is called."""
+    """Instantiate a class with `params`, or bind them to a function without calling it."""
     known = {} if isinstance(kind, np.ufunc) else signature(kind).parameters
     takes_any = any(each.kind is Parameter.VAR_KEYWORD for each in known.values())
     values: dict[str, Any] = {"random_state": 0} if "random_state" in known else {}
@@ -109,7 +109,7 @@ def _made(key: str, kind: Any, params: Mapping[str, Any]) -> Any:
 
 
 def _nested(key: str, value: Any) -> Any:
-    """`value`, with each mapping that has a `_target_` made into what it names."""
+    """Return `value` with each mapping that has a `_target_` replaced by the object it names."""
     if isinstance(value, list):
         return [_nested(f"{key}.{place}", item) for place, item in enumerate(value)]
     if not isinstance(value, dict):
@@ -118,7 +118,7 @@ def _nested(key: str, value: Any) -> Any:
         return {name: _nested(f"{key}.{name}", item) for name, item in value.items()}
     params = dict(value)
     target = str(params.pop("_target_"))
-    params.pop("_partial_", None)  # Hydra's mark for a function, which needs none here
+    params.pop("_partial_", None)  # Hydra needs it for a function; here it changes nothing
     if isinstance(params.get("params"), dict):
         params |= params.pop("params")
     kind = _imported(f"{key}._target_", target)
@@ -153,7 +153,7 @@ def save(estimator: Any, file: Path) -> None:
 
 
 def foreign_types(file: Path) -> set[str]:
-    """The classes and functions in a saved estimator that are on nobody's list of trusted ones."""
+    """The classes and functions in a saved estimator that neither skops nor knnlab trusts."""
     import skops.io
 
     return {name for name in skops.io.get_untrusted_types(file=file) if not _is_listed(name)}
@@ -163,7 +163,7 @@ def _is_listed(name: str) -> bool:
     module, _, attribute = name.rpartition(".")
     if module not in TRUSTED_MODULES:
         return name in TRUSTED_TYPES
-    # Not what the module has only imported, which could be anything.
+    # A name that the module merely imports could be anything, so it is not trusted.
     return getattr(getattr(import_module(module), attribute, None), "__module__", "") == module
 
 
@@ -181,7 +181,7 @@ def load(file: Path, trusted: Collection[str]) -> Any:
 
 
 def replace_text(value: Any, change: Callable[[str], str], is_own: bool = False) -> Any:
-    """Change the text held by the estimators within `value` that are not scikit-learn's."""
+    """Apply `change` to each string held by an estimator in `value`, except scikit-learn's own."""
     if type(value) is str:
         return change(value) if is_own else value
     if type(value) in (list, tuple):
@@ -195,7 +195,7 @@ def replace_text(value: Any, change: Callable[[str], str], is_own: bool = False)
 
 
 def _from_environment(text: str) -> str:
-    """Resolve the references that a logged estimator holds in place of variables' values."""
+    """Replace each `${oc.env:NAME}` by its value. Logged models keep secrets out in this form."""
     try:
         return re.sub(r"\$\{oc\.env:(\w+)}", lambda found: os.environ[found[1]], text)
     except KeyError as error:

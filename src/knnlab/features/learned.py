@@ -29,16 +29,20 @@ BLOCK_QUERIES = 700
 FOLDS = 5
 TIME_CUTS = (0.95, 0.9, 0.85)  # late, because what a calendar column is worth changes with time
 FIRST_STEP, MAX_STEP, LAST_STEP = 0.4, 0.8, 0.01  # in log weight
-SHRINKAGE = 0.3  # pulls towards equal weights, which matters only on small tables
-DRIFT = 0.004  # per query: the future is not the past, so flat optima lean to the first weights
-EVEN_STEP = 2.0  # in standard deviations, between two equally common values
-EDGE_SOFTNESS = 0.25
-RANK_SOFTNESS = 2.2  # in log vote, for one query; it narrows as their number grows
+SHRINKAGE = 0.3  # the pull towards equal weights, which matters only on small tables
+# The pull towards the starting weights, per query, when rows have a time. Data drifts, so a small
+# gain on past rows is not worth a large change of weights.
+DRIFT = 0.004
+EVEN_STEP = 2.0  # standard deviations between the values of a column that is half 0 and half 1
+EDGE_SOFTNESS = 0.25  # how gradually votes fade out around the k-th neighbour
+RANK_SOFTNESS = 2.2  # the smoothing of class ranks, in log vote; it shrinks with more queries
 MAX_ORDER = 8.0  # stands in for Chebyshev, whose maximum has no useful gradient
 
 
 @dataclass(frozen=True)
 class _Cut:
+    """One validation split: the rows to search among, and the rows to predict."""
+
     known: np.ndarray
     queries: np.ndarray
 
@@ -84,7 +88,7 @@ def learn_weights(
 def _first_weights(
     X: np.ndarray, codes: np.ndarray, owners: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return first weights: how many times closer two rows of one class lie than any two rows."""
+    """Return starting weights: how many times closer two rows of one class lie than any two."""
     rows = rng.choice(len(X), min(len(X), max(MAX_CELLS // X.shape[1], MIN_ROWS)), replace=False)
     by_class = rows[np.argsort(codes[rows], kind="stable")]
     same = codes[by_class[1:]] == codes[by_class[:-1]]
@@ -100,8 +104,8 @@ def _first_weights(
     within = np.sqrt(np.abs(X[by_class[1:][same]] - X[by_class[:-1][same]]))
     each = np.ones(len(owners))
     closer = typical(anywhere, each * len(anywhere)) / typical(within, each * len(within))
-    # Standardising stretches a rare step, such as a year that began days ago, and no cut of the
-    # earlier rows can show the harm. So none counts for more than a column of two equal halves.
+    # Standardising inflates a rare value, such as a year that began days ago, and validation on
+    # earlier rows cannot show the harm. So a column's typical step is limited to EVEN_STEP.
     step = typical(anywhere, np.count_nonzero(anywhere, axis=0))
     return closer / np.maximum(step / EVEN_STEP, 1)
 
@@ -243,7 +247,7 @@ def _column_gradients(
 def _rprop(
     scorer: _Scorer, start: np.ndarray, drift_penalty: float, scorings: int
 ) -> tuple[np.ndarray, float]:
-    """Run Rprop, and return the last weights with their score. The best would be partly luck."""
+    """Run Rprop. Return the last weights and their score: the best score would be partly luck."""
     logs, steps, previous = np.log(start), np.full(len(start), FIRST_STEP), np.zeros(len(start))
     with progress("Learning weights", scorings) as advance:
         for _ in range(scorings):

@@ -1,4 +1,4 @@
-"""What is known of a data file, apart from its rows. Needs no pandas."""
+"""What runs and models store about their data file: its layout, hash and audit findings."""
 
 from collections.abc import Collection
 from typing import Any, Literal, Self
@@ -15,7 +15,7 @@ def names_of(columns: Columns | None) -> tuple[str, ...]:
 
 
 def quoted(columns: Columns | None) -> str:
-    """The names in such a setting, for a message.
+    """Quote the names in a setting that takes one column or several, for a message.
 
     >>> print(quoted(("ward", "bed")))
     'ward' + 'bed'
@@ -37,7 +37,7 @@ class Layout(Section):
     crossed: str | None = None
     # Identifiers that would be features, of these kinds, if the split were not by groups.
     withheld: dict[str, ColumnKind] = Field({})
-    near_copies: float | None = None
+    near_copies: float | None = None  # rows closer than this are copies of one record
     label: ColumnKind = "category"  # the kind of the target: number under task=regression
     read_by_steps: tuple[str, ...] = ()  # the identifiers that custom feature steps need
 
@@ -68,9 +68,9 @@ class Finding(Section):
     column: Columns | None = None  # None for near-copies, and for the order of the file
     pattern: str | None = None
     crossed: str | None = None  # a second column of subjects
-    radius: float | None = None
+    radius: float | None = None  # the distance within which rows are near-copies
     by_class: bool = False  # whether the classes follow one another in the order
-    is_open: bool = False  # whether only the table's owner can say if the split must respect it
+    is_open: bool = False  # whether it is left to the user to decide if the split must respect it
     reason: str
     scores: tuple[float, float] | None = None  # only in runs of formats 2 and 3
 
@@ -90,7 +90,7 @@ class Finding(Section):
 
 
 class SecondFile(Section):
-    """The test file of split=file, whose rows follow the first `Source.rows`."""
+    """The test file of split=file. In the table, its rows follow those of the training file."""
 
     sha256: str
     first_row: int  # the number of its first data row in the table's index
@@ -105,6 +105,6 @@ class Source(Section):
     layout: Layout
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
-    left_out: tuple[str, ...] = ()  # the file's columns that are no features
+    left_out: tuple[str, ...] = ()  # the file's columns that are not features
     test_file: SecondFile | None = None
     text_labels: bool = False  # whether the file declares its labels as text, as Parquet can

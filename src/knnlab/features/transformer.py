@@ -46,7 +46,7 @@ class FittedTransformer:
 
 
 def _checked(transformer: Any, apply: Callable[[], Any], matrix: np.ndarray) -> np.ndarray:
-    """What `apply` returns, as a dense matrix that distances can be measured in."""
+    """Call `apply`, and return its result as a dense, finite matrix with a row for each input."""
     name = type(transformer).__name__
     try:
         made = apply()

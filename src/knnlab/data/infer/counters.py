@@ -2,8 +2,9 @@
 
 import numpy as np
 
-_MIN_ROWS = 10  # fewer may be in order by chance
-_LOG_SPACING_DEVIATION = 1.28  # of the log distances between points scattered evenly at random
+_MIN_ROWS = 10  # fewer rows may be in order by chance
+# The standard deviation of the log gaps between uniformly random points.
+_LOG_SPACING_DEVIATION = 1.28
 
 
 def numbers_rows(values: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Work out how a file writes what is missing: numbers such as -999, and labels such as `NA`."""
+"""Work out how a file marks missing values: numbers such as -999, and labels such as `NA`."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,7 @@ def with_stand_ins(file_format: FileFormat, columns: Mapping[str, np.ndarray]) -
         for value in _far_ends(values):
             apart[value].append(name)
     for value, names in apart.items():
-        # A value that most rows have says something, as 999 days may say "never".
+        # A value that most rows have carries meaning: 999 days may stand for "never".
         shown = sum(1 < np.sum(columns[n] == value) < len(columns[n]) / 2 for n in names)
         text = spell(value)
         if shown < (1 if _NINES.fullmatch(text) else _ROUND_COLUMNS):
@@ -54,7 +54,7 @@ def with_stand_ins(file_format: FileFormat, columns: Mapping[str, np.ndarray]) -
 
 
 def _far_ends(values: np.ndarray) -> list[float]:
-    """Return the lowest and the highest value, if spelt like a stand-in and far from the rest."""
+    """Return the lowest and the highest value, if it is like 999 or -100 and far from the rest."""
     ends = {np.nanmin(values), np.nanmax(values)}
     ends = {end for end in ends if _NINES.fullmatch(spell(end)) or _ROUND.fullmatch(spell(end))}
     if not ends:
@@ -63,7 +63,7 @@ def _far_ends(values: np.ndarray) -> list[float]:
     if not len(rest) or not (span := np.ptp(rest)):
         return []
     low, high = rest.min(), rest.max()
-    # Nines just above the rest are a cap on the values, and not their absence.
+    # A 99 just above the other values is an upper limit, not a missing value.
     return [
         float(end)
         for end in sorted(ends)
@@ -80,7 +80,8 @@ def missing_labels(
 ) -> tuple[str, ...]:
     """Return the labels that are spelt as the file's number columns spell a missing value.
 
-    Labels that are otherwise numbers are such a column. In other files, `NA` may be a class.
+    If all other labels are numbers, `NA` among them is missing too. Without either sign, `NA` may
+    be a class.
     """
     distinct = as_text(labels).unique().drop_null()
     # A data frame writes -999 as -999.0.
@@ -92,5 +93,5 @@ def missing_labels(
         texts = [as_text(cells) for cells in numbers if cells.type == pa.string()]
         found = found.filter([any(pc.equal(t, cell).true_count for t in texts) for cell in found])
     elif pc.match_substring_regex(classes, FRACTION).true_count > FEW_CLASSES:
-        return ()  # A measurement is read as numbers, under `missing`.
+        return ()  # A numeric label is parsed as numbers, where `missing` already applies.
     return tuple(found.to_pylist())

@@ -1,7 +1,5 @@
 """Work out from a column's cells its entry in `data.format.columns`: a unit, or a century."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +11,6 @@ from knnlab.data.parse.numbers import is_number
 from knnlab.data.read.raw import BadCellError
 
 _MIN_AMOUNTS = 20
-_NAME = re.compile(r"[A-Za-z][\w .-]*")
 _LAST_START = 2029  # as in spreadsheets, 29 is 2029 and 30 is 1930
 
 
@@ -36,7 +33,7 @@ def clock_unit(text: pa.Array) -> str | None:
 
 
 def _may_be_dates(text: pa.Array) -> bool:
-    """Whether cells that fit a clock are dates all the same: 18.05.21, or whole days of 1900."""
+    """Whether cells that look like clock times are really dates, as 18.05.21 and 1900-01-02 are."""
     day_first = pc.match_substring_regex(text, r"^(0?[1-9]|[1-3]\d)\.(0[1-9]|1[0-2])\.\d\d$")
     month_first = pc.match_substring_regex(text, r"^(0?[1-9]|1[0-2])\.(0[1-9]|[12]\d|3[01])\.\d\d$")
     year_first = pc.match_substring_regex(text, r"^\d\d\.(0[1-9]|1[0-2])\.(0[1-9]|[12]\d|3[01])$")
@@ -45,9 +42,10 @@ def _may_be_dates(text: pa.Array) -> bool:
 
 
 def is_span(text: pa.Array) -> pa.Array:
-    """Say which cells are durations in words, such as `2h 50m`, in a column that mixes units.
+    """Say which cells are durations in words, such as `2h 50m`.
 
-    With one unit they are ordinary amounts, and single letters as in `3H` and `4S` may be codes.
+    None is unless the column mixes units: with one unit, the cells are ordinary amounts. Single
+    letters count only if some cell has two of them, because `3H` and `4S` may be codes.
     """
     is_used = ~np.isnan(units.span_parts(text))
     has_words = pc.match_substring_regex(text, r"\pL{3}").true_count > len(text) / 2
@@ -56,11 +54,10 @@ def is_span(text: pa.Array) -> pa.Array:
 
 
 def shared_unit(text: pa.Array, share: float) -> str | None:
-    """Return the unit of most of the filled cells, if without it `share` of them are numbers."""
-    # The patterns are slow to compile, and a few names such as A1 and A2 are never amounts.
-    distinct = text.unique()
-    if len(distinct) <= _MIN_AMOUNTS and all(map(_NAME.fullmatch, distinct.to_pylist())):
-        return None
+    """Return the unit, such as kg, that most cells have, if removing it leaves numbers.
+
+    `share` is the least share of the cells that must then be numbers.
+    """
     for pattern in (units.UNIT_AFTER, units.UNIT_BEFORE):
         fields = pc.extract_regex(text, pattern).drop_null()
         if 2 * len(fields) <= len(text):
@@ -95,7 +92,7 @@ def _are_numbered_names(text: pa.Array, amounts: pa.Array) -> bool:
 def first_year(years: np.ndarray) -> int | None:
     """Return where the century of two-digit years starts, or None if the usual 1969 will do.
 
-    `years` are read as 1969 to 2068. The century starts amid the longest run of unused years.
+    `years` are read as 1969 to 2068. The century starts in the middle of the longest gap.
 
     >>> first_year(np.array([2050, 2062, 1975, 1989])), first_year(np.array([2024, 2031]))
     (1919, None)

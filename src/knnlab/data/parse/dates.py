@@ -94,6 +94,7 @@ def order_evidence(text: pa.Array) -> Counter[str]:
 
 
 def first_ambiguous_date(text: pa.Array) -> int | None:
+    """Return the first cell, such as 03/04/2020, that could have the day or the month first."""
     first, second = _day_and_month(text)
     could_be_months = pc.less_equal(pc.max_element_wise(first, second), 12)
     return first_true(pc.and_(could_be_months, pc.not_equal(first, second)))
@@ -117,6 +118,7 @@ def fit_year_first(chunks: Iterable[pa.Array]) -> bool:
 
 
 def without_matches(text: pa.Array, pattern: str | None) -> pa.Array:
+    """Blank the cells that the `strptime` pattern can read."""
     return blank_out(text, _by_pattern(text, pattern).is_valid())
 
 
@@ -179,10 +181,11 @@ def _by_pattern(text: pa.Array, pattern: str | None) -> pa.Array:
 
 
 def _by_shape(text: pa.Array, order: str | None) -> pa.Array:
+    """Parse the cells that have a known shape of date; the others become null."""
     if pc.match_substring_regex(text, _DATE).false_count:
         text = _respelt(text, (*_RESPELLINGS, *_PERIODS))
     text = blank_out(text, pc.invert(pc.match_substring_regex(text, f"{_DATE}|{COMPACT_DATE}")))
-    # Two-digit years turn at 69, as in strptime, whatever today's date is.
+    # As in strptime, 69 is 1969 and 68 is 2068. pandas would go by today's date.
     for century, years in (("19", r"69|[7-9]\d"), ("20", r"\d\d")):
         short_year = rf"^({_BEFORE_YEAR})({years})($|[ ,T])"
         text = pc.replace_substring_regex(text, short_year, rf"\1{century}\2\3")

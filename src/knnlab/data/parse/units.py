@@ -111,8 +111,8 @@ def parse_clocks(text: pa.Array, unit: str) -> pa.Array:
     first, second, third = number("first"), number("second"), number("third")
     fraction = number("fraction", "0.")
     if unit == DURATION:
-        seconds = (first * 60 + second) * (1 + 59 * has("third")) + third + fraction
-        values = (seconds + number("days") * 86_400) * (1 - 2 * has("minus"))
+        seconds = (first * 60 + second) * np.where(has("third"), 60, 1) + third + fraction
+        values = (seconds + number("days") * 86_400) * np.where(has("minus"), -1, 1)
         is_wrong = has("half") | (has("minus") & has("days"))
     else:
         hours = first - 12 * (has("half") & (first == 12)) + 12 * has("half", "[Pp]")

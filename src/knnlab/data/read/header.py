@@ -45,7 +45,7 @@ class HeaderLayout:
     header: list[str]
     first_line: int
     headings: dict[int, str] = field(default_factory=dict)
-    """The header's cells by position, if a row that repeats them cannot be data."""
+    """The header's cells by position, to drop repeated headers. Empty if data could match them."""
 
 
 def name_key(name: str) -> str:
@@ -163,7 +163,7 @@ def _has_row_names(header: Row, below: list[Row]) -> bool:
         all(len(row.cells) == width for row in below)
         and any(row.used_width == width for row in below)
         and len(set(names)) == len(names)
-        # Measurements there mean that some other heading is missing.
+        # Fractions are no row names: they mean that some other heading is missing.
         and 2 * sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names) <= len(names)
     )
 
@@ -194,7 +194,8 @@ def _without_header(
 
 
 def _listed(texts: Collection[str]) -> str:
-    return ", ".join(repr(text[:40]) for text in list(texts)[:6]) + (", …" * (len(texts) > 6))
+    shown = ", ".join(repr(text[:40]) for text in list(texts)[:6])
+    return f"{shown}, …" if len(texts) > 6 else shown
 
 
 def fit_row(place: str, cells: list[str], header: list[str]) -> list[str]:
@@ -205,7 +206,7 @@ def fit_row(place: str, cells: list[str], header: list[str]) -> list[str]:
     if too_long or too_short:
         raise UserError(
             f"{place} has {len(cells)} cell(s) where the table has {width} columns: "
-            f"{_listed(cells)}. Mend or delete the row, and quote any cell that holds the "
+            f"{_listed(cells)}. Correct or delete the row, and quote any cell that holds the "
             "separator. If other rows are like it, set data.format.separator or "
             "data.format.header_row."
         )

@@ -86,7 +86,7 @@ def open_parquet(source: InputFile) -> RawTable:
 
 
 def stores_text(path: Path, column: str) -> bool:
-    """Whether this is a Parquet table that declares the column as text, whatever it spells."""
+    """Whether this is a Parquet table that declares the column as text, even if it holds digits."""
     try:
         schema = pq.read_schema(next(iter(table_files(path))))
     except (pa.ArrowException, OSError):  # another format

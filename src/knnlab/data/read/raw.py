@@ -67,12 +67,12 @@ class RawTable:
     separator: str | None = None
     """None unless the table is separated text."""
     unit: str = "row"
-    """What a chunk's line numbers count."""
+    """The word for a place in this table, in messages: row, line or record."""
     text_columns: Container[int] = ()
-    """In a typed file, the columns whose fractions are stored as text, with any decimal mark."""
+    """The columns of a workbook or Parquet file that hold text, with either decimal mark."""
 
     def is_typed(self, position: int) -> bool:
-        """Whether `1.234` in this column is surely a fraction."""
+        """Whether the file stores this column's numbers as numbers, so `1.234` is never 1,234."""
         return self.separator is None and position not in self.text_columns
 
     def place(self, line: int) -> str:

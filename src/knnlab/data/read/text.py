@@ -31,10 +31,11 @@ def encoding_of(source: InputFile, start: bytes, setting: str | None) -> str:
 
 
 def _is_utf8(source: InputFile, setting: str) -> bool:
-    """Whether the whole file is UTF-8, and not by accident.
+    """Whether the whole file is UTF-8, although `data.format.encoding` names another encoding.
 
     A few bytes of another encoding can pass for a two-byte character: 女 in GBK is Ů, and 猫 is è.
-    So one character must be longer, or be one that the setting writes as a single byte.
+    So the file must hold a character of three bytes or more, or one that the named encoding
+    writes as a single byte.
     """
     is_evident = False
     try:
@@ -59,10 +60,7 @@ class TextFile:
     def first_characters(self, count: int) -> str:
         """Return the start of the text, however long its lines are."""
         with self._open() as (text, _):
-            try:
-                return text.read(count).removeprefix("\ufeff")
-            except UnicodeError as error:  # utf-16 without its BOM
-                raise self._not_text(1) from error
+            return text.read(count).removeprefix("\ufeff")
 
     def whole(self, limit: int) -> str | None:
         """Return all the text, or None if it has more than `limit` characters."""
@@ -105,14 +103,14 @@ class TextFile:
     @contextmanager
     def _open(self) -> Iterator[tuple[TextIO, Callable[[], int]]]:
         with self.source.open() as (stream, position):
-            yield io.TextIOWrapper(stream, self.encoding, _MARK_AS_NUL), position
+            try:
+                yield io.TextIOWrapper(stream, self.encoding, _MARK_AS_NUL), position
+            except UnicodeError as error:  # utf-16 without its byte order mark
+                raise self._not_text(1) from error
 
     def _read(self, text: TextIO, characters: int, line: int) -> str:
-        """Return about that many characters, up to the end of a line. `line` is their first."""
-        try:
-            block, rest = text.read(characters), text.readline(limits.MAX_LINE_CHARACTERS)
-        except UnicodeError as error:  # utf-16 without its BOM
-            raise self._not_text(line) from error
+        """Read about that many characters, in whole lines. `line` numbers the first of them."""
+        block, rest = text.read(characters), text.readline(limits.MAX_LINE_CHARACTERS)
         block += rest
         if (position := block.find("\0")) >= 0:
             raise self._not_text(line + block.count("\n", 0, position))
