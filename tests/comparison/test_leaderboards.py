@@ -1,7 +1,7 @@
 import pytest
 
 from knnlab.comparison.across import across_splits
-from knnlab.comparison.curves import best_curves, k_curves
+from knnlab.report.curves import best_curves, leaderboard_curves
 
 
 def ks(compared):
@@ -77,7 +77,7 @@ def test_only_time_ordered_data_makes_a_random_split_optimistic(logged, sort, or
 def test_every_scaler_keeps_a_curve_among_many(logged, sort):
     runs = [logged(k=k, params={"model.p": str(p)}) for k in (1, 2) for p in range(30)]
     poor = [logged(0.1, k=k, params={"scaler": "none", "model.p": "2"}) for k in (1, 2)]
-    curves = k_curves(sort(*runs, *poor)[0].boards[0], "accuracy")
+    curves = leaderboard_curves(sort(*runs, *poor)[0].boards[0], "accuracy")
     assert curves["series"].nunique() == 31
     curves = best_curves(curves, 12)
     assert curves["series"].nunique() == 12

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
-from knnlab.report.confusion import draw_confusion
 from knnlab.report.confusion_table import MAX_CLASSES, ConfusionTable, confusion_table
+from knnlab.report.score_plots import draw_confusion
 
 
 def labels(values):

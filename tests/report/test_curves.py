@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from knnlab.report.curves import MAX_SERIES, MAX_WEIGHTS, plot_k_curves, plot_weights
+from knnlab.report.curves import MAX_SERIES, plot_k_curves
+from knnlab.report.model_plots import MAX_WEIGHTS, plot_weights
 
 
 def curves(count, ks):

@@ -2,7 +2,7 @@
 
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 from unicodedata import east_asian_width
 
 import matplotlib as mpl
-from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -51,7 +50,7 @@ def on_page() -> Iterator[None]:
 
 
 def fitted(width: float) -> float:
-    """The inches that a figure of this width gets. One of several panels keeps its width."""
+    """Narrow a width in inches to a phone's on a web page, unless it is that of several panels."""
     return min(width, PHONE_INCHES) if _on_page.get() and width < 7 else width
 
 
@@ -85,11 +84,6 @@ def canvas(
         )
 
 
-def add_legend(figure: Figure, handles: Sequence[Artist], names: Sequence[str], title: str) -> None:
-    """Put a legend to the right of the axes. Names are passed in so that `_name` is not hidden."""
-    figure.legend(handles, names, title=title, loc="outside right center", alignment="left")
-
-
 def shorten(text: object, width: int = 26) -> str:
     """Fit text on one line of `width` columns, keeping both ends, where names tend to differ.
 
@@ -105,7 +99,7 @@ def shorten(text: object, width: int = 26) -> str:
 
 
 def others(count: int) -> str:
-    """Name a pool of classes or categories."""
+    """Name the group of classes or categories that a plot has no room to show singly."""
     return "(1 other)" if count == 1 else f"({count:,} others)"
 
 

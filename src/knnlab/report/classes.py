@@ -1,4 +1,4 @@
-"""Labels as integer codes, and the choice of classes and rows that a plot has room for."""
+"""Labels as integer codes, and the choice of the classes that a plot has room for."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ NO_LABEL = -1
 
 
 def encode(labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    """Return a code for each row, NO_LABEL where it is missing, and the name of each code."""
+    """Return each row's code (NO_LABEL for a missing label), and the name of each code."""
     categorical = labels.astype("category").array
     return categorical.codes, categorical.categories.astype(str)
 
@@ -27,8 +27,3 @@ def positions_in(chosen: np.ndarray, codes: np.ndarray, classes: int) -> np.ndar
     position = np.full(classes + 1, len(chosen), dtype=np.int16)  # the last slot is NO_LABEL's
     position[chosen] = np.arange(len(chosen))
     return position[codes]
-
-
-def sample_rows(rows: int, limit: int) -> np.ndarray:
-    """Return up to `limit` distinct row positions in random order, the same on every call."""
-    return np.random.default_rng(0).choice(rows, min(rows, limit), replace=False)

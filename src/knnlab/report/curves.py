@@ -1,6 +1,5 @@
-"""Plots of what tuning found: score against k, and learned feature weights."""
+"""Curves of the validation score against k, the number of neighbours."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -9,14 +8,43 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
-from knnlab.report.canvas import COLOURS, canvas, fitted, shorten, wrap
+from knnlab.comparison.leaderboards import Leaderboard
+from knnlab.comparison.settings import describe, telling
+from knnlab.report.canvas import COLOURS, canvas, fitted, wrap
 
 LINE_STYLES = ("-", "--", ":")
 LINE_COLOURS = COLOURS[:10]
 MAX_SERIES = len(LINE_STYLES) * len(LINE_COLOURS)
 MAX_BANDS = 4
-MAX_WEIGHTS = 40
 _INCHES = 6.9
+
+
+def leaderboard_curves(board: Leaderboard, objective: str) -> pd.DataFrame | None:
+    """Return the validation scores by k, best first, or None if no model ran with several k.
+
+    Lines whose settings differ only in k form one series.
+    """
+    entries = [entry for entry in board.entries if "model.k" in entry.settings]
+    tried = {(entry.settings["model"], entry.settings["model.k"]) for entry in entries}
+    if len(tried) == len(dict(tried)):  # one k for each model
+        return None
+    keys = [key for key in board.keys if key not in ("scaler", "model.k")]
+    return pd.DataFrame(
+        {
+            "scaler": entry.settings["scaler"],
+            "series": f"{entry.settings['scaler']} {describe(named, keys)}".strip(),
+            "k": int(entry.settings["model.k"]),
+            "score": entry.score(f"val_{objective}").mean,
+        }
+        for entry, named in zip(entries, telling([e.settings for e in entries]), strict=True)
+    )
+
+
+def best_curves(curves: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Keep `most` of the ranked series: each scaler's best, then its second best, and so on."""
+    series = curves.drop_duplicates("series")
+    turn = series.groupby("scaler").cumcount().sort_values(kind="stable")
+    return curves[curves["series"].isin(series["series"][turn.index[:most]])]
 
 
 def plot_k_curves(
@@ -31,7 +59,7 @@ def plot_k_curves(
     """Draw a line for each `series`, of `score` against `k`, within a band of ± `error` if given.
 
     The legend below lists the series best first: highest, or lowest if `direction` is -1.
-    `chosen` (series, k) gets a star.
+    The point `chosen`, given as (series, k), gets a star.
     """
     ranked = _rank_series(curves.assign(score=curves["score"] * direction), chosen)
     shown = ranked[:MAX_SERIES]
@@ -56,23 +84,6 @@ def plot_k_curves(
         axes.legend(
             lines, names, loc="upper left", bbox_to_anchor=(0, 0), bbox_transform=below, borderpad=0
         )
-
-
-def plot_weights(weights: Mapping[str, float], path: Path, *, title: str) -> None:
-    """Draw a bar for each feature, the heaviest on top."""
-    shown = sorted(weights, key=lambda name: -weights[name])[:MAX_WEIGHTS]
-    names = [shorten(name, 36) for name in shown]
-    left_out = len(weights) > len(shown)
-    note = f"The {len(shown)} heaviest of {len(weights):,} features." if left_out else ""
-    size = (7.5, 1.7 + 0.24 * len(shown))
-    with canvas(path, size, title=title, texts=names, note=note) as figure:
-        axes = figure.add_subplot(xlabel="Weight")
-        values = [weights[name] for name in shown]
-        bars = axes.barh(range(len(shown)), values, color=COLOURS[0])
-        axes.bar_label(bars, [f"{v:,.0f}" if v >= 100 else f"{v:.3g}" for v in values], padding=3)
-        axes.set_yticks(range(len(shown)), names)
-        axes.set_ylim(len(shown) - 0.4, -0.6)
-        axes.margins(x=0.12)
 
 
 def _rank_series(curves: pd.DataFrame, chosen: tuple[str, int] | None) -> list[str]:

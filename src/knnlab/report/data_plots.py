@@ -10,9 +10,14 @@ from matplotlib.patches import Rectangle
 
 from knnlab.data.packed import NO_LOOKUPS, Lookups, unpacked
 from knnlab.report.canvas import canvas, shorten
-from knnlab.report.classes import encode, sample_rows
-from knnlab.report.colouring import Colouring, colour_classes
-from knnlab.report.columns import Column, choose_columns
+from knnlab.report.classes import encode
+from knnlab.report.scatter import (
+    Colouring,
+    Column,
+    categories_column,
+    choose_columns,
+    colour_classes,
+)
 
 PAIR_ROWS = 4000
 PAIR_COLUMNS = 5
@@ -41,7 +46,7 @@ def plot_pairs(
     columns = choose_columns(sample, encode(labels)[0][rows], PAIR_COLUMNS)
     note = _pairs_note(features, len(rows), columns)
     if len(columns) == 1:
-        columns.append(colouring.as_column(groups))
+        columns.append(categories_column(colouring.title, groups, colouring.names))
     texts = [*colouring.texts, *(text for column in columns for text in column.texts)]
     side = len(columns) - 1
     inches = max(5.0, 1.4 + 1.9 * side)
@@ -51,8 +56,8 @@ def plot_pairs(
             across, up = columns[column], columns[row + 1]
             axes = figure.add_subplot(grid[row, column])
             colouring.scatter(axes, across.values, up.values, groups, panels=side)
-            across.describe(axes.xaxis, labelled=row == side - 1)
-            up.describe(axes.yaxis, labelled=column == 0)
+            across.label_axis(axes.xaxis, labelled=row == side - 1)
+            up.label_axis(axes.yaxis, labelled=column == 0)
         figure.align_labels()
         colouring.add_legend(figure)
 
@@ -60,7 +65,7 @@ def plot_pairs(
 def plot_map(x: pd.Series, y: pd.Series, labels: pd.Series, path: Path, *, title: str) -> None:
     """Draw the density of rows over the whole area, and a close-up coloured by class."""
     east, north = x.to_numpy(), y.to_numpy()
-    sample = sample_rows(len(east), DENSITY_ROWS)
+    sample = _sample_rows(len(east), DENSITY_ROWS)
     sample = sample[np.isfinite(east[sample]) & np.isfinite(north[sample])]
     rows = _close_up_rows(east, north, sample)
     colouring = colour_classes(labels.iloc[rows], CLOSE_UP_CLASSES)
@@ -82,13 +87,18 @@ def plot_map(x: pd.Series, y: pd.Series, labels: pd.Series, path: Path, *, title
         colouring.add_legend(figure)
 
 
+def _sample_rows(rows: int, limit: int) -> np.ndarray:
+    """Return up to `limit` distinct row positions in random order, the same on every call."""
+    return np.random.default_rng(0).choice(rows, min(rows, limit), replace=False)
+
+
 def _rows_showing_every_class(colouring: Colouring) -> np.ndarray:
-    """Sample rows, topping up any class in the legend that chance left all but invisible."""
-    rows = sample_rows(len(colouring.groups), PAIR_ROWS)
+    """Sample rows, and add some of each class in the legend that the sample has too few of."""
+    rows = _sample_rows(len(colouring.groups), PAIR_ROWS)
     sampled = np.bincount(colouring.groups[rows], minlength=colouring.named)[: colouring.named]
     for group in np.flatnonzero(sampled < ROWS_PER_NAMED_CLASS):
         members = np.flatnonzero(colouring.groups == group)
-        rows = np.append(rows, members[sample_rows(len(members), ROWS_PER_NAMED_CLASS)])
+        rows = np.append(rows, members[_sample_rows(len(members), ROWS_PER_NAMED_CLASS)])
     return pd.unique(rows)
 
 
@@ -110,7 +120,7 @@ def _close_up_rows(east: np.ndarray, north: np.ndarray, sample: np.ndarray) -> n
     reach = np.quantile(distance, min(CLOSE_UP_ROWS / len(east), 1))
     band = np.flatnonzero((east >= x[centre] - reach) & (east <= x[centre] + reach))
     rows = band[np.abs(north[band] - y[centre]) <= reach]
-    return rows[sample_rows(len(rows), 2 * CLOSE_UP_ROWS)]
+    return rows[_sample_rows(len(rows), 2 * CLOSE_UP_ROWS)]
 
 
 def _draw_density(axes: Axes, x: np.ndarray, y: np.ndarray, rows_per_point: float) -> None:

@@ -57,12 +57,12 @@ def _font_files() -> Iterator[str]:
     yield from sorted(paths, key=preference)
 
 
-@cache
+@cache  # matplotlib would list the font again for every call
 def _register(path: str) -> None:
     font_manager.fontManager.addfont(path)
 
 
-@cache
+@cache  # so that a command warns once, not for every plot
 def _advise(characters: str) -> None:
     log.warning(
         "No installed font has %r, so plots show boxes instead. Install a font for that script "

@@ -9,12 +9,10 @@ from knnlab.data.labels import as_classes
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.result import ResultInfo
 from knnlab.features.dataset import Dataset, Table
-from knnlab.report.confusion import draw_confusion
 from knnlab.report.confusion_table import ConfusionTable
-from knnlab.report.curves import plot_weights
 from knnlab.report.data_plots import plot_map, plot_pairs
-from knnlab.report.inspection import plot_importances, plot_space
-from knnlab.report.scores import plot_curve, plot_numbers
+from knnlab.report.model_plots import plot_importances, plot_space, plot_weights
+from knnlab.report.score_plots import draw_confusion, plot_curve, plot_numbers
 
 
 def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:

@@ -25,10 +25,10 @@ from knnlab.project import Project
 from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.report.html import Evidence, Picture
-from knnlab.report.inspection import MAX_BARS
+from knnlab.report.model_plots import MAX_BARS
 from knnlab.report.neighbours import MAX_COLUMNS, by_importance
 from knnlab.report.plots import plot_data, plot_result
-from knnlab.report.scores import plot_errors
+from knnlab.report.score_plots import plot_errors
 from knnlab.runner.trial import Trial
 from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
 from knnlab.tracking.logged import CONFIG_FILE, LoggedRun

@@ -11,7 +11,6 @@ import pandas as pd
 
 from knnlab.commands.compare.evidence import RunEvidence, logged_config
 from knnlab.commands.compare.rivals import last_tuning, rivals
-from knnlab.comparison.curves import best_curves, k_curves
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.recommendation import flaws, honest_first, line_with
 from knnlab.comparison.tables import across_table, leaderboard_table, legend
@@ -23,7 +22,7 @@ from knnlab.evaluation.objectives import direction
 from knnlab.project import Project
 from knnlab.report.answer import answer
 from knnlab.report.canvas import on_page
-from knnlab.report.curves import MAX_SERIES, plot_k_curves
+from knnlab.report.curves import MAX_SERIES, best_curves, leaderboard_curves, plot_k_curves
 from knnlab.report.html import BoardPart, DataPart, Evidence, Picture, render
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import read_artifact
@@ -83,7 +82,7 @@ class ComparisonReport:
 
     def _curves(self, board: Leaderboard, place: int) -> Evidence:
         objective = self.config.objective
-        if (curves := k_curves(board, objective)) is None:
+        if (curves := leaderboard_curves(board, objective)) is None:
             return Evidence()
         if place >= MAX_ILLUSTRATED_BOARDS:
             return Evidence([f"Only the first {MAX_ILLUSTRATED_BOARDS} tables have curves."])

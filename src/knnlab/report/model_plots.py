@@ -1,4 +1,4 @@
-"""Pictures of a model's inside: the columns that it relies on, and the space that it learned."""
+"""Plots of what a model learned: the columns' importances and weights, and the learned space."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,28 +8,44 @@ import pandas as pd
 
 from knnlab.evaluation.result import shown
 from knnlab.report.canvas import COLOURS, canvas, shorten
-from knnlab.report.colouring import colour_classes
+from knnlab.report.scatter import colour_classes
 
 MAX_BARS = 20
+MAX_WEIGHTS = 40
 NAMED_CLASSES = 10
 
 
 def plot_importances(
     importances: Mapping[str, float], objective: str, path: Path, *, title: str
 ) -> None:
-    """Draw a bar for each of the first columns, which are the most important."""
-    names = [shorten(name, 36) for name in importances][:MAX_BARS]
-    values = list(importances.values())[:MAX_BARS]
+    """Draw a bar for each of the first columns of `importances`, which are the most important."""
+    first = list(importances.items())[:MAX_BARS]
+    bars = [(name, loss, shown(loss, 3, like=first[0][1])) for name, loss in first]
     note = "On a sample of validation rows. Columns that repeat each other may all look small."
     if len(importances) > MAX_BARS:
         note += f" The first {MAX_BARS} of {len(importances)} measured."
-    label = f"How much worse {objective} is with the column shuffled"
-    size = (7.5, 2.0 + 0.24 * len(names))
+    _plot_bars(bars, f"How much worse {objective} is with the column shuffled", path, title, note)
+
+
+def plot_weights(weights: Mapping[str, float], path: Path, *, title: str) -> None:
+    """Draw a bar for each feature, the heaviest on top."""
+    heaviest = sorted(weights.items(), key=lambda item: -item[1])[:MAX_WEIGHTS]
+    bars = [(name, w, f"{w:,.0f}" if w >= 100 else f"{w:.3g}") for name, w in heaviest]
+    note = f"The {len(bars)} heaviest of {len(weights):,} features."
+    _plot_bars(bars, "Weight", path, title, note if len(weights) > len(bars) else "")
+
+
+def _plot_bars(
+    bars: Sequence[tuple[str, float, str]], label: str, path: Path, title: str, note: str
+) -> None:
+    """Draw horizontal bars, each given as its name, its length and the text at its end."""
+    full_names, lengths, texts = zip(*bars, strict=True)
+    names = [shorten(name, 36) for name in full_names]
+    size = (7.5, 2.0 + 0.24 * len(bars))
     with canvas(path, size, title=title, texts=[label, *names], note=note) as figure:
-        axes = figure.add_subplot(xlabel=label, ylim=(len(names) - 0.4, -0.6))
-        bars = axes.barh(range(len(names)), values, color=COLOURS[0])
-        axes.bar_label(bars, [shown(value, 3, like=values[0]) for value in values], padding=3)
-        axes.set_yticks(range(len(names)), names)
+        axes = figure.add_subplot(xlabel=label, ylim=(len(bars) - 0.4, -0.6))
+        axes.bar_label(axes.barh(range(len(bars)), lengths, color=COLOURS[0]), texts, padding=3)
+        axes.set_yticks(range(len(bars)), names)
         axes.margins(x=0.12)
 
 

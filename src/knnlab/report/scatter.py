@@ -1,19 +1,75 @@
-"""Columns of any type as positions along an axis, and the choice of those worth plotting."""
+"""The parts of a scatter plot: colours for the classes, and axes for columns of any type."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.axis import XAxis, YAxis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
-from knnlab.report.canvas import others, shorten
+from knnlab.report.canvas import COLOURS, GREY, others, shorten
 from knnlab.report.classes import NO_LABEL, count_classes, encode, largest_classes, positions_in
 
+LAYERS = 4
 MAX_CATEGORIES = 8
 JITTER = 0.22
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """Rows sorted into groups: one for each of `named` classes, then one for all other rows."""
+
+    title: str
+    names: list[str]  # of the groups, for the legend
+    named: int
+    groups: np.ndarray  # each row's group
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.title, *self.names]
+
+    def scatter(
+        self, axes: Axes, x: np.ndarray, y: np.ndarray, groups: np.ndarray, panels: int = 1
+    ) -> None:
+        """Draw a point for each row, smaller with more rows or more `panels` side by side."""
+        size = float(np.clip(190 / np.sqrt(len(x) * panels), 2.4, 6))
+        dots = partial(axes.plot, linestyle="", marker="o", markersize=size, markeredgewidth=0)
+        rest = groups == self.named
+        dots(x[rest], y[rest], color=GREY)
+        # The classes take turns, a part of their rows at a time, so that none hides another.
+        layer = np.arange(len(x)) * LAYERS // len(x)
+        for turn, group in np.ndindex(LAYERS, self.named):
+            rows = (groups == group) & (layer == turn)
+            dots(x[rows], y[rows], color=COLOURS[group], alpha=0.8)
+
+    def add_legend(self, figure: Figure) -> None:
+        colours = [*COLOURS[: self.named], GREY][: len(self.names)]
+        dots = [Line2D([], [], linestyle="", marker="o", color=colour) for colour in colours]
+        # The names are passed apart from the dots, or matplotlib would hide one like `_name`.
+        figure.legend(
+            dots, self.names, title=self.title, loc="outside right center", alignment="left"
+        )
+
+
+def colour_classes(labels: pd.Series, limit: int) -> Colouring:
+    """Name the `limit` largest classes, in category order so that each keeps its colour."""
+    codes, names = encode(labels)
+    counts = count_classes(codes, len(names))
+    named = np.sort(largest_classes(counts, limit))
+    rest = []
+    if pooled := np.count_nonzero(counts) - len(named):
+        rest.append(others(int(pooled)))
+    if (codes == NO_LABEL).any():
+        rest.append("(no label)")
+    legend = [shorten(name) for name in names[named]] + ([" ".join(rest)] if rest else [])
+    title = shorten("class" if labels.name is None else labels.name)
+    return Colouring(title, legend, len(named), positions_in(named, codes, len(names)))
 
 
 @dataclass(frozen=True)
@@ -29,7 +85,7 @@ class Column:
     def texts(self) -> list[str]:
         return [self.name, *self.categories]
 
-    def describe(self, axis: XAxis | YAxis, *, labelled: bool) -> None:
+    def label_axis(self, axis: XAxis | YAxis, *, labelled: bool) -> None:
         """Give `axis` this column's range and, if it is an outer one, its ticks and name."""
         known = self.values[np.isfinite(self.values)]
         low, high = (known.min(), known.max()) if len(known) else (0.0, 0.0)
@@ -73,13 +129,10 @@ def _to_column(values: pd.Series, position: int) -> Column:
     if is_numeric_dtype(values) and not is_bool_dtype(values):
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
         return Column(name, np.where(np.isfinite(numbers), numbers, np.nan))
-    codes, names = encode(values)
-    counts = count_classes(codes, len(names))
-    shown = np.sort(largest_classes(counts, MAX_CATEGORIES))
-    pooled = np.count_nonzero(counts) - len(shown)
-    ticks = [*names[shown], *([others(int(pooled))] if pooled else [])]
-    positions = np.where(codes == NO_LABEL, np.nan, positions_in(shown, codes, len(names)))
-    return categories_column(name, positions, ticks, seed=position + 1)
+    largest = colour_classes(values.dropna(), MAX_CATEGORIES)
+    positions = np.full(len(values), np.nan)
+    positions[values.notna()] = largest.groups
+    return categories_column(name, positions, largest.names, seed=position + 1)
 
 
 def _separation(values: np.ndarray, codes: np.ndarray) -> float:

@@ -1,0 +1,128 @@
+"""Plots of the test rows: the confusion matrix, curves of two classes, and predicted numbers."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from knnlab.report.canvas import COLOURS, canvas, others, shorten
+from knnlab.report.confusion_table import ConfusionTable
+
+_SIZE = (5.6, 5.2)
+_AXES = {
+    "roc": ("False positive rate", "True positive rate"),
+    "precision_recall": ("Recall", "Precision"),
+    "calibration": ("Mean probability in a bin of rows", "Share of the bin that is positive"),
+}
+
+
+def draw_confusion(table: ConfusionTable, path: Path, *, title: str) -> None:
+    """Draw the confusion matrix. Each cell is shaded by its share of the true class's rows."""
+    counts, rows, columns = _confusion_cells(table)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    side = max(4.6, 2.4 + 0.33 * len(columns))
+    with canvas(
+        path, (side + 1.4, side), title=title, texts=rows, note=_confusion_note(table)
+    ) as figure:
+        axes = figure.add_subplot(xlabel="Predicted", ylabel="True")
+        image = axes.imshow(
+            shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
+        )
+        slanted = max(map(len, columns)) * len(columns) > 40
+        slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        axes.set_xticks(range(len(columns)), columns, minor=False, **slant)
+        axes.set_yticks(range(len(rows)), rows)
+        axes.spines[:].set_visible(True)
+        _write_counts(axes, counts, shares)
+        figure.colorbar(
+            image, label="Share of the true class", format=PercentFormatter(1), aspect=35
+        )
+
+
+def _confusion_cells(table: ConfusionTable) -> tuple[np.ndarray, list[str], list[str]]:
+    """Return the counts to draw, with the names of their rows and columns."""
+    counts = np.array(table.counts)
+    rows = [shorten(label, 20) for label in table.labels]
+    columns = list(rows)
+    if table.pooled_classes:
+        # Only right answers stay on the diagonal, or the pooled classes would look perfect.
+        wrong = counts[:, -1].copy()
+        wrong[-1] -= table.pooled_correct
+        counts[:, -1] -= wrong
+        counts = np.column_stack([counts, wrong])
+        rows.append(others(table.pooled_classes))
+        columns += ["(others, right)", "(others, wrong)"]
+    if any(table.unpredicted):
+        counts = np.column_stack([counts, table.unpredicted])
+        columns.append("(no prediction)")
+    return counts, rows, columns
+
+
+def _write_counts(axes: Axes, counts: np.ndarray, shares: np.ndarray) -> None:
+    crowded = len(counts) > 6
+    compact = EngFormatter(sep="")
+    for row, column in np.argwhere(counts):
+        count = int(counts[row, column])
+        text = compact(float(f"{count:.2g}")) if crowded and count > 9999 else f"{count:,}"
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        label = axes.text(column, row, text, ha="center", va="center", color=colour)
+        label.set(fontsize=7 if crowded else 11, in_layout=False)
+
+
+def _confusion_note(table: ConfusionTable) -> str:
+    rows = int(np.sum(table.counts)) + sum(table.unpredicted)
+    correct = sum(table.counts[i][i] for i in range(len(table.labels))) + table.pooled_correct
+    note = f"{correct:,} of {rows:,} rows right."
+    if table.pooled_classes:
+        classes = len(table.labels) + table.pooled_classes
+        note += (
+            f" Shown: {len(table.labels)} of {classes:,} classes, the largest and those they are"
+            " most mistaken for. The rest are pooled."
+        )
+    return note
+
+
+def plot_curve(
+    name: str, x: list[float], y: list[float], positive: str, path: Path, *, title: str
+) -> None:
+    """Draw a two-class model's curve. `name` is roc, precision_recall or calibration."""
+    note = f"Test rows; the positive class is {shorten(positive)}."
+    with canvas(path, _SIZE, title=title, texts=[], note=note) as figure:
+        axes = figure.add_subplot(xlabel=_AXES[name][0], ylabel=_AXES[name][1])
+        if name == "precision_recall":
+            axes.axhline(y[-1], color="grey", linestyle=":")
+            axes.step([0, *x], [y[0], *y], color=COLOURS[0])
+        else:
+            axes.axline((0, 0), slope=1, color="grey", linestyle=":")
+            axes.plot(x, y, color=COLOURS[0], marker="o" if name == "calibration" else "")
+        top = min(1.0, 1.2 * max(*x, *y)) if name == "calibration" else 1.0
+        axes.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+        axes.grid()
+
+
+def plot_errors(true: list[float], predicted: list[float], path: Path) -> None:
+    """Draw the residuals as a histogram, which shows no single row."""
+    with canvas(path, _SIZE, title="", texts=[], note=f"{len(true):,} of the test rows.") as figure:
+        axes = figure.add_subplot(xlabel="True - predicted", ylabel="Rows")
+        axes.hist(np.subtract(true, predicted), bins="sturges", color=COLOURS[0])
+        axes.axvline(0, color="grey", linestyle=":")
+
+
+def plot_numbers(
+    true: list[float], predicted: list[float], label: str, folder: Path, *, title: str
+) -> None:
+    """Write predicted.png and residuals.png. Perfect predictions would lie on the dotted line."""
+    name, note = shorten(label), f"{len(true):,} of the test rows."
+    residuals = np.subtract(true, predicted).tolist()
+    views = {
+        "predicted": (true, predicted, f"True {name}", f"Predicted {name}"),
+        "residuals": (predicted, residuals, f"Predicted {name}", "True - predicted"),
+    }
+    for file, (x, y, across, up) in views.items():
+        with canvas(folder / f"{file}.png", _SIZE, title=title, texts=[name], note=note) as figure:
+            axes = figure.add_subplot(xlabel=across, ylabel=up)
+            axes.plot(x, y, "o", color=COLOURS[0], markersize=4, markeredgewidth=0, alpha=0.5)
+            slope = int(file == "predicted")
+            axes.axline((min(x), min(x) * slope), slope=slope, color="grey", linestyle=":")
+            axes.grid()
