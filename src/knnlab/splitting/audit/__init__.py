@@ -6,6 +6,7 @@ docs/scores.md gives the rules.
 """
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
@@ -17,13 +18,12 @@ from knnlab.data.labels import label_codes
 from knnlab.features.source import Finding
 from knnlab.splitting.audit.orders import Order, clock, runs_in_order, series, time_columns
 from knnlab.splitting.audit.quick_model import MAX_ROWS, ROWS_PER_UNIT, Gap, QuickModel
-from knnlab.splitting.audit.subjects import NAMED, SubjectFinder, Subjects
+from knnlab.splitting.audit.subjects import ALIKE, NAMED, SubjectFinder, Subjects
 from knnlab.splitting.leaks import comes_in_runs
 from knnlab.splitting.near_copies import close_rows, copy_radius, copy_sets
 
 MIN_ROWS = 20
-_MAX_NUMBERS, _MAX_TRIED = 48, 6
-_COPY_QUERIES = 600
+_MAX_NUMBERS, _MAX_TRIED, _COPY_QUERIES = 48, 6, 600
 _STRETCHES = 5  # of an order, each of which is held out whole
 # The plainer a structure's shape, the smaller the gap at which it matters.
 _SLIGHT, _MATTERS, _LARGE = Gap(0.02, 2.5), Gap(0.1, 3.5), Gap(0.25, 4)
@@ -74,7 +74,8 @@ class _Audit:
         copies, gap = self._near_copies(order)
         if found:
             return found + copies
-        doubtful: list[Structure] = [*groupings[:_MAX_TRIED], *finder.described(), *orders]
+        groupings = [replace(grouping, is_plain=False) for grouping in groupings[:_MAX_TRIED]]
+        doubtful: list[Structure] = [*groupings, *finder.described(), *orders]
         # Some rows of one subject may look like copies, and then explain little of its gap.
         bar = _LARGE._replace(rise=max(_LARGE.rise, 2 * gap))
         doubtful = [structure for structure in doubtful if self._gap(structure).exceeds(bar)]
@@ -104,9 +105,7 @@ class _Audit:
     def _series(self) -> list[Order]:
         if self._labels.dtype.kind == "f" and runs_in_order(self._labels.to_numpy()):
             return []  # A file that is sorted by its label.
-        changes = int(np.count_nonzero(np.diff(self._classes)))
-        in_spells = comes_in_runs(self._classes) and changes > 5 * len(np.unique(self._classes))
-        return list(series(self._frame, self._features, in_spells))
+        return list(series(self._frame, self._features, _in_spells(self._classes)))
 
     def _is_series(self, order: Order) -> bool:
         """Whether this is the file's own order, and more than the runs of one column's values."""
@@ -127,10 +126,14 @@ class _Audit:
     def _measure(self, structure: Structure, given: Structure | None = None) -> Gap:
         units = self._places(structure) // ROWS_PER_UNIT if isinstance(structure, Order) else None
         barred = self._keys(given) if given else None
-        is_feature = isinstance(structure, Subjects) and structure.is_plain and structure.is_number
-        return self._model.gap(
-            self._keys(structure), structure.columns, barred, units, is_feature and not given
-        )
+        keys, columns = self._keys(structure), structure.columns
+        if isinstance(structure, Order) or not structure.is_plain:
+            return self._model.gap(keys, columns, barred, units)
+        is_balanced = not np.ptp(np.quantile(np.bincount(keys), [0.2, 0.8]))
+        if not is_balanced and not {ALIKE, NAMED} & {*structure.signs}:  # as a sorted category
+            return self._model.gap(keys, columns, barred, own="ignored")
+        is_number = structure.is_number and not given
+        return self._model.gap(keys, columns, barred, own="corrected" if is_number else "used")
 
     def _keys(self, structure: Structure) -> np.ndarray:
         if isinstance(structure, Subjects):
@@ -152,7 +155,9 @@ class _Audit:
             np.bincount(part, minlength=classes.max() + 1) / len(part)
             for part in np.split(classes, [len(classes) * 4 // 5])
         )
-        differs = np.abs(early - late).sum() / 2 > 0.4 or np.count_nonzero(late) == 1
+        differs = np.count_nonzero(late) == 1 or (
+            np.abs(early - late).sum() / 2 > 0.4 and not _in_spells(classes)
+        )
         return bool(self._labels.dtype.kind != "f" and differs and comes_in_runs(classes))
 
     def _near_copies(self, order: Order | None) -> tuple[list[Finding], float]:
@@ -183,6 +188,12 @@ class _Audit:
             is_open=is_open,
             crossed=crossed.columns[0] if crossed else None,
         )
+
+
+def _in_spells(classes: np.ndarray) -> bool:
+    """Whether each class lasts a while and comes back often, as in no file sorted by label."""
+    changes = int(np.count_nonzero(np.diff(classes)))
+    return comes_in_runs(classes) and changes > 5 * len(np.unique(classes))
 
 
 def _narrowed(frame: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ ROWS_PER_UNIT = 50  # in the sample of a long table, where there are enough unit
 _VOTES = 1 / np.arange(1, 7) / (1 / np.arange(1, 7)).sum()
 _LAGS = (1, 2, 3)
 _SOLVED = 0.01  # of a constant's error; added to the error, so that a solved table shows no gap
+# Whether a structure's own columns are features, and whether the model may also learn a correction
+# for each of their values, as trees can and a kNN cannot.
+OwnColumns = Literal["ignored", "used", "corrected"]
 
 
 class Gap(NamedTuple):
@@ -40,20 +43,19 @@ class QuickModel:
         columns: Collection[str] = (),
         given: np.ndarray | None = None,
         units: np.ndarray | None = None,
-        as_feature: bool = False,
+        own: OwnColumns = "used",
     ) -> Gap:
         """Compare keeping the rows of each key together with doing so for as many random rows.
 
         The keys come from `columns`. Rows that share a key of `given` stay together in both.
-        A long table is sampled by `units`, or else by the keys. With `as_feature`, it also counts
-        that a model could learn a correction for each key, as a kNN cannot.
+        A long table is sampled by `units`, or else by the keys.
         """
         if len(keys) <= MAX_ROWS:
             sample = self._whole
         else:
             rows = sample_units(keys if units is None else units)
             sample = _Sample(self._features, self._labels, rows)
-        return sample.gap(keys, columns, given, as_feature)
+        return sample.gap(keys, columns, given, own)
 
     @cached_property
     def _whole(self) -> "_Sample":
@@ -87,7 +89,7 @@ class _Sample:
         self._weighted = self._distances({n: max(relevance[n] - noise, 0) + 1e-3 for n in best})
 
     def gap(
-        self, keys: np.ndarray, columns: Collection[str], given: np.ndarray | None, as_feature: bool
+        self, keys: np.ndarray, columns: Collection[str], given: np.ndarray | None, own: OwnColumns
     ) -> Gap:
         keys, random = keys[self._rows], np.random.default_rng(0)
         # Shuffled within each class, so that holding out much of a class is no gap.
@@ -99,14 +101,14 @@ class _Sample:
         # Under equal weights noise hides a structure, and under learned ones a strong column does.
         equal = self._distances({name: 1 for name in self._columns if name not in columns})
         gaps = []
-        for distances in (equal, self._weighted):
+        for distances in [equal] if own == "ignored" else [equal, self._weighted]:
             voters = self._voters(distances, control)
             together = self._errors(voters)
             excess = self._errors(self._voters(distances, related)) - together
             error = excess.std() / len(excess) ** 0.5 + 1e-9
             rise = excess.mean() / (together.mean() + _SOLVED * self._constant)
             gaps.append(Gap(float(rise), float(excess.mean() / error)))
-        if as_feature:
+        if own == "corrected":
             gaps.append(self._shared_residuals(keys[: self._queries], voters))
         return max(gaps, key=lambda gap: gap.standard_errors)
 
