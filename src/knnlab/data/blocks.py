@@ -1,45 +1,23 @@
 """Handle a table's number columns many at a time. pandas has a fixed cost for each it visits."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.internals import create_dataframe_from_blocks
 
 from knnlab.data.packed import Lookups, Packed
 
 # Selecting some of a stored block's columns may copy them, so a long column is stored by itself.
 _STORED_CELLS = 2**22
+_WIDE_COLUMNS = 100  # pandas slows down, and warns, if more columns than this are stored apart
 _CELLS_AT_ONCE = 2**17  # stay in the processor's cache
 
 
-def as_blocks(columns: Iterable[tuple[str, Any]], index: pd.Index) -> pd.DataFrame:
-    """Make a frame that takes over these arrays, and stores short float columns side by side."""
-    names: list[str] = []
-    blocks: list[tuple[Any, np.ndarray]] = []
-    waiting: dict[int, np.ndarray] = {}
-
-    def store() -> None:
-        arrays = list(waiting.values())
-        values = np.array(arrays) if len(arrays) > 1 else arrays[0][None]
-        blocks.append((values, np.array(list(waiting))))
-        waiting.clear()
-
-    for place, (name, values) in enumerate(columns):
-        names.append(name)
-        if not isinstance(values, np.ndarray):
-            blocks.append((values, np.array([place])))
-        elif values.dtype != np.float64:
-            blocks.append((values[None], np.array([place])))
-        else:
-            waiting[place] = values
-            if (len(waiting) + 1) * len(index) > _STORED_CELLS:
-                store()
-    if waiting:
-        store()
-    return create_dataframe_from_blocks(blocks, index, pd.Index(names, dtype="str"))
+def frame_of(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
+    """Make a frame of these arrays. Only a wide table's are copied, into one block of memory."""
+    return pd.DataFrame(columns, index, copy=len(columns) > _WIDE_COLUMNS)
 
 
 def number_names(frame: pd.DataFrame) -> list[str]:

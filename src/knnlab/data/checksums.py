@@ -1,9 +1,8 @@
-"""CRC-32 checksums of files, which show damage on a disk or in a copy."""
+"""CRC-32 checksums of files, to detect a file that was damaged on disk or in copying."""
 
 import json
 import zlib
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CHECKSUMS_FILE = "checksums.json"
@@ -12,9 +11,7 @@ _BLOCK_BYTES = 2**20
 
 def checksums(base: Path, files: list[Path]) -> dict[str, int]:
     """Each file's checksum, by its path under `base`."""
-    with ThreadPoolExecutor() as pool:
-        names = (file.relative_to(base).as_posix() for file in files)
-        return dict(zip(names, pool.map(_crc32, files), strict=True))
+    return {file.relative_to(base).as_posix(): _crc32(file) for file in files}
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:

@@ -12,30 +12,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knnlab.data.blocks import as_blocks, number_columns
+from knnlab.data.blocks import frame_of
 from knnlab.progress import progress
 
 ROW = "__row__"
 _METADATA_KEY = b"knnlab"
-_GROUP_ROWS = 4_000_000  # each group repeats a column's categories
+_GROUP_ROWS = 4_000_000  # large, because each row group stores all of a column's categories
 _BATCH_ROWS = 262_144
-_DICTIONARY_ROWS = 50_000
 _MAX_READERS = 4
-_BLOCK_CELLS = 2**24  # opening the file costs as much as it has columns, so they are read in blocks
+_BLOCK_CELLS = 2**24  # what one thread reads at a time
 
 
 def write_columns(columns: Mapping[str, Any], metadata: Mapping[str, Any], path: Path) -> None:
     table = pa.table(dict(columns), metadata={_METADATA_KEY: json.dumps(metadata)})
     counters = [field.name for field in table.schema if pa.types.is_int64(field.type)]
-    # A dictionary saves a short column of numbers nothing, and takes most of its time.
-    is_short = len(table) < _DICTIONARY_ROWS
-    plain = {*counters, *(f.name for f in table.schema if is_short and f.type == pa.float64())}
     path.parent.mkdir(parents=True, exist_ok=True)
     write_in_groups(
         table,
         path,
         _GROUP_ROWS,
-        use_dictionary=[name for name in table.schema.names if name not in plain],
+        use_dictionary=[name for name in table.schema.names if name not in counters],
         column_encoding=dict.fromkeys(counters, "DELTA_BINARY_PACKED"),
         compression="none",  # dictionaries and deltas leave little to compress
     )
@@ -86,17 +82,20 @@ def _read_block(path: Path, metadata: pq.FileMetaData, fields: list[pa.Field]) -
                 values[start : start + len(batch)] = batch[name].to_numpy(zero_copy_only=False)
             start += len(batch)
         table = file.read(texts, use_threads=False)
-    for name in texts:
-        values = columns[name] = table[name].to_pandas().array
-        if isinstance(values, pd.Categorical):
-            columns[name] = values.reorder_categories(values.categories.sort_values())
-    return columns
+    return columns | {name: to_pandas(table[name]) for name in texts}
+
+
+def to_pandas(cells: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray:
+    """Convert a column of text. If it is dictionary-encoded, it becomes sorted categories."""
+    values = cells.to_pandas().array
+    if isinstance(values, pd.Categorical):
+        return values.reorder_categories(values.categories.astype("str").sort_values())
+    return values
 
 
 def as_columns(frame: pd.DataFrame) -> dict[str, Any]:
-    """The frame's columns, after its index unless that only counts the rows."""
-    numbers = {name: pa.array(values, from_pandas=True) for name, values in number_columns(frame)}
-    columns = {name: numbers[name] if name in numbers else frame[name] for name in frame}
+    """Return the frame's columns. An index other than 0, 1, 2… comes first, as the column ROW."""
+    columns = dict(frame.items())
     counts_rows = frame.index.equals(pd.RangeIndex(len(frame)))
     return columns if counts_rows else {ROW: frame.index.to_numpy(np.int64)} | columns
 
@@ -105,4 +104,4 @@ def as_frame(columns: dict[str, Any], rows: int = 0) -> pd.DataFrame:
     """Undo `as_columns`. Without any column, the number of `rows` is needed."""
     rows = rows or len(next(iter(columns.values())))
     index = pd.Index(columns.pop(ROW), copy=False) if ROW in columns else pd.RangeIndex(rows)
-    return as_blocks(((name, columns.pop(name)) for name in list(columns)), index)
+    return frame_of(columns, index)

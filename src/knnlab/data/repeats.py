@@ -1,21 +1,42 @@
-"""Tells rows that were copied from rows that are equal because the columns are few and coarse."""
+"""Find rows that are copies of each other, and not just equal by chance; link related rows."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-# Equal rows count as repeats only if chance alone would give fewer than this share a twin.
+# Equal rows are copies if, by chance alone, a row would have fewer equals than this on average.
 CHANCE_TWINS = 0.2
-# Up to this share, they also count if their numbers show copying. Past it, the table is saturated.
+# Up to this average, they are copies if their counts show copying. Beyond it, they never are.
 SATURATED = 0.8
 _SAMPLE_ROWS = 200_000
-_FIRST_COLUMNS = 32  # of a wide table: they mostly show that no row repeats
-_ROWS_HASHED_AT_ONCE = 2**17  # stay in the processor's cache
+_ROWS_HASHED_AT_ONCE = 2**17  # few enough to stay in the processor's cache
 
 
 def first_with_same(codes: np.ndarray) -> np.ndarray:
-    """Return where each code first occurs. A negative code is missing, and like no other."""
+    """Return, for each row, the first row with its code. A negative code matches no other row."""
     _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
     return np.where(codes < 0, np.arange(len(codes)), first[inverse])
+
+
+def linked(rows: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Number the rows so that those joined by any chain of (left, right) pairs share a number."""
+    from scipy.sparse import coo_array  # slow to import, and most tables have nothing to link
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(left), bool), (left, right)), (rows, rows))
+    return connected_components(graph, directed=False)[1]
+
+
+def merge_groupings(groupings: Sequence[np.ndarray]) -> np.ndarray:
+    """Join the rows that share a code in any grouping; return the first row of each row's set.
+
+    >>> merge_groupings([np.array([7, 7, 8, 9]), np.array([1, 2, 2, 3])]).tolist()
+    [0, 0, 0, 3]
+    """
+    rows = np.arange(len(groupings[0]))
+    firsts = np.concatenate([first_with_same(codes) for codes in groupings])
+    return first_with_same(linked(len(rows), np.tile(rows, len(groupings)), firsts))
 
 
 def _hashes(records: pd.DataFrame) -> np.ndarray:
@@ -28,11 +49,6 @@ def _hashes(records: pd.DataFrame) -> np.ndarray:
 
 def first_copies(records: pd.DataFrame) -> np.ndarray | None:
     """Return the position of each row's first copy; None if rows are equal only by chance."""
-    if (
-        records.shape[1] > 2 * _FIRST_COLUMNS
-        and not records.iloc[:, :_FIRST_COLUMNS].duplicated().any()
-    ):
-        return None
     hashes = _hashes(records)
     ordered = np.sort(hashes)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]

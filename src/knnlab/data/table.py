@@ -2,21 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.blocks import as_blocks
+from knnlab.data.blocks import frame_of
+from knnlab.data.columnar import to_pandas
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Column, Converter
-from knnlab.data.read.ahead import one_ahead
+from knnlab.data.read.arff import open_arff
 from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
 from knnlab.data.read.jsonl import open_json_array, open_jsonl
@@ -24,6 +23,7 @@ from knnlab.data.read.parquet import open_parquet
 from knnlab.data.read.raw import Chunk, RawTable, as_text, blank_out, characters, spell
 from knnlab.data.read.source import ZIP_START, InputFile
 from knnlab.data.read.text import TextFile, encoding_of
+from knnlab.data.read.workbook import open_workbook
 from knnlab.data.window import Window
 from knnlab.errors import UserError
 
@@ -59,7 +59,7 @@ def read_table(
     optional: Collection[str] = (),
     window: Mapping[str, tuple[float, float]] | None = None,
 ) -> pd.DataFrame:
-    """Return the asked columns and then the target, indexed by position among the data rows.
+    """Return the named columns and then the target, indexed by position among the data rows.
 
     Columns named in `optional` are left out if the file lacks them. `window` keeps the rows
     with low < value < high in each of its columns.
@@ -97,8 +97,6 @@ def open_table(
     if start.startswith(b"PAR1") and not start[4:].decode("latin-1").isprintable():
         return open_parquet(source)
     if start.startswith(ZIP_START):
-        from knnlab.data.read.workbook import open_workbook
-
         return open_workbook(source, wanted, file_format)
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise UserError(
@@ -111,8 +109,6 @@ def open_table(
     head = text.head()
     first = next((line for line in map(str.strip, head) if line and line[0] not in "%#/`"), "")
     if _ARFF_START.match(first):
-        from knnlab.data.read.arff import open_arff
-
         return open_arff(text)
     if _JSON_START.match(first):
         return open_jsonl(text)
@@ -125,6 +121,8 @@ def no_rows(table: RawTable) -> UserError:
 
 @dataclass(frozen=True)
 class _Part:
+    """One chunk's typed columns, and its rows' positions among the data rows of the file."""
+
     columns: dict[str, Column]
     rows: range | np.ndarray
 
@@ -161,7 +159,7 @@ def _read_parts(
     levels = {n: pa.array([], pa.string()) for n in positions if needed[n] == "category"}
     levels.pop(target or "", None)
     count = 0
-    for chunk in one_ahead(_data_chunks(table, list(positions.values()))):
+    for chunk in _data_chunks(table, list(positions.values())):
         columns = converter.convert(chunk)
         if target and target in columns and needed[target] == "category":
             columns[target] = _without_missing_labels(columns[target], file_format)
@@ -198,7 +196,7 @@ def _data_chunks(table: RawTable, positions: list[int]) -> Iterator[Chunk]:
         raise no_rows(table)
     word = as_text(last_cell)[0].as_py() or ""
     if rows > 2 and _TOTALS.fullmatch(word):
-        # A word that other rows have too is a value of the column.
+        # If other rows have the same word, it is an ordinary value of the column.
         uses = (pc.equal(as_text(chunk.columns[0]), word).true_count for chunk in table.chunks([0]))
         if sum(uses) == 1:
             raise UserError(
@@ -207,6 +205,7 @@ def _data_chunks(table: RawTable, positions: list[int]) -> Iterator[Chunk]:
 
 
 def _add_levels(table: RawTable, name: str, seen: pa.Array, cells: pa.Array) -> pa.Array:
+    """Return the categories seen so far with those in `cells`, and refuse too many."""
     levels = pa.concat_arrays([seen, cells]).unique().drop_null()
     if len(levels) > MAX_CATEGORIES:
         raise UserError(
@@ -230,42 +229,21 @@ def _cells_of(column: pd.Series) -> pa.Array:
 
 def _to_frame(parts: list[_Part], kinds: Mapping[str, ColumnKind]) -> pd.DataFrame:
     """Join the parts, emptying them column by column so that the table is never held twice."""
-
-    def joined(name: str) -> Any:
-        return _to_pandas([part.columns.pop(name) for part in parts], kinds[name])
-
-    def columns() -> Iterator[tuple[str, Any]]:
-        names = list(parts[0].columns)
-        with ThreadPoolExecutor(1) as pool:  # The label comes last, and takes the longest.
-            final = {name: pool.submit(joined, name) for name in names[-1:] if len(parts) > 1}
-            for name in names:
-                yield name, final[name].result() if name in final else joined(name)
-                if len(parts) > 1:
-                    pa.default_memory_pool().release_unused()
-
+    columns = {}
+    for name in list(parts[0].columns):
+        columns[name] = _joined([part.columns.pop(name) for part in parts], kinds[name])
+        if len(parts) > 1:
+            pa.default_memory_pool().release_unused()
     first, last = parts[0].rows, parts[-1].rows
     if isinstance(first, range) and isinstance(last, range):
         index: pd.Index = pd.RangeIndex(first.start, last.stop)
     else:
         index = pd.Index(np.concatenate([part.rows for part in parts]), dtype=np.int64)
-    return as_blocks(columns(), index)
+    return frame_of(columns, index)
 
 
-def _to_pandas(
-    parts: list[Column], kind: ColumnKind
-) -> np.ndarray | pd.api.extensions.ExtensionArray:
-    if kind == "number":
+def _joined(parts: list[Column], kind: ColumnKind) -> np.ndarray | pd.api.extensions.ExtensionArray:
+    if kind in ("number", "time"):
         return np.concatenate(parts)
     cells = pa.chunked_array(parts)
-    if kind == "identifier":
-        return pd.array(cells, dtype="str")
-    if kind != "category":
-        return np.concatenate([part.to_numpy(zero_copy_only=False) for part in cells.chunks])
-    if not len(cells):
-        return pd.Categorical([], categories=pd.Index([], dtype="str"))
-    encoded = cells.dictionary_encode().combine_chunks()
-    order = pc.sort_indices(encoded.dictionary)
-    ranks = np.append(np.argsort(order.to_numpy()), -1).astype(np.int32)
-    codes = ranks[encoded.indices.fill_null(-1).to_numpy()]
-    categories = pd.Index(pd.array(encoded.dictionary.take(order), dtype="str"))
-    return pd.Categorical.from_codes(codes, categories, validate=False)
+    return to_pandas(cells.dictionary_encode() if kind == "category" else cells)

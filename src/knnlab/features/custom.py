@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from itertools import zip_longest
 from traceback import walk_tb
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import as_blocks, number_columns
 from knnlab.errors import UserError
 from knnlab.project import Project, in_src, is_defined_at
 
@@ -31,7 +29,7 @@ def identifiers_read(
     identifiers: Iterable[str],
     project: Project,
 ) -> tuple[str, ...]:
-    """Find the identifiers without which a step fails or makes nothing."""
+    """Find the identifier columns that the steps need, by running each step without them."""
     sample, ids = rows.iloc[:: max(1, len(rows) // 200)], [n for n in identifiers if n in rows]
 
     def width(name: str, given: Iterable[str]) -> int:
@@ -51,11 +49,10 @@ def check_row_by_row(name: str, inputs: pd.DataFrame, project: Project) -> None:
     """Refuse a step whose values for a row depend on which other rows it is given."""
     step = _load(name, project)
     made = _call(name, step, inputs)
-    take = _taker(inputs)
     for rows in _probes(inputs, made):
         which = f"data row {inputs.index[rows[0]] + 1}" if len(rows) == 1 else "some of the rows"
         try:
-            apart = _call(name, step, take(rows))
+            apart = _call(name, step, _as_if_alone(inputs, rows))
         except UserError as error:
             raise UserError(f"Given {which} alone, as a prediction may be: {error}") from None
         if not same_values(apart, made.iloc[rows]):
@@ -70,7 +67,9 @@ def _probes(inputs: pd.DataFrame, made: pd.DataFrame) -> Iterator[np.ndarray]:
     """Yield positions of rows: unusual rows one at a time, then subsets in shuffled order."""
     random = np.random.default_rng(0)
     sample = random.choice(len(inputs), min(len(inputs), _MAX_SAMPLE), replace=False)
-    by_column = [_unusual_rows(c, sample) for frame in (made, inputs) for c in _arrays(frame)]
+    by_column = [
+        _unusual_rows(frame[name].values, sample) for frame in (made, inputs) for name in frame
+    ]
     # Each column's first pick, then each one's second, so that the limit leaves few columns out.
     picks = (row for rows in zip_longest(*by_column) for row in rows if row is not None)
     unusual = pd.unique(np.array([0, len(inputs) - 1, *picks]))
@@ -78,11 +77,6 @@ def _probes(inputs: pd.DataFrame, made: pd.DataFrame) -> Iterator[np.ndarray]:
     yield unusual
     for parts in (2, 7):
         yield from filter(len, np.array_split(sample, parts))
-
-
-def _arrays(frame: pd.DataFrame) -> Iterator[Any]:
-    numbers = dict(number_columns(frame))
-    return (numbers[n] if n in numbers else frame[n].values for n in frame.columns.tolist())
 
 
 def _unusual_rows(column: Any, sample: np.ndarray) -> list[int]:
@@ -97,24 +91,12 @@ def _unusual_rows(column: Any, sample: np.ndarray) -> list[int]:
     return [*rows, sample[counts.argmin()], sample[counts.argmax()]]
 
 
-def _taker(inputs: pd.DataFrame) -> Callable[[np.ndarray], pd.DataFrame]:
-    """Return a function that gives some rows as if read alone: with only their own categories."""
-    arrays = dict(zip(inputs.columns.tolist(), _arrays(inputs), strict=True))
-
-    @cache
-    def levels(name: str, used: tuple[int, ...]) -> pd.CategoricalDtype:
-        return pd.CategoricalDtype(arrays[name].categories.take(np.array(used, int)))
-
-    def cells(name: str, rows: np.ndarray) -> Any:
-        if not isinstance(column := arrays[name], pd.Categorical):
-            return column[rows]
-        codes = column.codes[rows]
-        used = np.flatnonzero(np.bincount(codes[codes >= 0]))
-        places = np.where(codes < 0, -1, np.searchsorted(used, codes))
-        dtype = levels(name, tuple(used.tolist()))
-        return pd.Categorical.from_codes(places, dtype=dtype, validate=False)
-
-    return lambda rows: as_blocks(((n, cells(n, rows)) for n in arrays), inputs.index[rows])
+def _as_if_alone(inputs: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """Return these rows as if a file held no others: with only the categories that they use."""
+    part = inputs.iloc[rows]
+    for name in part.select_dtypes("category"):
+        part[name] = part[name].cat.remove_unused_categories()
+    return part
 
 
 def same_values(left: pd.DataFrame, right: pd.DataFrame) -> bool:
@@ -132,7 +114,7 @@ def _same_column(left: pd.Series, right: pd.Series) -> bool:
 
 
 def _load(name: str, project: Project | None) -> Step:
-    """Import a step, from the project's src/ only: a model's files may name any function."""
+    """Import a step. Only src/ is allowed, since an untrusted model could name any function."""
     module, _, function = name.rpartition(".")
     if project is None:
         raise UserError(
@@ -173,7 +155,7 @@ def _call(name: str, step: Step, inputs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _failure(name: str, error: Exception) -> UserError:
-    """Name the last line of the step's own package that ran, not a library's below it."""
+    """Describe a step's error. It points at the user's own code, not at a library it called."""
     package = name.split(".")[0]
     places = [
         f" at {frame.f_code.co_filename}, line {line}"

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from knnlab.data.repeats import merge_groupings
+
 FOLDS = 5
 
 
@@ -37,11 +39,7 @@ def _inseparable_sets(records: np.ndarray, groups: np.ndarray | None) -> np.ndar
     records = pd.factorize(records)[0]
     n = len(records)
     if groups is not None and (groups := pd.factorize(groups, use_na_sentinel=False)[0]).any():
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
-        links = coo_array((np.ones(n), (records, n + groups)), shape=(2 * n, 2 * n))
-        linked = pd.factorize(connected_components(links, directed=False)[1][records])[0]
+        linked = pd.factorize(merge_groupings([records, groups]))[0]
         # Where a few common records chain most groups together, they are not copies.
         return linked if np.bincount(linked).max() <= n / 2 else groups
     return records if records.any() else np.arange(n)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from knnlab.data.repeats import first_copies, first_with_same
+from knnlab.data.repeats import first_copies, first_with_same, merge_groupings
 from knnlab.features.source import Layout, names_of
-from knnlab.splitting.near_copies import copy_sets, linked, measurements
+from knnlab.splitting.near_copies import copy_sets, measurements
 
 _SAMPLE_ROWS = 200_000
 _MAX_HOLDERS = 3
@@ -68,8 +68,7 @@ def find_groups(
         found = [own, *(_unless_common(link, own) for link in found)]
     if len(found) < 2:
         return found[0] if found else None
-    rows = np.tile(np.arange(len(records)), len(found))
-    return first_with_same(linked(len(records), rows, np.concatenate(found)))
+    return merge_groupings(found)
 
 
 def _unless_common(records: np.ndarray, subjects: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from knnlab.data.repeats import linked
+
 MAX_COPIES = 24
 _MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 2, 32, 10
 _MIN_COLUMNS_TO_FORGIVE_ONE = 5
@@ -108,15 +110,6 @@ def copy_sets(points: np.ndarray, radius: float, queries: int | None = None) -> 
     if queries and np.mean(close[left] >= _CLOSED * others[left]) < _CLOSED:
         return np.arange(len(points))
     return sets
-
-
-def linked(rows: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Number the rows so that those joined by any chain of pairs share a number."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    graph = coo_array((np.ones(len(left), bool), (left, right)), (rows, rows))
-    return connected_components(graph, directed=False)[1]
 
 
 def _close_pairs(

@@ -56,7 +56,7 @@ class Inferred(NamedTuple):
     kind: ColumnKind
     reason: str
     unit: str | None = None
-    """For `data.format.columns`."""
+    """The column's unit, which is stored in `data.format.columns`."""
 
 
 _DURATIONS = Inferred("number", "durations, in seconds", unit=DURATION)
@@ -132,7 +132,7 @@ def infer_kind(
 
     `values` are the cells as numbers, if all are plain ones.
     """
-    if values is not None and (verdict := _measurement(name, cells, values, file_format)):
+    if values is not None and (verdict := _kind_of_plain_numbers(name, cells, values, file_format)):
         return verdict
     cells = as_text(cells)
     text = without_missing(cells, file_format.missing).drop_null()
@@ -147,12 +147,12 @@ def infer_kind(
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
 
 
-def _measurement(
+def _kind_of_plain_numbers(
     name: str, cells: pa.Array, values: np.ndarray, file_format: FileFormat
 ) -> Inferred | None:
-    """Settle plain numbers in which nothing hints at a date, a code or a counter.
+    """Judge a column of plain numbers quickly; return None if it may hold dates, codes or ids.
 
-    The patterns that judge the others would take a wide table many times as long.
+    This is the fast path for wide tables, where matching patterns would take most of a run.
     """
     values, words = without_stand_ins(values, file_format.missing), name_words(name)
     values = values[is_filled := ~np.isnan(values)]
@@ -175,6 +175,7 @@ def _measurement(
 
 
 def _may_be_padded(cells: pa.Array, values: np.ndarray) -> bool:
+    """Say whether the numbers may be written with leading zeros, as codes such as 00202 are."""
     if cells.type != pa.string():
         return False
     shortest = pc.min(pc.binary_length(cells)).as_py()
@@ -183,6 +184,7 @@ def _may_be_padded(cells: pa.Array, values: np.ndarray) -> bool:
 
 
 def _by_digits(sample: _Sample, file_format: FileFormat) -> Inferred | None:
+    """Recognise clock times, dates, amounts with a unit, and numbers, in that order."""
     fits = is_number(sample.spread)
     is_numeric = _fitting_share(sample.spread, fits) >= 0.5
     # Clocks come first, since 18.00.00 has the shape of a date too.
@@ -201,10 +203,10 @@ def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inf
         fits = is_date(sample.spread, file_format)
         if _fitting_share(sample.spread, fits) >= 0.5:
             return Inferred("time", "dates")
-        if _only_slips(sample.spread, pc.or_(fits, is_period(sample.spread))):
+        if _nearly_all_fit(sample.spread, pc.or_(fits, is_period(sample.spread))):
             return Inferred("time", "months or quarters")
         return None
-    # Other numbers of eight digits soon show a thirteenth month or a fortieth day.
+    # Among many eight-digit numbers that are not dates, most have an impossible month or day.
     is_evident = len(sample.distinct) > FEW_VALUES and not _ID_NAME.fullmatch(sample.words)
     if (is_evident or _TIME_NAME.fullmatch(sample.words)) and sample.share(COMPACT_DATE) > 0.9:
         return Inferred("time", "dates")
@@ -214,11 +216,11 @@ def _dates(sample: _Sample, file_format: FileFormat, *, is_numeric: bool) -> Inf
 
 
 def _with_unit(sample: _Sample) -> Inferred | None:
-    if sample.share(r"(?i)^(PT)?[\d.]+\pZ?[ymwdhs]") > 0.5 and _only_slips(
+    if sample.share(r"(?i)^(PT)?[\d.]+\pZ?[ymwdhs]") > 0.5 and _nearly_all_fit(
         sample.spread, is_span(sample.spread)
     ):
         return _DURATIONS
-    # Among few values, one that does not fit ("over 5 kg") is a level and no slip.
+    # Among few values, one that does not fit ("over 5 kg") is a category and not a typo.
     is_few = len(sample.distinct) <= FEW_VALUES
     unit = shared_unit(sample.distinct, 1.0) if is_few else shared_unit(sample.spread, 0.9)
     if unit and not _by_name(sample):
@@ -227,7 +229,7 @@ def _with_unit(sample: _Sample) -> Inferred | None:
 
 
 def _numbers(sample: _Sample, fits: pa.Array) -> Inferred | None:
-    """Judge a column of mostly numbers. None says that they are codes, to be judged as text."""
+    """Judge a column of mostly numbers. Return None for codes, which are judged as text."""
     if _has_open_level(sample):
         return _category(len(sample.distinct))
     numbers, others = sample.spread.filter(fits), sample.spread.filter(pc.invert(fits))
@@ -253,7 +255,8 @@ def _numbers(sample: _Sample, fits: pa.Array) -> Inferred | None:
 def _has_open_level(sample: _Sample) -> bool:
     """Say whether the column has levels such as 0, 1, 2 and `3+` or `many`.
 
-    A stray cell does not repeat, and a word among many numbers stands for a missing one.
+    The odd level must repeat, or it is a typo. Among many different numbers, a word without
+    digits is no level either: it marks a missing value.
     """
     if len(sample.distinct) > min(_MAX_NUMBERED_LEVELS, sample.rows / 2):
         return False
@@ -266,7 +269,7 @@ def _has_open_level(sample: _Sample) -> bool:
 
 
 def _are_codes(numbers: pa.Array, others: pa.Array) -> bool:
-    """Say whether cells such as `B7` or `651-1` are too many and varied to be slips."""
+    """Say whether cells such as `B7` or `651-1` are too many and varied to be typos."""
     joined = others.filter(pc.match_substring_regex(others, _JOINED_NUMBERS))
     if len(joined) >= max(3, 0.05 * len(numbers)):
         return True
@@ -283,30 +286,31 @@ def _fitting_share(cells: pa.Array, fits: pa.Array) -> float:
     return 1.0 if fitting >= 10 and others <= 2 else fits.true_count / len(cells)
 
 
-def _only_slips(cells: pa.Array, fits: pa.Array) -> bool:
-    """Say whether all cells fit, but for one stray cell or a word or two that stand for none."""
+def _nearly_all_fit(cells: pa.Array, fits: pa.Array) -> bool:
+    """Say whether all cells fit, except for one typo or up to two words for a missing value."""
     others = cells.filter(pc.invert(fits))
     with_digits = pc.match_substring_regex(others, r"\d").true_count
     return _fitting_share(cells, fits) == 1 and with_digits <= 1
 
 
 def _by_name(sample: _Sample) -> Inferred | None:
+    """Judge a column whose name suggests an id, such as `patient_id`; None for other names."""
     is_owner = bool(_OWNER_NAME.fullmatch(sample.words))
     if not is_owner and not _ID_NAME.fullmatch(sample.words):
         return None
     count = len(sample.distinct)
     if not sample.repeats:
         return Inferred("identifier", "an id, different in each row")
-    # A `subject` may be a school's and a `device` a phone; such words are ordinary categories.
+    # A `subject` may be a school subject and a `device` a kind of phone: ordinary categories.
     is_coded = sample.share(r"\d") > 0.5 or " " in sample.words or sample.words == "id"
-    if sample.words in _COUNTED and count <= FEW_VALUES and not _lies_like_subjects(sample):
+    if sample.words in _COUNTED and count <= FEW_VALUES and not _grouped_like_subjects(sample):
         return None
     if count > FEW_VALUES or ((is_owner or sample.words == "id") and is_coded and count >= 5):
         return Inferred("identifier", f"an id that repeats: {count:,} in {sample.rows:,} rows")
     return _category(count)
 
 
-def _lies_like_subjects(sample: _Sample) -> bool:
+def _grouped_like_subjects(sample: _Sample) -> bool:
     """Say whether each value's rows lie together, or the values have about as many rows each."""
     codes = sample.text.dictionary_encode().indices.to_numpy()
     sizes = np.bincount(codes)
@@ -315,6 +319,7 @@ def _lies_like_subjects(sample: _Sample) -> bool:
 
 
 def _counts_rows(sample: _Sample) -> bool:
+    """Say whether a column of whole numbers is a row number or a saved data frame index."""
     if not sample.repeats and not sample.is_unnamed and _COUNTER_NAME.fullmatch(sample.words):
         return True
     if not sample.is_unnamed and len(sample.distinct) < 0.8 * sample.rows:
@@ -349,4 +354,4 @@ def _text(sample: _Sample) -> Inferred:
 
 
 def _category(count: int) -> Inferred:
-    return Inferred("category", f"{count:,} different value{'s' * (count > 1)}")
+    return Inferred("category", f"{count:,} different {'values' if count > 1 else 'value'}")

@@ -1,6 +1,6 @@
 """Work out from a table's first rows what its columns hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -53,7 +53,7 @@ class TableProfile:
     columns: dict[str, ColumnKind]
     reasons: dict[str, str]
     file_format: FileFormat
-    """The given settings, and what a later file of a single row could not show by itself."""
+    """The given settings plus those detected, so that even a single new row is read alike."""
 
 
 class _Cells(NamedTuple):
@@ -83,6 +83,7 @@ def profile_table(
     labels, cells = sample.columns[0], dict(zip(positions, sample.columns[1:], strict=True))
     plain = _plain_columns(table, positions, cells, file_format)
     cells |= {name: as_text(column) for name, column in cells.items() if name not in plain}
+    # If the sample stops short of the file's end, later rows may change a column's kind.
     is_cut = len(sample.lines) == _sample_rows(len(positions))
     unread = {name: column for name, column in cells.items() if name not in plain}
     late = _late_cells(table, positions, unread, file_format) if is_cut else {}
@@ -152,7 +153,7 @@ def profile_table(
 def _plain_columns(
     table: RawTable, positions: dict[str, int], cells: dict[str, pa.Array], file_format: FileFormat
 ) -> dict[str, PlainNumbers]:
-    """Return the columns that hold some plain numbers and nothing else."""
+    """Return the columns that `plain_numbers` can read, unless all their values are missing."""
     found = {}
     for name, column in cells.items():
         is_typed = table.is_typed(positions[name])
@@ -165,6 +166,7 @@ def _plain_columns(
 def _as_in_header(
     table: RawTable, given: Mapping[str, ColumnKind], target: str
 ) -> dict[str, ColumnKind]:
+    """Return the given kinds under the names that the file's header uses."""
     positions = locate_columns(table.name, table.header, Wanted(given))
     kinds = {table.header[position]: given[name] for name, position in positions.items()}
     if kinds.pop(target, "identifier") != "identifier":
@@ -175,6 +177,7 @@ def _as_in_header(
 
 
 def _as_asked(kind: ColumnKind, judged: Inferred, text: pa.Array) -> Inferred:
+    """Return the kind that the user gave, with the detected unit if it suits that kind."""
     unit = judged.unit if kind == judged.kind else None
     if kind == "time" and holds_serial_dates(text.drop_null()):
         unit = SERIAL
@@ -191,7 +194,7 @@ def _adding(file_format: FileFormat, found: Mapping[str, ColumnFormat]) -> FileF
 def _as_numbers(
     name: str, cells: pa.Array, decimal: str | None, file_format: FileFormat
 ) -> dict[str, np.ndarray]:
-    """Return a column's values by its name, or nothing if it has none or a cell is no number."""
+    """Return `{name: values}`, or an empty dict if the column is empty or not all numbers."""
     text = as_text(cells)
     decimal = decimal or file_format.decimal or _agreed(set(decimal_evidence(text.unique())))
     try:
@@ -341,7 +344,7 @@ def _judge(
         once = infer_kind(name, cells[name].take(distinct), file_format, values)
         if once.reason != ROW_COUNTER:
             return verdict
-        # A measurement is different in each distinct row if it alone tells rows apart.
+        # If no other column tells the rows apart, this one is a measurement, not a counter.
         others = {other: column for other, column in cells.items() if other != name}
         if others and 2 * len(_distinct_rows(others)) > len(distinct):
             return once
@@ -364,14 +367,11 @@ def _sample(table: RawTable, positions: list[int], most: int) -> Chunk:
         raise no_rows(table)
     columns = zip(*(chunk.columns for chunk in chunks), strict=True)
     lines = np.concatenate([chunk.lines for chunk in chunks])
-    return Chunk([_joined(parts)[:most] for parts in columns], lines[:most])
-
-
-def _joined(parts: Sequence[pa.Array]) -> pa.Array:
-    return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+    return Chunk([pa.concat_arrays(parts)[:most] for parts in columns], lines[:most])
 
 
 def _agreed(conventions: set[str | None]) -> str | None:
+    """Return the decimal mark or date order that all columns share, if there is one."""
     shown = conventions - {None}
     return shown.pop() if len(shown) == 1 else None
 

@@ -64,10 +64,10 @@ class Converter:
             "number": file_format.decimal,
             "time": dates.order_of(file_format.date_format),
         }
-        self._evident: dict[str, str] = {}
-        self._assumed: dict[str, str] = {}
+        self._evident: dict[str, str] = {}  # conventions that a column's own cells show
+        self._assumed: dict[str, str] = {}  # those of columns that began with ambiguous cells
         self._fully_read: set[ColumnKind] = set()
-        self._year_last: set[str] = set()
+        self._year_last: set[str] = set()  # date columns known not to have the year first
         self._units: dict[str, numbers.UnitCheck] = defaultdict(numbers.UnitCheck)
 
     def convert(self, chunk: Chunk) -> dict[str, Column]:
@@ -167,7 +167,7 @@ class Converter:
         find = numbers.first_ambiguous_number if kind == "number" else dates.first_ambiguous_date
         if (row := find(text)) is None:
             return None
-        self._read_ahead(name)
+        self._scan_for_evidence(name)
         self._assumed[name] = self._evident.get(name) or self._assume(kind, text, row)
         return self._assumed[name]
 
@@ -195,6 +195,7 @@ class Converter:
         return numbers.without_plain_numbers(text) if self._is_typed(name) else text
 
     def _record_evidence(self, name: str, cells: pa.Array, plain: PlainNumbers | None) -> bool:
+        """Store the convention that these cells show, and return whether they show one."""
         if plain and (plain.is_evident or not plain.mark):
             if plain.mark:
                 self._evident[name] = plain.mark
@@ -205,8 +206,8 @@ class Converter:
             self._evident[name] = votes.most_common(1)[0][0]
         return bool(votes)
 
-    def _read_ahead(self, name: str) -> None:
-        """Read ahead in the columns of this one's kind, until it shows its convention."""
+    def _scan_for_evidence(self, name: str) -> None:
+        """Scan the file's columns of this one's kind, until a cell settles its convention."""
         kind = self._kinds[name]
         if kind in self._fully_read:
             return

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from knnlab.data.read.raw import BadCellError, blank_out, characters, first_true
 
 FRACTION = r"[.,]\d*[1-9]"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-# A mark that cannot be one of thousands: after a lone zero, or not before three digits.
+# A mark that cannot separate thousands: it follows a lone zero, or no three digits follow it.
 _EVIDENT = r"^[+-]?0?[.,]|[.,](\d{0,2}|\d{4,})([eE]|$)"
 _SPACES = " \u00a0\u202f\u2009'’"
 _CURRENCY = "[$€£¥]"
@@ -30,7 +29,7 @@ _WITH_MARK = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
 class PlainNumbers(NamedTuple):
-    """A column of bare digits, signs and one kind of mark, if that is the decimal mark."""
+    """A column without units or thousands marks, read as if its one mark were the decimal mark."""
 
     values: np.ndarray  # NaN where missing
     mark: str | None  # None if the values are the same under either decimal mark
@@ -40,7 +39,9 @@ class PlainNumbers(NamedTuple):
 def plain_numbers(
     cells: pa.Array, missing: tuple[str, ...], *, is_typed: bool
 ) -> PlainNumbers | None:
-    """Read the commonest column without patterns; return None if a cell needs a closer look.
+    """Read a column by a direct cast; return None if a cell needs the patterns of `parse_numbers`.
+
+    This is the fast path for ordinary numbers. The patterns take several times as long.
 
     >>> plain_numbers(pa.array(["1,5", "NA"]), ("NA",), is_typed=False)
     PlainNumbers(values=array([1.5, nan]), mark=',', is_evident=True)
@@ -49,10 +50,8 @@ def plain_numbers(
         is_numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
         values = _finite(cells) if is_numeric else None
         return None if values is None else PlainNumbers(values, None, False)
-    if not _could_be_plain(cells[:1].to_pylist(), missing):
-        return None
     if (values := _finite(cells)) is None:
-        cells = blank_out(cells, pc.is_in(cells, _spellings(missing)))
+        cells = blank_out(cells, pc.is_in(cells, pa.array(missing, pa.string())))
     content = characters(cells)
     mark = "," if b"," in content else "." if b"." in content else None
     if values is None and not (mark == "," and b"." in content):
@@ -61,20 +60,7 @@ def plain_numbers(
         return None
     if mark is None or (mark == "." and is_typed):
         return PlainNumbers(values, None, False)
-    is_evident = any(re.search(_EVIDENT, cell or "") for cell in cells[:4].to_pylist())
-    return PlainNumbers(
-        values, mark, is_evident or bool(pc.match_substring_regex(cells, _EVIDENT).true_count)
-    )
-
-
-def _could_be_plain(head: list[str | None], missing: tuple[str, ...]) -> bool:
-    """A cast that fails in every cell is slow, so columns of text are turned away first."""
-    return all(not c or c in missing or re.match(_PLAIN, c.replace(",", ".")) for c in head)
-
-
-@cache
-def _spellings(missing: tuple[str, ...]) -> pa.Array:
-    return pa.array(missing, pa.string())
+    return PlainNumbers(values, mark, pc.match_substring_regex(cells, _EVIDENT).true_count > 0)
 
 
 def _finite(cells: pa.Array) -> np.ndarray | None:
@@ -88,13 +74,8 @@ def _finite(cells: pa.Array) -> np.ndarray | None:
 
 def without_stand_ins(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarray:
     """Return the values with NaN for each number, such as -999, that stands for a missing one."""
-    stand_ins = _stand_ins(missing)
+    stand_ins = [float(spelling) for spelling in missing if re.match(_PLAIN, spelling)]
     return np.where(np.isin(values, stand_ins), np.nan, values) if stand_ins else values
-
-
-@cache
-def _stand_ins(missing: tuple[str, ...]) -> list[float]:
-    return [float(spelling) for spelling in missing if re.match(_PLAIN, spelling)]
 
 
 def is_number(text: pa.Array) -> pa.Array:
@@ -108,8 +89,6 @@ def decimal_evidence(text: pa.Array) -> Counter[str]:
     >>> decimal_evidence(pa.array(["1,234", "0,125", "1.234,5", "12"]))
     Counter({',': 2})
     """
-    if not _may_hold_mark(text):
-        return Counter()
     point, comma = _fits(text)
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
     return +Counter({mark: mask.true_count for mark, mask in only.items()})
@@ -117,8 +96,6 @@ def decimal_evidence(text: pa.Array) -> Counter[str]:
 
 def first_ambiguous_number(text: pa.Array) -> int | None:
     """Return the first cell, such as 1,234, whose value depends on the decimal mark."""
-    if not _may_hold_mark(text):
-        return None
     return first_true(pc.and_(pc.and_(*_fits(text)), pc.match_substring_regex(text, "[.,]")))
 
 
@@ -177,7 +154,11 @@ def parse_numbers(
     *,
     accept_plain: bool,
 ) -> np.ndarray:
-    """Return finite float64 values, with NaN for missing values."""
+    """Return finite float64 values, with NaN for missing values.
+
+    `plain` is the result of `plain_numbers`. With `accept_plain`, a cell such as 1.5 is read with
+    a decimal point whatever `decimal` says.
+    """
     if plain and plain.mark in (None, decimal or "."):
         values, is_percent = plain.values, np.zeros(len(cells), bool)
     else:
@@ -219,14 +200,10 @@ def _bare(text: pa.Array) -> pa.Array:
 
 
 def _fits(text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Say which cells are numbers with a decimal point, and which with a decimal comma."""
     bare = _bare(text)
     point, comma = (pc.match_substring_regex(bare, _WITH_MARK[mark]) for mark in ".,")
     return point, comma
-
-
-def _may_hold_mark(text: pa.Array) -> bool:
-    content = characters(text)
-    return b"." in content or b"," in content
 
 
 def _not_a_number(cell: pa.Array, decimal: str | None) -> str:

@@ -80,7 +80,7 @@ class RawTable:
 
     def check_cell_sizes(self, chunk: Chunk) -> None:
         for cells in chunk.columns:
-            if cells.type != pa.string() or cells.get_total_buffer_size() <= MAX_CELL_CHARACTERS:
+            if cells.type != pa.string():
                 continue
             if (pc.max(pc.binary_length(cells)).as_py() or 0) > MAX_CELL_CHARACTERS:
                 row = first_true(pc.greater(pc.utf8_length(cells), MAX_CELL_CHARACTERS))
