@@ -15,11 +15,14 @@ from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.model.card import load_card
 from knnlab.progress import remark
 from knnlab.project import Project
+from knnlab.report.describe import run_name
+from knnlab.runner.dvc_experiment import current_config
 from knnlab.runner.outputs import Outputs
-from knnlab.tracking.location import SIMULATED
+from knnlab.runner.trial import Trial
+from knnlab.tracking.location import SIMULATED, Location
+from knnlab.tracking.ownership import is_firm
 
 if TYPE_CHECKING:
-    from knnlab.runner.trial import Trial
     from knnlab.tracking.registry import Champion
 
 
@@ -63,7 +66,7 @@ def _refuse_damaged_output(folder: Path) -> None:
             raise UserError(f"The model in {folder} is damaged. Run `dvc repro`.")
 
 
-def final_model(trial: "Trial", scratch: Path) -> Path:
+def final_model(trial: Trial, scratch: Path) -> Path:
     """The pipeline's refitted model if it is whole and has this data, config and code."""
     built = Outputs(trial.project, trial.config.experiment)
     with suppress(UserError):
@@ -75,10 +78,6 @@ def final_model(trial: "Trial", scratch: Path) -> Path:
 
 
 def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> Found:
-    from knnlab.report.describe import run_name
-    from knnlab.runner.dvc_experiment import current_config
-    from knnlab.runner.trial import Trial
-
     threads = [f"threads={usage.threads}"] if usage.threads else []
     if overrides := [*usage.training, *threads]:
         config = compose(project, [f"experiment={quote(name)}", *overrides])
@@ -89,9 +88,8 @@ def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> 
 
 
 def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Found:
+    # Imported here because MLflow takes longer to load than most predictions take.
     from knnlab.tracking.artifacts import MissingArtifact, fetch
-    from knnlab.tracking.location import Location
-    from knnlab.tracking.ownership import is_firm
     from knnlab.tracking.registry import champions, resolve, run_or_none
     from knnlab.tracking.store import open_store
 

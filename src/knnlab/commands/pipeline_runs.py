@@ -6,13 +6,8 @@ from knnlab.commands.records import base_record, log_result_files, mlflow_experi
 from knnlab.evaluation.result import Result
 from knnlab.progress import say
 from knnlab.runner.dvc_experiment import DvcExperiment
-from knnlab.tracking.runs import (
-    Run,
-    log_folder,
-    log_once,
-    new_run,
-    sole_finished,
-)
+from knnlab.tracking.models import log_model, model_of
+from knnlab.tracking.runs import Run, log_folder, log_once, new_run, sole_finished
 from knnlab.tracking.store import Store
 
 _LEFT_IN = "model.left_in"
@@ -36,8 +31,6 @@ def _megabytes(pipeline: DvcExperiment) -> float:
 
 def _add_model(store: Store, run: Run, pipeline: DvcExperiment) -> None:
     """Copy a model that an earlier, lower limit kept out of the store."""
-    from knnlab.tracking.models import log_model, model_of
-
     if model_of(store, run.info.run_id) is None:
         log_model(store, run, pipeline.folder / "model", pipeline.project)
         say(f"Copied the model of {pipeline.config.experiment} into MLflow.")
@@ -61,8 +54,6 @@ def _log(store: Store, pipeline: DvcExperiment, result: Result) -> Run:
         for plots in ("plots/data", "plots/model"):
             log_folder(store, run, pipeline.outputs.path(plots), "plots")
         if not too_large:
-            from knnlab.tracking.models import log_model
-
             log_model(store, run, model, pipeline.project)
     where = store.client.get_experiment(run.info.experiment_id).name
     say(f"Logged {base.name} to the MLflow experiment {where}.")

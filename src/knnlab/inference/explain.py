@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from knnlab.data.columnar import ROW
 from knnlab.errors import UserError
-from knnlab.inference.predictor import Predictor
+from knnlab.inference.predictor import Predictor, decoded
 from knnlab.model.backends.base import LearnedSpace
 from knnlab.model.examples import read_examples
 from knnlab.neighbors.votes import balanced_class_weights, neighbor_weights, neighbors_needed
@@ -40,14 +40,10 @@ class Explainer:
         return pa.Table.from_arrays(
             [
                 examples[ROW],
-                *(_plain(examples[name]) for name in inputs),
+                *(decoded(examples[name]) for name in inputs),
                 predictor.labels(codes),
                 distances[:, :k].ravel(),
                 votes,
             ],
             ["training_row", *inputs, predictor.layout.target, "distance", "vote"],
         )
-
-
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return column.cast(pa.string()) if pa.types.is_dictionary(column.type) else column

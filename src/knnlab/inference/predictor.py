@@ -23,6 +23,8 @@ from knnlab.model.model import Model
 from knnlab.model.probe import ANSWERS_FILE, check_answers
 from knnlab.model.rows import Rows
 from knnlab.model.spelling import with_trained_spelling
+from knnlab.neighbors.averages import Average
+from knnlab.neighbors.votes import Ranking
 from knnlab.project import Project
 
 
@@ -76,24 +78,23 @@ class Predictor:
 
     def predict(self, frame: pd.DataFrame, top: int) -> Predictions:
         """Predict rows that `knnlab.data.table` has read. `top` is at least 2."""
-        from knnlab.neighbors.averages import Average
-        from knnlab.neighbors.votes import Ranking
-
-        answer: Ranking | Average = Average(np.empty(0), np.empty(0))
-        features = Features(frame, None) if frame.empty else self._features(frame)
-        if not frame.empty:
+        answer: Ranking | Average
+        if frame.empty:
+            features = Features(frame, None)
+            no_rows = Ranking(np.empty((0, top), np.int32), np.empty((0, top)))
+            answer = no_rows if self.card.classes else Average(np.empty(0), np.empty(0))
+        else:
+            features = self._features(frame)
             answer = self.model.predict(self.model.encode(features), top)
-        elif self.card.classes:
-            answer = Ranking(np.empty((0, top), np.int32), np.empty((0, top)))
         made = Predictions.of(np.arange(len(frame)), answer)
         return applied(self.card.calibration, made, self._index, features)
 
     def labels(self, targets: np.ndarray) -> pa.Array:
-        return _decoded(as_labels(targets, self._classes))
+        return decoded(as_labels(targets, self._classes))
 
     def columns(self, made: Predictions, top: int) -> dict[str, pa.Array]:
         """top_1, share_1, top_2 and so on, then any probability; or prediction, low and high."""
-        return {name: _decoded(cells) for name, cells in made.columns(self._classes, top).items()}
+        return {name: decoded(cells) for name, cells in made.columns(self._classes, top).items()}
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -132,5 +133,6 @@ def _without_steps(card: Card) -> Card:
     return card.model_copy(update={"features": card.features.model_copy(update={"custom": ()})})
 
 
-def _decoded(cells: pa.Array) -> pa.Array:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+def decoded(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """The cells, with dictionary-encoded categories as plain text."""
+    return cells.cast(pa.string()) if pa.types.is_dictionary(cells.type) else cells

@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import rel_entr
 
 from knnlab.data.blocks import number_columns
 from knnlab.features.encoding import Category
@@ -164,14 +165,8 @@ class _ShareTest:
             return False
         draws = self.draws
         pooled = draws @ shares / draws.sum()
-        evidence = draws @ (_surprise(shares, pooled) + _surprise(1 - shares, 1 - pooled))
+        evidence = draws @ (rel_entr(shares, pooled) + rel_entr(1 - shares, 1 - pooled))
         return bool((is_large & (evidence > self.threshold)).any())
-
-
-def _surprise(shares: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """The terms of the relative entropy. SciPy's would add a sixth to the time of `--row`."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where((shares > 0) & (expected > 0), shares * np.log(shares / expected), 0.0)
 
 
 def _of_numbers(

@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,20 +21,16 @@ _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 def save_model(model: Model, folder: Path, examples: Examples | None = None) -> None:
     """With `examples`, also keep those, and its answers to their probe rows."""
     folder.mkdir(parents=True, exist_ok=True)
-    card, columns = model.card, []
-    if examples:
-        columns = used_columns(examples.probe_inputs, card, examples.project)
-    if examples and card.features.custom:
-        card = card.model_copy(update={"step_levels": _step_levels(card, examples, columns)})
-    with ThreadPoolExecutor(1) as pool:  # Each of the two keeps only one core busy.
-        saving = pool.submit(examples.save, folder, columns) if examples else None
-        model.backend.save(folder)
-        if saving:
-            saving.result()
+    card = model.card
+    model.backend.save(folder)
     if model.transformer is not None:
         model.transformer.save(folder / _TRANSFORMER_FILE)
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
     if examples:
+        columns = used_columns(examples.probe_inputs, card, examples.project)
+        if card.features.custom:
+            card = card.model_copy(update={"step_levels": _step_levels(card, examples, columns)})
+        examples.save(folder, columns)
         save_answers(model, examples.probe, folder)
     (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
     write_checksums(folder)  # last, so that a folder with checksums is whole

@@ -1,7 +1,6 @@
 """A fitted model: how to read rows, make features, scale them and predict."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,11 +9,9 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.backends import Backend
 from knnlab.model.card import Card
 from knnlab.model.rows import Rows
+from knnlab.neighbors.averages import Average
+from knnlab.neighbors.votes import Ranking
 from knnlab.progress import progress
-
-if TYPE_CHECKING:
-    from knnlab.neighbors.averages import Average
-    from knnlab.neighbors.votes import Ranking
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,7 @@ class Model:
             positions = np.arange(len(features.stored))
         return Rows(self.card.encoder, features, positions, self.transformer)
 
-    def predict(self, rows: Rows, top: int) -> "Ranking | Average":
+    def predict(self, rows: Rows, top: int) -> Ranking | Average:
         """Each row's best classes, as positions in `card.classes`, or its number."""
         with progress("Predicting", len(rows.positions)) as advance:
             return self.backend.predict(rows, top, advance)
