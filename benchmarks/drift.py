@@ -17,7 +17,7 @@ from numpy.random import Generator
 from knnlab.data.format import FileFormat
 from knnlab.features.source import Layout
 from knnlab.model.drift import DriftCheck
-from knnlab.model.profile import TrainingProfile
+from knnlab.model.training_profile import TrainingProfile
 
 Draw = Callable[[Generator, int], pd.DataFrame]
 REPEATS = {100: 100, 1_000_000: 20}

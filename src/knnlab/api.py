@@ -22,7 +22,7 @@ from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.requests import answer
+from knnlab.inference.python_values import answer
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
 

@@ -8,7 +8,7 @@ from knnlab.evaluation.prediction_intervals import Conformal, Cut
 from knnlab.evaluation.predictions import NumberPredictions
 from knnlab.features.dataset import Features
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.requests import answer
+from knnlab.inference.python_values import answer
 from knnlab.report.describe import notes
 
 TASK = ("task=regression", "data.time=null", "data.group=null", "split=random")

@@ -7,7 +7,7 @@ from sklearn.svm import SVC
 
 from knnlab.errors import UserError
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.requests import answer
+from knnlab.inference.python_values import answer
 from knnlab.model.backends.sklearn import SklearnBackend
 from knnlab.model.rows import Targets
 from knnlab.stages.fit import fit_model

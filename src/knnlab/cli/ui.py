@@ -14,9 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from knnlab.tracking.runs import close_abandoned
-    from knnlab.tracking.server import serve
     from knnlab.tracking.store import open_store
-    from knnlab.tracking.views import experiment_links
+    from knnlab.tracking.ui import experiment_links, serve
 
     if not 0 < arguments.port < 2**16:
         raise UserError("--port must lie between 1 and 65535.")

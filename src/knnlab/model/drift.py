@@ -16,7 +16,7 @@ from scipy.special import rel_entr
 from knnlab.data.blocks import number_columns
 from knnlab.features.encoding import Category
 from knnlab.features.source import Layout, names_of
-from knnlab.model.profile import (
+from knnlab.model.training_profile import (
     CategoryProfile,
     NumberProfile,
     TrainingProfile,

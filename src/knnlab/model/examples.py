@@ -15,8 +15,8 @@ from knnlab.data.columnar import ROW, as_columns, as_frame, read_columns, write_
 from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
 from knnlab.model.card import Card, damaged
-from knnlab.model.needs import blanked, used_columns
-from knnlab.model.profile import PROFILE_FILE, TrainingProfile
+from knnlab.model.needed_inputs import blanked, used_columns
+from knnlab.model.training_profile import PROFILE_FILE, TrainingProfile
 from knnlab.project import Project
 
 EXAMPLES_FILE = "examples.parquet"

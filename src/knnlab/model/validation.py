@@ -20,8 +20,8 @@ from knnlab.evaluation.result import VALIDATION_FILE, shown
 from knnlab.evaluation.uncertainty import interval
 from knnlab.features.dataset import Dataset
 from knnlab.model.examples import reading
-from knnlab.model.profile import standard_ranks
-from knnlab.model.units import Jump, is_signed, log_size, stretches
+from knnlab.model.training_profile import standard_ranks
+from knnlab.model.unit_changes import Jump, is_signed, log_size, stretches
 
 _RANGE_FILE = "label_range.npy"
 MAX_ROWS = 10_000  # that are judged, and that a model keeps of its validation rows

@@ -23,12 +23,12 @@ from mlflow.types.schema import AnyType
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.evaluation.metrics import TOP
-from knnlab.inference.requests import typed_labels
+from knnlab.inference.python_values import typed_labels
 from knnlab.model.card import Card, load_card
 from knnlab.progress import remark
 from knnlab.project import Project
 from knnlab.tracking.artifacts import fetch
-from knnlab.tracking.code import CODE_FOLDER
+from knnlab.tracking.carried_code import CODE_FOLDER
 from knnlab.tracking.logged import CONFIG_FILE
 from knnlab.tracking.packing import copy_code, hide_environment, requirements
 from knnlab.tracking.store import Store

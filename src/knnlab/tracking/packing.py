@@ -19,11 +19,11 @@ from knnlab.features import estimators
 from knnlab.inference.predictor import Predictor
 from knnlab.model.card import CARD_FILE
 from knnlab.model.examples import read_probe
-from knnlab.model.needs import needed
+from knnlab.model.needed_inputs import needed
 from knnlab.progress import remark
 from knnlab.project import Project, loaded_modules
 from knnlab.project.outside_files import opened_files
-from knnlab.tracking.code import (
+from knnlab.tracking.carried_code import (
     CODE_FOLDER,
     CarriedCode,
     load_trusting,

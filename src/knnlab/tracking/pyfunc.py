@@ -9,10 +9,10 @@ from mlflow.exceptions import MlflowException
 from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.requests import answer
+from knnlab.inference.python_values import answer
 from knnlab.model.card import load_card
 from knnlab.project import Project
-from knnlab.tracking.code import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
+from knnlab.tracking.carried_code import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,10 @@ from knnlab.features.source import names_of
 from knnlab.inference.predictor import Predictor
 from knnlab.model.drift import DriftCheck, finding_lines
 from knnlab.model.examples import read_all_examples, read_profile
-from knnlab.model.profile import TrainingProfile
 from knnlab.model.spelling import with_trained_spelling
 from knnlab.model.trained_rows import row_hashes, were_trained_on
-from knnlab.model.units import Jump, is_signed, log_size, stretches
+from knnlab.model.training_profile import TrainingProfile
+from knnlab.model.unit_changes import Jump, is_signed, log_size, stretches
 from knnlab.model.validation import MAX_ROWS, Validation, some
 from knnlab.runner.trial import Trial
 from knnlab.splitting.splits import Fold, row_order

@@ -12,7 +12,7 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import CARD_FILE, Card, check_intact, damaged
 from knnlab.model.examples import Examples
 from knnlab.model.model import Model
-from knnlab.model.needs import used_columns
+from knnlab.model.needed_inputs import used_columns
 from knnlab.model.probe import save_answers
 
 _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"

@@ -13,7 +13,7 @@ from mlflow.server import constants
 
 from knnlab.tracking.location import Location
 from knnlab.tracking.store import open_store
-from knnlab.tracking.views import runs_view
+from knnlab.tracking.ui import runs_view
 
 _STORE_VIEW = """<!doctype html><title>MLflow</title><script>
 try {
