@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score, recall_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knnlab import NCAClassifier, NCARegressor
-from knnlab.nca import plain
+from knnlab.nca import core
 from knnlab.nca.columns import Columns
 
 QUICK = {"effort": 0.2}
@@ -67,13 +67,13 @@ def test_a_mixed_table_is_learned_without_preparation(fitted):
 
 def test_the_pipelines_fits_share_members_only_where_the_model_stays_the_same():
     X, y = mixed_table(80)
-    first = plain.PlainNCA(8, effort=0.03).fit(X, y).space_.members
-    shared = plain.PlainNCA(30, effort=0.03).fit(X, y)
+    first = core.NCACore(8, effort=0.03).fit(X, y).space_.members
+    shared = core.NCACore(30, effort=0.03).fit(X, y)
     alone = NCARegressor(30, effort=0.03).fit(X, y)
     assert shared.space_.members is first and alone.space_.members is not first
     np.testing.assert_array_equal(shared.transform(X), alone.transform(X))
     for params, labels in [({"random_state": 1}, y), ({"effort": 0.02}, y), ({}, y[::-1])]:
-        other = plain.PlainNCA(8, **{"effort": 0.03} | params).fit(X, labels)
+        other = core.NCACore(8, **{"effort": 0.03} | params).fit(X, labels)
         assert other.space_.members is not first
 
 
@@ -92,8 +92,8 @@ def test_the_voters_are_the_nearest_rows_and_reproduce_the_answer(fitted):
 def test_threads_and_batches_change_nothing(fitted, monkeypatch):
     model, X, y, queries, _ = fitted
     together = answers(model, queries)
-    monkeypatch.setattr(plain, "PLACED_ROWS", 77)
-    monkeypatch.setattr(plain, "VOTED_ROWS", 90)
+    monkeypatch.setattr(core, "PLACED_ROWS", 77)
+    monkeypatch.setattr(core, "VOTED_ROWS", 90)
     other = type(model)(n_jobs=3, **QUICK).fit(X, y)
     np.testing.assert_equal(other.to_arrays(), model.to_arrays())
     np.testing.assert_array_equal(answers(other, queries), together)
@@ -281,7 +281,7 @@ def test_balanced_votes_find_the_rare_class():
 
 
 def test_rows_beyond_the_sample_vote_and_progress_rises_to_one(monkeypatch):
-    monkeypatch.setattr(plain, "MAX_LEARNING_ROWS", 200)
+    monkeypatch.setattr(core, "MAX_LEARNING_ROWS", 200)
     (X, y), shares = mixed_table(500), []
     options = {"groups": np.arange(500) // 2, "time": X["day"], "on_progress": shares.append}
     model = NCARegressor(**QUICK).fit(X, y, **options)

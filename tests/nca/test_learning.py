@@ -3,12 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knnlab.nca.embedding import Embedding, gradients, pair_distances
+from knnlab.nca.embedding import Embedding, gradients, pair_distances, vote_losses
 from knnlab.nca.encoding import LevelMeans
 from knnlab.nca.folds import assign_folds
 from knnlab.nca.training import stop_together
 from knnlab.nca.trees import boost
-from knnlab.nca.votes import vote_losses
 
 
 @pytest.mark.parametrize("classify", [True, False])

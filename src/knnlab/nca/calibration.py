@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knnlab.nca.votes import vote_losses, vote_weights
+from knnlab.nca.embedding import vote_losses, vote_weights
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads
 
@@ -14,7 +14,7 @@ TREE_WEIGHTS = (6.0, 1.5, 24.0)
 SCALES = (0.7, 0.12, 0.18, 0.25, 0.35, 0.5, 1.0, 1.4, 2.0, 2.8)
 QUERIES = 2000
 MAX_DIMENSIONS = 24
-LOST_SHARE = 0.5  # of the squared distance to a typical voter, that dropped axes may hold
+LOST_SHARE = 0.5  # dropped axes may hold this share of the squared distance to a typical voter
 
 
 class Calibration(NamedTuple):
@@ -33,8 +33,9 @@ def calibrate(
     threads: int,
     rng: np.random.Generator,
 ) -> Calibration:
-    """Choose by the loss of the folds `judges`, each voted on by the rest in its member's space.
+    """Choose the trees' weight and the scale that give the least loss on the folds `judges`.
 
+    The other folds vote on each such fold, in the space of the member that held it out.
     `embedded` and `predicted` are what `Members.coordinates` returns.
     """
     queries = {

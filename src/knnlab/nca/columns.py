@@ -19,9 +19,7 @@ class Columns:
     """Which columns are categories, and their levels. A missing value is a level too."""
 
     counts: np.ndarray  # (columns,): the number of levels, or 0 for a column of numbers
-    dates: (
-        np.ndarray
-    )  # bool (columns,): dates, times of day or durations, which are read as seconds
+    dates: np.ndarray  # bool (columns,): dates, times of day or durations, read as seconds
     levels: np.ndarray  # every column's level hashes, end to end, the most frequent first
 
     @classmethod
@@ -62,7 +60,7 @@ def record_hashes(values: np.ndarray) -> np.ndarray:
 
 
 def _columns(frame: pd.DataFrame) -> Iterator[pd.Series]:
-    """Yield the columns. Periods that pyarrow holds have no methods, so they become pandas' own."""
+    """Yield the columns, with pyarrow's extension types (such as periods) converted to pandas'."""
     for _, column in frame.items():
         is_extension = isinstance(getattr(column.dtype, "pyarrow_dtype", None), pa.ExtensionType)
         yield pa.chunked_array(pa.array(column)).to_pandas() if is_extension else column

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnlab.nca.votes import FLOOR, MIN_EXPONENT, vote_losses
 from knnlab.neighbors.compiled import kernel, subroutine
 from knnlab.network import AdamW, apply_layers, backward, forward, new_layers
 
@@ -20,6 +19,8 @@ RATE, DECAY = 0.02, 0.02
 DROPOUT = 0.2
 SMOOTHING = np.float32(1e-3)
 CHECK_QUERIES, CHECK_VOTERS = 400, 1200
+FLOOR = 1e-4  # added to the true class's share, so that one hopeless row has a finite loss
+MIN_EXPONENT = np.float32(-40)  # arithmetic on subnormal numbers is slow
 
 
 class Embedding(NamedTuple):
@@ -34,8 +35,25 @@ class Embedding(NamedTuple):
         return apply_layers(self[:1], inputs) + apply_layers(self[1:], inputs)
 
 
+def vote_weights(distances: np.ndarray) -> np.ndarray:
+    """Return the softmax of minus the distances, shape (queries, voters)."""
+    weights = distances.min(axis=1, keepdims=True) - distances
+    np.maximum(weights, MIN_EXPONENT, out=weights)
+    np.exp(weights, out=weights)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return weights
+
+
+def vote_losses(distances: np.ndarray, labels: np.ndarray, voters: np.ndarray) -> np.ndarray:
+    """Return each query's log loss (integer labels) or squared error, given its voters' labels."""
+    weights = vote_weights(distances)
+    if labels.dtype.kind == "f":
+        return ((weights * voters).sum(axis=1) - labels) ** 2
+    return -np.log(((weights * (voters == labels[:, None])).sum(axis=1) + FLOOR) / (1 + FLOOR))
+
+
 def planned_checks(rows: int, effort: float) -> int:
-    """Return the most checks to train for, given the rows that one network learns from."""
+    """Return how often, at most, a network that learns from `rows` rows is trained and checked."""
     return math.ceil(effort * min(STEPS * _growth(rows), MAX_STEPS) / STEPS_PER_CHECK)
 
 
@@ -127,7 +145,7 @@ def _forward(
     return linear[-1] + branch[-1], linear, branch
 
 
-# These index a pair as [voter, query], so that sums over voters vectorise across the queries.
+# The kernels below index a pair as [voter, query], so that sums over voters vectorise.
 
 
 @kernel
@@ -148,7 +166,7 @@ def _exponents(distances: np.ndarray, nearest: np.ndarray, exponents: np.ndarray
 def _pulls(
     distances: np.ndarray, labels: np.ndarray, classify: bool, sums: np.ndarray, weights: np.ndarray
 ) -> None:
-    """Replace unnormalised `weights` by minus the loss's gradient in each distance, over it."""
+    """Replace each unnormalised weight by -(the loss's derivative in its distance) / distance."""
     totals, outcomes = sums[0], sums[1]
     sums[:] = 0
     for voter, row in enumerate(weights):

@@ -106,7 +106,7 @@ class LevelMeans:
         return cls(columns, bounds[:-1], totals)
 
     def encode(self, values: np.ndarray, folds: np.ndarray, member: int) -> Inputs:
-        """Average over neither the member's held-out fold nor the row's own (-1 if it has none)."""
+        """Return each row's level means, without the member's held-out fold or the row's own."""
         codes = values[self.columns].astype(int)
         levels = np.where(codes < 0, -1, codes + self.starts[:, None])
         totals = np.zeros((*levels.shape, self.totals.shape[2]), np.float32)

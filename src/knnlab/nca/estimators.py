@@ -1,7 +1,6 @@
-"""The scikit-learn estimators of the learned space: its checks of input, and predictions."""
+"""`NCAClassifier` and `NCARegressor`: kNN in a learned space, as scikit-learn estimators."""
 
 from collections.abc import Iterator
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,23 +15,16 @@ from sklearn.base import (
     is_classifier,
 )
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from knnlab.data.repeats import first_copies
-from knnlab.nca.plain import PlainNCA, PlainNCAClassifier
+from knnlab.nca.core import NCAClassifierCore, NCACore
 
 
-class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, PlainNCA):
-    _recent = None  # a user's estimator keeps nothing outside itself
+class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCACore):
+    _recent = None  # an estimator shares no trained members with other fits
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
-        "effort": [Interval(Real, 0, None, closed="neither")],
-        "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
-    }
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the rows' points in the learned space, whose first axes vary the most."""
@@ -66,8 +58,8 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Pla
         return frame, np.asarray(y)
 
     def _copies(self, values: np.ndarray) -> np.ndarray | None:
-        # Rows that are equal by chance go to any fold. Held out together, they would hide the
-        # interactions of categories: no member would have seen the combination that it is asked.
+        # Only true copies share a fold. If rows that are equal by chance did too, no member would
+        # have seen the combination of categories that it is asked to predict.
         return first_copies(pd.DataFrame(values.T, copy=False))
 
     def _frame(self, X: ArrayLike, reset: bool = False) -> pd.DataFrame:
@@ -82,7 +74,7 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Pla
         return check_random_state(self.random_state).randint(2**31 - 1)
 
 
-class NCAClassifier(ClassifierMixin, _NCA, PlainNCAClassifier):
+class NCAClassifier(ClassifierMixin, _NCA, NCAClassifierCore):
     """A k-nearest-neighbour classifier in a learned space, which needs no scaling or tuning.
 
     Parameters
@@ -93,11 +85,6 @@ class NCAClassifier(ClassifierMixin, _NCA, PlainNCAClassifier):
     random_state : the seed. It gives the same model for any number of threads.
     n_jobs : threads; None uses every usable core.
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **_NCA._parameter_constraints,
-        "class_weight": [StrOptions({"balanced"}), dict, None],
-    }
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return each class's summed vote weights, shape (rows, classes)."""

@@ -15,7 +15,7 @@ from knnlab.network import apply_layers
 
 @dataclass(frozen=True)
 class Members:
-    """One network and one set of trees for each fold, fitted to the other folds."""
+    """For each fold, a member: one network and one set of trees, fitted to the other folds."""
 
     encoder: Encoder
     means: LevelMeans
@@ -24,10 +24,11 @@ class Members:
     classify: bool
 
     def coordinates(self, values: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the networks' (members, dimensions, rows), and the trees' (outputs, rows).
+        """Return the rows' coordinates from the networks and from the trees.
 
-        A row with a fold is placed by the trees that never saw its label, so that it lies where
-        a new row like it would. A row of fold -1 is placed by the mean of all.
+        Their shapes are (members, dimensions, rows) and (outputs, rows). A training row is placed
+        by the trees of its own fold, which never saw its label, so that it lies where a new row
+        like it would. A new row has the fold -1, and is placed by the mean of all members' trees.
         """
         shared = self.encoder.encode(values)
         embedded, predicted = [], []
@@ -60,7 +61,7 @@ class Space:
     def to_arrays(self) -> dict[str, np.ndarray]:
         members = self.members
         arrays = {"records": self.records, "folds": self.folds, "projection": self.projection}
-        arrays |= named_arrays("encoder", members.encoder) | named_arrays("means", members.means)
+        arrays |= field_arrays("encoder", members.encoder) | field_arrays("means", members.means)
         for name, parts in (("embeddings", members.embeddings), ("trees", members.trees)):
             for field in parts[0]._fields:
                 arrays[f"{name}_{field}"] = np.array([getattr(part, field) for part in parts])
@@ -73,8 +74,8 @@ class Space:
             return [kind(*parts) for parts in zip(*stacks, strict=True)]
 
         members = Members(
-            from_named_arrays("encoder", Encoder, arrays),
-            from_named_arrays("means", LevelMeans, arrays),
+            from_field_arrays("encoder", Encoder, arrays),
+            from_field_arrays("means", LevelMeans, arrays),
             each_member("embeddings", Embedding),
             each_member("trees", Trees),
             classify,
@@ -84,10 +85,10 @@ class Space:
         return cls(members, arrays["records"], arrays["folds"], arrays["projection"])
 
 
-def named_arrays(prefix: str, part: object) -> dict[str, np.ndarray]:
+def field_arrays(prefix: str, part: object) -> dict[str, np.ndarray]:
     """Return the fields of a dataclass of arrays, each named `prefix_field`."""
     return {f"{prefix}_{name}": array for name, array in vars(part).items()}
 
 
-def from_named_arrays(prefix: str, kind: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+def from_field_arrays(prefix: str, kind: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     return kind(*(arrays[f"{prefix}_{field.name}"] for field in fields(kind)))

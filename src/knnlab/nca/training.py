@@ -17,8 +17,8 @@ from knnlab.nca.space import Members, Space
 from knnlab.neighbors.threads import in_threads
 
 MAX_TREE_CLASSES = 32  # the trees see all rarer classes as one
-PATIENCE = 3  # checks without a better held-out loss
-MIN_GAIN, MIN_ROW_GAIN = 0.002, 1e-4  # better means by this share, and this much a row
+PATIENCE = 3  # training stops after this many checks without a better held-out loss
+MIN_GAIN, MIN_ROW_GAIN = 0.002, 1e-4  # a better loss is lower by this share, plus this much a row
 TAIL = 3  # a target's tails begin this many upper-quartile deviations from its median
 
 State = TypeVar("State")
@@ -43,9 +43,9 @@ def fit_space(
 
     Rows with one value of `copies`, or of `groups`, are held out together.
     Hold BLAS to one thread for repeatable results. `on_progress` gets the share done.
-    The members do not depend on k, so fits that are given one `recent` share them.
+    `recent` caches the trained members, which do not depend on k, between fits.
     """
-    labels = _tame(labels) if labels.dtype.kind == "f" else labels
+    labels = _compress_tails(labels) if labels.dtype.kind == "f" else labels
     copies = np.arange(len(labels)) if copies is None else copies
     folds = assign_folds(copies, labels, groups, time, rng)
     members = range(folds.max() + 1)
@@ -90,7 +90,7 @@ def _train_members(
     boosters, trainers = [], []
     for member in range(folds.max() + 1):
         own, held_out = means.encode(values, folds, member), folds == member
-        # Spawning draws nothing from `rng`, so a fit that reuses these members goes on alike.
+        # Spawning draws nothing from `rng`, so a fit from cached members gives the same model.
         first, second = rng.spawn(2)
         all_ranks, inputs = np.vstack([ranks, own.ranks]), (scaled, own.scaled.T.copy())
         boosters.append(trees.boost(all_ranks, targets, held_out, classify, tree_checks, first))
@@ -140,7 +140,7 @@ def _indicators(codes: np.ndarray) -> np.ndarray:
     return (ranks == np.arange(outputs)[:, None]).astype(np.float32)
 
 
-def _tame(target: np.ndarray) -> np.ndarray:
+def _compress_tails(target: np.ndarray) -> np.ndarray:
     """Standardise a target, with logarithmic tails so that a few rows do not shape the space."""
     offsets = target - np.median(target)
     if not offsets.any():

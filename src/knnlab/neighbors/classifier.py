@@ -4,14 +4,23 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from knnlab.neighbors.checked import Checked
-from knnlab.neighbors.plain import PlainClassifier
+from knnlab.neighbors.core import ClassifierCore
 
 
-class KNNClassifier(ClassifierMixin, Checked, PlainClassifier):
+class InputChecks(BaseEstimator):
+    """Gives a `KNNCore` scikit-learn's checks of its state and of its input."""
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self)
+
+    def _as_rows(self, X: ArrayLike) -> np.ndarray:
+        return validate_data(self, X, dtype=np.float64, order="C", reset=False)
+
+
+class KNNClassifier(ClassifierMixin, InputChecks, ClassifierCore):
     """Exact k-nearest-neighbour classifier, whose answers do not depend on threads or row batches.
 
     Neighbours are ordered by (distance, training row), at the cut-off too. A tied vote goes to

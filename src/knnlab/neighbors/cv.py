@@ -19,10 +19,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from knnlab.neighbors.averages import average_targets
-from knnlab.neighbors.base import BaseKNN
 from knnlab.neighbors.classifier import KNNClassifier
-from knnlab.neighbors.labels import encode_labels, given_class_weights
-from knnlab.neighbors.params import check_choice
+from knnlab.neighbors.core import KNNCore, check_choice, encode_labels
 from knnlab.neighbors.regressor import KNNRegressor, as_targets
 from knnlab.neighbors.scoring import (
     REGRESSION_SCORINGS,
@@ -32,7 +30,7 @@ from knnlab.neighbors.scoring import (
 )
 from knnlab.neighbors.selection import SELECTIONS, choose_trial, default_ks, standard_errors
 from knnlab.neighbors.threads import in_threads, thread_count
-from knnlab.neighbors.votes import balanced_class_weights, neighbors_needed, rank_votes
+from knnlab.neighbors.votes import class_weights, neighbors_needed, rank_votes
 
 Trial = dict[str, Any]
 Scorer = Callable[[Trial], np.ndarray]
@@ -149,7 +147,7 @@ class _BaseKNNCV(BaseEstimator):
             )
         return trials
 
-    def _searcher(self, X: np.ndarray, trials: list[Trial], n_train: int) -> BaseKNN:
+    def _searcher(self, X: np.ndarray, trials: list[Trial], n_train: int) -> KNNCore:
         widest = max(neighbors_needed(t["n_neighbors"], t["weights"], n_train) for t in trials)
         searcher = KNNRegressor(widest, metric=self.metric, p=self.p, n_jobs=self.n_jobs)
         return searcher.fit(X, np.zeros(len(X)))
@@ -216,22 +214,15 @@ class KNNClassifierCV(ClassifierMixin, _BaseKNNCV):
         self.classes_, codes = encode_labels(y)
         return codes
 
-    def _class_weights(self, balanced: np.ndarray) -> np.ndarray:
-        """Return the weight of each code, given what it would be under "balanced"."""
-        if self.class_weight == "balanced":
-            return balanced
-        by_label = self.class_weight if isinstance(self.class_weight, dict) else {}
-        return np.resize(given_class_weights(by_label, self.classes_), len(balanced))
-
     def _scorer(self, fold: _Fold) -> Scorer:
         codes, n_classes = fold.known[fold.indices], len(self.classes_)
-        if fold.leave_one_out:
-            # A left-out row's own class is one row smaller, so it votes under a second code.
+        weights = class_weights(self.class_weight, self.classes_, fold.known)
+        if fold.leave_one_out and self.class_weight == "balanced":
+            # A left-out row's own class is one row smaller, so that class gets a second code with
+            # a weight of its own.
             sizes = np.bincount(fold.known)
             codes[codes == fold.truth[:, None]] += n_classes
-            weights = self._class_weights(1 / np.r_[sizes, np.maximum(sizes - 1, 1)])
-        else:
-            weights = self._class_weights(balanced_class_weights(fold.known, n_classes))
+            weights = 1 / np.r_[sizes, np.maximum(sizes - 1, 1)]
 
         def score(trial: Trial) -> np.ndarray:
             ranked = rank_votes(
@@ -239,7 +230,7 @@ class KNNClassifierCV(ClassifierMixin, _BaseKNNCV):
                 codes,
                 **self._vote(trial),
                 class_weights=weights,
-                n_classes=len(weights),
+                n_classes=n_classes if weights is None else len(weights),
                 top=SCORINGS[self.scoring],
             ).codes
             ranked[ranked >= n_classes] -= n_classes

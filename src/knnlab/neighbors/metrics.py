@@ -10,9 +10,9 @@ import numpy as np
 class Embedding(NamedTuple):
     """Maps rows into the unit ball, so that the nearest points are the metric's nearest rows."""
 
-    # Of rows, their columns of level codes, and whether they are queries.
+    # Takes the rows, their columns of level codes, and whether the rows are queries.
     points: Callable[[np.ndarray, list[int], bool], np.ndarray]
-    distances: Callable[[np.ndarray], np.ndarray]  # the metric's, from those between the points
+    distances: Callable[[np.ndarray], np.ndarray]  # converts distances between points
     added_columns: int
 
 

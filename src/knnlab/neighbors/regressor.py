@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, validate_data
 
-from knnlab.neighbors.checked import Checked
-from knnlab.neighbors.plain import PlainRegressor
+from knnlab.neighbors.classifier import InputChecks
+from knnlab.neighbors.core import RegressorCore
 
 
-class KNNRegressor(MultiOutputMixin, RegressorMixin, Checked, PlainRegressor):
+class KNNRegressor(MultiOutputMixin, RegressorMixin, InputChecks, RegressorCore):
     """Exact k-nearest-neighbour regressor: the weighted mean of the neighbours' targets.
 
     It has `KNNClassifier`'s order of neighbours and its parameters, except `class_weight`.

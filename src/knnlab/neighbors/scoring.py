@@ -19,11 +19,19 @@ def row_scores(truth: np.ndarray, ranked: np.ndarray, scoring: str) -> np.ndarra
     hits = (predicted == truth).astype(np.float64)
     if scoring == "accuracy":
         return hits
-    sizes = np.bincount(truth, minlength=predicted.max() + 1).astype(np.float64)
-    if scoring == "f1_macro":
-        # A class's F1 is its hits over the mean of its true and its predicted count.
-        sizes = (sizes + np.bincount(predicted, minlength=len(sizes))) / 2
+    n_classes = max(truth.max(), predicted.max()) + 1
+    counts = (np.bincount(codes, minlength=n_classes) for codes in (truth, predicted))
+    sizes = class_sizes(scoring, *counts)
     return hits * len(truth) / (np.count_nonzero(sizes) * sizes[truth])
+
+
+def class_sizes(scoring: str, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Return what a score of PER_CLASS divides each class's right predictions by.
+
+    The score is the mean of these ratios, over the classes whose size is above 0. `actual` and
+    `predicted` count each class's rows: recall divides by the first, and F1 by the mean of both.
+    """
+    return (actual + predicted) / 2 if scoring == "f1_macro" else actual.astype(np.float64)
 
 
 def regression_row_scores(truth: np.ndarray, predicted: np.ndarray, scoring: str) -> np.ndarray:

@@ -9,10 +9,10 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples, modulo 1, are spread most eve
 def fair_order(records: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return a permutation of the rows that does not depend on the order in which they came.
 
-    Of equally near rows the first k vote, and in a file sorted by label those would all agree.
-    Here the rows are shuffled by `records`, a uint64 hash of each row's features. Rows with equal
-    features are interleaved, so that the first k have nearly the labels of them all. Integer
-    `labels` are classes; floats are a target.
+    Among equally near rows the first k vote, and in a file sorted by label those would all agree.
+    So the rows are shuffled by `records`, a uint64 hash of each row's features. Rows with equal
+    features are interleaved, so that their first k have nearly the same mix of labels as all of
+    them. Integer `labels` are classes; floats are a regression target.
 
     >>> labels = np.repeat([0, 1], [3, 9])
     >>> labels[fair_order(np.full(12, 2**62, np.uint64), labels)]

@@ -2,7 +2,7 @@
 
 import math
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,25 @@ def balanced_class_weights(codes: np.ndarray, n_classes: int) -> np.ndarray:
     counts = np.bincount(codes, minlength=n_classes)
     per_class = len(codes) / np.count_nonzero(counts)
     return np.divide(per_class, counts, out=np.zeros(n_classes), where=counts > 0)
+
+
+def class_weights(
+    class_weight: str | dict[Any, float] | None, classes: np.ndarray, codes: np.ndarray
+) -> np.ndarray | None:
+    """Return the weight of each class under an estimator's `class_weight`, or None without one.
+
+    `codes` are the training labels, as positions in `classes`. A class that a dict omits weighs 1.
+    """
+    if class_weight is None:
+        return None
+    if class_weight == "balanced":
+        return balanced_class_weights(codes, len(classes))
+    from sklearn.utils.class_weight import compute_class_weight
+
+    weights = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise ValueError(f"Each class_weight must be a positive number, got {class_weight}.")
+    return weights
 
 
 def neighbor_weights(distances: np.ndarray, *, k: int, weights: str, power: float) -> np.ndarray:
@@ -98,7 +117,7 @@ def rank_votes(
 
 
 def _weighting(distances: np.ndarray, k: int, weights: str, power: float) -> tuple[int, float]:
-    """Return the scheme's number and its one parameter."""
+    """Return the position of `weights` in WEIGHTS, and its power or Gaussian quantile."""
     if weights not in WEIGHTS:
         raise ValueError(f"Unknown weights {weights!r}. Choose from: {', '.join(WEIGHTS)}.")
     if not 1 <= k <= distances.shape[1]:

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class KnnBackend:
-    knn: Any  # a PlainClassifier or a PlainRegressor
+    knn: Any  # a ClassifierCore or a RegressorCore
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: KnnModel, threads: int | None) -> Self:
-        from knnlab.neighbors.plain import PlainClassifier, PlainRegressor
+        from knnlab.neighbors.core import ClassifierCore, RegressorCore
 
-        kind = PlainClassifier if targets.classes else PlainRegressor
+        kind = ClassifierCore if targets.classes else RegressorCore
         knn = kind(**config.knn_params(threads), coded_columns=rows.coded_columns)
         knn.overwrites_X = rows.encodes_afresh
         return cls(knn.fit(replace(rows).coded_matrix, targets.values))
@@ -51,10 +51,10 @@ class KnnBackend:
 
     @classmethod
     def load(cls, folder: Path, config: KnnModel, threads: int | None, trusted: set[str]) -> Self:
-        from knnlab.neighbors.plain import PlainClassifier, PlainRegressor
+        from knnlab.neighbors.core import ClassifierCore, RegressorCore
 
         arrays = base.load_arrays(folder)
-        kind = PlainRegressor if "targets" in arrays else PlainClassifier
+        kind = RegressorCore if "targets" in arrays else ClassifierCore
         return cls(kind.from_arrays(arrays, **config.knn_params(threads)))
 
 

@@ -27,7 +27,7 @@ _MIN_CALIBRATED_K = 32  # with fewer voters, a share of 0 or 1 is often chance
 
 @dataclass(frozen=True)
 class NcaBackend:
-    nca: Any  # a PlainNCA
+    nca: Any  # an NCACore
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: NcaModel, threads: int | None) -> Self:
@@ -115,9 +115,9 @@ base.BACKENDS["nca"] = NcaModel
 
 
 def _estimator(classifies: bool) -> Any:
-    from knnlab.nca.plain import PlainNCA, PlainNCAClassifier
+    from knnlab.nca.core import NCAClassifierCore, NCACore
 
-    return PlainNCAClassifier if classifies else PlainNCA
+    return NCAClassifierCore if classifies else NCACore
 
 
 def _frame(rows: Rows) -> pd.DataFrame:

@@ -1,10 +1,12 @@
-"""Learn a space, search it exactly, and let the neighbours vote, without importing scikit-learn.
+"""Learn a space, search it exactly, and let the neighbours vote.
 
-The pipeline uses these classes on rows that it has checked. estimators.py checks users' rows.
+`NCAClassifier` and `NCARegressor` extend these classes with scikit-learn's interface and input
+checks. The pipeline has checked its rows, so it uses them directly, without scikit-learn.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,13 +15,15 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from knnlab.nca.columns import Columns, record_hashes
+from knnlab.nca.embedding import vote_weights
 from knnlab.nca.encoding import MAX_LEARNING_ROWS
-from knnlab.nca.space import Members, Space, from_named_arrays, named_arrays
+from knnlab.nca.space import Members, Space, field_arrays, from_field_arrays
 from knnlab.nca.training import fit_space
-from knnlab.nca.votes import vote_weights
+from knnlab.neighbors.core import check_class_weight, check_number, name_arrays
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.ties import fair_order
+from knnlab.neighbors.votes import class_weights
 
 PLACED_ROWS, VOTED_ROWS = 2**13, 2**15  # rows handled at once, which bounds the memory
 
@@ -32,12 +36,13 @@ class Voters(NamedTuple):
     weights: np.ndarray  # each query's sum to 1
 
 
-class PlainNCA:
-    """Its labels are numbers, unless a subclass says otherwise."""
+class NCACore:
+    """The model for a numeric target. `NCAClassifierCore` extends it to classes."""
 
     n_features_in_: int
     feature_names_in_: np.ndarray
-    # A sweep or a tuning fits each fold at one k after another.
+    # Sweeps and tuning fit each fold once for every k. The trained members do not depend on k, so
+    # the latest ones are kept for reuse.
     _recent: ClassVar[deque[tuple[str, Members]] | None] = deque(maxlen=12)
 
     def __init__(
@@ -53,6 +58,14 @@ class PlainNCA:
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def check_params(self) -> None:
+        """Raise ValueError, naming the parameter, if one is not valid."""
+        check_number("n_neighbors", self.n_neighbors, 1, whole=True)
+        if not (isinstance(self.effort, Real) and 0 < self.effort < np.inf):
+            raise ValueError(f"effort must be a positive number, got {self.effort!r}.")
+        if self.n_jobs is not None:
+            check_number("n_jobs", self.n_jobs, whole=True)
+
     def fit(
         self,
         X: ArrayLike,
@@ -67,7 +80,7 @@ class PlainNCA:
         none of `groups` with them, and are the latest by `time` (numbers or dates), if given.
         `on_progress` is called with the share of the work done, rising to 1.
         """
-        self._validate_params()
+        self.check_params()
         frame, y = self._training_rows(X, y, groups, time)
         self.labels_ = self._learn_labels(y)
         report, threads = on_progress or (lambda share: None), thread_count(self.n_jobs)
@@ -91,7 +104,7 @@ class PlainNCA:
                 recent=self._recent,
             )
         points = self._place(frame, lambda share: report(0.8 + 0.15 * share))
-        # The index's rows, as positions in X. Two axes are enough to tell points apart.
+        # `order_` maps the index's rows to positions in X. Two axes suffice to tell points apart.
         self.order_ = fair_order(record_hashes(points.T[:2]), self.labels_)
         self.index_ = Index.build(points[self.order_], threads)
         report(1.0)
@@ -113,20 +126,17 @@ class PlainNCA:
         """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
         arrays = {"labels": self.labels_, "index_order": self.order_.astype(np.int32)}
         arrays |= self.index_.to_arrays() | self.space_.to_arrays()
-        for name, attribute in (("classes", "classes_"), ("feature_names", "feature_names_in_")):
-            if (array := getattr(self, attribute, None)) is not None:
-                arrays[name] = array.astype(str) if array.dtype == object else array
-        return arrays | named_arrays("columns", self.columns_)
+        return arrays | name_arrays(self) | field_arrays("columns", self.columns_)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
         """Return a fitted model from `to_arrays`' result. Damaged arrays raise ValueError."""
         model = cls(**params)
-        model._validate_params()
+        model.check_params()
         try:
             model.index_ = Index.from_arrays(arrays, thread_count(model.n_jobs))
-            model.columns_ = from_named_arrays("columns", Columns, arrays)
-            model.space_ = Space.from_arrays(arrays, isinstance(model, PlainNCAClassifier))
+            model.columns_ = from_field_arrays("columns", Columns, arrays)
+            model.space_ = Space.from_arrays(arrays, isinstance(model, NCAClassifierCore))
             model.labels_ = model._restore_labels(arrays)
             # Up to format 3, the index holds the rows in the order in which they were given.
             model.order_ = np.asarray(arrays.get("index_order", np.arange(len(model.labels_))), int)
@@ -153,14 +163,11 @@ class PlainNCA:
             raise ValueError("The saved model is a classifier.")
         return np.asarray(arrays["labels"])
 
-    def _validate_params(self) -> None:
-        """The pipeline's schema has checked them."""
-
     def _training_rows(self, X: Any, y: Any, *beside: Any) -> tuple[pd.DataFrame, np.ndarray]:
         return X, y
 
     def _copies(self, values: np.ndarray) -> np.ndarray | None:
-        """The pipeline's split has found the copies among equal rows, and made them `groups`."""
+        """Give copied rows one number. The pipeline needs none, as its `groups` include copies."""
         return None
 
     def _frame(self, X: Any) -> pd.DataFrame:
@@ -195,7 +202,7 @@ class PlainNCA:
             yield Voters(rows, distances, self.vote_weights(distances, rows))
 
 
-class PlainNCAClassifier(PlainNCA):
+class NCAClassifierCore(NCACore):
     def __init__(
         self,
         n_neighbors: int = 128,
@@ -208,32 +215,26 @@ class PlainNCAClassifier(PlainNCA):
         super().__init__(n_neighbors, effort=effort, random_state=random_state, n_jobs=n_jobs)
         self.class_weight = class_weight
 
+    def check_params(self) -> None:
+        super().check_params()
+        check_class_weight(self.class_weight)
+
     def _learn_labels(self, y: np.ndarray) -> np.ndarray:
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self.class_weight_ = self._class_weights(codes)
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes)
         return codes.astype(np.int32)
 
     def _restore_labels(self, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
         self.classes_, codes = np.asarray(arrays["classes"]), np.asarray(arrays["labels"])
         if not np.array_equal(np.unique(codes), np.arange(len(self.classes_))):
             raise ValueError("The saved model's labels do not match its classes.")
-        self.class_weight_ = self._class_weights(codes)
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, codes)
         return codes
 
-    def _class_weights(self, codes: np.ndarray) -> np.ndarray:
-        if self.class_weight is None:
-            return np.ones(len(self.classes_))
-        if self.class_weight == "balanced":
-            return len(codes) / len(self.classes_) / np.bincount(codes)
-        from sklearn.utils.class_weight import compute_class_weight
-
-        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
-        if not (np.isfinite(weights) & (weights > 0)).all():
-            raise ValueError(f"Each class_weight must be positive, got {self.class_weight}.")
-        return weights
-
     def vote_weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return vote_weights(distances - np.log(self.class_weight_)[self.labels_[rows]])
+        if self.class_weight_ is not None:
+            distances = distances - np.log(self.class_weight_)[self.labels_[rows]]
+        return vote_weights(distances)
 
 
 def _time_order(time: ArrayLike) -> np.ndarray:
