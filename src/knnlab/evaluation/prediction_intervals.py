@@ -41,10 +41,8 @@ class Column(Section):
             return getattr(made, self.source)
         if self.level is None:
             return features.numbers(self.name, made.positions)
-        cells = features.stored[self.name].array
         category = Category(self.name, (self.level,), fill=None, refuse_gaps=False)
-        is_level = category.places(cells.categories.astype(str)) == 0
-        return np.append(is_level, False)[cells.codes[made.positions]]
+        return category.recode(features.frame[self.name].iloc[made.positions]) == 0
 
 
 class Cut(Section):
@@ -113,8 +111,8 @@ def _factors(node: float | Cut, made: NumberPredictions, features: Features) -> 
 def _columns(features: Features, positions: np.ndarray) -> Iterator[Column]:
     yield Column(source="prediction")
     yield Column(source="spread")
-    for name, cells in features.stored.items():
-        if name in features.lookups or cells.dtype.kind == "f":
+    for name, cells in features.frame.items():
+        if cells.dtype.kind == "f":
             yield Column(name=name)
         elif cells.dtype == "category":
             sizes = cells.iloc[positions].value_counts(sort=False)

@@ -1,7 +1,7 @@
-"""The values that `prepare` and `featurize` return, and the description of their file."""
+"""The values that `prepare` and `featurize` return."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.labels import label_codes
-from knnlab.data.packed import Lookups, unpacked
 from knnlab.features.source import Layout, Source
 
 
@@ -21,6 +20,7 @@ class Table:
     source: Source
 
     def under(self, layout: Layout) -> Self:
+        """Return the same rows with another layout."""
         return replace(self, source=self.source.model_copy(update={"layout": layout}))
 
 
@@ -28,25 +28,20 @@ class Table:
 class Features:
     """The feature columns and times of some rows, without their labels."""
 
-    stored: pd.DataFrame  # as `frame`, with the columns of `lookups` packed
+    frame: pd.DataFrame  # float64 or categorical columns
     days: np.ndarray | None  # data.time, where there is one
-    lookups: Lookups = field(default_factory=dict)
-
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        """Float64 or categorical columns. Of a long table, `take` needs far less memory."""
-        return unpacked(self.stored, self.lookups)
 
     def take(self, rows: np.ndarray | slice) -> pd.DataFrame:
-        return unpacked(self.stored.iloc[rows], self.lookups)
+        return self.frame.iloc[rows]
 
     def numbers(self, name: str, rows: np.ndarray) -> np.ndarray:
-        cells = self.stored[name].to_numpy()[rows]
-        return self.lookups[name][cells] if name in self.lookups else cells
+        return self.frame[name].to_numpy()[rows]
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The features and labels of all labelled rows. Splits refer to rows by position."""
+
     features: Features
     labels: pd.Series  # categorical, with sorted categories; float64 under task=regression
     groups: np.ndarray | None  # rows that belong together share the position of the first of them
@@ -68,7 +63,7 @@ class Dataset:
         return label_codes(self.labels)
 
     def codes_at(self, positions: np.ndarray) -> np.ndarray:
-        """As `codes`, with bins that no other row's label has shaped."""
+        """The `codes` of these rows, with the bins of a number computed from these rows only."""
         return (
             label_codes(self.labels.iloc[positions]) if self.is_numeric else self.codes[positions]
         )
@@ -78,14 +73,13 @@ class Dataset:
         return pd.Index([], "str") if self.is_numeric else self.labels.cat.categories
 
     def without(self, names: Collection[str]) -> Self:
-        """The same rows with these features made constant, so that settings may still name them."""
-        frame = self.features.stored.copy(deep=False)
+        """Switch these features off by making them constant, so settings may still name them."""
+        frame = self.features.frame.copy(deep=False)
         for name in names:
             codes = np.zeros(len(frame), np.int8)
             is_number = frame[name].dtype != "category"
             frame[name] = 1.0 if is_number else pd.Categorical.from_codes(codes, ["any"])
-        lookups = {n: values for n, values in self.features.lookups.items() if n not in names}
-        return replace(self, features=Features(frame, self.features.days, lookups))
+        return replace(self, features=Features(frame, self.features.days))
 
     def file_rows(self, positions: np.ndarray) -> np.ndarray:
         """Each row's zero-based place among the data rows of its own file."""

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knnlab.data.packed import set_apart
 from knnlab.data.parse.convert import column_formats
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import name_key
@@ -41,16 +40,15 @@ def derive(
     kept = _select(dict(made), config, layout)
     days = moments[layout.time].days if layout.time in moments else None
     new = {name: values for name, values in kept.items() if values is not None}
-    lookups = set_apart(new)
     parts = [
         joined[[name for name in kept if name not in new]],
         pd.DataFrame(new, frame.index, copy=False),
     ]
-    return Features(pd.concat(parts, axis=1)[list(kept)], days, lookups)
+    return Features(pd.concat(parts, axis=1)[list(kept)], days)
 
 
 def _join_times_of_day(inputs: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
-    """Return the inputs with each time of day moved into its date, and those that have no date."""
+    """Merge each time of day into its date column. Also name the times of day that have none."""
     dates = {name_key(name): name for name, kind in layout.columns.items() if kind == "time"}
     alone = []
     for name, column in column_formats(layout.format, layout.columns).items():

@@ -1,7 +1,6 @@
 """Encodes features as a matrix: fills missing values, expands categories and scales."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
@@ -10,18 +9,18 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from knnlab.data.blocks import blocks_to_take_from
-from knnlab.data.packed import NO_LOOKUPS, Lookups
+from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError
 from knnlab.neighbors.kernels.layout import new_matrix
+from knnlab.neighbors.threads import in_threads
 from knnlab.settings import Section
 
 _CHUNK_ROWS = 16_384  # a chunk of the matrix stays in the processor's cache
 _THREADS = 2  # more would only wait for memory
 LARGEST = 1e150  # past this, a squared distance overflows
+_UNSEEN, _REFUSED = -1, -2  # in place of a level's position
 
 
-# A wide table makes thousands of these in each fold, so only stored ones are validated.
 @dataclass(frozen=True, slots=True)
 class Number:
     """A column scaled as (value - centre) / spread * weight; with quantiles, after ranking."""
@@ -51,8 +50,22 @@ class Category:
         found = [exact.get(v, whole.get(v.removesuffix(".0"), _UNSEEN)) for v in values]
         return np.array(found, dtype=np.int32)
 
+    def recode(self, column: pd.Series, missing: int = _UNSEEN) -> np.ndarray:
+        """Return the `places` of a categorical column's rows, with `missing` for empty cells."""
+        places = self.places(map(str, column.array.categories.tolist()))
+        return np.append(places, np.int32(missing))[column.array.codes]
+
+    @property
+    def gap_place(self) -> int:
+        """The position of the level that stands in for a missing value; negative if none does."""
+        if self.refuse_gaps:
+            return _REFUSED
+        return self.levels.index(self.fill) if self.fill in self.levels else _UNSEEN
+
 
 class Encoder(Section):
+    """How each feature becomes columns of the matrix. `fit_encoder` learns it."""
+
     columns: tuple[Number | Category, ...]
 
     @property
@@ -77,13 +90,7 @@ class Encoder(Section):
         )
         return self.model_copy(update={"columns": columns})
 
-    def transform(
-        self,
-        frame: pd.DataFrame,
-        rows: np.ndarray,
-        coded: bool = False,
-        lookups: Lookups = NO_LOOKUPS,
-    ) -> np.ndarray:
+    def transform(self, frame: pd.DataFrame, rows: np.ndarray, coded: bool = False) -> np.ndarray:
         """Encode the rows at the given positions as a (rows, sum of widths) matrix.
 
         If `coded`, a category takes two columns: the place of its one-hot value, and that value.
@@ -92,13 +99,14 @@ class Encoder(Section):
         matrix = allocate(len(rows), sum(widths))
         starts = dict(zip((c.name for c in self.columns), accumulate([0, *widths]), strict=False))
         numbers = {c.name: c for c in self.columns if isinstance(c, Number)}
-        found = blocks_to_take_from(frame, lookups, list(numbers), min(len(rows), _CHUNK_ROWS))
         blocks = [
             (_as_slice([starts[name] for name in names]), [numbers[name] for name in names], values)
-            for names, values in found
+            for names, values in number_blocks(frame, list(numbers))
         ]
         categories = [
-            (c, _places(c, frame[c.name])) for c in self.columns if isinstance(c, Category)
+            (c, c.recode(frame[c.name], c.gap_place))
+            for c in self.columns
+            if isinstance(c, Category)
         ]
 
         def encode_chunk(first: int) -> None:
@@ -114,8 +122,7 @@ class Encoder(Section):
                 else:
                     block[seen, start + values[seen]] = column.weight
 
-        with ThreadPoolExecutor(_THREADS) as pool:
-            list(pool.map(encode_chunk, range(0, len(rows), _CHUNK_ROWS)))
+        list(in_threads(encode_chunk, range(0, len(rows), _CHUNK_ROWS), _THREADS))
         return matrix
 
 
@@ -141,26 +148,16 @@ def ranks(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     array([0.   , 0.375, 0.875, 1.   ])
     """
     levels = np.linspace(0, 1, len(quantiles))
-    # From both ends, which puts a value that several quantiles share in their middle.
+    # Averaging both directions puts a value that several quantiles share in their middle.
     middle = np.interp(values, quantiles, levels) + np.interp(
         -values, -quantiles[::-1], levels[::-1]
     )
     return np.select([values <= quantiles[0], values >= quantiles[-1]], [0, 1], middle / 2)
 
 
-_UNSEEN, _REFUSED = -1, -2
-
-
 def _as_slice(places: list[int]) -> slice | list[int]:
+    """Turn consecutive positions into a slice, which NumPy assigns to faster than to a list."""
     return slice(places[0], places[-1] + 1) if places[-1] - places[0] < len(places) else places
-
-
-def _places(column: Category, values: pd.Series) -> np.ndarray:
-    """The place of each row's level."""
-    place = {level: position for position, level in enumerate(column.levels)}
-    missing = _REFUSED if column.refuse_gaps else place.get(column.fill, _UNSEEN)
-    places = column.places(map(str, values.array.categories.tolist()))
-    return np.array([*places, missing], dtype=np.int32)[values.array.codes]
 
 
 def _scale(
@@ -200,6 +197,7 @@ def _refuse_missing(
 
 
 def allocate(rows: int, width: int) -> np.ndarray:
+    """Return a matrix of zeros, or refuse one that would take over half of the memory."""
     needed, memory = rows * width * 8, psutil.virtual_memory().total
     if needed > memory / 2:
         raise UserError(

@@ -1,13 +1,11 @@
 """Fits an `Encoder` to training rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import blocks_to_take_from
-from knnlab.data.packed import NO_LOOKUPS, Lookups
 from knnlab.errors import UserError, suggest
 from knnlab.features.encoding import Category, Encoder, Number, ranks, weight_names
 from knnlab.features.scalers import ScalerConfig
@@ -21,7 +19,6 @@ def fit_encoder(
     rows: np.ndarray,
     features: FeaturesConfig,
     scaler: ScalerConfig,
-    lookups: Lookups = NO_LOOKUPS,
     withheld: Collection[str] = (),
 ) -> Encoder:
     """Learn fills, levels and scales from the rows at the given positions, and no others.
@@ -31,15 +28,12 @@ def fit_encoder(
     categories = list(frame.select_dtypes("category").columns)
     columns: dict[str, Number | Category] = {}
     deviations, weights = [], scaler.fixed_weights
-    for names, block in blocks_to_take_from(
-        frame, lookups, frame.columns.drop(categories).tolist()
-    ):
-        values = block.take(rows if scaler.scales else _spread_over(rows), axis=1)
-        numbers = _fit_numbers(names, values, features, scaler)
-        columns.update(zip(names, numbers, strict=True))
-        if categories:
-            scaled = values.std(axis=1) / [number.spread for number in numbers]
-            deviations += scaled[np.ptp(values, axis=1) > 0].tolist()
+    sample = rows if scaler.scales else _spread_over(rows)
+    for name in frame.columns.drop(categories).tolist():
+        values = frame[name].to_numpy(np.float64)[sample]
+        columns[name] = number = _fit_number(name, values, features, scaler)
+        if categories and np.ptp(values) > 0:
+            deviations.append(values.std() / number.spread)
     typical = float(np.median(deviations)) if deviations else 1.0
     for name in categories:
         deviation = None if scaler.plain_levels else typical
@@ -54,51 +48,32 @@ def fit_encoder(
 
 def _spread_over(values: np.ndarray) -> np.ndarray:
     """An even sample of the values, enough to estimate what fills the missing ones."""
-    return values[..., :: max(1, values.shape[-1] // _FILL_ROWS)]
+    return values[:: max(1, len(values) // _FILL_ROWS)]
 
 
-def _fills(values: np.ndarray, missing: np.ndarray, policy: str) -> np.ndarray:
-    """Each column's mean or median, or 0 if it has no values."""
-    if policy == "mean":
-        present = (_spread_over(row[~gaps]) for row, gaps in zip(values, missing, strict=True))
-        return np.array([row.mean() if len(row) else 0.0 for row in present])
-    if (is_empty := missing.all(axis=0)).all():
-        return np.zeros(len(values))
-    ordered = np.sort(_spread_over(values[:, ~is_empty] if is_empty.any() else values), axis=1)
-    counts = ordered.shape[1] - np.count_nonzero(np.isnan(ordered), axis=1)
-    lower, upper = ordered[np.arange(len(values)), [(counts - 1) // 2, counts // 2]]
-    return np.where(counts % 2, upper, np.where(counts, (lower + upper) / 2, 0.0))
-
-
-def _fit_numbers(
-    names: Sequence[str], values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
-) -> list[Number]:
-    """Fit columns, filling and, under quantiles, ranking `values` (columns, rows) in place."""
+def _fit_number(
+    name: str, values: np.ndarray, features: FeaturesConfig, scaler: ScalerConfig
+) -> Number:
+    """Fit one column. `values` are filled in place and, if the scaler has quantiles, ranked."""
     missing = np.isnan(values)
-    fills = _fills(values, missing, features.missing_numbers)
-    np.copyto(values, fills[:, None], where=missing)
-    quantiles = [scaler.quantiles(row) for row in values]
-    for place in (place for place, own in enumerate(quantiles) if own):
-        values[place] = ranks(values[place], np.array(quantiles[place]))
-    centres, spreads = values[:, 0].copy(), np.zeros(len(values))
-    varies = np.ptp(values, axis=1) != 0 if scaler.scales else np.ones(len(values), bool)
-    varying = values if varies.all() else values[varies]
-    centres[varies], spreads[varies] = scaler.centres_and_spreads(varying)
-    if not (is_finite := np.isfinite([fills, centres, spreads]).all(axis=0)).all():
-        name = names[int(is_finite.argmin())]
+    present = _spread_over(values[~missing])
+    average = np.mean if features.missing_numbers == "mean" else np.median
+    values[missing] = fill = float(average(present)) if len(present) else 0.0
+    if quantiles := scaler.quantiles(values):
+        values[:] = ranks(values, np.array(quantiles))
+    # A constant column has no scale. It gets weight 0, or a new value would swamp every distance.
+    is_constant = scaler.scales and np.ptp(values) == 0
+    centre, spread = map(float, (values[0], 0) if is_constant else scaler.centre_and_spread(values))
+    if not np.isfinite([fill, centre, spread]).all():
         raise UserError(f"{name!r} holds numbers too large to scale. Put it in features.log10.")
-    refuse = features.missing_numbers == "refuse"
-    fitted = zip(names, fills.tolist(), centres.tolist(), spreads.tolist(), quantiles, strict=True)
-    # A constant column has no scale. Left in, a new value would swamp every distance alike.
-    return [
-        Number(name, None if refuse else fill, centre, spread or 1.0, float(bool(spread)), own)
-        for name, fill, centre, spread, own in fitted
-    ]
+    kept_fill = None if features.missing_numbers == "refuse" else fill
+    return Number(name, kept_fill, centre, spread or 1.0, 1.0 if spread else 0.0, quantiles)
 
 
 def _fit_category(
     name: str, values: pd.Categorical, features: FeaturesConfig, deviation: float | None
 ) -> Category:
+    """Fit one column. `deviation` is that of a typical scaled number; None keeps 0s and 1s."""
     counts = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1).tolist()
     seen = {level: n for level, n in zip(values.categories.tolist(), counts[1:], strict=True) if n}
     ordered = sorted(seen)
@@ -107,8 +82,8 @@ def _fit_category(
     levels: list[str | None] = list(ordered)
     if not levels or (features.missing_categories == "own" and counts[0]):
         levels.append(None)
-    # Two levels lie 2 deviations / sqrt(levels) apart. The more levels, the fewer rows share one,
-    # and a fixed distance would confine the search to those few.
+    # Two levels lie 2 * deviation / sqrt(levels) apart. With many levels, few rows share each one,
+    # and a distance that did not shrink would confine the search to those few rows.
     weight = 1.0 if deviation is None else deviation * np.sqrt(2 / max(len(levels), 2))
     return Category(
         name=name,

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from knnlab.data.packed import Packed, look_up
 from knnlab.errors import UserError
 from knnlab.settings import FeaturesConfig, TimeUnit
 
@@ -65,13 +64,8 @@ def _as_numbers(column: pd.Series) -> np.ndarray:
     return numbers
 
 
-def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    places, distinct = pd.factorize(values, use_na_sentinel=False)
-    return places.astype(np.min_scalar_type(len(distinct))), distinct
-
-
 class TimeColumn:
-    """Dates, or numbers that count a unit from the start of 1970."""
+    """A column of dates, or of numbers that count seconds, minutes, hours or days since 1970."""
 
     def __init__(self, column: pd.Series, unit: TimeUnit | None) -> None:
         self.name = str(column.name)
@@ -84,7 +78,8 @@ class TimeColumn:
             self._per_day = _PER_DAY[unit] if unit else 1
         self.days = self._ticks / self._per_day
 
-    def features(self, config: FeaturesConfig) -> Iterator[tuple[str, np.ndarray | Packed]]:
+    def features(self, config: FeaturesConfig) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield the name and values of each calendar part and cycle that `config` asks for."""
         parts = {str(part) for part in (*config.calendar, *config.cyclic)} - {"elapsed"}
         by_part = self._parts(parts) if parts else {}
         for part in config.calendar:
@@ -92,11 +87,11 @@ class TimeColumn:
                 yield f"{self.name}_{part}", self.days
             else:
                 values, of_row = by_part[part]
-                yield f"{self.name}_{part}", look_up(np.floor(values), of_row)
+                yield f"{self.name}_{part}", np.floor(values)[of_row]
         for cycle in config.cyclic:
             values, of_row = by_part[cycle]
             for name, wave in on_circle(self.name, cycle, values):
-                yield name, look_up(wave, of_row)
+                yield name, wave[of_row]
 
     def _parts(self, parts: set[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Each part's distinct values, and each row's place among them."""
@@ -109,7 +104,7 @@ class TimeColumn:
             raise UserError(f"Column {self.name!r} runs past the year 9999. Check data.time_unit.")
         whole_days = np.floor(self.days)
         # The calendar is looked up once per distinct day, not once per row.
-        day_of_row, distinct = _factorize(whole_days)
+        day_of_row, distinct = pd.factorize(whole_days, use_na_sentinel=False)
         dates = pd.DatetimeIndex(distinct.astype("timedelta64[D]") + np.datetime64(0, "s"))
         found = {
             part: (getattr(dates, field).to_numpy(np.float64), day_of_row)
@@ -117,7 +112,7 @@ class TimeColumn:
             if part in parts
         }
         if "hour" in parts:
-            whole_days *= self._per_day
-            of_row, ticks = _factorize(np.subtract(self._ticks, whole_days, out=whole_days))
+            since_midnight = self._ticks - whole_days * self._per_day
+            of_row, ticks = pd.factorize(since_midnight, use_na_sentinel=False)
             found["hour"] = (ticks / (self._per_day / 24), of_row)
         return found

@@ -49,8 +49,7 @@ class Raw(Section):
     def of(self, rows: Rows) -> pd.DataFrame:
         frame = rows.frame
         for category in self.categories:
-            cells = frame[category.name].array
-            places = np.append(category.places(cells.categories.astype(str)), -1)[cells.codes]
+            places = category.recode(frame[category.name])
             frame[category.name] = pd.Categorical.from_codes(places, range(len(category.levels)))
         frame[list(self.empty)] = 0.0
         return frame

@@ -23,7 +23,7 @@ class Model:
 
     def encode(self, features: Features, positions: np.ndarray | None = None) -> Rows:
         if positions is None:
-            positions = np.arange(len(features.stored))
+            positions = np.arange(len(features.frame))
         return Rows(self.card.encoder, features, positions, self.transformer)
 
     def predict(self, rows: Rows, top: int) -> Ranking | Average:

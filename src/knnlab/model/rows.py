@@ -54,7 +54,7 @@ class Rows:
 
     def _encode(self, coded: bool) -> np.ndarray:
         features = self.features
-        return self.encoder.transform(features.stored, self.positions, coded, features.lookups)
+        return self.encoder.transform(features.frame, self.positions, coded)
 
 
 class Targets(NamedTuple):

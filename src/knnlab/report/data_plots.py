@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from knnlab.data.packed import NO_LOOKUPS, Lookups, unpacked
 from knnlab.report.canvas import canvas, shorten
 from knnlab.report.classes import encode
 from knnlab.report.scatter import (
@@ -29,20 +28,13 @@ CLOSE_UP_ROWS = 4000
 CLOSE_UP_CLASSES = 16
 
 
-def plot_pairs(
-    features: pd.DataFrame,
-    labels: pd.Series,
-    path: Path,
-    *,
-    title: str,
-    lookups: Lookups = NO_LOOKUPS,
-) -> None:
+def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: str) -> None:
     """Scatter each pair of columns, coloured by class; a single column, against the class."""
     labels = labels.astype("category")
     colouring = colour_classes(labels, PAIR_CLASSES)
     rows = _rows_showing_every_class(colouring)
     groups = colouring.groups[rows]
-    sample = unpacked(features.iloc[rows], lookups)
+    sample = features.iloc[rows]
     columns = choose_columns(sample, encode(labels)[0][rows], PAIR_COLUMNS)
     note = _pairs_note(features, len(rows), columns)
     if len(columns) == 1:

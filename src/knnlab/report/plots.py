@@ -18,8 +18,7 @@ from knnlab.report.score_plots import draw_confusion, plot_curve, plot_numbers
 def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     labels = as_classes(data.labels)
-    stored, lookups = data.features.stored, data.features.lookups
-    plot_pairs(stored, labels, folder / "pairs.png", title=title, lookups=lookups)
+    plot_pairs(data.features.frame, labels, folder / "pairs.png", title=title)
     if config.data.map:
         numbers = list(table.frame.select_dtypes("number").columns)
         for name in set(config.data.map) - set(numbers):

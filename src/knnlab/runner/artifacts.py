@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,44 +55,26 @@ def read_table(path: Path) -> Table:
 
 def write_data(data: Dataset, path: Path, key: str) -> None:
     features = data.features
-    places, packed = _shared_places(features)
     beside = {
         _LABEL: data.labels,
         _DAYS: features.days,
         _GROUP: data.groups,
         _CROSSED: data.crossed,
     }
-    columns = as_columns(features.stored.drop(columns=list(packed))) | places
+    columns = as_columns(features.frame)
     columns |= {name: column for name, column in beside.items() if column is not None}
-    metadata = {"key": key, "source": data.source.model_dump(mode="json"), "packed": packed}
+    metadata = {"key": key, "source": data.source.model_dump(mode="json")}
     write_columns(columns, metadata, path)
 
 
-def _shared_places(features: Features) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """Each column of places once, and each packed feature's position, column and values."""
-    places: dict[str, np.ndarray] = {}
-    packed = {}
-    for name, values in features.lookups.items():
-        own = features.stored[name].to_numpy()
-        same = (column for column, other in places.items() if np.array_equal(own, other))
-        places[column := next(same, f"__places_{len(places)}__")] = own
-        packed[name] = features.stored.columns.get_loc(name), column, values.tolist()
-    return places, packed
-
-
 def read_data(path: Path, features: bool = True) -> Dataset:
-    metadata = read_metadata(path)
-    source, packed = Source(**metadata["source"]), metadata.get("packed", {}) if features else {}
+    source = Source(**read_metadata(path)["source"])
     beside = (_LABEL, _DAYS, _GROUP, _CROSSED)
     columns = read_columns(path, None if features else (ROW, *beside))
     labels, days, groups, crossed = (columns.pop(name, None) for name in beside)
-    places = {name: columns.pop(name) for name in {column for _, column, _ in packed.values()}}
     frame = as_frame(columns, len(labels))
-    for name, (position, column, _) in packed.items():
-        frame.insert(position, name, pd.Series(places[column], frame.index, copy=False))
-    lookups = {name: np.array(values) for name, (_, _, values) in packed.items()}
     series = pd.Series(labels, index=frame.index, name=source.layout.target, copy=False)
-    return Dataset(Features(frame, days, lookups), series, groups, source, crossed)
+    return Dataset(Features(frame, days), series, groups, source, crossed)
 
 
 def write_split(split: Split, path: Path, key: str, data: Dataset) -> None:

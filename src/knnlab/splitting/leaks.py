@@ -33,7 +33,7 @@ def renamed_labels(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) 
     codes = pd.factorize(labels.iloc[few], use_na_sentinel=False)[0]
     like = few[np.unique(codes, return_index=True)[1][codes]]
     cleared: set[str] = set()
-    for names, block in number_blocks(features, rows=len(few)):
+    for names, block in number_blocks(features):
         usual = labels.to_numpy()[few] if labels.dtype.kind == "f" else block[:, like]
         cleared.update(compress(names, (np.abs(block[:, few] - usual) > 0).any(axis=1)))
     others = (name for name in features.columns.tolist() if name not in cleared)

@@ -36,9 +36,8 @@ def fit_model(
     positions = without_rare_classes(data, positions, config)
     config = _with_k_at_most(len(positions), config)
     targets = _targets(data, positions, config)
-    stored, lookups = data.features.stored, data.features.lookups
     withheld = data.source.layout.withheld
-    encoder = fit_encoder(stored, positions, config.features, config.scaler, lookups, withheld)
+    encoder = fit_encoder(data.features.frame, positions, config.features, config.scaler, withheld)
     rows, width, learned = Rows(encoder, data.features, positions), None, None
     if (estimator := config.scaler.transformer()) is not None:
         fitted = FittedTransformer.fit(estimator, rows.matrix, targets.values)
@@ -47,7 +46,7 @@ def fit_model(
     # A model without neighbours keeps the file's order where that is harmless or is the time, so
     # that it answers as it would outside knnlab.
     if config.model.vote or (not config.split.forward and come_in_runs(targets.values)):
-        order = training_order(stored, positions, targets.values, encoder)
+        order = training_order(data.features.frame, positions, targets.values, encoder)
         rows, targets = _take(rows, targets, order)
     if search := config.scaler.weight_search:
         codes = data.codes_at(rows.positions) if data.is_numeric else targets.values

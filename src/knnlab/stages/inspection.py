@@ -86,7 +86,7 @@ def _sample(positions: np.ndarray, size: int, rng: np.random.Generator) -> np.nd
 
 def _columns_to_shuffle(data: Dataset, rows: np.ndarray) -> dict[str, list[str]]:
     """Group the features by their column. Of many columns, keep those most related to the label."""
-    frame, columns = data.features.stored, dict[str, list[str]]()
+    frame, columns = data.features.frame, dict[str, list[str]]()
     for owner, name in zip(weight_names(list(frame)), frame, strict=True):
         columns.setdefault(owner, []).append(name)
     if len(columns) <= MAX_COLUMNS:

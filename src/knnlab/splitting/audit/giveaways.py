@@ -19,7 +19,7 @@ _IDLE = 0.85
 
 def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     """Judge each feature on the training rows, by predicting each row from other groups' rows."""
-    names, groups, rows = data.features.stored.columns, data.groups, split.train
+    names, groups, rows = data.features.frame.columns, data.groups, split.train
     if split.forward:  # The time tells the label of rows beside it, and such a split has none.
         times = names_of(data.source.layout.time)
         names = names.drop([*times, *(f"{name}_elapsed" for name in times)], errors="ignore")
