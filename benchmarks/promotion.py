@@ -23,7 +23,7 @@ import pandas as pd
 from numpy.random import Generator
 from workspace import project
 
-from knnlab.commands.predict.job import PredictRequest, check
+from knnlab.commands.predict.command import PredictRequest, check
 from knnlab.commands.promote.new_data import NewData, Refusal
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.overrides import quote

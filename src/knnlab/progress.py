@@ -22,6 +22,20 @@ def remark(text: str) -> None:
     say(text, sys.stderr)
 
 
+def printable(text: str) -> str:
+    r"""Spell out control characters, so that a user's text sends the terminal no escape codes.
+
+    >>> print(printable("a\x1b[2J\nb"))
+    a\x1b[2J\nb
+    """
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, such as `1 row` or `1,200 rows`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def discard_output(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

@@ -214,7 +214,7 @@ def test_batch_mode_is_off_unless_asked_for_and_ignores_chunks(
     batch = predict(model, tmp_path / "all.csv", "--top", 2, "model.batch_rounds=2")
     assert (batch["top_1"] != alone["top_1"]).any()
     monkeypatch.setattr("knnlab.data.read.delimited.BLOCK_CHARACTERS", 10_000)
-    monkeypatch.setattr("knnlab.commands.predict.job.MAX_CELLS", 1_000)
+    monkeypatch.setattr("knnlab.commands.predict.command.MAX_CELLS", 1_000)
     assert predict(model, tmp_path / "all.csv", "--top", 2, "model.batch_rounds=2").equals(batch)
     explained = predict(model, tmp_path / "few.csv", "--explain")
     assert list(explained["top_1"][::44]) == list(few["top_1"])

@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> None:
     if not (arguments.file.is_file() or arguments.file.is_dir()):
         raise UserError(f"{arguments.file} is not a file. Check the path.")
 
-    from knnlab.commands.predict.job import PredictRequest, check
+    from knnlab.commands.predict.command import PredictRequest, check
     from knnlab.config.overrides import from_shell
     from knnlab.config.usage import Usage
 

@@ -10,11 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len
+
+from knnlab.progress import printable
+
 if TYPE_CHECKING:
     from knnlab.commands.new.plan import ProjectPlan
     from knnlab.commands.new.section import Choice
 
 MAX_NUMBER_LINES = 100
+# A setting is printed if its key starts with one of these.
 _SHOWN = (
     "task",
     "data.time",
@@ -104,8 +109,6 @@ def _print_plan(plan: "ProjectPlan") -> None:
 
 
 def _print_choices(choices: Mapping[str, "Choice"]) -> None:
-    from rich.cells import cell_len
-
     rows = [(_shown(name), _shown(c.value), c.reason) for name, c in choices.items()]
     widths = [min(40, max(cell_len(row[i]) for row in rows)) for i in (0, 1)]
     for *cells, reason in rows:
@@ -114,5 +117,4 @@ def _print_choices(choices: Mapping[str, "Choice"]) -> None:
 
 
 def _shown(value: object) -> str:
-    text = "none" if value is None else str(value)
-    return text if text.isprintable() else repr(text)
+    return "none" if value is None else printable(str(value))

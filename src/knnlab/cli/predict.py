@@ -40,7 +40,7 @@ def run(arguments: Namespace) -> None:
     files = [Path(word) for word in words if word not in overrides]
     _check(arguments, files)
 
-    from knnlab.commands.predict.job import PredictRequest, predict
+    from knnlab.commands.predict.command import PredictRequest, predict
     from knnlab.config.overrides import from_shell
     from knnlab.config.usage import Usage
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from knnlab.comparison.leaderboards import DataLeaderboards
 from knnlab.comparison.settings import describe, short_name
 from knnlab.comparison.tables import TextTable, across_table, leaderboard_table, legend
+from knnlab.progress import printable
 
 _GAP = 2
 _NARROWEST_SETTINGS = 20
@@ -49,7 +50,7 @@ def _print_table(console: Console, table: TextTable) -> None:
 
 
 def _settings_columns(table: TextTable, room: int) -> list[list[str]]:
-    """A column for each parameter if they fit, else one column that wraps."""
+    """Return a column for each parameter if they fit in `room`, or else one that wraps."""
     columns = [
         [printable(short_name(key)), *(printable(r.settings.get(key, "-")) for r in table.rows)]
         for key in table.keys
@@ -65,16 +66,8 @@ def _width(columns: Sequence[Sequence[str]]) -> int:
 
 
 def _print(console: Console, content: Text | Grid, width: int) -> None:
+    """Print at this width, without the spaces that rich pads lines with."""
     for segments in console.render_lines(content, console.options.update_width(width), pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()
         console.print(line, soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    r"""Spell out control characters.
-
-    >>> print(printable("a\x1b[2J\nb"))
-    a\x1b[2J\nb
-    """
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -12,6 +12,7 @@ from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.settings import short_name
 from knnlab.comparison.tables import TextTable
 from knnlab.report.answer import Answer
+from knnlab.report.explanation import Explained
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,6 @@ class Picture:
     @property
     def address(self) -> str:
         return f"data:image/png;base64,{b64encode(self.png).decode()}"
-
-
-@dataclass(frozen=True)
-class Explained:
-    """One prediction. `rows` has the predicted row, then its neighbours."""
-
-    title: str
-    text: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
 
 
 @dataclass
@@ -48,15 +39,19 @@ class Evidence:
 
 @dataclass(frozen=True)
 class BoardPart:
+    """What the page shows of one leaderboard."""
+
     table: TextTable
     board: Leaderboard
     flaws: Sequence[str]
-    commands: Sequence[Sequence[str]]  # for each line, those of its runs
+    commands: Sequence[Sequence[str]]  # for each line of the table, those that repeat its runs
     curves: Evidence
 
 
 @dataclass(frozen=True)
 class DataPart:
+    """What the page shows of one set of rows."""
+
     data: DataLeaderboards
     answer: Answer
     commands: Mapping[str, Sequence[str]]  # by what they do
@@ -68,7 +63,7 @@ class DataPart:
 def render(
     experiment: str, parts: Sequence[DataPart], legend: list[str], elsewhere: str, with_rows: bool
 ) -> str:
-    """`elsewhere` says which runs the report leaves out."""
+    """Return the page's HTML. `elsewhere` says which runs the report leaves out."""
     templates = Environment(
         loader=PackageLoader("knnlab.report", "."),
         autoescape=True,

@@ -24,9 +24,9 @@ from knnlab.features.source import quoted
 from knnlab.project import Project
 from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.describe import giveaway_notes, split_notes
+from knnlab.report.explanation import MAX_COLUMNS, by_importance
 from knnlab.report.html import Evidence, Picture
 from knnlab.report.model_plots import MAX_BARS
-from knnlab.report.neighbours import MAX_COLUMNS, by_importance
 from knnlab.report.plots import plot_data, plot_result
 from knnlab.report.score_plots import plot_errors
 from knnlab.runner.trial import Trial

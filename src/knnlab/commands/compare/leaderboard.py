@@ -13,7 +13,6 @@ from knnlab.comparison.leaderboards import (
     is_result,
     sort_into_leaderboards,
 )
-from knnlab.comparison.terminal import printable
 from knnlab.config.identity import file_hash
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
@@ -21,7 +20,7 @@ from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import USUAL, is_own
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
-from knnlab.progress import progress
+from knnlab.progress import printable, progress
 from knnlab.project import Project
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED

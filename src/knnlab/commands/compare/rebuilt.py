@@ -17,8 +17,7 @@ from knnlab.inference.explain import Explainer
 from knnlab.inference.predictor import Predictor
 from knnlab.model.examples import Examples, sample_probe
 from knnlab.progress import remark
-from knnlab.report.html import Explained
-from knnlab.report.neighbours import explained, pick_rows
+from knnlab.report.explanation import Explained, for_report, rows_to_explain
 from knnlab.runner.artifacts import write_evaluation
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.trial import Trial
@@ -91,11 +90,11 @@ class Rebuilt:
         model = fit_model(trial.data, trial.split.train, trial.config)  # as it was tested
         explainer = Explainer(Predictor(model, self.scratch, trial.project))
         test, found = trial.split.test, []
-        for line, reason in pick_rows(predictions).items():
+        for line, reason in rows_to_explain(predictions).items():
             position = test[np.flatnonzero(trial.data.file_rows(test) == predictions["row"][line])]
             row = trial.table.frame.iloc[position]
             near = explainer.neighbors(row)
-            found.append(explained(reason, predictions.iloc[line], row.iloc[0], near, columns))
+            found.append(for_report(reason, predictions.iloc[line], row.iloc[0], near, columns))
         return found
 
 

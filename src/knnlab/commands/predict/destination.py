@@ -1,10 +1,12 @@
-"""Keeps `knnlab predict -o` from writing over a project's data, settings, code or records."""
+"""Keeps `knnlab predict -o` from writing over its input, its model or a project's own files."""
 
 from pathlib import Path
 
 from knnlab.config.experiments import Experiments, read_mapping
-from knnlab.data.output import location
+from knnlab.config.identity import file_hash
+from knnlab.data.output import check_destination, location
 from knnlab.errors import UserError
+from knnlab.model.card import Card
 from knnlab.project import Project
 
 _OWN = (
@@ -15,7 +17,25 @@ _OWN = (
 )
 
 
-def protect_project(output: Path, project: Project) -> None:
+def protect_files(output: Path, rows: object, project: Project | None) -> None:
+    """Refuse an output that would harm the file `rows`, this project, or the one it lies in."""
+    check_destination(output)
+    if isinstance(rows, Path) and output.exists() and output.samefile(rows):
+        raise UserError(f"{output} is the file being read. Give -o another name.")
+    if isinstance(rows, Path) and rows.resolve() in location(output).parents:
+        raise UserError(f"{output} lies in the folder being read. Give -o another place.")
+    for owner in filter(None, {project, Project.around(output.parent.resolve())}):
+        _protect_project(output, owner)
+
+
+def protect_model(output: Path, folder: Path, card: Card) -> None:
+    if location(output).is_relative_to(folder.resolve()):
+        raise UserError(f"{output} lies inside the model's folder. Give -o another place.")
+    if output.is_file() and file_hash(output) == card.source.sha256:
+        raise UserError(f"{output} holds the model's training data. Give -o another name.")
+
+
+def _protect_project(output: Path, project: Project) -> None:
     if any(path.resolve() in output.resolve().parents for path in _data_files(project)):
         raise UserError(f"{output} lies in a folder of training data. Give -o another place.")
     if not output.exists():

@@ -26,7 +26,7 @@ _LOADING = Lock()
 
 
 @dataclass(frozen=True)
-class _Order:
+class _ModelPlace:
     folder: Path
     key: str
     project: Project | None
@@ -35,8 +35,8 @@ class _Order:
 def spread(
     client: "Client", predictor: Predictor, frames: Iterable[pd.DataFrame], top: int
 ) -> Iterator[Predicted]:
-    """Yield the rows in order. Two tasks a worker thread are under way, so memory is bounded."""
-    order = _Order(predictor.folder, predictor.card.key, predictor.project)
+    """Yield the predictions in order. To bound memory, only two tasks per thread are under way."""
+    place = _ModelPlace(predictor.folder, predictor.card.key, predictor.project)
     inputs = list(predictor.layout.inputs)
     rows = max(1, TASK_CELLS // len(inputs))
     pending: deque[tuple[pd.DataFrame, Future]] = deque()
@@ -50,23 +50,23 @@ def spread(
         most = 2 * sum(live_workers(client).values())
         for start in range(0, len(frame), rows):
             piece = frame.iloc[start : start + rows]
-            pending.append((piece, client.submit(_predict, order, piece[inputs], top, pure=False)))
+            pending.append((piece, client.submit(_predict, place, piece[inputs], top, pure=False)))
             yield from finish(most)
     yield from finish(0)
 
 
-def _predict(order: _Order, frame: pd.DataFrame, top: int) -> Predictions:
+def _predict(place: _ModelPlace, frame: pd.DataFrame, top: int) -> Predictions:
     with _LOADING:
-        predictor = _load(order)
+        predictor = _load(place)
     return predictor.predict(frame, top)
 
 
-@lru_cache(maxsize=1)
-def _load(order: _Order) -> Predictor:
-    if not order.folder.is_dir() or load_card(order.folder).key != order.key:
+@lru_cache(maxsize=1)  # a worker loads the model once, not for every task
+def _load(place: _ModelPlace) -> Predictor:
+    if not place.folder.is_dir() or load_card(place.folder).key != place.key:
         raise UserError(
-            f"A Dask worker does not find this model in {order.folder}. Give the workers that "
+            f"A Dask worker does not find this model in {place.folder}. Give the workers that "
             "folder under the same path, on a shared file system."
         )
-    # Dask's own threads fill the worker's cores.
-    return Predictor.load(order.folder, order.project, threads=1)
+    # One thread, since Dask already runs a task on each of the worker's cores.
+    return Predictor.load(place.folder, place.project, threads=1)

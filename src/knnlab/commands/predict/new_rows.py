@@ -19,15 +19,14 @@ def file_rows(
     path: Path, layout: Layout, file_format: FileFormat, *, whole: bool
 ) -> Iterator[pd.DataFrame]:
     """Yield the file in chunks, or `whole`. No window applies: every row gets an answer."""
-    wanted = Wanted([*layout.columns, *layout.identifiers, layout.target], layout.target)
+    target = layout.target
+    wanted = Wanted([*layout.columns, *layout.identifiers, target], target)
     with reusing_reads():
         header = open_table(path, wanted, file_format, labelled=False).header
-        target = layout.target
         asked = (path, _with_ids(layout, header), file_format)
         if whole:
-            frames = iter(
-                [read_table(*asked, target=target, label=layout.label, optional=[target])]
-            )
+            frame = read_table(*asked, target=target, label=layout.label, optional=[target])
+            frames = iter([frame])
         else:
             frames = iter_table(*asked, target=target, label=layout.label, optional=[target])
         first = list(islice(frames, 1))  # opens the file again
@@ -48,7 +47,7 @@ def typed_rows(
 
 
 def _with_ids(layout: Layout, header: Sequence[str]) -> dict[str, ColumnKind]:
-    """Every named column that the model does not use counts as an id; the known ones first."""
+    """Return the columns to read: the model's inputs, and every other named column as an id."""
     counts = Counter(map(name_key, header))
     used = {name_key(name) for name in (*layout.columns, layout.target)}
     others = [name for name in header if not name.startswith(UNNAMED)]

@@ -1,6 +1,5 @@
 """Turns predicted rows into the tables that `knnlab predict` writes."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,15 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.evaluation.predictions import ClassPredictions, NumberPredictions, Predictions
-from knnlab.evaluation.running_score import RunningScore
-from knnlab.features.encoding import Category
+from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.inference.explain import Explainer
 from knnlab.inference.predictor import Predictor
-from knnlab.model.drift import DriftCheck
-from knnlab.model.examples import example_columns, read_all_examples, read_profile
-from knnlab.model.trained_rows import row_hashes, were_trained_on
 
 MAX_CELLS = 4_000_000  # of one piece of the output
 
@@ -33,56 +26,8 @@ class Predicted(NamedTuple):
             yield Predicted(self.frame.iloc[span], self.made.take(span))
 
 
-class PredictionSummary:
-    """Counts the rows that pass through it, scores them and compares them with training rows."""
-
-    def __init__(self, predictor: Predictor) -> None:
-        card = predictor.card
-        self.drift = DriftCheck(read_profile(predictor.folder, card), predictor.layout)
-        self.rows, self.running_score = 0, RunningScore(card.classes)
-        self._target, self._folder = card.source.layout.target, predictor.folder
-        self.was_trained_on = np.zeros(0, bool)  # for each labelled row, once all have passed
-        self.new_places = pd.Index([])  # in the file, of the other labelled rows
-        self.coverage: float | None = None  # the share of their labels inside their intervals
-        categories = (column for column in card.encoder.columns if isinstance(column, Category))
-        self._categories = {column.name: column for column in categories}
-        self.unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
-
-    def watch_rows(self, frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        for frame in frames:
-            self.rows += len(frame)
-            self.drift.add(frame)
-            for name in frame.columns.intersection(list(self._categories)):
-                counts = frame[name].value_counts()
-                is_new = self._categories[name].places(counts.index) < 0
-                if len(new := counts[(counts > 0) & is_new]):
-                    self.unseen[name].update(new.to_dict())
-            yield frame
-
-    def watch_answers(self, chunks: Iterable[Predicted]) -> Iterator[Predicted]:
-        columns, hashes, inside = example_columns(self._folder), [], []
-        for chunk in chunks:
-            if self._target in chunk.frame:
-                labels = chunk.frame[self._target]
-                self.running_score.add(labels, chunk.made)
-                hashes.append(row_hashes(chunk.frame, columns)[labels.notna()])
-                if isinstance(made := chunk.made, NumberPredictions) and len(made.low):
-                    inside.append(labels.between(made.low, made.high)[labels.notna()])
-            yield chunk
-        if any(map(len, hashes)):
-            examples = read_all_examples(self._folder)
-            self.was_trained_on = were_trained_on(examples, pd.concat(hashes))
-            self.new_places = pd.concat(hashes).index[~self.was_trained_on]
-            self.coverage = pd.concat(inside)[~self.was_trained_on].mean() if inside else None
-
-    def new_answers(self) -> LabelledPredictions | None:
-        """The labelled rows that the model was not trained on, if any. Only these may be scored."""
-        answers, new = self.running_score.answers(), np.flatnonzero(~self.was_trained_on)
-        return answers.take(new) if answers and len(new) else None
-
-
 def predictions(predictor: Predictor, chunk: Predicted, top: int | None) -> pa.Table:
-    """The ids, or else the row's position, then the prediction; with `top`, labels and shares."""
+    """Return the ids (or the row's position) and the prediction; with `top`, its shares too."""
     ids = _ids(predictor, chunk.frame) or _positions(chunk.frame)
     columns = predictor.columns(chunk.made, top or 1)
     if top is None:
@@ -91,7 +36,7 @@ def predictions(predictor: Predictor, chunk: Predicted, top: int | None) -> pa.T
 
 
 def labels_only(predictor: Predictor, chunk: Predicted) -> pa.Table:
-    """One id, or else the row's position, and the prediction under the label's own name."""
+    """Return one id (or the row's position), and the prediction under the label's own name."""
     ids, layout = _ids(predictor, chunk.frame) or _positions(chunk.frame), predictor.layout
     name = next(name for name in (*layout.identifiers, *ids) if name in ids)
     label = next(iter(predictor.columns(chunk.made, 1).values()))
@@ -137,7 +82,7 @@ def submission(predictor: Predictor, chunk: Predicted, top: int) -> pa.Table:
 
 
 def _filled(codes: np.ndarray, classes: int) -> np.ndarray:
-    """Fill the places that have no candidate with the first classes that the row lacks.
+    """Replace each -1 (no candidate) by the first class that its row does not list yet.
 
     >>> _filled(np.array([[1, -1, -1], [7, 0, -1]]), 9).tolist()
     [[1, 0, 2], [7, 0, 1]]

@@ -1,0 +1,205 @@
+"""`knnlab predict` and `knnlab check`. Remarks go to standard error."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from knnlab.commands.cluster import connect
+from knnlab.commands.final_model import Found, find_model
+from knnlab.commands.predict import tables
+from knnlab.commands.predict.destination import protect_files, protect_model
+from knnlab.commands.predict.distributed import spread
+from knnlab.commands.predict.new_rows import file_rows, typed_rows
+from knnlab.commands.predict.summary import PredictionSummary
+from knnlab.commands.predict.tables import MAX_CELLS, Predicted
+from knnlab.config.experiments import Experiments
+from knnlab.config.overrides import parse
+from knnlab.config.usage import LocalSettings, Usage
+from knnlab.data.output import write_tables
+from knnlab.errors import UserError
+from knnlab.evaluation.calibration import TwoClasses
+from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.objectives import OBJECTIVES, USUAL
+from knnlab.inference.explain import Explainer
+from knnlab.inference.predictor import Predictor
+from knnlab.model.card import Card
+from knnlab.model.spelling import with_trained_spelling
+from knnlab.model.validation import Validation
+from knnlab.progress import counted, remark
+from knnlab.project import Project
+from knnlab.report.explanation import for_terminal
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class PredictRequest:
+    model: str
+    rows: Path | Sequence[Mapping[str, str]]
+    usage: Usage
+    top: int | None = None
+    explain: bool = False
+    label_only: bool = False
+    kaggle: bool = False
+    dask: str | None = None
+    output: Path | None = None
+
+
+def predict(request: PredictRequest, project: Project | None) -> None:
+    if request.dask and request.usage.batch_rounds:
+        raise UserError(
+            "With model.batch_rounds the whole file is one batch, which --dask cannot spread. "
+            "Leave one of them out."
+        )
+    if request.output:
+        protect_files(request.output, request.rows, project)
+    with ExitStack() as stack:
+        client = stack.enter_context(connect(request.dask)) if request.dask else None
+        shared = project.scratch if client and project else None  # where workers can see it
+        if shared:
+            shared.mkdir(exist_ok=True)
+        scratch = Path(stack.enter_context(TemporaryDirectory(dir=shared)))
+        predictor, summary = _load(request, project, scratch)
+        if request.top and not predictor.card.classes:
+            raise UserError("--top ranks classes, and this model predicts a number. Leave it out.")
+        if request.kaggle and request.top is None:
+            request = replace(request, top=TOP if summary.objective == "map_at_3" else 1)
+        _write(request, predictor, _predicted(request, predictor, summary, client))
+    if request.output:
+        remark(f"Wrote the predictions for {counted(summary.rows, 'row')} to {request.output}.")
+    for line in summary.remarks():
+        remark(line)
+    if faults := summary.faults():
+        remark(f"Warning: {faults}")
+
+
+def check(request: PredictRequest, project: Project | None) -> str:
+    """Return the verdict on a file that is fit for the model. Refuse any other."""
+    with TemporaryDirectory() as scratch:
+        predictor, summary = _load(request, project, Path(scratch))
+        # Unlabelled rows are predicted too: a file that `predict` would refuse is unfit.
+        for _ in _predicted(request, predictor, summary):
+            pass
+    for line in summary.remarks():
+        print(line, flush=True)
+    if faults := summary.faults():
+        raise UserError(faults)
+    rows = counted(summary.rows, "row")
+    verdict = f"{request.rows} passes: in {rows}, no input column clearly differs from training."
+    if not summary.scored_rows():
+        return verdict
+    if summary.validation:
+        return f"{verdict} The score is not clearly far below the validation score."
+    return f"{verdict} The score was not judged: this older model holds no validation score."
+
+
+def _load(
+    request: PredictRequest, project: Project | None, scratch: Path
+) -> tuple[Predictor, PredictionSummary]:
+    usage = request.usage
+    found = find_model(request.model, usage, project, scratch)
+    predictor = Predictor.load(
+        found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
+    )
+    if request.output:
+        protect_model(request.output, found.folder, predictor.card)
+    remark(_introduction(found, predictor.card, request))
+    logged = found.validation
+    validation = Validation.from_bytes(logged) if logged else Validation.load(predictor.folder)
+    objective = _objective(predictor.card, usage, project)
+    return predictor, PredictionSummary(predictor, validation, objective)
+
+
+def _predicted(
+    request: PredictRequest,
+    predictor: Predictor,
+    summary: PredictionSummary,
+    client: "Client | None" = None,
+) -> Iterator[Predicted]:
+    """Read and predict the rows piece by piece, here or on a Dask cluster, and fill `summary`."""
+    layout, whole = predictor.layout, request.usage.batch_rounds > 0
+    file_format, top = request.usage.format_over(layout.format), max(request.top or 1, TOP)
+    if isinstance(request.rows, Path):
+        frames = file_rows(request.rows, layout, file_format, whole=whole)
+    else:
+        frames = iter([typed_rows(request.rows, layout, file_format)])
+    frames = summary.watch_rows(with_trained_spelling(frame, predictor.card) for frame in frames)
+    if client:
+        return summary.watch_answers(spread(client, predictor, frames, top))
+    return summary.watch_answers(_predicted_here(predictor, frames, top, whole=whole))
+
+
+def _predicted_here(
+    predictor: Predictor, frames: Iterable[pd.DataFrame], top: int, *, whole: bool
+) -> Iterator[Predicted]:
+    card = predictor.card
+    rows = max(1, MAX_CELLS // max(top, sum(card.encoder.widths), card.transformed_width or 0))
+    for frame in frames:
+        if whole:
+            yield from Predicted(frame, predictor.predict(frame, top)).pieces(rows)
+            continue
+        for start in range(0, len(frame), rows):
+            piece = frame.iloc[start : start + rows]
+            yield Predicted(piece, predictor.predict(piece, top))
+
+
+def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Predicted]) -> None:
+    top, output = request.top, request.output
+    if request.kaggle:
+        pieces = (tables.submission(predictor, chunk, top or 1) for chunk in chunks)
+        write_tables(pieces, output, upload=True)
+    elif request.label_only:
+        write_tables((tables.labels_only(predictor, chunk) for chunk in chunks), output)
+    elif not request.explain:
+        write_tables((tables.predictions(predictor, chunk, top) for chunk in chunks), output)
+    elif output:
+        pairs = tables.explained(Explainer(predictor), chunks, top)
+        write_tables((tables.line_per_neighbor(*pair) for pair in pairs), output)
+    else:
+        for pair in tables.explained(Explainer(predictor), chunks, top):
+            for block in for_terminal(*pair, predictor.card.model.listed_voters):
+                print(block)
+
+
+def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
+    """Say which model answers, and how its answers are to be read."""
+    source = found.data_file or f"the file with SHA-256 {card.source.sha256[:12]}"
+    fitted = "refitted on" if card.fitted_on == "all labelled rows" else "fitted on the"
+    kept = f"; it keeps {card.rows:,}" if card.rows != card.source.rows else ""
+    lines = [
+        f"Model {found.title}, {fitted} {card.fitted_on} of {source} "
+        f"({card.source.rows:,} rows{kept})."
+    ]
+    if request.usage.batch_rounds:
+        lines.append("Batch mode: each row's answer also depends on the other rows.")
+    elif card.model.rounds:
+        rounds = f"model.batch_rounds={card.model.rounds}"
+        lines.append(f"Each row is answered alone. For batch mode, add {rounds}.")
+    if isinstance(two := card.calibration, TwoClasses):
+        cut = "" if two.threshold is None else f", which is predicted from {two.threshold:.3g} up"
+        lines.append(f"The probability is that of {two.positive!r}{cut}.")
+        if two.threshold is None and card.model.class_weight:
+            lines.append(
+                "The label comes from a vote in which both classes count alike, so the rarer one "
+                "is also predicted at probabilities under 0.5."
+            )
+    if request.explain and card.model.explain_note:
+        lines.append(card.model.explain_note)
+    return "\n".join(lines)
+
+
+def _objective(card: Card, usage: Usage, project: Project | None) -> str:
+    """Return today's objective. The card's may be older: a new objective rebuilds no model."""
+    for override in map(parse, reversed(usage.training)):
+        if override.key_or_group == "objective":
+            return str(override.value())
+    if project and card.experiment in Experiments(project).names:
+        return LocalSettings.of(project, card.experiment).objective_for(card.task)
+    # Any other objective is a function's path, and a model's files must not choose code to run.
+    return card.objective if card.objective in OBJECTIVES else USUAL[card.task]
