@@ -94,7 +94,7 @@ def test_a_run_that_cannot_be_repeated_is_refused(workspace):
     [(RERANKED, 0.002, True), (RERANKED, 0.02, False), (("experiment=checkins",), 0.002, False)],
 )
 def test_only_a_network_may_score_a_little_differently_on_another_processor(
-    workspace, model, elsewhere, accepted
+    workspace, tmp_path, model, elsewhere, accepted
 ):
     contender = run(workspace, *model)
     for name in ("val_map_at_3", "map_at_3", "accuracy"):
@@ -102,6 +102,9 @@ def test_only_a_network_may_score_a_little_differently_on_another_processor(
     assert ("Promoted" if accepted else "not the logged") in promote(
         workspace, contender, ok=accepted
     )
+    workspace.knnlab("compare", "checkins", "--html", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert ("Its least sure answer" if accepted else "not the logged") in page
 
 
 def test_new_code_that_gives_the_same_scores_is_fine(workspace):

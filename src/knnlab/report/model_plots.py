@@ -6,13 +6,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from knnlab.evaluation.result import shown
+from knnlab.evaluation.result import ResultInfo, shown
 from knnlab.report.canvas import COLOURS, canvas, shorten
 from knnlab.report.scatter import colour_classes
 
 MAX_BARS = 20
 MAX_WEIGHTS = 40
 NAMED_CLASSES = 10
+
+
+def plot_model(info: ResultInfo, title: str, folder: Path) -> None:
+    """Write weights.png, importance.png and space.png, as far as the result has their values."""
+    if info.learned_weights:
+        plot_weights(info.learned_weights, folder / "weights.png", title=title)
+    if info.importances:
+        plot_importances(info.importances, info.objective, folder / "importance.png", title=title)
+    if info.space:
+        x, y, labels = info.space
+        named = pd.Series(labels, name=info.source.layout.target)
+        plot_space(x, y, named, folder / "space.png", title=title)
 
 
 def plot_importances(

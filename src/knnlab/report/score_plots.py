@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from knnlab.evaluation.result import ResultInfo
 from knnlab.report.canvas import COLOURS, canvas, others, shorten
 from knnlab.report.confusion_table import ConfusionTable
 
@@ -15,6 +16,17 @@ _AXES = {
     "precision_recall": ("Recall", "Precision"),
     "calibration": ("Mean probability in a bin of rows", "Share of the bin that is positive"),
 }
+
+
+def plot_scores(info: ResultInfo, title: str, folder: Path) -> None:
+    """Write those plots of the test rows that fit the result's task."""
+    if info.confusion:
+        draw_confusion(ConfusionTable(**info.confusion), folder / "confusion.png", title=title)
+    for name, (x, y) in info.curves.items():
+        if info.positive_class is None:
+            plot_numbers(x, y, info.source.layout.target, folder, title=title)
+        else:
+            plot_curve(name, x, y, info.positive_class, folder / f"{name}.png", title=title)
 
 
 def draw_confusion(table: ConfusionTable, path: Path, *, title: str) -> None:

@@ -7,17 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import pandas as pd
 
-from knnlab.commands.compare.rebuilt import Rebuilt, Unavailable
+from knnlab.commands.compare.run_details import RunDetails
+from knnlab.commands.repeat import RepeatedRun, Unavailable
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
-from knnlab.config.identity import data_hash
-from knnlab.config.schema import Config
-from knnlab.config.usage import LocalSettings
-from knnlab.config.validate import validate
-from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, shown
 from knnlab.features.source import quoted
@@ -26,12 +21,11 @@ from knnlab.report.confusion_table import MAX_CLASSES
 from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.report.explanation import MAX_COLUMNS, by_importance
 from knnlab.report.html import Evidence, Picture
-from knnlab.report.model_plots import MAX_BARS
-from knnlab.report.plots import plot_data, plot_result
-from knnlab.report.score_plots import plot_errors
-from knnlab.runner.trial import Trial
+from knnlab.report.model_plots import MAX_BARS, plot_model
+from knnlab.report.plots import plot_data
+from knnlab.report.score_plots import plot_errors, plot_scores
 from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
-from knnlab.tracking.logged import CONFIG_FILE, LoggedRun
+from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.reading import read_artifact
 from knnlab.tracking.store import Store
 
@@ -52,16 +46,6 @@ _MAX_NARROW_CLASSES = 9  # a larger confusion matrix takes the page's width
 _DATA_PLOTS = {"pairs": "The features, pair by pair", "map": "The rows on a map"}
 
 
-def logged_config(store: Store, run: LoggedRun, data_path: str | None) -> dict[str, Any]:
-    """The run's config.yaml, pointed at `data_path` if that is given."""
-    content = read_artifact(store, run, CONFIG_FILE)
-    if content is None:
-        raise Unavailable(f"The run's {CONFIG_FILE} is missing from the store.")
-    config = from_written_yaml(content)
-    config["data"]["path"] = data_path or config["data"]["path"]
-    return config
-
-
 def _is_audited(info: ResultInfo) -> bool:
     return "findings" in info.source.model_fields_set
 
@@ -78,7 +62,7 @@ class RunEvidence:
     def sections(
         self, data: DataLeaderboards, board: Leaderboard, with_rows: bool
     ) -> dict[str, Evidence]:
-        """By heading. A section that cannot be made says why."""
+        """Return the sections by their headings. One that cannot be made says why."""
         makers: dict[str, Callable[[], Evidence]] = {
             "The recommended model on the test rows": lambda: self._test_rows(board, with_rows),
             "The columns that matter": lambda: self._columns(with_rows),
@@ -92,6 +76,7 @@ class RunEvidence:
             try:
                 sections[heading] = make()
             except UserError as error:
+                # Any other error's message may quote a row.
                 is_safe = with_rows or isinstance(error, Unavailable)
                 why = error if is_safe else "The run could not be repeated."
                 sections[heading] = Evidence([f"Not shown. {why}"])
@@ -99,27 +84,28 @@ class RunEvidence:
 
     @cached_property
     def info(self) -> ResultInfo | None:
-        """As logged. An older release logged no audit or curves, so its run is repeated."""
+        """The run's logged info. A run from before the audit and the curves is repeated for it."""
         content = read_artifact(self.store, self.run, INFO_FILE)
         info = ResultInfo.model_validate_json(content) if content else None
         if info and not _is_audited(info):
             with suppress(UserError):
-                return self._rebuilt.result.info
+                return self._details.result.info
         return info
 
     def interval(self, entry: Entry) -> tuple[float, float] | None:
-        """The mean ends of its runs' test intervals. A run logs one only for its own objective."""
-        ends, metrics = (f"{self.objective}_low", f"{self.objective}_high"), []
-        for run in entry.runs:
-            own = self if run is self.run else replace(self, run=run)
-            try:
-                metrics.append(
-                    run.metrics if ends[0] in run.metrics else own._rebuilt.result.metrics
-                )
-            except UserError:
-                return None
-        low, high = (fmean(one[end] for one in metrics) for end in ends)
-        return low, high
+        """Average the test intervals of the entry's runs, repeating any that did not log one."""
+        low, high = f"{self.objective}_low", f"{self.objective}_high"
+        try:
+            metrics = [
+                run.metrics if low in run.metrics else self._of(run)._details.result.metrics
+                for run in entry.runs
+            ]
+        except UserError:
+            return None
+        return fmean(one[low] for one in metrics), fmean(one[high] for one in metrics)
+
+    def _of(self, run: LoggedRun) -> "RunEvidence":
+        return self if run is self.run else replace(self, run=run)
 
     @property
     def _info(self) -> ResultInfo:
@@ -128,30 +114,23 @@ class RunEvidence:
         return self.info
 
     @cached_property
-    def _config(self) -> Config:
-        """With this project's trusted types and limits in place of the logged ones."""
-        values = logged_config(self.store, self.run, self.data_path)
-        local = LocalSettings.of(self.project, values["experiment"])
-        return validate(values | local.model_dump(exclude={"objective"}))
+    def _repeated(self) -> RepeatedRun:
+        return RepeatedRun.of(self.project, self.store, self.run, self.data_path)
 
     @cached_property
-    def _rebuilt(self) -> Rebuilt:
-        if data_hash(self.project, self._config) != self.run.tags["data.sha256"]:
-            raise Unavailable(f"{self._config.data.path} has changed since these runs.")
-        trial = Trial(self.project, self._config)
-        return Rebuilt(self.run, trial, self.objective, self.scratch / self.run.run_id)
+    def _details(self) -> RunDetails:
+        return RunDetails(self._repeated, self.objective, self.scratch / self.run.run_id)
 
     def _test_rows(self, board: Leaderboard, with_rows: bool) -> Evidence:
         info, notes = self._info, []
         if len(board.seeds) > 1:
-            notes.append(f"From here on, for the split of seed {self.run.params['split.seed']}.")
+            notes.append(f"What follows is for the split of seed {self.run.params['split.seed']}.")
         if info.positive_class is not None and not info.curves:
             notes.append("The run logged no ROC or calibration curves.")
         if "predicted" in info.curves and not with_rows:
             plot_errors(*info.curves["predicted"], self.scratch / "errors.png")
         else:
-            only: dict[str, Any] = {"learned_weights": None, "importances": {}, "space": None}
-            plot_result(info.model_copy(update=only), "", self.scratch)
+            plot_scores(info, "", self.scratch)
         content = read_artifact(self.store, self.run, PER_CLASS_FILE)
         classes = pd.DataFrame(**json.loads(content)) if content else pd.DataFrame()
         if len(classes) > MAX_CLASSES:
@@ -162,13 +141,9 @@ class RunEvidence:
         pictures = self._pictures(_TEST_PLOTS, wide=len(classes) > _MAX_NARROW_CLASSES)
         return Evidence(notes, pictures, classes.to_dict("records"))
 
-    @property
-    def _inspected(self) -> ResultInfo:
-        """Only a pipeline run logs its importances and its learned space."""
-        return self._info if self._info.importances else self._rebuilt.result.info
-
     def _columns(self, with_rows: bool) -> Evidence:
-        info = self._inspected
+        # Only a pipeline run logs its importances and its learned space.
+        info = self._info if self._info.importances else self._details.result.info
         if not info.importances:
             return Evidence(["They could not be measured for this model on these rows."])
         notes = [
@@ -181,17 +156,16 @@ class RunEvidence:
             measured = len(info.importances)
             notes.append(f"Shown: the first {len(first)} of the {measured} that were measured.")
         if len(info.importances) == MAX_SHUFFLED:
-            notes.append(f"At most {MAX_SHUFFLED} are: those most related to the label.")
+            notes.append("Those measured are the columns most related to the label.")
         most = max(abs(loss) for _, loss in first) or 1
         bars = [(name, shown(max(loss, 0), 3, most), max(loss, 0) / most) for name, loss in first]
-        only: dict[str, Any] = {"confusion": {}, "curves": {}, "importances": {}}
-        plot_result(info.model_copy(update=only), "", self.scratch)
+        plot_model(info, "", self.scratch)
         plots = {name: text for name, text in _MODEL_PLOTS.items() if with_rows or name != "space"}
         return Evidence(notes, self._pictures(plots, wide=True), bars=bars)
 
     def _audit(self, with_rows: bool) -> Evidence:
         source = self._info.source
-        notes = split_notes(self._config, source) + giveaway_notes(self._info.giveaways)
+        notes = split_notes(self._repeated.config, source) + giveaway_notes(self._info.giveaways)
         if not _is_audited(self._info):
             notes.append("This run is older than the audit. Run it again to have its data audited.")
         elif not notes:
@@ -217,22 +191,21 @@ class RunEvidence:
             "Each table has a test row and the training rows that voted on it, with their true "
             "labels. The file's data rows are counted from 0."
         ]
-        voter = self
-        if voters[0] is not self.run:
-            voter = replace(self, run=voters[0])
+        voter = self._of(voters[0])
+        if voter is not self:
             notes.append(
                 "The recommended model has no neighbours, so these are the predictions of the "
                 f"best that has: {voter.run.name}."
             )
-        notes += filter(None, [voter._config.model.explain_note])
-        info = voter._rebuilt.result.info
+        notes += filter(None, [voter._repeated.config.model.explain_note])
+        info = voter._details.result.info
         columns = by_importance(list(info.source.layout.columns), info.importances)
         if len(columns) > MAX_COLUMNS:
             notes.append(f"Shown: the {MAX_COLUMNS} of {len(columns):,} columns that matter most.")
-        return Evidence(notes, explained=voter._rebuilt.explained(columns[:MAX_COLUMNS]))
+        return Evidence(notes, explained=voter._details.explained(columns[:MAX_COLUMNS]))
 
     def _data_plots(self, data: DataLeaderboards) -> Evidence:
-        """Those that the pipeline logged, or else new ones from the file."""
+        """Show the data plots that a pipeline run logged, or else draw them from the file."""
         runs = [run for board in data.boards for line in board.entries for run in line.runs]
         for run in (run for run in runs if run.tags["kind"] == "pipeline"):
             logged = [
@@ -242,7 +215,7 @@ class RunEvidence:
             ]
             if logged:
                 return Evidence(pictures=logged)
-        trial = self._rebuilt.trial
+        trial = self._repeated.trial
         plot_data(trial.table, trial.data, trial.config, str(data), self.scratch)
         return Evidence(pictures=self._pictures(_DATA_PLOTS, wide=True))
 

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from knnlab.commands.compare.evidence import RunEvidence, logged_config
+from knnlab.commands.compare.evidence import RunEvidence
 from knnlab.commands.compare.rivals import last_tuning, rivals
+from knnlab.commands.repeat import logged_config
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.recommendation import flaws, honest_first, line_with
 from knnlab.comparison.tables import across_table, leaderboard_table, legend

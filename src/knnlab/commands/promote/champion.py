@@ -1,4 +1,4 @@
-"""Makes a run's model the champion of its MLflow experiment, unless it is worse; or goes back."""
+"""Makes a run's model the champion unless it is worse, or goes back to the previous champion."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ from knnlab.runner.trial import Trial
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
+from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.models import log_model, model_of
 from knnlab.tracking.registry import (
     Champion,
@@ -35,7 +36,7 @@ from knnlab.tracking.registry import (
     set_champion,
 )
 from knnlab.tracking.runs import Run
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import Store, as_logged
 
 _ROUNDING = 1e-12
 
@@ -54,7 +55,7 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
         return Promotion(present, f"Run {run.info.run_id[:8]} is the champion already.")
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
-        candidate = Candidate.of(project, store, run, scratch / "candidate")
+        candidate = Candidate.of(project, store, as_logged(run))
         model = model_of(store, run.info.run_id)
         if model is None:
             remark(f"Rebuilding {candidate} from its logged config ...")
@@ -71,20 +72,22 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
     champion = set_champion(store, registered, model, {"verdict": verdict})
     alone = " It answers each row alone, without batch mode." if candidate.in_batch_mode else ""
     without = run.data.metrics.get(f"val_{candidate.config.objective}{WITHOUT}")
-    notes = "".join(f"\nNote: {note}" for note in giveaway_notes(card.giveaways, without))
-    return Promotion(
-        champion,
-        f"Promoted {candidate} to {champion.uri}, version {champion.version}.\n{verdict}\n"
-        f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.{alone}"
-        + notes
-        + (f"\n`knnlab promote --previous {card.experiment}` undoes this." if present else ""),
-    )
+    lines = [
+        f"Promoted {candidate} to {champion.uri}, version {champion.version}.",
+        verdict,
+        f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.{alone}",
+        *(f"Note: {note}" for note in giveaway_notes(card.giveaways, without)),
+    ]
+    if present:
+        lines.append(f"`knnlab promote --previous {card.experiment}` undoes this.")
+    return Promotion(champion, "\n".join(lines))
 
 
 def go_back(project: Project, store: Store, experiment: str | None, *, force: bool) -> Promotion:
     """Give the alias back to the version that the champion replaced, if that still loads."""
     known = champions(store)
-    if experiment is None and len(names := {n.removesuffix(SIMULATED) for n in known}) > 1:
+    names = {name.removesuffix(SIMULATED) for name in known}
+    if experiment is None and len(names) > 1:
         raise UserError(f"Several experiments have a champion. Add {' or '.join(sorted(names))}.")
     present = choose_champion(known, experiment, project)
     if not present.has_alias:
@@ -145,7 +148,7 @@ def _pipeline_run(project: Project, store: Store, experiment: str) -> Run:
     return runs[0]
 
 
-def _run_behind(store: Store, champion: Champion) -> Run:
+def _run_behind(store: Store, champion: Champion) -> LoggedRun:
     run = run_or_none(store, champion.run_id)
     if run is None and champion.run_id:
         raise UserError(
@@ -157,16 +160,16 @@ def _run_behind(store: Store, champion: Champion) -> Run:
             f"{champion.uri} does not come from a knnlab run, so it has no score to compare with. "
             "--force promotes without comparing."
         )
-    return run
+    return as_logged(run)
 
 
 def _compare(store: Store, candidate: Candidate, present: Champion, scratch: Path) -> str:
     """Say why the candidate will serve later rows as well as the champion, or refuse it.
 
-    A model is its data and its settings. Each is judged with the other held fixed.
+    New data is judged with the champion's settings, and then the settings on the same data.
     """
     project = candidate.project
-    champion = Candidate.of(project, store, _run_behind(store, present), scratch / "config")
+    champion = Candidate.of(project, store, _run_behind(store, present))
     try:
         _check_same_label(candidate, champion)
         if champion.rows[0] == candidate.rows[0]:
@@ -209,18 +212,20 @@ def _check_same_label(candidate: Candidate, champion: Candidate) -> None:
 
 
 def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[float, float, str]:
-    runs = [each.run.data for each in (champion, candidate)]
+    """Return both validation scores on the same rows, and a clause that says how they were got."""
+    runs = champion.run, candidate.run
     terms = {score_terms(objective, run.params, run.tags) for run in runs}
     if len(terms) > 1 and len({run.tags.get("positive_class") for run in runs}) > 1:
         raise UserError(f"Its positive class differs, which changes what {objective} means.")
     alone = ", each row alone" if candidate.in_batch_mode or champion.in_batch_mode else ""
-    old = champion.logged_score(objective) if len(terms) == 1 else None  # else at the new costs
+    # If the errors' costs have changed, the champion is scored again at the new ones.
+    old = champion.logged_score(objective) if len(terms) == 1 else None
     if candidate.rows == champion.rows and old is not None and not candidate.in_batch_mode:
         return candidate.own_score(objective), old, ", on the same rows"
     if champion.settings_on(candidate) == candidate.row_by_row:
         score = candidate.own_score(objective)
         return score, score, ", which has the same settings"
-    same_split = candidate.trial.split.hash == candidate.rows[1]  # new code may draw another
+    same_split = candidate.trial.split.hash == candidate.rows[1]  # newer code may split otherwise
     remark("Validating the champion's config on this run's data and split ...")
     new = candidate.own_score(objective) if same_split else candidate.score_on(candidate, objective)
     how = f", whose config was rerun on this run's data and split{alone}"
@@ -233,5 +238,5 @@ def _stored_model(project: Project, store: Store, champion: Champion, scratch: P
 
 
 def _logged_validation(store: Store, champion: Candidate, scratch: Path) -> Validation:
-    address = f"{champion.run.info.artifact_uri}/{VALIDATION_FILE}"
+    address = f"{champion.run.artifact_uri}/{VALIDATION_FILE}"
     return Validation.from_bytes(fetch(store, address, scratch / "validation").read_bytes())
