@@ -1,4 +1,4 @@
-"""The project's code that a logged model carries, and how it is imported."""
+"""Imports the copy of a project's code that a logged model carries."""
 
 import sys
 import threading
@@ -16,12 +16,13 @@ from knnlab.inference.predictor import Predictor, needs_custom_steps
 from knnlab.model.card import check_intact, damaged
 from knnlab.project import Project, importing_from, unload
 
-CODE_FOLDER = "project"  # beside MLmodel. MLflow would put its own `code` on sys.path for good.
+# Beside the MLmodel file. MLflow would leave a folder named `code` on sys.path permanently.
+CODE_FOLDER = "project"
 _IMPORTING = threading.RLock()
 
 
 def load_trusting(folder: Path, project: Project | None, threads: int | None = None) -> Predictor:
-    """Load a model with whatever types it holds, and without steps if they add no feature."""
+    """Load a model, trusting every type in it. Custom steps that add no feature are skipped."""
     settings = LocalSettings(trusted_types=stored_types(folder), threads=threads)
     return Predictor.load(folder, project, settings=settings, skip_idle_steps=True)
 
@@ -44,6 +45,7 @@ def runs_own_code(model: Path, project: Project) -> bool:
 
 
 def own_files(project: Project) -> list[str]:
+    """The files in the project's src/, other than those of knnlab itself."""
     return list(file_hashes(project.src, skip=("knnlab/", "hydra_plugins/")))
 
 
@@ -54,7 +56,7 @@ def packages(files: list[str]) -> set[str]:
 
 
 class CarriedCode:
-    """A model's own modules, kept apart from all others of the same names."""
+    """The modules that one model carries, kept apart from other modules of the same names."""
 
     def __init__(self, folder: Path) -> None:
         try:
@@ -67,7 +69,7 @@ class CarriedCode:
 
     @contextmanager
     def imported(self) -> Iterator[None]:
-        """Within the block, `import` finds these modules. Models with code take turns."""
+        """Within the block, `import` finds these modules. Only one thread at a time enters it."""
         if not self._packages:
             yield
             return

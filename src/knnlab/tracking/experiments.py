@@ -1,7 +1,8 @@
 """Finds and makes a project's MLflow experiments.
 
-Callers use plain names, such as `main` or `dating-simulated`. An experiment keeps its plain name
-and its project in tags, since a user may rename it, or another project may have taken that name.
+Callers name an experiment as knnlab does, such as `main` or `dating-simulated`: its "plain name".
+The name in MLflow may differ, because a user renamed it or another project had taken that name. So
+the plain name and the project's id are kept in the experiment's tags.
 """
 
 import re
@@ -18,7 +19,8 @@ from knnlab.tracking.location import SIMULATED, Location
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.store import HOME_TAG, NAME_TAG, Store
 
-# Databases other than SQLite hold 200 characters, of which MLflow adds /RUN_ID/artifacts.
+# Databases other than SQLite allow 200 characters for a run's artifact address. MLflow appends
+# /RUN_ID/artifacts, 43 characters, to the experiment's address.
 _MAX_ADDRESS = 200 - 43
 _DEFAULT_ID = "0"  # MLflow's own experiment "Default", whose files go to another folder
 
@@ -28,33 +30,33 @@ def plain_names(store: Store) -> dict[str, str]:
     experiments = store.experiments()
     names = {e.experiment_id: e.tags.get(NAME_TAG, e.name) for e in experiments}
     untagged = [e.experiment_id for e in experiments if NAME_TAG not in e.tags]
-    # An experiment without the tag may have been renamed, but its runs say what it was.
+    # An older knnlab did not tag experiments. If one was renamed, its runs still hold its name.
     by_knnlab = "tags.`knnlab.version` LIKE '%' AND tags.`experiment` LIKE '%'"
     while untagged and (runs := store.client.search_runs(untagged, by_knnlab, max_results=1)):
         id_, data = runs[0].info.experiment_id, runs[0].data
         if names[id_].removesuffix(SIMULATED) != data.tags["experiment"]:
             simulated = Project(store.location.root).is_sample(data.params.get("data.path", ""))
-            names[id_] = data.tags["experiment"] + SIMULATED * simulated
+            names[id_] = data.tags["experiment"] + (SIMULATED if simulated else "")
         untagged.remove(id_)
     return names
 
 
 def experiment_ids(store: Store, name: str) -> list[str]:
-    """The experiment that takes the project's new runs, then others that may hold earlier ones.
+    """The ids of the experiments with this plain name. The project's new runs go to the first.
 
-    The first is made if the project has none.
+    That one is created if the project has none. The others may hold earlier runs of the project.
     """
     with store.writing():
         tagged = [e for e in store.experiments(having=NAME_TAG) if e.tags[NAME_TAG] == name]
         own = [e.experiment_id for e in tagged if e.tags.get(PROJECT_TAG) == store.owner.id]
-        # Under a provisional id, the project writes to an experiment that keeps its clones' id.
+        # A project with only a provisional id may share an experiment that a clone of it tagged.
         own += [e.experiment_id for e in tagged if e.experiment_id in store.adopted]
         first = own[0] if own else _adopt(store, name) or _create(store, name)
         return list(dict.fromkeys([first, *(e.experiment_id for e in tagged)]))
 
 
 def belongs_to_another(store: Store, tags: Mapping[str, str]) -> bool:
-    """Whether these tags surely name another project."""
+    """Whether the tags name another project. A provisional id on either side proves nothing."""
     project = tags.get(PROJECT_TAG)
     return project != store.owner.id and is_firm(project) and is_firm(store.owner.id)
 
@@ -65,7 +67,7 @@ def _tags(store: Store, name: str) -> dict[str, str]:
 
 
 def _adopt(store: Store, name: str) -> str | None:
-    """Take over an experiment that has runs of this project, or is empty and nobody's."""
+    """Take over an experiment that holds runs of this project, or is empty and has no owner."""
     ids = [id_ for id_, plain in plain_names(store).items() if plain == name]
     for found in sorted(map(store.client.get_experiment, ids), key=lambda e: e.name != name):
         id_, project = found.experiment_id, found.tags.get(PROJECT_TAG)
@@ -84,8 +86,8 @@ def _adopt(store: Store, name: str) -> str | None:
 
 
 def _create(store: Store, name: str) -> str:
-    """Make the experiment under the first free name. One in MLflow's bin stays there."""
-    # The kind makes MLflow's UI open on the runs, not on its pages for language models.
+    """Create the experiment under the first free name. A deleted experiment is not restored."""
+    # This experimentKind makes MLflow's UI open on the runs, not on pages for language models.
     tags = _tags(store, name) | {"mlflow.experimentKind": "custom_model_development"}
     own, reason = f"{name}.{store.owner.id}", ""
     names = chain([name, own], (f"{own}.{number}" for number in count(2)))
@@ -98,7 +100,7 @@ def _create(store: Store, name: str) -> str:
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
-                continue  # another process was first
+                continue  # another process has just created it
             if reason:
                 remark(f"{reason} New runs go to the experiment {candidate}.")
             return id_
@@ -112,18 +114,18 @@ def _create(store: Store, name: str) -> str:
 
 
 def _artifact_address(location: Location, name: str) -> str | None:
-    """Where a new experiment's files go. A server chooses for itself."""
+    """Where a new experiment's files go. None lets an MLflow server choose."""
     if location.is_server:
         return None
     if location.database:
         return (location.artifacts / name).as_uri()
     for folder in (name, digest(name)[:8]):
-        # Encoded in full, a Chinese letter would take nine characters.
+        # Escape only what a URL must: `as_uri` spends nine characters on each Chinese letter.
         path = re.sub("[%#?;]", lambda m: f"%{ord(m[0]):X}", str(location.artifacts / folder))
         if len(address := f"file://{path}") <= _MAX_ADDRESS:
             return address
     raise StoreError(
         f"The path {location.artifacts} is {len(address) - _MAX_ADDRESS} characters too long for "
-        f"the database at {location}, which holds 200 for the address of a run's files. Move the "
-        "project to a shorter path, or log through an MLflow server."
+        f"the database at {location}, which allows 200 for the address of a run's files. Move "
+        "the project to a shorter path, or log through an MLflow server."
     )

@@ -1,4 +1,4 @@
-"""Finds out early that the store is out of reach, and says why without showing a credential."""
+"""Checks that the store can be reached, and explains its errors without showing a credential."""
 
 import os
 import re
@@ -24,14 +24,14 @@ class StoreError(UserError):
 
 
 def check_reachable(location: Location) -> None:
-    """Try once. MLflow would try a dead database for two minutes."""
+    """Connect once, so as to fail quickly. MLflow would retry a dead database for two minutes."""
     if "://" not in location.uri or location.uri.startswith("file:"):
         raise StoreError(
             f"MLFLOW_TRACKING_URI is {location}, a folder, where MLflow no longer keeps runs. "
             "Unset it, or name a server or a sqlite:/// file."
         )
     if location.is_server:
-        # Any reply will do, even a refused certificate: MLflow has its own TLS settings.
+        # A certificate error shows that the server is there, and MLflow may be set to trust it.
         with suppress(requests.exceptions.SSLError):
             requests.get(f"{location.ui()}health", timeout=_PROBE_SECONDS, allow_redirects=False)
     elif not location.database:
@@ -51,14 +51,15 @@ def _check_database(location: Location) -> None:
 
 
 def timed_out(error: BaseException) -> bool:
-    """Whether the store let a request wait in vain. MLflow keeps only the text of the cause."""
+    """Whether a request timed out. MLflow keeps only the text of the original exception."""
     return "timed out" in str(error)
 
 
 def explain(location: Location, error: Exception) -> str:
+    """A message that names the store, the cause of its error and the fix."""
     text = str(_database_error(error) or error) or type(error).__name__
     reason = _without_secrets(text, location).splitlines()[0][:300].rstrip(".")
-    fix = "Mend that" if location.database else "Check the server and MLFLOW_TRACKING_URI"
+    fix = "Fix that" if location.database else "Check the server and MLFLOW_TRACKING_URI"
     if location.is_server:
         if _status(error) in (401, 403):
             reason = "it refused the credentials"
@@ -79,7 +80,7 @@ def explain(location: Location, error: Exception) -> str:
 
 
 def _database_error(error: BaseException | None) -> BaseException | None:
-    """The driver's own error, which SQLAlchemy may bury under advice for programmers."""
+    """The database driver's error, if one is the cause. SQLAlchemy's own adds the SQL and links."""
     if isinstance(error, DBAPIError):
         return error.orig
     return error and _database_error(error.__cause__)
@@ -93,7 +94,7 @@ def _status(error: Exception) -> int | None:
 
 
 def _without_secrets(text: str, location: Location) -> str:
-    """A server may quote a credential in its reply."""
+    """Mask passwords and tokens, which a server may quote in its reply."""
     password = "".join(re.findall(r"://[^:/]*:([^/]*)@", location.uri))
     secrets = {password, unquote(password), *(os.getenv(name, "") for name in SECRET_VARIABLES)}
     for secret in sorted(secrets - {""}, key=len, reverse=True):

@@ -1,4 +1,4 @@
-"""Where the store is, and links into its UI. Needs no MLflow."""
+"""The store's address, and links into its UI. This module does not import MLflow."""
 
 import os
 import re
@@ -25,7 +25,7 @@ class Location:
         if re.match(r"sqlite(\+\w+)?:", uri):
             uri = _absolute_sqlite_uri(root, uri)
         elif "@" in uri and not re.fullmatch(r"[\w+]+://[^/?#@\[\]\\\s]*@[^@]*", uri):
-            # Part of the password would pass for the host, and be shown and looked up.
+            # Part of the password would be read as the host name, then printed and sent to DNS.
             raise UserError(
                 "MLFLOW_TRACKING_URI must read scheme://user:password@host. Percent-encode "
                 "special characters in the user and password: %40 for @, %2F for /, %23 for #."
@@ -74,12 +74,13 @@ def without_credentials(uri: str) -> str:
 
 
 def _absolute_sqlite_uri(root: Path, uri: str) -> str:
-    """The same store from every folder. Options such as ?timeout=30 are kept for the driver."""
+    """Resolve a SQLite address against `root`, keeping driver options such as ?timeout=30."""
     path, mark, options = uri.partition(":///")[2].partition("?")
     if path in ("", ":memory:") or path.startswith("file:"):
         raise UserError("MLFLOW_TRACKING_URI must name a SQLite file as sqlite:///PATH.")
     file = root / unquote(path)
-    if mark and (misnamed := Path(f"{file}?{unquote(options)}")).is_file():
+    misnamed = Path(f"{file}?{unquote(options)}")  # an older knnlab took options for the name
+    if mark and misnamed.is_file():
         raise UserError(
             f"MLFLOW_TRACKING_URI names {file}, but there are runs in {misnamed}. Rename that "
             "file, or write %3F for the ? to go on using it."
@@ -103,7 +104,7 @@ def default_port() -> int:
 
 
 def runs_link(ui: str, experiment_id: str, **search: str) -> str:
-    """The table of runs. With an empty `ui`, links lead from one of MLflow's pages to another."""
+    """A link to an experiment's table of runs. With an empty `ui`, the link is relative."""
     query = urlencode({"workflowType": "machine_learning", **search}, quote_via=quote)
     return f"{ui}#/experiments/{experiment_id}/runs?{query}"
 

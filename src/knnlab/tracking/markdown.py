@@ -7,7 +7,7 @@ NOTE_TAG = "mlflow.note.content"
 
 
 def plain(text: str) -> str:
-    """Keep users' text from being read as markup. MLflow would show some backslashes.
+    """Escape users' text for Markdown, with entities because MLflow shows some backslashes.
 
     >>> plain("<b> val_mae a|_b_")
     '&#60;b&#62; val_mae a&#124;&#95;b&#95;'

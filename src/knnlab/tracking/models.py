@@ -41,7 +41,7 @@ _LABEL_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}  # by N
 def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedModel:
     """Attach the model to the run, with the code that it needs, its settings and its scores."""
     card, run_id = load_card(folder), run.info.run_id
-    run = store.client.get_run(run_id)  # with all that has been logged since it began
+    run = store.client.get_run(run_id)  # again, to get its parameters and metrics
     tags: dict[str, str] = {"fitted_on": card.fitted_on}
     with TemporaryDirectory() as scratch, store.writing():
         packed, code = Path(scratch, MODEL_NAME), Path(scratch, CODE_FOLDER)
@@ -50,7 +50,7 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
         logged = store.client.create_logged_model(
             run.info.experiment_id, MODEL_NAME, run_id, tags, run.data.params
         )
-        # An example would put one of the user's rows into the model's description.
+        # No input example is given: it would put a row of the user's data into the MLmodel file.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         mlflow.pyfunc.save_model(
             str(packed),
@@ -92,11 +92,11 @@ def _link_scores(store: Store, run: Run, model: LoggedModel, card: Card) -> None
     used = [DatasetInput(dataset, [context])]
     try:
         store.client.log_inputs(run_id, used)
-    except MlflowException:  # Another writer has just added this dataset, which is now found.
+    except MlflowException:  # Another process added this dataset at the same moment. Try again.
         store.client.log_inputs(run_id, used)
     goal = run.data.params["objective"]
     names = {f"val_{goal}", goal, f"{goal}_low", f"{goal}_high"} & run.data.metrics.keys()
-    # With its first timestamp, a score stays one point of the run's.
+    # Reusing each metric's timestamp keeps MLflow from showing it as a second point of the run.
     scores = [
         Metric(name, first.value, first.timestamp, 0, model.model_id, dataset.name, dataset.digest)
         for name in sorted(names)
@@ -106,13 +106,14 @@ def _link_scores(store: Store, run: Run, model: LoggedModel, card: Card) -> None
 
 
 def model_of(store: Store, run_id: str) -> LoggedModel | None:
+    """The model that was last logged for this run, if any."""
     outputs = store.client.get_run(run_id).outputs
     newest = outputs.model_outputs[-1:] if outputs else []
     return store.client.get_logged_model(newest[0].model_id) if newest else None
 
 
 def signature(card: Card) -> ModelSignature:
-    """Inputs are named but untyped, and knnlab checks their values as it does a file's.
+    """The model's MLflow signature. Inputs are untyped, and knnlab itself checks their values.
 
     MLflow's `double` refuses a column of integers, and its `string` a date or a numbered category.
     """

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-# What the pipeline itself rewrites does not make a run dirty.
+# Changes to the files that the pipeline itself writes do not set a run's git.dirty tag.
 _NOT_OUTPUTS = (".", ":!dvc.lock", ":!results")
 
 
@@ -25,7 +25,7 @@ def git_tags(root: Path) -> dict[str, str]:
 
 
 def git(root: Path, *arguments: str) -> str:
-    """What git prints, which is nothing if it fails."""
+    """Run git in `root` and return its output, or an empty string if it fails."""
     command = ["git", "--no-optional-locks", *arguments]
     try:
         done = subprocess.run(command, cwd=root, capture_output=True, text=True, errors="replace")
@@ -35,7 +35,7 @@ def git(root: Path, *arguments: str) -> str:
 
 
 def knnlab_requirement() -> str:
-    """A requirement that installs this knnlab. It is on no index, so its name alone would not."""
+    """A pip requirement for this knnlab. It names the source, as knnlab is on no package index."""
     source = knnlab_source(pinned=True)
     return f"knnlab @ {source}" if source else f"knnlab=={distribution('knnlab').version}"
 
@@ -43,7 +43,7 @@ def knnlab_requirement() -> str:
 def knnlab_source(*, pinned: bool = False) -> str | None:
     """The wheel, folder or repository that knnlab was installed from, less any credentials.
 
-    If `pinned`, a repository is named with the installed commit: its branch or folder moves on.
+    If `pinned`, a repository is named with the installed commit, since its branch may change.
     """
     origin = json.loads(distribution("knnlab").read_text("direct_url.json") or "{}")
     if "url" not in origin:
@@ -58,7 +58,8 @@ def knnlab_source(*, pinned: bool = False) -> str | None:
     elif pinned and origin.get("dir_info", {}).get("editable"):
         folder = Path(url2pathname(address.path))
         edited = git(folder, "status", "--porcelain", "--", "src/knnlab", "pyproject.toml")
-        if (folder / ".git").exists() and not edited and (head := git(folder, "rev-parse", "HEAD")):
+        head = git(folder, "rev-parse", "HEAD")
+        if (folder / ".git").exists() and head and not edited:
             url = f"git+{url}@{head}"
     inside = f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else ""
     return url + inside

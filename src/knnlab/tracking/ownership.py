@@ -1,4 +1,4 @@
-"""Tells a project's runs from those of other projects in the same store. Needs no MLflow."""
+"""Tells a project's runs from those of other projects in the same store."""
 
 import re
 import tomllib
@@ -16,7 +16,7 @@ from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.origin import git
 
 PROJECT_TAG = "knnlab.project"  # on runs, experiments, registered models and their versions
-_PROVISIONAL = "folder."  # starts an id that only one folder has, and its clones lack
+_PROVISIONAL = "folder."  # starts an id made from the folder's path, which clones do not share
 
 
 def project_id(root: Path) -> str:
@@ -52,22 +52,22 @@ def _declared_id(root: Path) -> str | None:
 
 @dataclass
 class Owner:
-    """A project in one store."""
+    """A project, as the owner of some of the runs in one store."""
 
     root: Path
     id: str
     at_home: bool  # the store is the project's own mlflow.db
-    runs_of: Callable[[str], Iterable[LoggedRun]]  # every project's, of the experiment so named
+    runs_of: Callable[[str], Iterable[LoggedRun]]  # all projects' runs, given an experiment's name
     _tables: dict[str, set[object]] = field(default_factory=dict)
 
     def owns(self, run: LoggedRun) -> bool:
-        """By the run's project id or, where either side lacks a firm one, by commit and data."""
+        """Whether the run is this project's: by id if both are firm, else by commit and data."""
         project, commit = run.tags.get(PROJECT_TAG), run.tags.get("git.commit")
         if project == self.id or (is_firm(project) and is_firm(self.id)):
             return project == self.id
         if commit is None or _has_commit(self.root, commit):  # None: not logged by knnlab
             return True
-        # A commit may be a colleague's, or rebased away. The table still links it to the project.
+        # An unknown commit may be a colleague's, or lost in a rebase. Then the run's data decides.
         experiment = run.tags.get("experiment", "")
         if experiment not in self._tables:
             self._tables[experiment] = self._known_tables(experiment)
@@ -77,7 +77,7 @@ class Owner:
         return _table(run) in known
 
     def _known_tables(self, experiment: str) -> set[object]:
-        """The tables that the project has surely used, by content and by file name."""
+        """The data that the project is known to use: (hash, label column) pairs and file names."""
         known: set[object] = set()
         for run in self.runs_of(experiment):
             if "data.sha256" in run.tags and _has_commit(self.root, run.tags["git.commit"]):

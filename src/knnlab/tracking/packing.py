@@ -1,4 +1,4 @@
-"""Packs the project's code that a model needs, and proves that the packed copy works elsewhere."""
+"""Copies the project's code that a model needs, and checks that the copy works elsewhere."""
 
 import ast
 import json
@@ -36,7 +36,7 @@ from knnlab.tracking.origin import knnlab_requirement
 
 # Another version of one of these may read a model's files, or compute its answers, differently.
 _NUMERIC = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
-_NO_TABLE = b"\xff\n\x00,\t;\xfe\n"  # neither text nor any format's start, with ragged lines
+_GARBAGE = b"\xff\n\x00,\t;\xfe\n"  # bytes that no reader accepts as text or as a table
 
 
 def copy_code(project: Project, model: Path, target: Path) -> list[str]:
@@ -49,8 +49,9 @@ def copy_code(project: Project, model: Path, target: Path) -> list[str]:
         used |= {getattr(m, "__file__", None) or "" for m in loaded_modules(packages(own)).values()}
     paths = {Path(path).resolve() for path in used}
     seen = [name for name in own if (project.src / name).resolve() in paths]
-    # Python does not see what pyarrow or another compiled library opens. Such a file shows itself
-    # by failing when it is unreadable; were it absent, a folder's reader would just pass it over.
+    # Python does not see the files that pyarrow or another compiled library opens. To find those,
+    # fill the other files with garbage and see whether the model fails. Deleting them would not
+    # do, because a reader of a whole folder does not miss a file.
     others = [name for name in own if name not in seen and not name.endswith(".py")]
 
     def failure(unreadable: list[str]) -> str | None:
@@ -82,9 +83,10 @@ def requirements(model: Path, code: Path) -> list[str]:
 
 
 def hide_environment(model: Path, config: Config) -> None:
-    """Put references in place of the variables' values among a packed model's parameters.
+    """Replace environment variables' values in a packed model's parameters by ${oc.env:NAME}.
 
-    scikit-learn's estimators keep theirs: they take no secret, and must load without the variable.
+    Such a value may be a secret. scikit-learn's own estimators are left as they are: they take no
+    secrets, and must load where the variable is not set.
     """
     held = references(config)
     hidden = [str(each.value) for each in held if "params" in each.key]
@@ -123,15 +125,18 @@ def check_packed(packed: Path, project: Project) -> None:
 def _not_portable(reason: str) -> str:
     return (
         "the logged model does not work without the project. Keep the files that its code reads "
-        "in src/, find them from Path(__file__), and run the experiment again. In another folder: "
-        f"{reason}"
+        "in src/, find them from Path(__file__), and run the experiment again. In another folder "
+        f"it fails with: {reason}"
     )
 
 
 def _failure_elsewhere(
     project: Project, model: Path, files: list[str], unreadable: list[str]
 ) -> str | None:
-    """Why the model fails in an empty folder with only these files of src/, if it does."""
+    """Why the model fails in an empty folder with only these `files` of src/, or None.
+
+    Those of the files that are `unreadable` are filled with garbage.
+    """
     for name in files:
         source = (project.src / name).read_text(errors="replace") if name.endswith(".py") else ""
         if any(f"{mark}{project.root}/" in source for mark in "'\""):
@@ -141,7 +146,7 @@ def _failure_elsewhere(
         _copy(project, [*{*files} - {*unreadable}], folder := Path(scratch, CODE_FOLDER))
         for name in unreadable:
             (folder / "src" / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / "src" / name).write_bytes(_NO_TABLE)
+            (folder / "src" / name).write_bytes(_GARBAGE)
         code = CarriedCode(folder)
         try:
             with code.imported():
@@ -152,7 +157,7 @@ def _failure_elsewhere(
 
 
 def _probe(model: Path, project: Project | None) -> None:
-    """Load the model, which compares its stored answers, and predict its probe rows."""
+    """Load the model, which checks it against its stored answers, and predict its probe rows."""
     load_trusting(model, project).predict(read_probe(model)[0], 2)
 
 

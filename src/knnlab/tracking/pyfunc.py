@@ -36,7 +36,7 @@ def _load_pyfunc(data_path: str) -> ServedModel:
     project = code.project if code.project.src.is_dir() else None
     if not project and around and runs_own_code(folder, around):  # logged without its code
         project = around
-    # Whoever runs the loader that a model names has chosen to trust that model.
+    # MLflow runs whichever loader a model names, so the caller already trusts this model.
     with code.imported():
         predictor = load_trusting(folder, project, threads)
     return ServedModel(predictor, code)

@@ -19,7 +19,7 @@ def finished_runs(
 
 
 def read_artifact(store: Store, run: LoggedRun, name: str) -> bytes | None:
-    """None if the run has no such file."""
+    """The content of one of the run's files, or None if the run has no such file."""
     with suppress(MissingArtifact), TemporaryDirectory() as scratch:
         return fetch(store, f"{run.artifact_uri}/{name}", Path(scratch)).read_bytes()
     return None

@@ -76,7 +76,7 @@ def _is_claimed(store: Store, model: RegisteredModel) -> bool:
 
 
 def _champion_in(store: Store, model: RegisteredModel) -> Champion | None:
-    """The version with the alias or, if that is another project's, this project's last one."""
+    """The version with the alias or, if that is another project's, this project's newest."""
     if not (number := model.aliases.get(CHAMPION)):
         return None
     aliased = store.client.get_model_version(model.name, str(number))
@@ -95,7 +95,7 @@ def _owns(store: Store, model: RegisteredModel, version: ModelVersion) -> bool:
     run = run_or_none(store, version.run_id)
     if run and "git.commit" in run.data.tags:
         return not belongs_to_another(store, version.tags) and store.owns(run)
-    # No run of knnlab's says whose it is.
+    # The version has no knnlab run to tell its project by, so go by tags, then by experiments.
     if PROJECT_TAG in version.tags or PROJECT_TAG in model.tags:
         return PROJECT_TAG not in version.tags and _is_claimed(store, model)
     ids = [id_ for id_, name in plain_names(store).items() if name == model.name]
@@ -103,13 +103,13 @@ def _owns(store: Store, model: RegisteredModel, version: ModelVersion) -> bool:
 
 
 def _versions(store: Store, name: str) -> list[ModelVersion]:
-    """Newest first."""
+    """The versions of a registered model, newest first."""
     versions = all_pages(partial(store.client.search_model_versions, f'name = "{name}"'))
     return sorted(versions, key=lambda version: -int(version.version))
 
 
 def run_or_none(store: Store, run_id: str | None) -> Run | None:
-    """None also for a run that `mlflow gc` has removed. Its model outlives it."""
+    """The run, or None if `mlflow gc` has removed it. A registered model can outlive its run."""
     try:
         return store.client.get_run(run_id) if run_id else None
     except MlflowException as error:
@@ -197,7 +197,7 @@ def _registered_name(store: Store, name: str) -> str:
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-            return _registered_name(store, name)  # another process was first
+            return _registered_name(store, name)  # another process has just created it
     elif not is_firm(models[chosen].tags.get(PROJECT_TAG)):
         for key, value in tags.items():
             store.client.set_registered_model_tag(chosen, key, value)
@@ -205,7 +205,7 @@ def _registered_name(store: Store, name: str) -> str:
 
 
 def runs_starting_with(store: Store, start: str) -> list[Run]:
-    """Up to two, which is enough to tell whether `start` names one run."""
+    """Up to two runs whose ids begin with `start`: enough to tell whether it names just one."""
     ids = [experiment.experiment_id for experiment in store.experiments()]
     if not ids or not re.fullmatch("[0-9a-f]+", start):
         return []
@@ -254,8 +254,9 @@ def _registered(store: Store, uri: str) -> StoredModel:
 
 
 def serve_command(location: Location, champion: Champion) -> str:
+    """The shell command that serves the champion over HTTP."""
     settings = "MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI="
-    # An address from the environment is there for the server too, and may hold a password.
+    # Any other address may hold a password, and the server will find it in the environment.
     if location.database:
         settings += f" MLFLOW_TRACKING_URI={shlex.quote(location.uri)}"
     model = shlex.quote(champion.uri)

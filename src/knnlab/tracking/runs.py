@@ -1,4 +1,4 @@
-"""Writes runs. A run is FINISHED only once everything of it is in the store."""
+"""Writes runs. A run is FINISHED only once all its metrics and files are in the store."""
 
 import hashlib
 import os
@@ -22,12 +22,14 @@ from knnlab.tracking.store import Store, open_store
 
 CURRENT_TAG = "current"
 _PROCESS_TAG = "knnlab.process"
-_MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000  # characters that every database holds
-_MAX_ROUNDS = 10  # of giving way to another machine that changes the same runs
+_MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000  # characters that every database allows
+_MAX_ROUNDS = 10  # of retrying while another machine changes the same runs
 
 
 @dataclass(frozen=True)
 class Record:
+    """What is logged of a run, apart from its files."""
+
     experiment: str  # its plain name
     name: str
     tags: Mapping[str, str]
@@ -80,11 +82,11 @@ def resume_run(store: Store, run_id: str) -> None:
 
 @contextmanager
 def ending(store: Store, run_id: str) -> Iterator[None]:
-    """Mark the run if the block does not complete."""
+    """Mark the run as KILLED after Ctrl-C in the block, or as FAILED after any other exception."""
     try:
         yield
     except BaseException as error:
-        if not timed_out(error):  # do not wait twice for a silent server; a later command marks it
+        if not timed_out(error):  # Else it would time out again. A later command marks the run.
             with suppress(Exception), store.writing():  # the store itself may be what failed
                 killed = isinstance(error, KeyboardInterrupt)
                 store.client.set_terminated(run_id, "KILLED" if killed else "FAILED")
@@ -143,7 +145,7 @@ def make_current(store: Store, run: Run, among: Mapping[str, str]) -> None:
     run_id = run.info.run_id
     for _ in range(_MAX_ROUNDS):
         tagged = {other.info.run_id for other in store.runs({**among, CURRENT_TAG: "true"})}
-        # A run is discarded for an equal one, which the process that kept it makes current.
+        # If another process discarded this run as a duplicate, that process tags the one it kept.
         if tagged == {run_id} or store.client.get_run(run_id).info.lifecycle_stage != "active":
             return
         with _unless_removed():
@@ -160,7 +162,7 @@ def logging_to(location: Location) -> Iterator[Store]:
         try:
             yield store
         except KeyboardInterrupt:
-            with suppress(Exception):  # the store may be why the user gave up
+            with suppress(Exception):  # the user may have interrupted a store that hangs
                 close_abandoned(store, leaving=os.getpid())
             raise
 
@@ -178,7 +180,7 @@ def close_abandoned(store: Store, leaving: int | None = None) -> None:
 
 @contextmanager
 def _unless_removed() -> Iterator[None]:
-    """Let pass that another process has just removed the run or tag which the block changes."""
+    """Ignore the error if another process has just deleted the run or tag that is being changed."""
     try:
         yield
     except MlflowException as error:
@@ -187,7 +189,7 @@ def _unless_removed() -> Iterator[None]:
 
 
 def _process(pid: int) -> str:
-    """Name a living process; its start time tells it from a later one with the same id."""
+    """Identify a running process by host, id and start time, as ids are reused. Empty if dead."""
     with suppress(psutil.NoSuchProcess):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
@@ -198,7 +200,7 @@ def _process(pid: int) -> str:
 
 @cache
 def _place() -> str:
-    """Name this user's view of the process ids. Containers and laptops may share a host name."""
+    """Identify this machine, user and process namespace. A host name alone may not be unique."""
     marks = [str(os.getuid())]
     with suppress(OSError):
         marks.append(str(Path("/proc/self/ns/pid").readlink()))

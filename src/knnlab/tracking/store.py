@@ -35,7 +35,7 @@ class Store:
 
     def __init__(self, location: Location) -> None:
         self.location = location
-        self.adopted: set[str] = set()  # ids of experiments, so that their runs are judged once
+        self.adopted: set[str] = set()  # ids of experiments shared with a clone of the project
         self._lock = FileLock(f"{location.database}.lock") if location.database else None
         check_reachable(location)
         file = location.database
@@ -55,7 +55,7 @@ class Store:
     def owner(self) -> Owner:
         root = self.location.root
         at_home = self.location.database == root / DATABASE
-        # Its own store stays the project's, whatever becomes of its git history.
+        # In its own mlflow.db a project keeps its first id, even if its git history is rewritten.
         known = [e.tags[HOME_TAG] for e in self.experiments(having=HOME_TAG)] if at_home else []
         return Owner(
             root,
@@ -65,7 +65,7 @@ class Store:
         )
 
     def writing(self) -> AbstractContextManager[object]:
-        """Take turns with other processes: SQLite has one writer, and gives up waiting."""
+        """Lock a SQLite store for writing. SQLite's own lock times out when many processes wait."""
         return self._lock or nullcontext()
 
     def experiments(self, having: str | None = None) -> list[Experiment]:
@@ -82,7 +82,7 @@ class Store:
         having: str | None = None,
         experiment_ids: Sequence[str] | None = None,
     ) -> list[Run]:
-        """The project's runs with these tags, newest first. Pass only ids, hashes and names."""
+        """The project's runs with these tags, newest first. Tag values must hold no quotes."""
         terms = [f"tags.`{name}` = '{value}'" for name, value in tags.items()]
         terms += [f"attributes.status = '{status}'"] if status else []
         terms += [_has(having)] if having else []
@@ -127,7 +127,7 @@ def as_logged(run: Run) -> LoggedRun:
 
 @contextmanager
 def open_store(location: Location) -> Iterator[Store]:
-    """Yield the store, turning its failures into one message."""
+    """Yield the store. An error of MLflow or its database in the block becomes a StoreError."""
     try:
         with _client_settings():
             yield _connect(location)
@@ -137,7 +137,7 @@ def open_store(location: Location) -> Iterator[Store]:
 
 @contextmanager
 def _client_settings() -> Iterator[None]:
-    """MLflow takes them from the environment alone, which the calling program gets back after."""
+    """Set the environment variables that configure MLflow's client, and restore them afterwards."""
     unset = {name: text for name, text in _CLIENT_DEFAULTS.items() if name not in os.environ}
     changes = {name: text for name, text in NO_TELEMETRY.items() if os.getenv(name) != text} | unset
     before = {name: os.environ[name] for name in changes if name in os.environ}

@@ -43,8 +43,8 @@ def serve(location: Location, port: int) -> Iterator[subprocess.Popen[bytes]]:
             while not _listens(port):
                 if server.poll() is not None:
                     log.seek(0)
-                    last_words = hide_secrets(log.read().decode(errors="replace")[-1500:])
-                    raise UserError(f"MLflow's server did not start:\n{last_words}")
+                    log_end = hide_secrets(log.read().decode(errors="replace")[-1500:])
+                    raise UserError(f"MLflow's server did not start:\n{log_end}")
                 time.sleep(0.2)
             yield server
         finally:
@@ -69,7 +69,7 @@ def _end(server: subprocess.Popen[bytes]) -> None:
 
 
 def experiment_links(store: Store, port: int) -> dict[str, str]:
-    """A link for each experiment that has runs, but not another project's, last used first."""
+    """A link to each experiment that has runs and is not another project's, last used first."""
     links = []
     for experiment in store.experiments():
         if belongs_to_another(store, experiment.tags):
@@ -82,7 +82,7 @@ def experiment_links(store: Store, port: int) -> dict[str, str]:
 
 
 def runs_view(store: Store, experiment_id: str) -> dict[str, Any]:
-    """The table's state, as MLflow's UI keeps it in the browser. Empty without runs of knnlab's."""
+    """The columns, filter and order of the table of runs, in the form that MLflow's UI stores."""
     found = store.client.search_runs([experiment_id], _NO_SWEEPS, max_results=_NEWEST)
     runs = [run.data for run in found if "objective" in run.data.params]
     if not runs:
@@ -102,8 +102,8 @@ def runs_view(store: Store, experiment_id: str) -> dict[str, Any]:
         "columnOrder": [_NAME, *widths],
         "columnWidths": {_NAME: min(max(190, 60 + 7 * longest), 340), **widths},
         "searchFilter": _NO_SWEEPS,
-        # Sorted by date, trials are folded away under their sweep. Under this key all runs tie,
-        # which also lists the newest first.
+        # When sorting by date, MLflow hides trials under their sweep. All runs tie on this key,
+        # and MLflow lists ties newest first.
         "orderByKey": "params.`experiment`",
     }
 

@@ -37,7 +37,7 @@ try {
 
 def create_app() -> object:
     location = Location.of(Path.cwd())
-    # What `mlflow server` hands to its workers. It has no option that adds a page.
+    # `mlflow server` sets these for its workers. It is not used, as it cannot add the ?view= page.
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = location.uri
     os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = location.uri
     os.environ[constants.SERVE_ARTIFACTS_ENV_VAR] = "true"
