@@ -26,18 +26,20 @@ from knnlab.inference.python_values import answer
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
 
-code.loaded_files()  # now, while the files are those that were imported
+code.loaded_files()  # hash knnlab's source now, so that a later edit of it is noticed
 
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A fitted model, as `load_model` returns it."""
+
     _predictor: Predictor = field(repr=False)
     _scratch: TemporaryDirectory[str] = field(repr=False)  # holds its files while it is in use
     _format: FileFormat = field(repr=False)
     title: str
 
     def predict(self, rows: pd.DataFrame) -> pd.Series:
-        """Each row's label or number, under its own index. `rows` has the training columns."""
+        """Predict a label or number for each row, keeping the index. Rows have the raw columns."""
         return self.predict_top(rows).iloc[:, 0].rename(self._predictor.layout.target)
 
     def predict_top(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -50,7 +52,7 @@ class LoadedModel:
 
 @dataclass(frozen=True)
 class OpenProject:
-    """Overrides are those of the command line, one to an argument."""
+    """A project, as `open_project` returns it. Each override is a string, such as "model.k=5"."""
 
     root: Path
 
@@ -89,7 +91,7 @@ class OpenProject:
         return features.assign(**added).set_axis(rows)
 
     def leaderboard(self, experiment: str | None = None, objective: Any = None) -> pd.DataFrame:
-        """A line for each that `knnlab compare` prints, with the fields of its JSON."""
+        """The lines that `knnlab compare` prints, with the fields of its JSON as columns."""
         from knnlab.commands.compare.leaderboard import compare, results_on_file
         from knnlab.comparison.as_json import as_json
         from knnlab.tracking.location import Location
@@ -142,10 +144,14 @@ def _config(project: Project, experiment: str | None, *overrides: str) -> Config
 
 @contextmanager
 def _present_code(project: Project) -> Iterator[Project]:
-    """Run the code that is on disk, which is what results are fingerprinted by."""
+    """Import the project's src/ afresh, and refuse if knnlab was edited since it was imported.
+
+    A result's fingerprint hashes the code on disk, so that must be the code which runs.
+    """
     now = code.file_hashes(code.PACKAGE)
-    for name, _ in sorted(now.items() ^ code.loaded_files().items()):
-        if code.first_stage(name) not in (None, "plots"):
-            raise UserError(f"knnlab's {name} has changed since it was imported. Restart Python.")
+    edited = sorted(name for name, _ in now.items() ^ code.loaded_files().items())
+    edited = [name for name in edited if code.first_stage(name) not in (None, "plots")]
+    if edited:
+        raise UserError(f"knnlab's {edited[0]} has changed since it was imported. Restart Python.")
     with project.fresh_modules():
         yield project

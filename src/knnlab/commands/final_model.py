@@ -1,4 +1,4 @@
-"""Finds or builds the model that a name stands for."""
+"""Finds or builds the model that MODEL names: an experiment, a folder, a URI or `champion`."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Found:
 
 
 def find_model(name: str, usage: Usage, project: Project | None, scratch: Path) -> Found:
-    """A model that has to be built or downloaded goes into `scratch`."""
+    """Find the model's folder. A model that has to be built or downloaded goes into `scratch`."""
     experiments = Experiments(project).names if project else []
     is_champion = name == "champion"
     if usage.experiment and not is_champion:
@@ -67,7 +67,7 @@ def _refuse_damaged_output(folder: Path) -> None:
 
 
 def final_model(trial: Trial, scratch: Path) -> Path:
-    """The pipeline's refitted model if it is whole and has this data, config and code."""
+    """The folder of a model fitted on all labelled rows: the pipeline's if current, else new."""
     built = Outputs(trial.project, trial.config.experiment)
     with suppress(UserError):
         if load_card(built.path("model")).key == trial.keys["train"] and built.is_intact("model"):
@@ -99,9 +99,9 @@ def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Foun
             known = champions(store)
             if not (known or store.owner.at_home or is_firm(store.owner.id)):
                 raise UserError(
-                    "No champion is known to be this project's: it has no id, and no full git "
-                    "history to tell it by. Give models:/NAME@champion as MODEL, or set "
-                    "tool.knnlab.project in pyproject.toml to its runs' tag knnlab.project."
+                    "knnlab cannot tell which champion is this project's, because the project has "
+                    "neither an id nor its full git history. Give models:/NAME@champion as MODEL, "
+                    "or set tool.knnlab.project in pyproject.toml to its runs' tag knnlab.project."
                 )
             champion = choose_champion(known, usage.experiment, project)
             uri, title = champion.uri, f"{champion.uri} (version {champion.version})"
@@ -130,7 +130,7 @@ def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Foun
 def choose_champion(
     known: "dict[str, Champion]", experiment: str | None, project: Project
 ) -> "Champion":
-    """The only champion in question. A simulated one never stands in for real data."""
+    """The champion of `experiment`, or the only one. Refused if it predates the real data."""
     if experiment in known:
         return known[experiment]
     asked = [name for name in known if experiment in (None, name.removesuffix(SIMULATED))]
@@ -150,6 +150,7 @@ def choose_champion(
 
 
 def _superseded(name: str, known: "dict[str, Champion]", project: Project) -> bool:
+    """Whether this champion was fitted on simulated data, and its experiment now has real data."""
     experiment = name.removesuffix(SIMULATED)
     if experiment == name:
         return False

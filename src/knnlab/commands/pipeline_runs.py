@@ -1,4 +1,4 @@
-"""Logs whichever of the pipeline's results the store lacks."""
+"""Logs a result of `dvc repro`, with its plots and model, unless the store already has it."""
 
 import os
 
@@ -10,7 +10,7 @@ from knnlab.tracking.models import log_model, model_of
 from knnlab.tracking.runs import Run, log_folder, log_once, new_run, sole_finished
 from knnlab.tracking.store import Store
 
-_LEFT_IN = "model.left_in"
+_LEFT_IN = "model.left_in"  # a tag: the folder of a model that was too large to log
 
 
 def run_of(store: Store, pipeline: DvcExperiment) -> Run:

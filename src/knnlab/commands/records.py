@@ -1,4 +1,4 @@
-"""What MLflow gets to know of a result."""
+"""Turns a config and its result into the tags, parameters, metrics and files of an MLflow run."""
 
 import json
 import re
@@ -78,11 +78,11 @@ def result_record(
 
 
 def log_result_files(store: Store, run: Run, config: Config, result: Result | None) -> None:
-    """The resolved config, and what comparisons and reports read. Predictions stay local."""
+    """Log the resolved config, and the files that `knnlab compare` reads, but no predictions."""
     with TemporaryDirectory() as scratch:
         Path(scratch, CONFIG_FILE).write_text(logged_yaml(config), encoding="utf-8")
-        for name in (files.INFO_FILE, files.PER_CLASS_FILE, files.VALIDATION_FILE):
-            if result:
+        if result:
+            for name in (files.INFO_FILE, files.PER_CLASS_FILE, files.VALIDATION_FILE):
                 shutil.copyfile(result.folder / name, Path(scratch, name))
         log_folder(store, run, Path(scratch))
     if result and result.info.positive_class is not None and run.data.tags["kind"] != "trial":
@@ -110,7 +110,7 @@ def _per_class(result: Result) -> dict[str, float]:
 
 
 def metric_names(prefix: str, labels: list[str]) -> list[str]:
-    """Legal, distinct metric names for any text.
+    """A distinct metric name for each label, made only of characters that MLflow allows.
 
     >>> metric_names("recall", ["a b", ">50K", "<50K"])
     ['recall/a b', 'recall/_50K', 'recall/_50K_2']

@@ -22,7 +22,7 @@ class Explainer:
         self.predictor, self.vote = predictor, config.vote
 
     def neighbors(self, frame: pd.DataFrame) -> pa.Table:
-        """k lines for each row, nearest first: training row, its columns, label, distance, vote."""
+        """Each row's k neighbours, nearest first, with their columns, label, distance and vote."""
         predictor, (k, weights, power, balanced) = self.predictor, self.vote
         needed = neighbors_needed(k, weights, predictor.card.rows)
         backend = predictor.model.backend

@@ -45,9 +45,10 @@ class Predictor:
         settings: LocalSettings | None = None,
         skip_idle_steps: bool = False,
     ) -> Self:
-        """Load knnlab's folder, or MLflow's around it, whose loader and code are ignored.
+        """Load a model folder, or the one inside a logged MLflow model, whose code is not run.
 
-        Outside a project, custom steps that add no feature are always skipped.
+        `skip_idle_steps` skips custom steps that add no feature, as is always done without a
+        project.
         """
         folder = next((folder / "data").glob(f"*/{CARD_FILE}"), folder / CARD_FILE).parent
         settings = settings or LocalSettings.of(project, load_card(folder).experiment)
@@ -105,7 +106,7 @@ class Predictor:
         return pa.array(self.card.classes, pa.string())
 
     def _features(self, frame: pd.DataFrame) -> Features:
-        """The one way into the model for new rows: from a file, from Python or from a request."""
+        """Derive the features of new rows, whether from a file, from Python or from a request."""
         rows = with_trained_spelling(frame, self.card)
         return derive(rows, self.layout, self.card.features, self.project)
 

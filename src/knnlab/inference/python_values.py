@@ -32,7 +32,7 @@ def answer(
     if isinstance(made, ClassPredictions):
         labels = typed_labels(predictor.card)
         columns["top_1"] = pd.Series(labels.take(made.codes[:, 0]))
-        # As objects, so that a missing candidate is None, and null in JSON.
+        # With dtype object, a missing candidate stays None, which JSON writes as null.
         candidates = np.array([*labels.tolist(), None], object)
         for place in range(1, TOP):
             columns[f"top_{place + 1}"] = pd.Series(candidates[made.codes[:, place]], dtype=object)

@@ -21,11 +21,11 @@ FittedOn = Literal["training rows", "all labelled rows"]
 
 
 class Card(Section):
-    """All of a model but its arrays."""
+    """Everything about a model except its arrays and fitted estimators."""
 
     format_version: int = FORMAT_VERSION
     experiment: str
-    key: str  # of the train stage: the data, settings and code behind the model
+    key: str  # the train stage's hash of the data, settings and code behind the model
     fitted_on: FittedOn
     rows: int
     source: Source
@@ -39,7 +39,7 @@ class Card(Section):
     model: AnyModel
     classes: tuple[str, ...]  # none under regression
     calibration: Calibration = None
-    giveaways: tuple[str, ...] = ()
+    giveaways: tuple[str, ...] = ()  # features that seem to give the label away
 
     @property
     def task(self) -> str:
@@ -70,5 +70,6 @@ def check_intact(folder: Path) -> Card:
 
 
 def damaged(folder: Path, error: Exception) -> UserError:
+    """The error to raise for a model folder that cannot be read."""
     reason = str(error).splitlines()[0] if str(error) else type(error).__name__
     return UserError(f"{folder} holds no whole knnlab model ({reason}). Build or copy it again.")

@@ -1,7 +1,7 @@
 """Finds the columns in which new rows differ from a model's training rows.
 
-Every test compares a share of the new rows with that of the training rows. A difference counts if
-it is beyond chance, which protects small files, and also large, which protects big ones.
+Every test compares a share of the new rows with that of the training rows. A difference must be
+both significant (or small files would raise false alarms) and large (or big files would).
 """
 
 from collections.abc import Iterator
@@ -29,14 +29,14 @@ from knnlab.splitting.groups import subject_codes
 MIN_SHIFT = 0.15  # of the rows: between ranges, between categories, or to and from missing
 MIN_UNSEEN = 0.05  # of the rows: to values that training has not seen
 _ODDS = 300  # against a column failing by chance; multiplied by the number of columns
-_FAR, _FAR_IN_TIME = 3, 20  # widths of the training range
+_FAR, _FAR_IN_TIME = 3, 20  # a median this many training ranges away is always a finding
 _SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 20_000), 2_000_000
 _MAX_SWAP_SEARCH = 20
 _MIN_SWAP_ROWS, _MIN_CONTRAST = 30, 0.3  # to tell two columns apart by their correlations
 
 
 class DriftCheck:
-    """Takes a file chunk by chunk, and keeps a uniform sample of bounded size."""
+    """Compares a uniform sample of a file, given chunk by chunk, with the training profile."""
 
     def __init__(self, profile: TrainingProfile, layout: Layout) -> None:
         self._profile, self._layout = profile, layout
@@ -45,20 +45,21 @@ class DriftCheck:
         self._sample, self._rows = pd.DataFrame(), 0
 
     def add(self, frame: pd.DataFrame) -> None:
-        """The sample is the rows that drew the smallest random keys."""
+        """Add a chunk. Each row draws a random key, and the sample keeps the smallest keys."""
         self._rows += len(frame)
         keys = self._random.random(len(frame))
         limit = self._keys.max() if len(self._keys) == self._size else 1.0
         rows = np.flatnonzero(keys < limit)
         rows = rows[np.argsort(keys[rows])[: self._size]]
         names = frame.columns.intersection([*self._profile.columns, *self._layout.subject_columns])
-        parts = [self._sample] * bool(len(self._keys)) + [frame[names].iloc[rows]]
+        parts = [self._sample] if len(self._keys) else []
+        parts.append(frame[names].iloc[rows])
         keys = np.append(self._keys, keys[rows])
         kept = np.argsort(keys)[: self._size]
         self._sample, self._keys = pd.concat(parts).iloc[kept], keys[kept]
 
     def findings(self) -> dict[str, str]:
-        """What is wrong with each column that is unfit for the model."""
+        """For each column that differs from training, a phrase that says how."""
         if not self._rows:
             return {}
         new, old = self._group_sizes()
@@ -68,6 +69,7 @@ class DriftCheck:
         numbers = dict(number_columns(self._sample))
 
         def finding(name: str, given: str) -> str | None:
+            """How the new column `given` differs from the training column `name`."""
             cells = numbers[given] if given in numbers else self._sample[given]
             return next(self._differences(name, cells, test), None)
 
@@ -82,7 +84,7 @@ class DriftCheck:
         return found
 
     def _swapped_lookalikes(self, unfit: set[str], test: "_ShareTest") -> tuple[str, str] | None:
-        """Two number columns of like values whose correlations with the rest have changed sides."""
+        """Find two number columns with similar values that were swapped, by their correlations."""
         related, columns = self._profile.related, self._profile.columns
         usable = columns.keys() - {*unfit, *names_of(self._layout.time)}
         names = [name for name in related if name in usable]
@@ -106,7 +108,7 @@ class DriftCheck:
         return pair
 
     def _group_sizes(self) -> tuple[float, float]:
-        """In the sample and in the training rows. Each stands in for the other if unknown."""
+        """The typical group size in the sample and in training. One unknown follows the other."""
         layout, old = self._layout, self._profile.group_size
         names = names_of(layout.group)
         if not names or not set(names) <= set(self._sample):
@@ -124,7 +126,7 @@ class DriftCheck:
             missing, column.missing, floor
         ):
             yield f"is empty in {_against(missing, column.missing)}"
-        # New rows rightly have new subjects, and only some of a clock's years, months and days.
+        # New rows are expected to have new subjects, and other years, months and days.
         clock = self._layout.time if isinstance(self._layout.time, tuple) else ()
         if not len(values) or name in (*self._layout.subject_columns, *clock):
             return
@@ -138,7 +140,7 @@ class DriftCheck:
 
 @dataclass(frozen=True)
 class _ShareTest:
-    """A likelihood-ratio test of two shares. Rows of one group count for less than others."""
+    """A likelihood-ratio test of two shares, allowing for correlated rows within a group."""
 
     new_rows: float
     old_rows: float
@@ -148,12 +150,12 @@ class _ShareTest:
     correlation: float = 0.0
 
     def among(self, new: float, old: float) -> "_ShareTest":
-        """The test for these shares of the rows."""
+        """The same test on only these fractions of the new and of the old rows."""
         return replace(self, new_rows=self.new_rows * new, old_rows=self.old_rows * old)
 
     @property
     def draws(self) -> np.ndarray:
-        """How many independent rows the new and the old ones are worth."""
+        """The effective sample sizes of the new and of the old rows."""
         rows = np.maximum([self.new_rows, self.old_rows], 1)
         sizes = np.minimum([self.new_group, self.old_group], rows)
         return rows / (1 + (sizes - 1) * self.correlation)
@@ -176,11 +178,13 @@ def _of_numbers(
     median = np.median(others) if len(others) else 0.0
     span = f"{_number(low)} to {_number(high)}"
     moved = f"has a median of {_number(median)}, against {_number(trained.median)} in training"
-    moved += " (zeros aside)" * (trained.zeros > MIN_SHIFT) + f", where it ran from {span}"
+    if trained.zeros > MIN_SHIFT:
+        moved += " (zeros aside)"
+    moved += f", where it ran from {span}"
     reach = (_FAR_IN_TIME if is_time else _FAR) * (high - low)
     if reach and not low - reach <= np.median(values) <= high + reach:
         yield moved
-    if is_time or (trained.rising and values.min() >= high):  # later rows go on from there
+    if is_time or (trained.rising and values.min() >= high):  # expected to keep growing
         return
     if len(others) and trained.quantiles:
         among = test.among(len(others) / len(values), 1 - trained.zeros)
@@ -190,7 +194,8 @@ def _of_numbers(
         outside, expected = min(shares[0] + 1 - shares[-1], 1), 1 / (among.draws[1] + 1)
         if outside > expected and among.differs(outside, expected, MIN_UNSEEN):
             yield f"has {outside:.0%} of its values outside the training range, {span}"
-    if test.differs(zeros := 1 - len(others) / len(values), trained.zeros, MIN_SHIFT):
+    zeros = 1 - len(others) / len(values)
+    if test.differs(zeros, trained.zeros, MIN_SHIFT):
         yield f"is 0 in {_against(zeros, trained.zeros)}"
 
 

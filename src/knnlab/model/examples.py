@@ -1,4 +1,8 @@
-"""The labelled rows kept beside a model, in their original units and without identifiers."""
+"""The labelled rows kept in a model's folder, in their original units and without identifiers.
+
+`--explain` shows neighbours from these "examples". The "probe" is up to 1,000 of them together with
+their features, and is used to test whether the project's code still computes the same values.
+"""
 
 import zipfile
 from collections.abc import Iterator
@@ -33,7 +37,7 @@ def sample_probe(data: Dataset) -> Features:
 
 @dataclass(frozen=True)
 class Examples:
-    """What a model keeps of its data. It holds few features, so that the others can be freed."""
+    """The rows to save with a model. Only the probe's features are held, to save memory."""
 
     table: Table
     source: Source
@@ -47,9 +51,9 @@ class Examples:
         return rows[list(self.source.layout.inputs)]
 
     def save(self, folder: Path, columns: list[str]) -> None:
-        """Write the labelled rows, their profile, and the probe: some rows with their features.
+        """Write the labelled rows, their profile and the probe.
 
-        Of the input columns, only the values of `columns` are kept.
+        Only the input `columns` are kept. The probe has the other inputs too, but empty.
         """
         inputs = self.table.frame.iloc[: self.source.rows][columns]
         unused = set(self.source.layout.columns).difference(columns)
@@ -86,7 +90,7 @@ def read_all_examples(folder: Path) -> pd.DataFrame:
 
 
 def read_profile(folder: Path, card: Card) -> TrainingProfile:
-    """The profile of the columns that features are made of. Format 1 has only the examples."""
+    """The profile of the input columns that the model uses. For format 1 it is computed here."""
     if (file := folder / PROFILE_FILE).exists():
         with reading(folder):
             profile = TrainingProfile.model_validate_json(file.read_bytes())

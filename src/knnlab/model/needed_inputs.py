@@ -12,7 +12,7 @@ from knnlab.project import Project
 
 
 def needed(names: Sequence[str], works_without: Callable[[list[str]], bool]) -> list[str]:
-    """The names that cannot be spared. They are tried by halves, since few of many are needed.
+    """The names that cannot be left out, found by bisection because most usually can.
 
     >>> needed("abcde", lambda spared: "b" not in spared and not {"d", "e"} <= {*spared})
     ['b', 'e']

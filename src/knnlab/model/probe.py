@@ -1,4 +1,4 @@
-"""Tells whether the code that a model calls has changed: stored rows must give stored answers."""
+"""Detects a change in the code that a model calls, by predicting its stored probe rows again."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,13 +20,13 @@ def save_answers(model: Model, probe: Features, folder: Path) -> None:
     if not any(map(foreign_types, folder.rglob("*.skops"))):
         return
     first, second = _answers(model, probe), _answers(model, probe)
-    # An estimator that answers at random has nothing to repeat.
+    # Keep only answers that came out the same twice, since an estimator may be random.
     steady = {name: array for name, array in first.items() if _same(second.get(name), array)}
     np.savez_compressed(folder / ANSWERS_FILE, allow_pickle=False, **steady)
 
 
 def check_answers(model: Model, features: Features, folder: Path) -> None:
-    """Refuse the model unless today's `features` of the probe rows give what is stored."""
+    """Refuse the model if the probe rows' new `features` or answers differ from the stored."""
     card, changed = model.card, None
     if card.features.custom and not same_values(features.frame, read_probe(folder)[1]):
         changed = f"The project's feature code ({', '.join(card.features.custom)})"
@@ -48,7 +48,8 @@ def check_answers(model: Model, features: Features, folder: Path) -> None:
 def _answers(model: Model, probe: Features) -> dict[str, np.ndarray]:
     """What the scaler and the model make of the rows, and of new rows mixed from their cells.
 
-    A model that remembers its training rows may answer those alike whatever has changed.
+    Mixed rows are needed because a model that memorises its training rows may give those the same
+    answers even after its code has changed.
     """
     mixed, places = probe.frame.copy(), np.arange(len(probe.frame))
     for shift, name in enumerate(probe.frame):
@@ -56,7 +57,7 @@ def _answers(model: Model, probe: Features) -> dict[str, np.ndarray]:
     answers = {}
     for kind, frame in (("own", probe.frame), ("mixed", mixed)):
         rows = model.encode(Features(frame, probe.days))
-        with suppress(UserError):  # no answer is an answer too: mixed rows may be impossible
+        with suppress(UserError):  # the model may refuse mixed rows as impossible
             if model.transformer:
                 answers[f"{kind}_scaled"] = rows.matrix.copy()
             if not model.card.model.has_batch_mode:

@@ -1,4 +1,4 @@
-"""What a backend is given."""
+"""The rows and the targets that a backend is fitted on or predicts."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Rows:
 
     @property
     def encodes_afresh(self) -> bool:
-        """Whether a copy of these rows makes a matrix of its own, which may become an index."""
+        """Whether the matrix is yet to be made, so that a backend may overwrite the one it gets."""
         return self.encoded is None and self.transformer is None
 
     @property
@@ -58,9 +58,11 @@ class Rows:
 
 
 class Targets(NamedTuple):
+    """The labels of the rows to fit on, and what a backend needs to make folds of its own."""
+
     values: np.ndarray  # each row's position in `classes`; without classes, its number
     classes: tuple[str, ...]
     known: Collection[str]  # the labels of all the data, of which a fold may lack some
-    # Both have a line for each of the dataset's rows, so `Rows.positions` indexes them.
+    # `groups` and `order` cover all rows of the dataset, so index them by `Rows.positions`.
     groups: np.ndarray | None = None  # rows that belong together
     order: Callable[[], np.ndarray | None] = lambda: None  # their place in a forward split

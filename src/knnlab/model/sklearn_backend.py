@@ -1,4 +1,4 @@
-"""What stored scikit-learn models name by this module's path."""
+"""Distance weights for scikit-learn's kNN. Stored models name this module, so it cannot move."""
 
 from dataclasses import dataclass
 

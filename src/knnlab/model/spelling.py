@@ -38,9 +38,10 @@ def with_trained_spelling(frame: pd.DataFrame, card: Card) -> pd.DataFrame:
 def _respelt(
     column: pd.Series, levels: Collection[str | None], missing: Collection[str]
 ) -> pd.Categorical | None:
-    """The cells, each as the one level that means the same; None if all are levels already."""
+    """Replace each unknown value by the one level that means the same. None if all are known."""
     values = [*column.cat.categories, *([None] if column.hasnans else [])]
-    if not (strangers := set(values).difference(levels)):
+    unknown = set(values).difference(levels)
+    if not unknown:
         return None
     spellings: dict[object, list[str | None]] = {}
     for level in levels:
@@ -49,16 +50,18 @@ def _respelt(
         spellings[None] = [None]
     is_flag = all(meaning in (0, 1) for meaning in spellings if isinstance(meaning, Decimal))
     for word, number in _TRUTHS.items():
-        # Two spellings of true mean the same, unlike the codes 01 and 001.
+        # Any level that spells this truth value will do. Codes such as 01 and 001 stay distinct.
         same = spellings.get(word, [])[-1:] or (spellings.get(number, []) if is_flag else [])
         spellings[word] = same
         spellings.setdefault(number, same)
-    matches = {value: spellings.get(_meaning(value, missing), []) for value in strangers}
-    new = [found[0] if len(found := matches.get(value, [])) == 1 else value for value in values]
+    matches = {value: spellings.get(_meaning(value, missing), []) for value in unknown}
+    clear = {value: found[0] for value, found in matches.items() if len(found) == 1}
+    new = [clear.get(value, value) for value in values]
     return pd.Categorical(pd.array(new, "str")).take(np.asarray(column.cat.codes))
 
 
 def _meaning(text: str | None, missing: Collection[str]) -> Decimal | str | None:
+    """What a spelling stands for: missing (None), a number, "true", "false" or the text itself."""
     if text is None or text.lower() in missing:
         return None
     with suppress(InvalidOperation):

@@ -1,4 +1,4 @@
-"""A model's folder: model.json, plain arrays and skops files. Loading runs no code from it."""
+"""Saves and loads a model's folder: model.json, arrays and skops files, but no code."""
 
 import zipfile
 from collections.abc import Collection
@@ -19,7 +19,7 @@ _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 
 
 def save_model(model: Model, folder: Path, examples: Examples | None = None) -> None:
-    """With `examples`, also keep those, and its answers to their probe rows."""
+    """Write the model and, if given, its `examples` and its answers for their probe rows."""
     folder.mkdir(parents=True, exist_ok=True)
     card = model.card
     model.backend.save(folder)
@@ -33,10 +33,11 @@ def save_model(model: Model, folder: Path, examples: Examples | None = None) -> 
         examples.save(folder, columns)
         save_answers(model, examples.probe, folder)
     (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
-    write_checksums(folder)  # last, so that a folder with checksums is whole
+    write_checksums(folder)  # last, so that an interrupted save leaves none
 
 
 def _step_levels(card: Card, examples: Examples, columns: list[str]) -> dict[str, tuple]:
+    """The levels of the category columns that only custom feature steps read."""
     rows, features = examples.table.frame, {column.name for column in card.encoder.columns}
     return {
         name: (*rows[name].cat.categories, *([None] if rows[name].hasnans else []))
@@ -52,7 +53,7 @@ def load_model(
     threads: int | None = None,
     batch_rounds: int | None = None,
 ) -> Model:
-    """`batch_rounds` replaces the number that the model was scored with."""
+    """Load a model. `batch_rounds`, if given, overrides the stored model.batch_rounds."""
     card = check_intact(folder)
     config, trusted = card.model, set(trusted_types)
     if batch_rounds is not None and config.has_batch_mode:

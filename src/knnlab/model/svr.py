@@ -1,4 +1,4 @@
-"""The regressor of `model=svm`. Saved models name this module."""
+"""The regressor of `model=svm`. Stored models name this module, so it cannot move."""
 
 from typing import Any, Self
 

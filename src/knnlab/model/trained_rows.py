@@ -13,7 +13,7 @@ _MIN_IN_PLACE = 20
 
 
 def row_hashes(rows: pd.DataFrame, columns: Iterable[str]) -> pd.Series:
-    """A number for each row, under its index, which is equal for rows that agree in `columns`."""
+    """A hash of each row's values in `columns`, with the index of `rows`."""
     hashes, rows = np.zeros(len(rows), np.uint64), rows[list(columns)]
     numbers = dict(number_columns(rows))
     for name in rows:
@@ -36,7 +36,7 @@ def were_trained_on(examples: pd.DataFrame, hashes: pd.Series) -> np.ndarray:
     """
     trained = row_hashes(examples, examples.columns)
     equal = hashes.isin(trained).to_numpy()
-    # A new row has an equal among the training rows as often as they have among themselves.
+    # The share of training rows that have a duplicate estimates how often a new row matches one.
     chance = trained.duplicated(keep=False).mean()
     if not (equal.any() and chance) or find_groups(examples, None) is not None:
         return equal

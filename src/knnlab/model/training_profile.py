@@ -17,15 +17,15 @@ _ROUNDING = 1e-6  # a value that went through float32 is still the same value
 
 
 class NumberProfile(Section):
-    """Zeros are counted apart: they stay zeros in any unit, and would hide a change of it."""
+    """A number column. Zeros are counted separately, as they would hide a change of unit."""
 
     low: float
     high: float
-    zeros: float  # their share of the values
-    quantiles: tuple[float, ...]  # of the other values
-    shares: tuple[float, ...]  # of the other values, as `shares_below` gives them
-    median: float  # of the other values
-    rising: bool  # down the file, as a year or a counter does
+    zeros: float  # the share of the values that are 0
+    quantiles: tuple[float, ...]  # of the non-zero values
+    shares: tuple[float, ...]  # of the non-zero values, as `shares_below` gives them
+    median: float  # of the non-zero values
+    rising: bool  # whether the values never fall down the file, like a year or a counter
 
     @classmethod
     def of(cls, column: np.ndarray, sample: np.ndarray) -> Self:
@@ -72,20 +72,20 @@ class TrainingColumn(Section):
     missing: float
     numbers: NumberProfile | None = None
     categories: CategoryProfile | None = None
-    # Between rows of one group: of the values, and of whether they are missing.
+    # How alike the rows of one group are, from 0 to 1: in their values, and in being missing.
     correlation: float
     missing_correlation: float
 
 
 class TrainingProfile(Section):
-    rows: int  # that it was measured on
-    group_size: float | None  # None if the rows had groups, which are not known
+    rows: int  # the number of rows sampled for the profile
+    group_size: float | None  # None if the rows had groups that the model did not store
     columns: dict[str, TrainingColumn]
     related: dict[str, tuple[float, ...]]  # the rank correlations among number columns
 
     @classmethod
     def of(cls, frame: pd.DataFrame, groups: np.ndarray | None, *, known: bool = True) -> Self:
-        """Profile the input columns. Unless `known`, the rows have groups that are not given."""
+        """Profile the input columns. `known=False` means that the rows' groups are unknown."""
         count = min(len(frame), _MAX_ROWS)
         rows = np.sort(np.random.default_rng(0).choice(len(frame), count, replace=False))
         groups = rows if groups is None else groups[rows]
@@ -123,13 +123,13 @@ def standard_ranks(numbers: pd.DataFrame) -> np.ndarray:
 
 
 def group_size(groups: np.ndarray) -> float:
-    """The size of the average row's group. A negative number stands for a row of its own."""
+    """The size of the average row's group. A row with a negative code is alone in its group."""
     sizes = np.unique(groups[groups >= 0], return_counts=True)[1]
     return float(((sizes**2).sum() + (groups < 0).sum()) / len(groups))
 
 
 def _correlation(values: np.ndarray | pd.Series, pairs: np.ndarray) -> float:
-    """How much more alike, from 0 to 1, these pairs of rows are than any two."""
+    """How much more alike, from 0 to 1, these pairs of rows are than two random rows."""
     if not pairs.size:
         return 0.0
     column = pd.Series(values)

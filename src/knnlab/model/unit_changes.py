@@ -12,13 +12,15 @@ import numpy as np
 
 _MIN_FACTOR = 1.5  # miles are 1.6 kilometres
 _POSSIBLE, _CLEAR = 3, 5  # standard deviations of the earlier stretches
-_STRETCHES = 8, 50
+_STRETCHES = 8, 50  # the fewest and the most
 _MIN_VALUES = 3
-_SIGNED = 0.05  # of the values, on each side of 0
+_SIGNED = 0.05  # a column is signed if this share of its values lies on each side of 0
 
 
 @dataclass(frozen=True)
 class Jump:
+    """How many times larger new values are, and how many standard deviations that makes."""
+
     factor: float  # NaN if there are too few values to tell
     deviations: float
 

@@ -1,7 +1,7 @@
 """Judges the labels of new rows by a model's predictions of them, and by its validation rows.
 
-Drift raises a model's error, but leaves the labels in step with its predictions and of about their
-size. Wrong labels do not. `check` and `promote` tell the two apart here.
+After drift a model's error is higher, but the labels still correlate with its predictions and have
+about their size. Wrong labels do neither. `check` and `promote` tell the two cases apart here.
 """
 
 from collections.abc import Callable
@@ -24,12 +24,14 @@ from knnlab.model.training_profile import standard_ranks
 from knnlab.model.unit_changes import Jump, is_signed, log_size, stretches
 
 _RANGE_FILE = "label_range.npy"
-MAX_ROWS = 10_000  # that are judged, and that a model keeps of its validation rows
+MAX_ROWS = 10_000  # the most rows that are judged, and the most validation rows that a model keeps
 _CORRELATION = "the rank correlation"
-_MIN_ROWS = 10  # fewer show nothing but an absurd label
+_MIN_ROWS = 10  # with fewer rows, only an absurd label can be detected
 _MIN_SKILL = 2 / 3  # the share that must be left of the validation score's lead over chance
 _MAX_ERROR = 1.5  # times the validation error
-_GAPS = 4, 10  # times as far out as the next label: absurd under light tails, and under heavy ones
+# A label is absurd if it is this many times as far from the median as the next one. The factor is
+# 4 for labels with light tails, and rises to 10 for heavy tails.
+_GAPS = 4, 10
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Validation:
         """Say why the labels of these rows look shuffled, flipped or in another unit, if they do.
 
         The model knows the first `classes` classes, and rows of any other are not judged.
-        `refit` predicts each of the rows by a model that has learned from the others too.
+        `refit` gives out-of-fold predictions of these rows by a model that also learns from them.
         """
         rows = _sample(rows.take(rows.true < classes) if classes else rows)
         if len(rows.true) < _MIN_ROWS:
@@ -144,7 +146,10 @@ class Validation:
     def _lost_skill(
         self, rows: LabelledPredictions, refit: Callable[[], LabelledPredictions | None]
     ) -> str | None:
-        """Compare by a score that no shift of the labels, and no new mix of two classes, moves."""
+        """Say so if the labels follow the predictions far less than they did in validation.
+
+        The score used is not changed by a shift of the labels, or by a new mix of two classes.
+        """
         old, name, error = self.rows, "mcc", "accuracy"
         if rows.is_numeric:
             name, error = _CORRELATION, "mae"
@@ -155,14 +160,14 @@ class Validation:
         needed = chance + _MIN_SKILL * (before.score - chance)
         if before.low <= chance or now.high >= min(needed, before.low):
             return None
-        # Labels that hardly vary, as in a short stretch of a series, are in step with nothing.
+        # Labels that hardly vary, as in a short stretch of a series, correlate with nothing.
         if _spread(rows) < _spread(old) / 2 and not _is_clearly_worse(rows, old, error):
             return None
         figures = f"{name} is {_against(now.score, before.score)}"
         if now.high < chance and now.score < chance - (before.score - chance) / 3:
             return f"The labels run against the predictions, as if flipped: {figures}."
-        # Shuffled labels follow neither each other nor the columns. If these do, the rows have
-        # moved where the model is lost. Swapped classes can be learned too, but score below chance.
+        # Shuffled labels do not come in runs and cannot be learned, so either one points to drift.
+        # Swapped classes can be learned too, but they score below chance.
         if rows.is_numeric and _come_in_runs(rows.true):
             return None
         learned = None if name == "mcc" and now.score < chance else refit()
@@ -184,7 +189,7 @@ def _measured(rows: LabelledPredictions, name: str) -> _Measured:
         ranks = standard_ranks(pd.DataFrame({"true": rows.true, "prediction": rows.prediction}))
         products = ranks.prod(axis=1)
         parts = products - products.mean() * ((ranks**2).mean(axis=1) - (ranks**2).mean())
-    elif name == "mcc":  # Its own interval is as wide as its rarest class makes it.
+    elif name == "mcc":  # MCC's usual interval is too wide here if any class is rare.
         parts = rows.contributions(name)
     else:
         return _Measured(rows.score(name), *rows.interval(name, order))
@@ -216,7 +221,7 @@ def _sample(rows: LabelledPredictions) -> LabelledPredictions:
 
 
 def some(positions: np.ndarray) -> np.ndarray:
-    """The positions, or of very many a sample, in the same order."""
+    """A fixed random sample of at most MAX_ROWS of the positions, in their order."""
     count = min(len(positions), MAX_ROWS)
     return positions[np.sort(np.random.default_rng(0).choice(len(positions), count, False))]
 
