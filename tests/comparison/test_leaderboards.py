@@ -1,6 +1,6 @@
 import pytest
 
-from knnlab.comparison.across import across_splits
+from knnlab.comparison.tables import across_splits
 from knnlab.report.curves import best_curves, leaderboard_curves
 
 

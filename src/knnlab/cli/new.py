@@ -55,8 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from knnlab.commands.new.dependency import dependency_url
-    from knnlab.commands.new.files import project_files, stored_path
+    from knnlab.commands.new.files import dependency_url, project_files, stored_path
     from knnlab.commands.new.repository import check_room, create
 
     root, data = arguments.folder.expanduser().resolve(), arguments.data.expanduser()

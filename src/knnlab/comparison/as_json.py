@@ -1,10 +1,10 @@
-"""Boards as plain values, for scripts."""
+"""Leaderboards as plain values, for `knnlab compare --json` and the Python API."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from knnlab.comparison.across import across_splits
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
+from knnlab.comparison.tables import across_splits
 from knnlab.evaluation.uncertainty import LEVEL
 
 

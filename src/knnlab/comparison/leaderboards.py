@@ -1,13 +1,13 @@
-"""Sorts runs into leaderboards. The lines of one board share their data and their splits."""
+"""Sorts runs into leaderboards. All lines of a leaderboard share their data and their splits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from statistics import fmean, stdev
 from typing import NamedTuple, TypeVar
 
-from knnlab.comparison.settings import Settings, describe, differing, natural_order
+from knnlab.comparison.parameters import Settings, describe, differing, natural_order
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.settings import FORWARD
@@ -34,7 +34,7 @@ class Score(NamedTuple):
 
 
 class SplitKind(NamedTuple):
-    """A split's settings, less its seed."""
+    """A split's settings without its seed."""
 
     name: str
     test_size: float
@@ -42,13 +42,13 @@ class SplitKind(NamedTuple):
     group: str  # the column of subjects that it keeps together, if any
 
     def __str__(self) -> str:
-        size = f" {self.test_size * 100:g}%" * (self.name != "file")
+        size = "" if self.name == "file" else f" {self.test_size * 100:g}%"
         return self.name + size + (f" by {self.group}" if self.group else "")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One setting, with a run for each of its board's splits."""
+    """A line of a leaderboard: one choice of settings, with a run for each split seed."""
 
     settings: Settings
     runs: tuple[LoggedRun, ...]
@@ -59,7 +59,7 @@ class Entry:
         return Score(fmean(values), stdev(values) if len(values) > 1 else None)
 
     def interval(self, objective: str) -> tuple[float, float] | None:
-        """Of a single run's test score. A run logs it for its own objective only."""
+        """The test score's interval, if the entry has one run and that logged an interval."""
         metrics = self.runs[0].metrics
         if len(self.runs) > 1 or f"{objective}_low" not in metrics:
             return None
@@ -89,7 +89,7 @@ class Leaderboard:
 
 @dataclass(frozen=True)
 class DataLeaderboards:
-    """Every board on one set of rows."""
+    """Every leaderboard on one set of rows."""
 
     file: str
     rows: int
@@ -109,7 +109,7 @@ class DataLeaderboards:
 def sort_into_leaderboards(
     runs: Sequence[LoggedRun], objective: str, is_simulated: Callable[[LoggedRun], bool]
 ) -> list[DataLeaderboards]:
-    """`runs` come newest first. The boards' lines are ranked, but not yet judged."""
+    """Group and rank `runs`, which come newest first. The lines have no verdicts yet."""
     found = []
     for same in grouped(runs, lambda r: (r.tags["data.sha256"], r.tags["data.rows_hash"])).values():
         families = grouped(_distinct(same), partial(_family, objective))
@@ -144,7 +144,10 @@ def _distinct(runs: Sequence[LoggedRun]) -> list[LoggedRun]:
 
 
 def score_terms(objective: str, params: Settings, tags: Settings) -> str:
-    """What a run's score means, where that depends on its settings. Only equal terms compare."""
+    """Name the positive class and the costs, as far as the objective depends on them.
+
+    Two runs' scores can be compared only if this text is the same for both.
+    """
     costs = (
         float(params.get(f"decision.costs.false_{kind}", 1)) for kind in ("negative", "positive")
     )
@@ -153,6 +156,7 @@ def score_terms(objective: str, params: Settings, tags: Settings) -> str:
 
 
 def _family(objective: str, run: LoggedRun) -> tuple[SplitKind, bool, bool, str]:
+    """What runs must have in common to be ranked together."""
     params = run.params
     size, folds = float(params["split.test_size"]), int(params["split.folds"])
     split = SplitKind(params["split"], size, folds, run.tags.get("data.group", ""))
@@ -168,7 +172,7 @@ def _entries(runs: Sequence[LoggedRun]) -> list[Entry]:
     for run in runs:
         settings = {key: value for key, value in run.params.items() if key not in _NO_SETTINGS}
         key = (frozenset(settings.items()), run.tags.get(CODE))
-        # Two results of one setting and seed cannot come from the same code, whatever their tags.
+        # A second result of the same settings and seed comes from other code, so gets its own line.
         repeats[key, run.params["split.seed"]] += 1
         version = (key, repeats[key, run.params["split.seed"]])
         gathered.setdefault(version, (settings, {}))[1].setdefault(run.tags["split.hash"], run)
@@ -179,7 +183,7 @@ def _entries(runs: Sequence[LoggedRun]) -> list[Entry]:
 
 
 def _on_shared_splits(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
-    """For each set of splits that a setting ran on, every setting that ran on all of them."""
+    """For each set of splits that some entry ran on, yield the entries that ran on them all."""
     splits = [frozenset(run.tags["split.hash"] for run in entry.runs) for entry in entries]
     for shared in dict.fromkeys(splits):
         yield [
@@ -190,8 +194,8 @@ def _on_shared_splits(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
 
 
 def _ranked(entries: Sequence[Entry], objective: str) -> list[Entry]:
-    """By validation score. Ties go by the settings, and never by the test score."""
-    entries = _twins_told_apart(entries)
+    """Sort by validation score. Ties go by the settings, and never by the test score."""
+    entries = list(_with_code_shown(entries))
     keys = differing([entry.settings for entry in entries])
     return sorted(
         entries,
@@ -202,14 +206,10 @@ def _ranked(entries: Sequence[Entry], objective: str) -> list[Entry]:
     )
 
 
-def _twins_told_apart(entries: Sequence[Entry]) -> list[Entry]:
-    def with_code(entry: Entry) -> Entry:
-        tags = entry.runs[0].tags
-        code = tags.get(CODE, tags["fingerprint"])[:6]
-        return replace(entry, settings={**entry.settings, CODE: code})
-
-    return [
-        with_code(entry) if len(twins) > 1 else entry
-        for twins in grouped(entries, lambda entry: frozenset(entry.settings.items())).values()
-        for entry in twins
-    ]
+def _with_code_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
+    """Add the code's hash to the settings of entries that differ in nothing else."""
+    for twins in grouped(entries, lambda entry: frozenset(entry.settings.items())).values():
+        for entry in twins:
+            tags = entry.runs[0].tags
+            settings = {**entry.settings, CODE: tags.get(CODE, tags["fingerprint"])[:6]}
+            yield replace(entry, settings=settings) if len(twins) > 1 else entry

@@ -1,7 +1,4 @@
-"""Which leaderboard gives the answer, and what its best line is measured against.
-
-No test score is read here.
-"""
+"""Picks the leaderboard to recommend from, and its best line's rivals. No test score is read."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, grouped
-from knnlab.comparison.settings import Settings, differing, model_choices
+from knnlab.comparison.parameters import Settings, differing, model_choices
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.paired import Word
@@ -20,6 +17,8 @@ Role = Literal["constant", "model", "tuned", "champion"]
 
 @dataclass(frozen=True)
 class Rival:
+    """Something that the report measures the recommended run against."""
+
     role: Role
     settings: Settings
     validation: float | None = None  # on the recommended run's validation rows
@@ -33,20 +32,18 @@ def flaws(data: DataLeaderboards, board: Leaderboard) -> list[str]:
     ordered = any(other.optimistic for other in data.boards)
     group = next((other.split.group for other in data.boards if other.split.group), None)
     forward = board.split.name in FORWARD
-    found = {
-        "the rows come in an order, and this split lets later rows predict earlier ones": (
-            ordered and not forward
-        ),
-        f"rows that share a {group!r} can be on both sides of this split": (
-            group and not (board.split.group or forward)
-        ),
-        "in batch mode, a row's answer depends on the rows predicted with it": board.batch,
-    }
-    return [flaw for flaw, applies in found.items() if applies]
+    found = []
+    if ordered and not forward:
+        found.append("the rows are ordered, and this split lets later rows predict earlier ones")
+    if group and not (board.split.group or forward):
+        found.append(f"rows that share a {group!r} can be on both sides of this split")
+    if board.batch:
+        found.append("in batch mode, a row's answer depends on the rows predicted with it")
+    return found
 
 
 def honest_first(data: DataLeaderboards, configured: SplitConfig) -> list[Leaderboard]:
-    """Honest splits first; among those, the configured one if it compares anything."""
+    """Sort the leaderboards: fewest flaws first, then those of several lines, then today's split."""
 
     def order(board: Leaderboard) -> tuple[int, ...]:
         usual = (configured.name, configured.test_size, configured.folds)
@@ -63,7 +60,7 @@ def rival_at(board: Leaderboard, entry: Entry, role: Role, objective: str) -> Ri
 
 
 def other_models(board: Leaderboard, objective: str) -> list[Rival]:
-    """The best line of each kind of model but the winner's. `constant_answer` covers majority."""
+    """The best line of each other kind of model, except majority: see `constant_answer`."""
     kinds = grouped(
         board.entries, lambda e: (e.settings["model"], e.settings.get("model._target_"))
     )

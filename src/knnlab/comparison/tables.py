@@ -1,17 +1,22 @@
-"""Boards as titled tables of text, which the terminal and the HTML report both lay out."""
+"""Leaderboards as titled tables of text, which the terminal and the HTML report both lay out."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from knnlab.comparison.across import across_splits
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, Score, grouped
-from knnlab.comparison.settings import Settings, differing, telling
+from knnlab.comparison.parameters import (
+    Settings,
+    describe,
+    differing,
+    distinguishing,
+    natural_order,
+)
 from knnlab.evaluation.paired import RISK
 from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, shown
 from knnlab.evaluation.uncertainty import LEVEL
 
-# A line that stands alone differs from nothing, but still needs a name.
+# The settings shown for a table of one line, where none differ.
 _NAMING_KEYS = ("model", "model.k", "scaler")
 _OPTIMISTIC = (
     "Optimistic: the rows come in an order, and this split lets later rows predict earlier ones. "
@@ -31,6 +36,7 @@ _MEANINGS = {
     f"{RISK:.0%} risk of calling any of a table's equally good runs worse)",
     "unknown": "the store lacks the validation answers that this objective needs",
 }
+_SPLIT_KEYS = ("split", "split.test_size", "split.folds")
 
 
 @dataclass(frozen=True)
@@ -53,48 +59,52 @@ class TextTable:
 def leaderboard_table(
     data: DataLeaderboards, board: Leaderboard, objective: str, most: int | None
 ) -> TextTable:
-    entries, single = board.entries[:most], len(board.seeds) == 1
-    header = ["#", "valid.", "test", "vs best"]
-    if single:
+    entries, header = board.entries[:most], ["#", "valid.", "test", "vs best"]
+    if len(board.seeds) == 1:
         header = ["#", "valid.", "test", f"{LEVEL:.0%} range", "vs best", "run"]
     cells = [[str(rank), *_cells(entry, objective)] for rank, entry in enumerate(entries, 1)]
     meanings = []
     for column, (name, meaning) in _SECOND_SCORES.items():
-        metric, place = (
-            name.format(objective),
-            header.index("test" if "val_" in name else "vs best"),
-        )
+        metric = name.format(objective)
         known = [all(metric in run.metrics for run in entry.runs) for entry in entries]
         if any(known):
+            place = header.index("test" if "val_" in name else "vs best")
             header.insert(place, column)
             meanings.append(f"{column}: {meaning}.")
             for row, entry, is_known in zip(cells, entries, known, strict=True):
                 row.insert(place, _score(entry.score(metric)) if is_known else "-")
     keys, settings = _named([entry.settings for entry in board.entries], len(entries))
     rows = [TextRow(*row) for row in zip(cells, settings, strict=True)]
-    notes = [
-        *_rest(board.entries[len(entries) :]),
-        *([_OPTIMISTIC] if board.optimistic else []),
-        *([_BATCH] if board.batch else []),
-        *meanings,
-    ]
+    notes = []
+    if rest := board.entries[len(entries) :]:
+        counts = Counter(entry.verdict.word for entry in rest)
+        words = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+        notes.append(f"And {len(rest):,} more: {words}.")
+    if board.optimistic:
+        notes.append(_OPTIMISTIC)
+    if board.batch:
+        notes.append(_BATCH)
     title, caption = _title(data, board), _caption(board, objective)
-    return TextTable(title, caption, header, keys, rows, notes, _run_notes(entries))
+    return TextTable(title, caption, header, keys, rows, notes + meanings, _run_notes(entries))
 
 
 def _named(settings: Sequence[Settings], most: int | None) -> tuple[list[str], Sequence[Settings]]:
     """The keys to show for the first `most` lines, and each of those lines' values."""
     keys = differing(settings)
-    lines = (telling(settings) if keys else settings)[:most]
+    lines = (distinguishing(settings) if keys else settings)[:most]
     return [key for key in keys or _NAMING_KEYS if any(key in line for line in lines)], lines
 
 
 def _title(data: DataLeaderboards, board: Leaderboard) -> str:
     folds = {other.split.folds for other in data.boards if other.split.name == board.split.name}
-    marks = [f", {board.split.folds} folds"] * (len(folds) > 1)
-    marks += [f", {board.terms}"] * bool(board.terms)
-    marks += [", batch mode"] * board.batch + [" (optimistic)"] * board.optimistic
-    return f"{data}: split {board.split}{''.join(marks)}"
+    title = f"{data}: split {board.split}"
+    if len(folds) > 1:
+        title += f", {board.split.folds} folds"
+    if board.terms:
+        title += f", {board.terms}"
+    if board.batch:
+        title += ", batch mode"
+    return f"{title} (optimistic)" if board.optimistic else title
 
 
 def _caption(board: Leaderboard, objective: str) -> str:
@@ -111,21 +121,19 @@ def _cells(entry: Entry, objective: str) -> list[str]:
     if len(entry.runs) > 1:
         return [*scores, entry.verdict.word]
     interval = entry.interval(objective)
-    test = entry.score(objective).mean
-    sides = [shown(end, 3 if abs(test) < 10 else 4, test) for end in interval or ()]
-    ends = (" to " if interval and interval[0] < 0 else "-").join(sides)
+    joint = " to " if interval and interval[0] < 0 else "-"
+    ends = joint.join(interval_ends(interval, entry.score(objective).mean)) if interval else ""
     return [*scores, ends, entry.verdict.word, entry.runs[0].run_id[:8]]
+
+
+def interval_ends(interval: tuple[float, float], score: float) -> list[str]:
+    """Write the ends of a score's interval, with about one digit fewer than the score."""
+    return [shown(end, 3 if abs(score) < 10 else 4, score) for end in interval]
 
 
 def _score(score: Score) -> str:
     spread = "" if score.spread is None else f" ± {shown(score.spread, like=score.mean)}"
     return shown(score.mean) + spread
-
-
-def _rest(entries: Sequence[Entry]) -> list[str]:
-    counts = Counter(entry.verdict.word for entry in entries)
-    words = ", ".join(f"{count:,} {word}" for word, count in counts.items())
-    return [f"And {len(entries):,} more: {words}."] if entries else []
 
 
 def _run_notes(entries: Sequence[Entry]) -> list[str]:
@@ -147,13 +155,54 @@ def across_table(data: DataLeaderboards, objective: str, most: int | None) -> Te
         for settings, (_, scores) in zip(named, across.rows, strict=True)
     ]
     notes = [f"And {len(across.left_out):,} more settings."] if across.left_out else []
-    caption = f"test {objective}; the columns have different test rows, so none wins"
+    caption = f"test {objective}; each split has other test rows, so the columns are not ranked"
     return TextTable(f"{data}: across splits", caption, header, keys, rows, notes)
 
 
 def legend(compared: Sequence[DataLeaderboards]) -> list[str]:
-    """What the verdicts in use mean."""
+    """Explain each verdict that these leaderboards use."""
     used = {
         entry.verdict.word for data in compared for board in data.boards for entry in board.entries
     }
     return [f"{word}: {meaning}." for word, meaning in _MEANINGS.items() if word in used]
+
+
+@dataclass(frozen=True)
+class SplitColumn:
+    name: str  # such as `random 25%`
+    optimistic: bool
+
+
+@dataclass(frozen=True)
+class AcrossSplits:
+    """Each setting's test score under every kind of split. Nothing here is ranked."""
+
+    columns: Sequence[SplitColumn]
+    keys: Sequence[str]
+    rows: Sequence[tuple[Settings, dict[SplitColumn, Score]]]
+    left_out: list[Settings]
+
+
+def across_splits(data: DataLeaderboards, objective: str, most: int | None) -> AcrossSplits | None:
+    """Tabulate the test scores by settings and split, or return None if there is only one split.
+
+    Of more than `most` settings, keep those run on the most splits, then the best in validation.
+    """
+    columns = grouped(data.boards, lambda b: SplitColumn(str(b.split), b.optimistic))
+    if len(columns) < 2:
+        return None
+    scores: dict[frozenset[tuple[str, str]], dict[SplitColumn, Score]] = {}
+    best_rank: dict[frozenset[tuple[str, str]], int] = {}
+    for column, boards in columns.items():
+        for board in sorted(boards, key=lambda board: -len(board.seeds)):
+            for rank, entry in enumerate(board.entries):
+                key = frozenset(
+                    item for item in entry.settings.items() if item[0] not in _SPLIT_KEYS
+                )
+                scores.setdefault(key, {}).setdefault(column, entry.score(objective))
+                best_rank[key] = min(rank, best_rank.get(key, rank))
+    keys = differing([dict(key) for key in scores])
+    kept = sorted(scores, key=lambda key: (-len(scores[key]), best_rank[key]))[:most]
+    kept.sort(key=lambda key: natural_order(describe(dict(key), keys)))
+    rows = [(dict(key), scores[key]) for key in kept]
+    return AcrossSplits(list(columns), keys, rows, [dict(key) for key in scores.keys() - kept])

@@ -8,7 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from knnlab.comparison.leaderboards import DataLeaderboards
-from knnlab.comparison.settings import describe, short_name
+from knnlab.comparison.parameters import describe, short_name
 from knnlab.comparison.tables import TextTable, across_table, leaderboard_table, legend
 from knnlab.progress import printable
 

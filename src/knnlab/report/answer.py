@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
+from knnlab.comparison.parameters import Settings, describe, distinguishing, model_choices
 from knnlab.comparison.recommendation import Rival, flaws
-from knnlab.comparison.settings import Settings, describe, model_choices, telling
+from knnlab.comparison.tables import interval_ends
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.result import STRICT, WITHOUT, ResultInfo, shown
@@ -44,23 +46,22 @@ _SPLITS = {
     "time": "the latest rows",
     "file": "a separate file",
 }
-_VERDICTS = {
-    "worse": ", by more than chance explains",
-    "noise": ", which may be chance",
-    "unknown": "",
-}
-_ABSENT = {
-    "model": ("Baselines that learn", "None, such as boosting, was run on this split."),
-    "tuned": ("The tuned choice", "No tuning was run on this data."),
-    "champion": ("The champion", "No model has been put in use yet."),
-}
+_VERDICTS = {"worse": ", by more than chance explains", "noise": ", which may be chance"}
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
+    """A line of the table that sets rivals against the recommended model."""
+
     who: str
     score: str
     outcome: str
+
+
+_ABSENT = {
+    "model": Comparison("Baselines that learn", "", "None, such as boosting, ran on this split."),
+    "tuned": Comparison("The tuned choice", "", "No tuning was run on this data."),
+    "champion": Comparison("The champion", "", "No model has been put in use yet."),
+}
 
 
 @dataclass(frozen=True)
@@ -87,25 +88,21 @@ def answer(
     comparisons = [Comparison("The recommended model", shown(score), "")]
     comparisons += [_comparison(r, _name(r.settings, board), score, objective) for r in rivals]
     present = {rival.role for rival in rivals} - {"model"}
-    if any(
-        "model.k" not in e.settings and e.settings["model"] != "majority" for e in board.entries
-    ):
+    without_k = {e.settings["model"] for e in board.entries if "model.k" not in e.settings}
+    if without_k - {"majority"}:
         present.add("model")
-    comparisons += [
-        Comparison(who, "", why) for r, (who, why) in _ABSENT.items() if r not in present
-    ]
-    sentences = [_score(best, objective, interval), _in_practice(best, info), _choice(board)]
+    comparisons += [row for role, row in _ABSENT.items() if role not in present]
     return Answer(
-        model_name(best.settings),
+        _model_name(best.settings),
         _name(best.settings, board),
-        [sentence for sentence in sentences if sentence],
+        [_score(best, objective, interval), _in_practice(best, info), _choice(board)],
         _warnings(data, board, objective, rivals, info),
         comparisons,
         _data(data, board, info),
     )
 
 
-def model_name(settings: Settings) -> str:
+def _model_name(settings: Settings) -> str:
     name = settings["model"]
     if name == "sklearn":
         return settings["model._target_"].rpartition(".")[2]
@@ -113,11 +110,11 @@ def model_name(settings: Settings) -> str:
 
 
 def _name(settings: Settings, board: Leaderboard) -> str:
-    """A plain kNN's k and scaler, and how any model differs from its other lines."""
+    """Write the settings in which a model's lines differ, after a plain kNN's k and scaler."""
     lines = [e.settings for e in board.entries if e.settings["model"] == settings.get("model")]
-    usual = ["model.k", "scaler"] * ("model.metric" in settings)
+    usual = ["model.k", "scaler"] if "model.metric" in settings else []
     own = [model_choices(line) for line in (settings, *lines)]
-    keys = [key for key in telling(own)[0] if key not in (*usual, "data.columns")]
+    keys = [key for key in distinguishing(own)[0] if key not in (*usual, "data.columns")]
     return describe(settings, [*usual, *keys])
 
 
@@ -134,11 +131,9 @@ def _score(best: Entry, objective: str, interval: tuple[float, float] | None) ->
         text += f"{shown(max(scores))}."
     if interval is None:
         return f"{text} There is no interval, because the run was made for another objective."
-    low, high = (shown(end, 3 if abs(test) < 10 else 4, test) for end in interval)
-    return (
-        f"{text} On more rows like these, expect between {low} and {high} "
-        f"({LEVEL:.0%} interval{', averaged' * (len(best.runs) > 1)})."
-    )
+    low, high = interval_ends(interval, test)
+    kind = f"{LEVEL:.0%} interval, averaged" if len(best.runs) > 1 else f"{LEVEL:.0%} interval"
+    return f"{text} On more rows like these, expect between {low} and {high} ({kind})."
 
 
 def _in_practice(best: Entry, info: ResultInfo | None) -> str:
@@ -177,14 +172,16 @@ def _choice(board: Leaderboard) -> str:
 
 
 def _comparison(rival: Rival, settings: str, best: float, objective: str) -> Comparison:
-    model = model_name(rival.settings) if rival.settings else ""
-    model += f" ({settings})" * bool(settings)
+    model = _model_name(rival.settings) if rival.settings else ""
+    if settings:
+        model += f" ({settings})"
+    has_k = "model.k" in rival.settings
     who = {
         "constant": "Baseline: the same answer for every row",
-        "model": model[:1].upper() + model[1:] if "model.k" in rival.settings else "",
+        "model": model[:1].upper() + model[1:] if has_k else f"Baseline: {model}",
         "tuned": f"The tuned choice: {model}",
         "champion": f"The champion, now in use: {model}".removesuffix(": "),
-    }[rival.role] or f"Baseline: {model}"
+    }[rival.role]
     if rival.validation is None:
         return Comparison(who, "", rival.remark)
     behind = direction(objective) * (best - rival.validation)
@@ -196,7 +193,7 @@ def _comparison(rival: Rival, settings: str, best: float, objective: str) -> Com
     elif behind < 0:
         outcome = f"Better by {difference}."
     else:
-        outcome = f"Worse by {difference}{_VERDICTS[rival.verdict]}."
+        outcome = f"Worse by {difference}{_VERDICTS.get(rival.verdict, '')}."
     return Comparison(who, shown(rival.validation), f"{outcome} {rival.remark}".strip())
 
 

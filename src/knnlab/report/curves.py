@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import offset_copy
 
 from knnlab.comparison.leaderboards import Leaderboard
-from knnlab.comparison.settings import describe, telling
+from knnlab.comparison.parameters import describe, distinguishing
 from knnlab.report.canvas import COLOURS, canvas, fitted, wrap
 
 LINE_STYLES = ("-", "--", ":")
@@ -36,7 +36,7 @@ def leaderboard_curves(board: Leaderboard, objective: str) -> pd.DataFrame | Non
             "k": int(entry.settings["model.k"]),
             "score": entry.score(f"val_{objective}").mean,
         }
-        for entry, named in zip(entries, telling([e.settings for e in entries]), strict=True)
+        for entry, named in zip(entries, distinguishing([e.settings for e in entries]), strict=True)
     )
 
 

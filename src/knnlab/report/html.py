@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
-from knnlab.comparison.settings import short_name
+from knnlab.comparison.parameters import short_name
 from knnlab.comparison.tables import TextTable
 from knnlab.report.answer import Answer
 from knnlab.report.explanation import Explained

@@ -20,7 +20,7 @@ from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import USUAL, is_own
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
-from knnlab.progress import printable, progress
+from knnlab.progress import counted, printable, progress
 from knnlab.project import Project
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
@@ -34,7 +34,7 @@ class Results:
     """Finished runs that have scores, newest first."""
 
     runs: Sequence[LoggedRun]
-    experiment_names: dict[str, str]  # the plain ones, by id
+    experiment_names: dict[str, str]  # as `plain_names` gives them, by MLflow's id
 
     def is_simulated(self, run: LoggedRun) -> bool:
         return self.experiment_names[run.experiment_id] != run.tags["experiment"]
@@ -44,83 +44,78 @@ class Results:
 
     def data_files(self) -> list[str]:
         """Describe each file that there are runs on."""
-        return [
-            f"{runs[0].tags['data.file']} ({'simulated, ' * self.is_simulated(runs[0])}"
-            f"sha256 {sha256[:8]}, {len(runs):,} run{'s' * (len(runs) > 1)})"
-            for sha256, runs in grouped(self.runs, lambda run: run.tags["data.sha256"]).items()
-        ]
-
-
-def results_of_experiment(store: Store, experiment: str) -> Results:
-    names = plain_names(store)
-    ids = [id_ for id_, name in names.items() if name in (experiment, experiment + SIMULATED)]
-    runs = [run for run in finished_runs(store, ids) if run.tags.get("experiment") == experiment]
-    return Results(runs, names).where(is_result)
+        files = []
+        for sha256, runs in grouped(self.runs, lambda run: run.tags["data.sha256"]).items():
+            simulated = "simulated, " if self.is_simulated(runs[0]) else ""
+            details = f"{simulated}sha256 {sha256[:8]}, {counted(len(runs), 'run')}"
+            files.append(f"{runs[0].tags['data.file']} ({details})")
+        return files
 
 
 def results_on_file(
     project: Project, store: Store, config: Config, path: str | None
 ) -> tuple[Results, str]:
-    """The runs on the file's present content (all, without one), and a message about the rest."""
-    experiment = config.experiment
-    results = results_of_experiment(store, experiment)
+    """Return the experiment's runs that can be ranked, and a message about those left out.
+
+    With a `path`, only the runs on that file's present content are taken.
+    """
+    experiment, names = config.experiment, plain_names(store)
+    ids = [id_ for id_, name in names.items() if name in (experiment, experiment + SIMULATED)]
+    runs = [run for run in finished_runs(store, ids) if run.tags.get("experiment") == experiment]
+    results = Results(runs, names).where(is_result)
     if not results.runs:
         raise UserError(
             f"Experiment {experiment} has no finished runs in {store.location}. Make one with "
             f"`knnlab run experiment={experiment}`."
         )
-    if path is None:
-        return _of_task(project, store, results, config)
-    sha256 = file_hash(project.root / path) if (project.root / path).exists() else None
-    others = results.where(lambda run: run.tags["data.sha256"] != sha256).data_files()
-    listed = "".join(f"\n  {printable(file)}" for file in others)
-    elsewhere = f"There are runs on other data (see them with --data FILE or --all):{listed}"
-    wanted = results.where(lambda run: run.tags["data.sha256"] == sha256)
-    if not wanted.runs:
-        cause = f"No run used {path} as it is now" if sha256 else f"{path} does not exist"
-        raise UserError(f"{cause}.\n{elsewhere}")
-    wanted, unscored = _of_task(project, store, wanted, config)
-    return wanted, "\n".join(filter(None, [unscored, elsewhere if others else ""]))
+    notes = []
+    if path is not None:
+        sha256 = file_hash(project.root / path) if (project.root / path).exists() else None
+        if others := results.where(lambda run: run.tags["data.sha256"] != sha256).data_files():
+            listed = "".join(f"\n  {printable(file)}" for file in others)
+            notes = [f"There are runs on other data (see them with --data FILE or --all):{listed}"]
+        results = results.where(lambda run: run.tags["data.sha256"] == sha256)
+        if not results.runs:
+            cause = f"No run used {path} as it is now" if sha256 else f"{path} does not exist"
+            raise UserError(f"{cause}.\n{notes[0]}")
+    project.make_importable()  # for an objective that the project defines
+    results, left_out = _with_objective(store, results, config)
+    return results, "\n".join(left_out + notes)
 
 
-def _of_task(
-    project: Project, store: Store, results: Results, config: Config
-) -> tuple[Results, str]:
-    """As `_with_score`, among the runs of the config's task."""
+def _with_objective(store: Store, results: Results, config: Config) -> tuple[Results, list[str]]:
+    """Keep the runs of the config's task that its objective scored. Say how many others go."""
+    objective, notes = config.objective, []
     own = results.where(lambda run: run.params.get("task", "classification") == config.task)
-    (other,) = USUAL.keys() - {config.task}
-    left = len(results.runs) - len(own.runs)
-    note = f"Runs of task={other} left out: {left:,}. See them with --objective {USUAL[other]}."
+    if left := len(results.runs) - len(own.runs):
+        (other,) = USUAL.keys() - {config.task}
+        notes = [
+            f"Runs of task={other} left out: {left:,}. See them with --objective {USUAL[other]}."
+        ]
     if not own.runs:
-        raise UserError(f"No run has task={config.task}. {note}")
-    scored, unscored = _with_score(project, store, own, config.objective)
-    return scored, "\n".join(filter(None, [unscored, note * (left > 0)]))
-
-
-def _with_score(
-    project: Project, store: Store, results: Results, objective: str
-) -> tuple[Results, str]:
-    """The runs that were scored by the objective as it is now, and a message about the rest."""
-    project.make_importable()
-
-    def is_scored(run: LoggedRun) -> bool:
-        logged = run.metrics.get(f"val_{objective}")
-        if logged is not None and is_own(objective) and (rows := validation_rows(store, [run])):
-            return isclose(rows[0].score(objective), logged, rel_tol=1e-9)
-        return logged is not None and objective in run.metrics
-
-    scored, fix = results.where(is_scored), f"`knnlab run objective={objective}`"
+        raise UserError(f"No run has task={config.task}. {notes[0]}")
+    scored = own.where(lambda run: _is_scored(store, run, objective))
     if not scored.runs:
+        fix = f"`knnlab run objective={objective}`"
         raise UserError(f"No run was scored by {objective} as it is now. Make one with {fix}.")
-    left = len(results.runs) - len(scored.runs)
-    return (
-        scored,
-        f"Runs left out, since {objective} as it is now did not score them: {left:,}." * (left > 0),
-    )
+    if left := len(own.runs) - len(scored.runs):
+        notes.insert(
+            0, f"Runs left out, since {objective} as it is now did not score them: {left:,}."
+        )
+    return scored, notes
+
+
+def _is_scored(store: Store, run: LoggedRun, objective: str) -> bool:
+    """A project's own objective may have been edited, so its logged score is computed again."""
+    logged = run.metrics.get(f"val_{objective}")
+    if logged is None:
+        return False
+    rows = validation_rows(store, [run]) if is_own(objective) else None
+    return isclose(rows[0].score(objective), logged) if rows else objective in run.metrics
 
 
 def compare_sweep(store: Store, parent_id: str) -> dict[str, list[DataLeaderboards]]:
-    """The boards of a sweep's own trials, each under the objective that it ran with."""
+    """Rank a sweep's own trials. Return the leaderboards of each objective that they ran with."""
     names = plain_names(store)
     trials = filter(is_result, finished_runs(store, list(names), (PARENT_TAG, parent_id)))
     by_objective = grouped(trials, lambda run: run.params["objective"])
@@ -143,6 +138,8 @@ def compare(store: Store, results: Results, objective: str) -> list[DataLeaderbo
 def _judged(
     store: Store, board: Leaderboard, objective: str, advance: Callable[[float], object]
 ) -> Leaderboard:
+    """Give each line its verdict, by a paired test against the best line's validation answers."""
+
     def answers() -> Iterator[list[LabelledPredictions] | None]:
         for entry in board.entries:
             yield validation_rows(store, entry.runs)

@@ -38,19 +38,19 @@ class ComparisonReport:
     project: Project
     store: Store
     config: Config  # the experiment's, as it is today
-    data_path: str | None  # where the compared data is now, if the user's choice tells
+    data_path: str | None  # the compared file's present path; None with --all
     with_rows: bool
 
     def html(
         self, compared: Sequence[DataLeaderboards], names: Mapping[str, str], elsewhere: str
     ) -> str:
-        """`names` are the plain names of MLflow's experiments, by id."""
+        """Return the page. `names` are the names of MLflow's experiments, by their ids."""
         with on_page():
             parts = [self._data_part(data, names) for data in sorted(compared, key=self._unusual)]
         return render(self.config.experiment, parts, legend(compared), elsewhere, self.with_rows)
 
     def _unusual(self, data: DataLeaderboards) -> int:
-        """In how many ways these rows differ from those that the experiment reads today."""
+        """Count in how many of path, label and window these rows differ from today's settings."""
         usual, params = as_params(self.config), data.boards[0].entries[0].runs[0].params
         return sum(params[key] != usual[key] for key in ("data.path", "data.target", "data.window"))
 

@@ -15,7 +15,7 @@ from knnlab.nca.encoding import MAX_INDICATORS, MAX_LEARNING_ROWS
 USUAL_K = 5
 UNEVEN = 1.5  # the largest class over the smallest
 NEARLY_CONSTANT = 0.95  # the share of rows with a column's commonest value
-# The tables that get model=nca; benchmarks/default_model.py measures both sides.
+# The limits within which a table gets model=nca, as measured by benchmarks/default_model.py.
 MIN_ROWS, MAX_ROWS = 40, 1_000_000  # training rows
 MAX_CLASSES = 1000
 MAX_INPUTS, MAX_CELLS = 2000, 50_000_000
@@ -39,7 +39,7 @@ def choose_rare_classes(labels: pd.Series, asked: Collection[str]) -> dict[str, 
 
 
 def choose_objective(sizes: np.ndarray) -> Choice:
-    """`sizes` holds the training rows of each class."""
+    """Choose accuracy or balanced accuracy by `sizes`, the training rows of each class."""
     common = sizes[sizes >= LEARNABLE_ROWS]
     if 1 < len(common) <= 0.9 * len(sizes):
         return Choice("accuracy", "classes too small to learn would drag balanced_accuracy down")
@@ -69,7 +69,8 @@ def choose_model(
         "too many columns": inputs > min(MAX_INPUTS, MAX_CELLS / learned_from),
     }
     needs_nca = own.intersection(asked) - {"model.class_weight"}
-    for obstacle in () if needs_nca else filter(obstacles.get, obstacles):
+    obstacle = next((text for text, applies in obstacles.items() if applies), None)
+    if obstacle and not needs_nca:
         return Choice("knn", f"{obstacle} for model=nca, which learns the distance")
     return Choice("nca", "neighbours in a learned space; knn is the plain kind")
 

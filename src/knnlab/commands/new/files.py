@@ -4,10 +4,14 @@ import json
 import re
 import secrets
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from knnlab.errors import UserError, hide_secrets
 from knnlab.project.template import EXAMPLES_ONLY, TEMPLATE
+from knnlab.tracking.origin import knnlab_source
 
 EXAMPLE_STEP = "custom_features.ratios"
 _SHARED = (
@@ -28,6 +32,7 @@ _RENDERED = (
     "tests/test_custom_features.py",
     "tests/test_experiments.py",
 )
+_FIX = "Pass --knnlab with knnlab's wheel file, its folder or its git+ URL."
 
 
 def stored_path(file: Path) -> str:
@@ -81,3 +86,25 @@ def _as_code(text: str) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     line = " ".join(text.split())
     return f"{fence} {line} {fence}" if "`" in text else f"`{line}`"
+
+
+def dependency_url(given: str | None) -> str:
+    """Return the URL that a project installs knnlab from. A bare name could fetch a stranger's."""
+    url = given or knnlab_source()
+    if url is None:
+        raise UserError(f"knnlab's installer left no record of where it came from. {_FIX}")
+    if "://" not in url:
+        url = Path(url).expanduser().resolve().as_uri()
+    address = urlsplit(url)
+    # Over ssh a user's name, such as git@, is no secret; over http it is how tokens are given.
+    has_token = address.username and not address.scheme.endswith("ssh")
+    query = f"?{address.query}"
+    if address.password or has_token or hide_secrets(query) != query:
+        raise UserError(
+            f"{hide_secrets(url)} holds a password or token, which would be committed. Leave it "
+            "out, and let git or pip supply it."
+        )
+    path = url2pathname(address.path)
+    if address.scheme == "file" and not Path(path).exists():
+        raise UserError(f"The project would install knnlab from {path}, which is not there. {_FIX}")
+    return url

@@ -36,7 +36,7 @@ def check_room(root: Path, paths: Iterable[str], tables: Mapping[str, Path]) -> 
     if "." in taken:
         raise UserError(f"{root} is a file. Name a folder for the project.")
     if taken:
-        listed = ", ".join(sorted(taken, key=len)[:8]) + ", …" * (len(taken) > 8)
+        listed = ", ".join(sorted(taken, key=len)[:8]) + (", …" if len(taken) > 8 else "")
         raise UserError(
             f"{root} already holds {listed}, which the project would write over. Name another "
             "folder, or move these away."
@@ -44,7 +44,7 @@ def check_room(root: Path, paths: Iterable[str], tables: Mapping[str, Path]) -> 
 
 
 def create(root: Path, files: Mapping[str, bytes], tables: Mapping[str, Path]) -> list[str]:
-    """Write the files and copy the tables to their paths, or do nothing. Return notes."""
+    """Write the files, copy the tables and commit; return notes. A failure leaves nothing."""
     check_room(root, files, tables)
     pointers, outer = [f"{path}.dvc" for path in tables], _repository_around(root)
     if outer:

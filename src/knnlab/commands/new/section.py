@@ -21,20 +21,24 @@ _COMMENT_COLUMN = 40
 
 
 class Choice(NamedTuple):
+    """A setting's value, and the reason that params.yaml gives for it in a comment."""
+
     value: Any
     reason: str = ""
 
 
 def column_choice(name: str, reason: str = "") -> Choice:
-    """Names match whatever their spacing, so a space keeps one from being read as a keyword."""
+    """Name a column as a setting's value.
+
+    `auto` and `???` would be read as keywords, so they get a space, which matching names ignores.
+    """
     return Choice(f"{name} " if name in ("auto", "???") else name, reason)
 
 
 @dataclass(frozen=True)
 class ExperimentSection:
     columns: Mapping[str, Choice]
-    settings: Mapping[str, Choice]
-    """By the key that overrides them, such as `split.name`."""
+    settings: Mapping[str, Choice]  # by the key that overrides them, such as `split.name`
 
     def files(self) -> dict[str, bytes]:
         """params.yaml, and a file in conf/ for any text that cannot stay there."""

@@ -1,4 +1,4 @@
-"""Tells classes from numbers to predict, by the label's values and how the features follow them."""
+"""Chooses between classification and regression, from the labels and how features predict them."""
 
 from pathlib import Path
 
@@ -14,21 +14,19 @@ from knnlab.data.parse.convert import column_formats
 from knnlab.data.parse.numbers import is_number
 from knnlab.data.table import iter_table
 from knnlab.errors import UserError
+from knnlab.neighbors.regressor import KNNRegressor
 
-SHORT_SCALE = 12
+SHORT_SCALE = 12  # the most values that a rating scale is taken to have
 _ROWS, _PROBED, _LEVELS = 200_000, 3_000, 10
-_CLEAR, _SOME = 0.3, 0.04  # of the two gains of `_gains`
+_CLEAR, _SOME = 0.3, 0.04  # a clear gain and a slight one, as `_gains` measures them
 
 
 def choose_task(file: Path, profile: TableProfile) -> Choice:
     text = _first_rows(file, profile, "category")[profile.target].astype("str")
     words = Choice("classification", "the labels are not all numbers")
     has_unit = column_formats(profile.file_format, [profile.target])[profile.target].unit
-    if (
-        len(text)
-        and not has_unit
-        and not is_number(pa.array(text.unique(), pa.string())).true_count
-    ):
+    has_numbers = has_unit or is_number(pa.array(text.unique(), pa.string())).true_count
+    if len(text) and not has_numbers:
         return words
     try:
         frame = _first_rows(file, profile, "number")
@@ -64,7 +62,7 @@ def choose_task(file: Path, profile: TableProfile) -> Choice:
 
 
 def _first_rows(file: Path, profile: TableProfile, label: ColumnKind) -> pd.DataFrame:
-    """The first labelled rows; with their features if the label is read as a number."""
+    """Read the first labelled rows. The features are read too if `label` is number."""
     columns = {
         name: kind
         for name, kind in profile.columns.items()
@@ -81,7 +79,7 @@ def _first_rows(file: Path, profile: TableProfile, label: ColumnKind) -> pd.Data
 def _are_counts(levels: np.ndarray, counts: np.ndarray) -> bool:
     """Whether a few numbers are spread like counts: one peak, then a tail that has no ceiling.
 
-    A scale's highest value is in real use, or its values keep closer together than Poisson's.
+    A rating scale differs: its highest value is common, or its variance is far below its mean.
     """
     if (levels % 1).any() or levels[0] < 0 or np.ptp(levels) > 2 * len(levels):
         return False
@@ -110,7 +108,7 @@ def _is_smooth(log_counts: np.ndarray) -> bool:
 
 
 def _are_codes(levels: np.ndarray, rows: int) -> bool:
-    """Whether they have one length and repeat, though they are neither round nor close together."""
+    """Whether the numbers look like postal codes: of one length, repeated, sparse and not round."""
     digits = np.floor(np.log10(np.maximum(levels[[0, -1]], 1))) + 1
     repeats = rows / len(levels) >= (1.05 if digits[0] >= 8 else 3)
     is_sparse = (
@@ -124,8 +122,6 @@ def _gains(frame: pd.DataFrame, values: np.ndarray) -> tuple[float, float]:
 
     Return how much more often they have its label, and how much closer theirs is otherwise.
     """
-    from knnlab.neighbors.regressor import KNNRegressor  # loads scikit-learn
-
     random = np.random.default_rng(0)
     rows = random.permutation(len(frame))[:_PROBED]
     frame, ranks = frame.iloc[rows], pd.Series(values[rows]).rank().to_numpy()

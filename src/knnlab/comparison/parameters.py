@@ -7,19 +7,19 @@ from functools import cache
 
 Settings = Mapping[str, str]
 _FIRST = ("model", "model.k", "scaler", "model.weights", "model.metric")
-_ANY_CLASS = "sklearn"  # the option whose name does not say which class it runs
+_ANY_CLASS = "sklearn"  # the one model whose name does not say which class it runs
 # A run of an older release lacks the newer keys, and ran as if they had these values.
 _UNSET = {"null", "false", "classification", "encoded"}
 
 
 def differing(settings: Sequence[Settings]) -> list[str]:
-    """The keys that tell the settings apart. A key that only comes with an option does not.
+    """The keys whose values differ, without those that only some models or scalers have at all.
 
     >>> differing([{"model": "knn", "model.k": "3"}, {"model": "svm", "model.params.C": "1"}])
     ['model']
     """
     values: dict[str, set[str]] = defaultdict(set)
-    options: dict[str, set[str | None]] = defaultdict(set)  # of its group, under which a key is set
+    options: dict[str, set[str | None]] = defaultdict(set)  # the models (say) that have a key
     for one in settings:
         for key, value in one.items():
             values[key].add(value)
@@ -36,10 +36,10 @@ def differing(settings: Sequence[Settings]) -> list[str]:
     return sorted(keys, key=lambda key: (_FIRST.index(key) if key in _FIRST else len(_FIRST), key))
 
 
-def telling(settings: Sequence[Settings]) -> list[dict[str, str]]:
-    """Each line's differing settings, less those that the name of its model or scaler implies.
+def distinguishing(settings: Sequence[Settings]) -> list[dict[str, str]]:
+    """Each run's differing settings, without those that its model's or scaler's name implies.
 
-    >>> telling([{"model": name, "model._target_": name.title()} for name in ("ridge", "svm")])
+    >>> distinguishing([{"model": n, "model._target_": n.title()} for n in ("ridge", "svm")])
     [{'model': 'ridge'}, {'model': 'svm'}]
     """
 
@@ -47,14 +47,16 @@ def telling(settings: Sequence[Settings]) -> list[dict[str, str]]:
     def varying(group: str, option: str | None) -> list[str]:
         return differing([one for one in settings if one.get(group) == option])
 
-    def tells(key: str, one: Settings) -> bool:
+    def is_shown(key: str, one: Settings) -> bool:
         group, option = _group(key), one.get(_group(key))
         if group not in ("model", "scaler") or key in _FIRST:
             return True
         return key in varying(group, option) or (key.endswith("._target_") and option == _ANY_CLASS)
 
     keys = differing(settings)
-    return [{key: one[key] for key in keys if key in one and tells(key, one)} for one in settings]
+    return [
+        {key: one[key] for key in keys if key in one and is_shown(key, one)} for one in settings
+    ]
 
 
 def model_choices(settings: Settings) -> Settings:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from knnlab.commands.new.dependency import dependency_url
+from knnlab.commands.new.files import dependency_url
 from knnlab.errors import UserError
 from knnlab.tracking.origin import knnlab_requirement
 
