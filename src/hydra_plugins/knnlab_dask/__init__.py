@@ -1,1 +1,1 @@
-"""`hydra/launcher=dask`. On every run, Hydra imports the modules not named with a leading _."""
+"""`hydra/launcher=dask`. Hydra imports its modules on every run, except those named `_*`."""

@@ -27,7 +27,7 @@ from knnlab.tracking.store import open_store
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-_LOOK_SECONDS = 1  # between looks for new workers
+_POLL_SECONDS = 1  # between checks for new workers
 Group = dict[int, list[str]]  # the overrides of each job, by its number
 
 
@@ -46,7 +46,7 @@ def checked_cluster(
             "machine, use hydra/launcher=joblib."
         )
     with open_store(job.location) as store:
-        store.experiments()  # a fault that the driver has too is not the workers'
+        store.experiments()  # fail here, so that the workers are not blamed for the store
     folder = Path(master.hydra.sweep.dir).absolute()
     required = Requirements.of(job.project, folder, job.location, configs)
     with connect(address, workers) as client:
@@ -99,7 +99,7 @@ class Cluster:
     def _spread(self, sweep: "Future", groups: list[Group]) -> Iterator["Future"]:
         """Give each worker one group at a time, and yield the tasks as they end.
 
-        Dask would fill a worker's threads, where the groups could only wait for each other.
+        Left alone, Dask would give a worker a group per thread, but it runs only one at a time.
         """
         waiting = deque(groups)
         running: dict[str, Future] = {}
@@ -117,7 +117,7 @@ class Cluster:
                 )
                 running[worker].add_done_callback(lambda _, worker=worker: ended.put(worker))
             try:
-                worker = ended.get(timeout=_LOOK_SECONDS)
+                worker = ended.get(timeout=_POLL_SECONDS)
             except Empty:
                 continue
             yield running.pop(worker)

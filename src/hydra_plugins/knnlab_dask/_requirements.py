@@ -46,7 +46,7 @@ class Requirements:
         return location
 
     def check(self) -> None:
-        """Raise if this process lacks something."""
+        """Raise unless this process has the driver's folders, code, libraries, data and store."""
         for file in (self.project.params, self.sweep_folder / "multirun.yaml"):
             if not file.is_file():
                 raise UserError(
@@ -67,6 +67,7 @@ class Requirements:
 
 
 def _contents(project: Project, configs: Sequence[Config]) -> dict[str, str]:
+    """The hashes and versions that must match, by the words that name each in a message."""
     contents = dict(_installed())
     contents["the project's src/"] = str(project_code(project))
     for config in configs:

@@ -1,4 +1,4 @@
-"""The functions that Dask is given. The scheduler imports this too, so the rest comes pickled."""
+"""The functions submitted to Dask. The scheduler imports them, so their arguments are bytes."""
 
 import asyncio
 import pickle

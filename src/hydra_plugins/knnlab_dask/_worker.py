@@ -21,7 +21,7 @@ class SharedSweep:
     master: DictConfig
     singletons: Any
     required: Requirements
-    topic: str  # under which the driver hears of each trial
+    topic: str  # of the Dask events that tell the driver of each finished trial
 
     def run(self, jobs: dict[int, list[str]]) -> dict[int, JobReturn]:
         worker, returns = get_worker(), {}
@@ -56,5 +56,5 @@ class SharedSweep:
                 self.context,
                 configure_logging=False,  # it would silence the worker's own loggers
             )
-        except SweepStopped as stop:  # Dask passes on an Exception only
+        except SweepStopped as stop:  # Dask would not pass this BaseException on to the driver
             raise UserError(str(stop)) from None

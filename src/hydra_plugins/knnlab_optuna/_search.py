@@ -1,7 +1,7 @@
 """Asks Optuna for trials, runs them as a sweep's, and tells it their validation scores.
 
-The study is kept nowhere. Its sampler is seeded, so the same command asks for the same trials
-again, and the sweep answers for the finished ones from MLflow.
+The study is not stored. Its sampler is seeded, so running the command again asks for the same
+trials, and the scores of those that have finished are read from MLflow.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -31,8 +31,8 @@ from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
 from knnlab.progress import say
 
-_MAX_REPEATS = 5  # of earlier trials in a row, before a new one is drawn at random
-_MAX_INVALID = 200  # combinations in a row, after which no valid one is expected
+_MAX_REPEATS = 5  # after Optuna repeats earlier trials this often in a row, draw one at random
+_MAX_INVALID = 200  # give up after this many invalid combinations in a row
 Check = Callable[[Point], UserError | None]
 
 
@@ -88,7 +88,8 @@ def search(
             reports = sweep.run(plan_trials(job.project, loader, grid, swept))
             for (trial, _), report in zip(batch, reports, strict=True):
                 if report.error:
-                    study.tell(trial, state=TrialState.PRUNED)  # unlike FAIL, steers away from it
+                    # The sampler avoids pruned settings, but ignores failed ones.
+                    study.tell(trial, state=TrialState.PRUNED)
                 else:
                     study.tell(trial, report.metrics[f"val_{objective}"] * direction(objective))
     if len(sweep.report.trials) < n_trials:
@@ -97,7 +98,7 @@ def search(
 
 
 def _extremes(dimensions: list[Dimension], why_invalid: Check) -> Iterator[Point]:
-    """Yield a valid point with each example value. A value that none allows is a mistake."""
+    """For each example value, yield a valid combination that has it. Raise if there is none."""
     first = tuple(each.examples[0] for each in dimensions)
     for place, each in enumerate(dimensions):
         for line in each.examples:
@@ -129,7 +130,7 @@ def _valid_trials(
 def _new_trials(
     study: optuna.Study, space: dict[str, Dimension], seed: int
 ) -> Iterator[tuple[optuna.Trial, Point]]:
-    """Yield Optuna's suggestions, each setting once. Among few values, it repeats its favourite."""
+    """Yield Optuna's suggestions without repeats, of which it makes many in a small space."""
     seen: set[Point] = set()
     unseen = (point for point in random_points(list(space.values()), seed) if point not in seen)
     repeats = 0
@@ -152,7 +153,7 @@ def _new_trials(
 
 
 def _suggest(trial: optuna.Trial, key: str, values: Dimension) -> str:
-    """The override that Optuna picks. It knows choices by their positions."""
+    """Return the override that Optuna picks. A list of choices is given to it as positions."""
     if not isinstance(values, Interval):
         if values.ordered:
             return values.lines[trial.suggest_int(key, 0, len(values.lines) - 1)]

@@ -36,7 +36,7 @@ class OptunaSweeper(Sweeper):
     def __init__(
         self, n_trials: int, n_jobs: int, seed: int, params: Any, direction: Any, **others: Any
     ) -> None:
-        # `params` come again among the arguments.
+        # `params` is not kept: its overrides also reach `sweep`, among the arguments.
         self._settings = n_trials, n_jobs, seed, direction
         self._unused = [
             f"hydra.sweeper.{key}" for key, value in others.items() if value is not None

@@ -20,7 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--top", type=int, default=100, metavar="N", help="lines to print per table (%(default)s)"
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a report")
-    parser.add_argument("--no-rows", action="store_true", help="keep the data's rows out of it")
+    parser.add_argument(
+        "--no-rows", action="store_true", help="leave the data's rows out of the report"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
 
 

@@ -14,4 +14,4 @@ def run(arguments: Namespace) -> None:
 
     project = Project.find()
     for path in mend(project):
-        print(f"Moved {path.relative_to(project.root)}, which was cut short, into .knnlab/.")
+        print(f"Moved {path.relative_to(project.root)}, which was truncated, into .knnlab/.")

@@ -1,22 +1,17 @@
 """Choose a model's settings and its scaler by validation. The test rows play no part.
 
-One value fixes a setting, several are tried (model.k='range(1,31)' scaler=minmax,standard), and
-of the rest the usual ones are tried.
+Give a setting one value to fix it, or several to try them: model.k='range(1,31)'
+scaler=minmax,standard. For the settings that you leave out, the usual values are tried.
 """
 
 from argparse import ArgumentParser, Namespace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from knnlab.errors import UserError
 from knnlab.progress import say
 from knnlab.project import Project
 
-if TYPE_CHECKING:
-    from knnlab.commands.tune.search import Tuning
-
 _ALWAYS_SAVED = ("scaler", "model.k", "model.weights", "model.metric")
-_SHOWN = 5
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from knnlab.commands.tune.log import log_tuning, write_curves
+    from knnlab.commands.tune.results import log_tuning, print_choice, write_curves
     from knnlab.commands.tune.search import tune
     from knnlab.config.overrides import from_shell
     from knnlab.config.saving import save_config
@@ -60,7 +55,7 @@ def run(arguments: Namespace) -> None:
     try:
         log_tuning(project, tuning, settings, folder)
     finally:  # the choice is shown even if the store fails
-        _print(project, tuning, arguments.leave_one_out)
+        print_choice(project, tuning, arguments.leave_one_out)
     say(f"All scores: in MLflow, and in {folder}")
     if arguments.save:
         saved = save_config(project, tuning.winner, _ALWAYS_SAVED)
@@ -68,27 +63,3 @@ def run(arguments: Namespace) -> None:
         say(f"Saved in params.yaml: {values}\n`dvc repro` builds it and scores the test rows.")
     else:
         say("Add --save to write the choice into params.yaml.")
-
-
-def _print(project: Project, tuning: "Tuning", leave_one_out: bool) -> None:
-    from knnlab.evaluation.result import shown
-    from knnlab.report.describe import data_name
-
-    winner, split, table = tuning.winner, tuning.trial.split, tuning.table
-    kind = "forward-in-time" if split.forward else "stratified"
-    folds = "leave-one-out" if leave_one_out else f"{kind} folds: {winner.split.folds}"
-    say(
-        f"{winner.experiment} on {data_name(project, winner, tuning.trial.data.source.rows)}\n"
-        f"{len(table):,} settings by validation {winner.objective} on "
-        f"{split.validates.sum():,} of {len(split.train):,} training rows ({folds})"
-    )
-
-    def settings(position: int) -> str:
-        vote = tuning.candidates[position].model.vote
-        return (f"k={vote.k} " if vote else "") + table["series"][position]
-
-    for row in tuning.ranked.drop_duplicates("series").head(_SHOWN).itertuples():
-        say(f"  {shown(row.score)} ± {shown(row.error, like=row.score)}  {settings(row.Index)}")
-    say(f"Chosen: {settings(tuning.chosen)} ({shown(table['score'][tuning.chosen])})")
-    for note in tuning.notes:
-        say(f"Note: {note}")

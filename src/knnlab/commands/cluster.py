@@ -48,7 +48,7 @@ def connect(address: str | None, workers: int | None = None) -> Iterator["Client
 
 
 def live_workers(client: "Client") -> dict[str, int]:
-    """The threads of each worker, once there is one."""
+    """Return each worker's number of threads, waiting until there is at least one worker."""
     if client.status != "running":  # asking would wait for the lost scheduler
         raise CancelledError
     while not (threads := client.nthreads()):
@@ -60,6 +60,7 @@ def live_workers(client: "Client") -> dict[str, int]:
 
 @contextmanager
 def _explaining_losses(client: "Client") -> Iterator[None]:
+    """Turn the loss of workers or of the scheduler into a message for the user."""
     from distributed import KilledWorker
     from distributed.comm import CommClosedError
 
@@ -84,7 +85,7 @@ def _local_cluster(workers: int | None) -> "LocalCluster":
     from joblib import cpu_count
 
     workers = workers or cpu_count()
-    # Without a host, Dask listens on every interface and finds its address through a public one.
+    # Without a host, Dask would listen on every network interface, not on this machine alone.
     return LocalCluster(
         host="127.0.0.1",
         n_workers=workers,

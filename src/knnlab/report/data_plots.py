@@ -8,6 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from knnlab.config.schema import Config
+from knnlab.data.labels import as_classes
+from knnlab.errors import UserError, suggest
+from knnlab.features.dataset import Dataset, Table
 from knnlab.report.canvas import canvas, shorten
 from knnlab.report.classes import encode
 from knnlab.report.scatter import (
@@ -28,14 +32,26 @@ CLOSE_UP_ROWS = 4000
 CLOSE_UP_CLASSES = 16
 
 
+def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
+    """Write pairs.png and, if data.map names two columns, map.png."""
+    labels = as_classes(data.labels)
+    plot_pairs(data.features.frame, labels, folder / "pairs.png", title=title)
+    if config.data.map:
+        numbers = list(table.frame.select_dtypes("number").columns)
+        name = next((name for name in config.data.map if name not in numbers), None)
+        if name is not None:
+            raise UserError(f"data.map: {name!r} is no number column. {suggest(name, numbers)}")
+        x, y = (table.frame[name] for name in config.data.map)
+        plot_map(x, y, labels, folder / "map.png", title=title)
+
+
 def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: str) -> None:
     """Scatter each pair of columns, coloured by class; a single column, against the class."""
     labels = labels.astype("category")
     colouring = colour_classes(labels, PAIR_CLASSES)
     rows = _rows_showing_every_class(colouring)
     groups = colouring.groups[rows]
-    sample = features.iloc[rows]
-    columns = choose_columns(sample, encode(labels)[0][rows], PAIR_COLUMNS)
+    columns = choose_columns(features.iloc[rows], encode(labels)[0][rows], PAIR_COLUMNS)
     note = _pairs_note(features, len(rows), columns)
     if len(columns) == 1:
         columns.append(categories_column(colouring.title, groups, colouring.names))

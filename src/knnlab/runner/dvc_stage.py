@@ -87,17 +87,19 @@ class DvcStage(Runner):
         return next_key(artifacts.read_key(self._outputs.path(output)), self.inputs[self._stage])
 
     def _plot_data(self) -> None:
-        from knnlab.report.plots import plot_data  # Only two stages need matplotlib.
+        from knnlab.report.data_plots import plot_data
 
         title = data_name(self.project, self.config, self.data.source.rows)
         plot_data(self.table, self.data, self.config, title, self._outputs.path("plots/data"))
 
     def _publish(self) -> None:
         """Put the metrics and plots in results/, and print the scores."""
-        from knnlab.report.plots import plot_result
+        from knnlab.report.model_plots import plot_model
+        from knnlab.report.score_plots import plot_scores
 
         config, result = self.config, Result.read(self._outputs.path(RESULT))
         rows = data_name(self.project, config, result.info.source.rows)
-        plot_result(result.info, f"{run_name(config)} on {rows}", self._outputs.path("plots/model"))
+        for plot in (plot_scores, plot_model):
+            plot(result.info, f"{run_name(config)} on {rows}", self._outputs.path("plots/model"))
         shutil.copyfile(result.folder / METRICS_FILE, self._outputs.path(METRICS_FILE))
         say(score_report(self.project, config, result))

@@ -18,11 +18,11 @@ from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, show
 from knnlab.features.source import quoted
 from knnlab.project import Project
 from knnlab.report.confusion_table import MAX_CLASSES
+from knnlab.report.data_plots import plot_data
 from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.report.explanation import MAX_COLUMNS, by_importance
 from knnlab.report.html import Evidence, Picture
 from knnlab.report.model_plots import MAX_BARS, plot_model
-from knnlab.report.plots import plot_data
 from knnlab.report.score_plots import plot_errors, plot_scores
 from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
 from knnlab.tracking.logged import LoggedRun

@@ -5,8 +5,8 @@ import pandas as pd
 
 from knnlab.neighbors.regressor import KNNRegressor
 
-_IN_PLACE = 0.9  # of the old rows; with as many where they were, the file has kept its order
-_EDIT = 0.5  # of the distance to the second nearest old row
+_IN_PLACE = 0.9  # if this share of the old rows are where they were, the file has kept its order
+_EDIT = 0.5  # an edited row is at most this share as far from its original as from any other
 
 
 def is_known(old: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
@@ -18,7 +18,8 @@ def is_known(old: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
     before, now = (pd.util.hash_pandas_object(each, index=False) for each in (old, rows))
     shared = now.index.intersection(before.index)
     in_place = (now.loc[shared] == before.loc[shared]).reindex(now.index, fill_value=False)
-    # Otherwise chance picks among equal rows: the file's order may follow the label.
+    # Among equal rows, those in their old place count as the known ones. In a reordered file the
+    # choice is random, since the order may follow the label.
     priority = np.random.default_rng(0).random(len(rows))
     if in_place.sum() >= _IN_PLACE * len(old):
         priority -= in_place.to_numpy()

@@ -1,8 +1,8 @@
 """Decides whether a model fitted on changed data will serve later rows as well as the champion.
 
-It will if the data's labels and units are sound, and if the champion's own settings, refitted on
-it, do no worse on the latest rows. The settings of the run in question play no part here. Every
-run on one file thus gets the same verdict, and no run is chosen by its test rows.
+The data passes if its labels and units are sound, and if the champion's settings, refitted on it,
+do no worse on the latest rows. The candidate run's own settings play no part here, so every run
+on one file gets the same verdict, and no run is chosen by its test rows.
 """
 
 import math
@@ -33,24 +33,25 @@ from knnlab.model.trained_rows import row_hashes, were_trained_on
 from knnlab.model.training_profile import TrainingProfile
 from knnlab.model.unit_changes import Jump, is_signed, log_size, stretches
 from knnlab.model.validation import MAX_ROWS, Validation, some
+from knnlab.progress import counted
 from knnlab.runner.trial import Trial
 from knnlab.splitting.splits import Fold, row_order
 from knnlab.stages.train import fit_and_predict
 
-_RISK = 0.005  # of calling one of two equally good sets of predictions worse
+_RISK = 0.005  # the chance of calling one of two equally good sets of predictions worse
 _MARGIN = 0.15  # a refit is worse if its distance from a perfect score is this much longer
-_MAX_HELD_OUT = 0.2  # of the file
-_PERIODS = 12  # of the held-out rows, under a split by time
-_MIN_ROWS = 0.6  # of the champion's; a shorter file must prove itself
-_MAX_LOST_CLASSES = 0.1  # of the champion's validation rows
-_STRAY = 2  # widths of a column's old range, from its middle
-# A column that jumps by the first factor has another unit unless the labels show otherwise. One
-# that jumps by the second has it in any case.
+_MAX_HELD_OUT = 0.2  # the largest share of the file that the two models are compared on
+_PERIODS = 12  # under a split by time, the held-out rows form this many groups
+_MIN_ROWS = 0.6  # a file with a smaller share of the champion's rows must clearly beat it
+_MAX_LOST_CLASSES = 0.1  # the share of the champion's validation rows whose class may be gone
+_STRAY = 2  # a stray value lies this many widths of its column's old range from the middle
+# A column whose values jump by the first factor has changed its unit, unless the labels show the
+# jump to be real. One that jumps by the second factor has changed its unit in any case.
 _GROSS, _NEVER_REAL = 8, 50
 
 
 class Refusal(UserError):
-    """The candidate lost, as opposed to not being comparable."""
+    """The candidate was compared and lost. Other errors mean that it could not be compared."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,15 @@ class NewData:
     def judge(self) -> str:
         """Say what speaks for this data, or raise a `Refusal` that names what is wrong with it."""
         new, known = self._positions(~self._is_known), self._positions(self._is_known)
-        # The champion is not being scored on the rows that it knows: their labels may be edited.
+        # The rows that the champion knows are checked too, since their labels may be edited.
         for rows, kind in ((new, "new rows"), (known, "rows that the champion was fitted on")):
-            if len(rows) and (fault := next(filter(None, self._faults(rows)), None)):
+            fault = next(filter(None, self._faults(rows)), None) if len(rows) else None
+            if fault:
                 fault += self._drift(new)  # an emptied or swapped column may be the cause
                 raise Refusal(f"something is wrong with the {len(rows):,} {kind}. {fault}")
         wins, verdict = self._contest(new)
-        if not wins and (loss := self._loss(has_new_rows=len(new) > 0)):
+        loss = None if wins else self._loss(has_new_rows=len(new) > 0)
+        if loss:
             raise Refusal(f"the file looks cut short: {loss}. {verdict}")
         return verdict + self._drift(new)
 
@@ -106,7 +109,7 @@ class NewData:
         return row_order(self.trial.data, self.trial.config.split)
 
     def _positions(self, mask: np.ndarray) -> np.ndarray:
-        """Of the masked rows, from the earliest to the latest."""
+        """Return the positions of the masked rows, from the earliest row to the latest."""
         rows = np.flatnonzero(mask)
         return rows if self._order is None else rows[self._order[rows].argsort(kind="stable")]
 
@@ -123,7 +126,7 @@ class NewData:
         return replace(answers, groups=positions if groups is None else groups)
 
     def _faults(self, positions: np.ndarray) -> Iterator[str | None]:
-        """Each check's finding. A changed column comes first, since it upsets the predictions."""
+        """Yield each check's fault or None. Units come first, since they upset the other checks."""
         sample, labels = some(positions), self._rows[self.champion.layout.target]
         answers = self._answers(sample)
         are_new = not self._is_known[positions[0]]
@@ -183,13 +186,13 @@ class NewData:
         count = math.ceil(min(len(new) / 2, _MAX_HELD_OUT * len(self._rows), MAX_ROWS))
         held_out = new[-count:]
         old = self._answers(held_out)
-        if self._order is not None:  # Rows close in time err alike, so a period is one draw.
+        if self._order is not None:  # Rows close in time err alike, so are tested as a group.
             old = replace(old, groups=np.arange(count) * _PERIODS // count)
         if (refit := self._refit(held_out, old)) is None:
             return False, "Its rows belong to too few groups to compare the models on."
         name = USUAL[self.champion.card.task] if old.why_not(self.objective) else self.objective
         verdict = (
-            f"On {count:,} new row{'' if count == 1 else 's'} that neither was fitted on, {name} "
+            f"On {counted(count, 'new row')} that neither was fitted on, {name} "
             f"is {shown(refit.score(name))} for the champion's settings refitted on this file, "
             f"against {shown(old.score(name))} for the champion."
         )
@@ -201,12 +204,14 @@ class NewData:
         return _beats(refit, old, name), verdict
 
     def _strays(self, positions: np.ndarray) -> dict[int, str]:
-        """Describe, by position, the row of each column that lies far outside its old range."""
+        """Find each column's farthest value if that is a stray. Describe it, by its position."""
         found, rows = {}, self._rows.iloc[positions]
         for name, column in self._profile.columns.items():
-            if (old := column.numbers) and name not in names_of(self.champion.layout.time):
+            old = column.numbers
+            if old and name not in names_of(self.champion.layout.time):
                 distances = np.nan_to_num(np.abs(rows[name] - (old.low + old.high) / 2))
-                if distances[row := distances.argmax()] > _STRAY * (old.high - old.low) > 0:
+                row = distances.argmax()
+                if distances[row] > _STRAY * (old.high - old.low) > 0:
                     found[positions[row]] = (
                         f" In data row {rows.index[row] + 1:,}, {name!r} is "
                         f"{rows[name].iloc[row]:,.10g}; it ran from {old.low:,g} to {old.high:,g}."
@@ -241,7 +246,7 @@ class NewData:
         return first.followed_by(second) if first and second else None
 
     def _loss(self, *, has_new_rows: bool) -> str | None:
-        """What the file lacks of the champion's data, if it is much."""
+        """Say what the file lacks of the champion's data, if it lacks many rows or classes."""
         if (rows := len(self._rows)) < _MIN_ROWS * len(self._old_rows):
             return f"it has {rows:,} labelled rows, and the champion had {len(self._old_rows):,}"
         validated = self.validation.rows
@@ -254,7 +259,7 @@ class NewData:
         return None
 
     def _drift(self, new: np.ndarray) -> str:
-        """Name the columns that have moved. That is a reason for a new model, and no fault."""
+        """Name the columns whose values have drifted. Drift is no reason to refuse the data."""
         check = DriftCheck(self._profile, self.champion.layout)
         check.add(self._rows.iloc[new])
         if findings := check.findings():

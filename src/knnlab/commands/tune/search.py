@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from knnlab.commands.run.space import MAX_TRIALS, Dimension, Point, points, search_space, size
-from knnlab.commands.tune.defaults import default_space
+from knnlab.commands.tune.usual_values import default_space
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.flat import flatten
 from knnlab.config.schema import Config
@@ -31,7 +31,6 @@ from knnlab.stages.train import fit_and_search, for_each_fold, predict_folds, va
 
 DEFAULT_DRAWS = 30
 _MAX_SETTINGS = 10 * MAX_TRIALS
-_MIN_THREADED_CELLS = 200_000  # queries x neighbours; fewer are counted sooner by one thread
 _MODEL_KEYS = ("model", "model._target_")  # each of their values has a default space of its own
 _VOTE_KEYS = tuple(f"model.{name}" for name in VOTE_SETTINGS)
 
@@ -76,7 +75,10 @@ def tune(
     leave_one_out: bool,
     draws: int | None = None,
 ) -> Tuning:
-    """Validate the overrides' values, and the usual ones of other settings; or `draws` of them."""
+    """Validate each combination of the overrides' values and the other settings' usual values.
+
+    With `draws`, only that many combinations are fitted, drawn at random.
+    """
     loader = ProjectLoader(project)
     given = search_space(loader, overrides)
     fixed = tuple(each.lines[0] for each in given.values() if each.size == 1)
@@ -123,7 +125,7 @@ def _fits(
     space: dict[str, Dimension],
     draws: int | None,
 ) -> list[_Fit]:
-    """The fits that cover one model's space."""
+    """List the fits for one model. A plain kNN's k and weightings share a fit, as its votes."""
 
     def config(*lines: str) -> Config:
         return loader.config([*fixed, *model, *lines])
@@ -160,7 +162,7 @@ def _fits(
 
 
 def _names(fit: _Fit) -> Iterator[tuple[str, str, int | None]]:
-    """Each candidate's series (its settings but k), its fit's settings, and its k."""
+    """Yield each candidate's series (its settings without k), its fit's settings, and its k."""
     search = " ".join(line for line in fit.lines if not line.startswith("model.k="))
     short = search.replace("model.params.", "").replace("model.", "")
     for config, vote in zip(fit.candidates, fit.votes or [{}], strict=True):
@@ -197,6 +199,7 @@ def _notes(fits: list[_Fit], failures: list[str], leave_one_out: bool) -> list[s
 
 
 def _giveaways(winner: Trial) -> list[str]:
+    """Warn of columns that give the label away, with the winner's score without them."""
     split, config = winner.split, winner.config
     if not split.giveaways:
         return []
@@ -216,7 +219,7 @@ def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, f
         labelled = (validate(data, split, each, objective) for each in fit.candidates)
     if not objective_named(objective).blocks:
         return [(rows.score(objective), rows.error(objective)) for rows in labelled]
-    # Such an error takes many calls of the objective, so the best candidate's stands for all.
+    # This objective's standard error takes many calls of it, so all get the best candidate's.
     scores: list[float] = []
     for rows in labelled:
         scores.append(rows.score(objective))
@@ -255,19 +258,18 @@ def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[Predictions
     def count(vote: Vote) -> Predictions:
         return Predictions.joined([search.vote(vote).predictions for search in searches])
 
-    threads = thread_count(trial.config.threads) if queries * widest > _MIN_THREADED_CELLS else 1
-    for start in range(0, len(votes), step := 8 * threads):  # few at a time, for their memory
+    threads = thread_count(trial.config.threads)
+    step = 8 * threads  # a few votes at a time, to bound memory
+    for start in range(0, len(votes), step):
         yield from in_threads(count, votes[start : start + step], threads)
 
 
 def _check(config: Config, rule: str, leave_one_out: bool) -> None:
+    """Refuse a candidate that the rule or leave-one-out cannot be applied to."""
     if rule == "one_se" and not config.model.vote:
         raise UserError(f"--rule one_se picks a k, which model={config.model.name} lacks. Drop it.")
-    if leave_one_out:
-        _check_leave_one_out(config)
-
-
-def _check_leave_one_out(config: Config) -> None:
+    if not leave_one_out:
+        return
     if not config.model.vote_only:
         raise UserError(
             f"model={config.model.name} would be refitted for every row. Drop --leave-one-out."

@@ -11,11 +11,11 @@ from knnlab.neighbors.selection import default_ks
 from knnlab.neighbors.votes import WEIGHTS
 
 _SCALERS = ("minmax", "standard", "robust")
-_FEW_KS = (1, 3, 5, 9, 15, 25, 45, 75)  # where each k costs a fit
+_FEW_KS = (1, 3, 5, 9, 15, 25, 45, 75)  # for models that need a fit for each k
 _NCA_KS = (8, 32, 128, 512)
 _STRENGTHS = (1.0, 0.01, 0.1, 10.0, 100.0)
 _FOREST = {"max_features": ("sqrt", 0.5, 1.0), "min_samples_leaf": (1, 3, 10)}
-# By scikit-learn's class name, less "Classifier" or "Regressor". The first value wins a tie.
+# By scikit-learn's class name, without "Classifier" or "Regressor". The first value wins a tie.
 _TREES: dict[str, dict[str, tuple[Any, ...]]] = {
     "DecisionTree": {"max_depth": (None, 3, 6, 12), "min_samples_leaf": (1, 3, 10)},
     "ExtraTrees": _FOREST,
@@ -41,24 +41,25 @@ def default_space(config: Config, training_rows: int) -> dict[str, Choices]:
     estimator = str(own.get("model._target_")).rpartition(".")[2]
     estimator = estimator.removesuffix("Classifier").removesuffix("Regressor")
 
-    def with_own(key: str, usual: Iterable[Any]) -> dict[str, list[Any]]:
+    def own_first(key: str, usual: Iterable[Any]) -> dict[str, list[Any]]:
+        """Put the experiment's own value before the usual ones, so that it wins a tie."""
         first = [own[key]] if key in own else []
         return {key: first + [value for value in usual if value not in first]}
 
     values: dict[str, list[Any]] = {}
     any_scale = estimator in _TREES or getattr(config.model, "inputs", "encoded") != "encoded"
     if config.scaler.plain and not any_scale:
-        values |= with_own("scaler", _SCALERS)
+        values |= own_first("scaler", _SCALERS)
     if config.model.vote_only:
-        values |= with_own("model.metric", ("euclidean", "manhattan"))
+        values |= own_first("model.metric", ("euclidean", "manhattan"))
         values |= {"model.weights": list(WEIGHTS), "model.k": default_ks(training_rows)}
     elif config.model.name == "nca":
-        values |= with_own("model.k", (k for k in _NCA_KS if k < training_rows))
+        values |= own_first("model.k", (k for k in _NCA_KS if k < training_rows))
     elif config.model.vote:
-        values |= with_own("model.weights", ("uniform", "distance"))
-        values |= with_own("model.k", (k for k in default_ks(training_rows) if k in _FEW_KS))
+        values |= own_first("model.weights", ("uniform", "distance"))
+        values |= own_first("model.k", (k for k in default_ks(training_rows) if k in _FEW_KS))
     for name, usual in _PARAMS.get(estimator, {}).items():
-        values |= with_own(f"model.params.{name}", usual)
+        values |= own_first(f"model.params.{name}", usual)
     return {
         key: Choices(tuple(f"{key}={literal(value)}" for value in options))
         for key, options in values.items()
