@@ -109,7 +109,7 @@ def test_refusals(project, tmp_path, monkeypatch):
     for model in ("svm", LogisticRegression):
         with pytest.raises(UserError, match="takes an estimator such as"):
             project.run(model=model)
-    monkeypatch.setitem(code.loaded_files(), "model/storage.py", "as it was before an edit")
+    monkeypatch.setitem(code.loaded_files(), "model/folder.py", "as it was before an edit")
     with pytest.raises(UserError, match=r"model/files\.py has changed.*Restart Python"):
         project.run()
 

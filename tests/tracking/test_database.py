@@ -5,6 +5,7 @@ import pytest
 
 from knnlab.errors import UserError
 from knnlab.tracking.location import Location
+from knnlab.tracking.runs import Record, start_run
 from knnlab.tracking.store import open_store
 
 
@@ -31,3 +32,9 @@ def test_options_of_a_sqlite_address_are_no_part_of_the_files_name(workspace, mo
     (workspace.root / "x?.db?timeout=30").touch()
     with pytest.raises(UserError, match="Rename that file"):
         Location.of(workspace.root)
+
+
+def test_an_experiment_named_like_mlflows_own_keeps_its_files_in_the_project(workspace):
+    with open_store(Location.of(workspace.root)) as store:
+        run = start_run(store, Record("Default", "run", {}))
+    assert run.info.artifact_uri.startswith((workspace.root / "mlartifacts").as_uri())

@@ -18,11 +18,11 @@ from knnlab.features.derive import derive
 from knnlab.features.source import Layout
 from knnlab.model.card import CARD_FILE, Card, load_card
 from knnlab.model.examples import read_probe
+from knnlab.model.folder import load_model
 from knnlab.model.model import Model
 from knnlab.model.probe import ANSWERS_FILE, check_answers
 from knnlab.model.rows import Rows
 from knnlab.model.spelling import with_trained_spelling
-from knnlab.model.storage import load_model
 from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
 from knnlab.project import Project

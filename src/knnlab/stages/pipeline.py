@@ -14,7 +14,7 @@ from knnlab.evaluation.result import Evaluation
 from knnlab.evaluation.trained import Trained
 from knnlab.features.dataset import Dataset, Table
 from knnlab.model.examples import Examples, sample_probe
-from knnlab.model.storage import save_model
+from knnlab.model.folder import save_model
 from knnlab.model.validation import Validation
 from knnlab.project import Project
 from knnlab.splitting.splits import Split
