@@ -43,7 +43,7 @@ def flaws(data: DataLeaderboards, board: Leaderboard) -> list[str]:
 
 
 def honest_first(data: DataLeaderboards, configured: SplitConfig) -> list[Leaderboard]:
-    """Sort the leaderboards: fewest flaws first, then those of several lines, then today's split."""
+    """Sort leaderboards: fewest flaws first, then those of several lines, then today's split."""
 
     def order(board: Leaderboard) -> tuple[int, ...]:
         usual = (configured.name, configured.test_size, configured.folds)
