@@ -6,7 +6,6 @@ from knnlab.data import blocks
 from knnlab.data.format import FileFormat
 from knnlab.data.infer.profile import profile_table
 from knnlab.data.read import workbook
-from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.table import read_table
 
 
@@ -32,12 +31,11 @@ def test_padded_codes_among_missing_values_are_no_numbers(tmp_path):
 
 
 def test_a_workbook_is_reused_only_while_it_is_unchanged(tmp_path, monkeypatch):
-    loads, load = [], workbook._as_text
-    monkeypatch.setattr(workbook, "_as_text", lambda *given: loads.append(1) or load(*given))
+    loads, load = [], workbook._values
+    monkeypatch.setattr(workbook, "_values", lambda *given: loads.append(1) or load(*given))
     path = tmp_path / "t.xlsx"
-    with reusing_reads():
-        for value in (1.5, 2.5):
-            pd.DataFrame({"x": [value], "label": "a"}).to_excel(path, index=False)
-            kinds = profile_table(path, "label", FileFormat()).columns
-            assert read_table(path, kinds, FileFormat(), target="label")["x"][0] == value
+    for value in (1.5, 2.5):
+        pd.DataFrame({"x": [value], "label": "a"}).to_excel(path, index=False)
+        kinds = profile_table(path, "label", FileFormat()).columns
+        assert read_table(path, kinds, FileFormat(), target="label")["x"][0] == value
     assert len(loads) == 2

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import union_categoricals
 
 from knnlab.data.blocks import frame_of
 from knnlab.data.columnar import to_pandas
@@ -67,6 +68,38 @@ def read_table(
     kinds = _with_target(columns, target, label)
     parts = list(_read_parts(path, kinds, file_format, target, optional, window or {}))
     return _to_frame(parts, kinds)
+
+
+def with_test_rows(
+    frame: pd.DataFrame,
+    path: Path,
+    kinds: Mapping[str, ColumnKind],
+    file_format: FileFormat,
+    target: str,
+    window: Mapping[str, tuple[float, float]] | None,
+) -> pd.DataFrame:
+    """Append the labelled rows of the test file at `path`, continuing the index of `frame`."""
+    ids = [name for name, kind in kinds.items() if kind == "identifier"]
+    label: ColumnKind = "number" if frame[target].dtype.kind == "f" else "category"
+    test = read_table(
+        path, kinds, file_format, target=target, label=label, optional=ids, window=window
+    )
+    test = (
+        test[test[target].notna()].reindex(columns=frame.columns).astype(dict.fromkeys(ids, "str"))
+    )
+    if test.empty or not (label == "number" or test[target].isin(frame[target].unique()).any()):
+        raise UserError(
+            f"No row of {path.name} has a label of the training file, such as "
+            f"{frame[target].iloc[0]!r}. Give split.path a file whose labels are spelt the same."
+        )
+    test.index += frame.index[-1] + 1
+    categories = {
+        name: union_categoricals(
+            [frame[name], test[name].cat.remove_unused_categories()], sort_categories=True
+        )
+        for name in frame.select_dtypes("category")
+    }
+    return pd.concat([frame, test]).assign(**categories)
 
 
 def parse_frame(

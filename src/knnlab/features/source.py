@@ -89,7 +89,7 @@ class Finding(Section):
         return {key: value for key, value in found.items() if value}
 
 
-class SecondFile(Section):
+class HeldOutFile(Section):
     """The test file of split=file. In the table, its rows follow those of the training file."""
 
     sha256: str
@@ -106,5 +106,5 @@ class Source(Section):
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
     left_out: tuple[str, ...] = ()  # the file's columns that are not features
-    test_file: SecondFile | None = None
+    test_file: HeldOutFile | None = None
     text_labels: bool = False  # whether the file declares its labels as text, as Parquet can

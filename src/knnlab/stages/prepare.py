@@ -9,12 +9,10 @@ from knnlab.config.identity import file_hash
 from knnlab.data.format import ColumnKind
 from knnlab.data.labels import check_labels
 from knnlab.data.read.parquet import stores_text
-from knnlab.data.read.reuse import reusing_reads
-from knnlab.data.second_file import with_test_rows
-from knnlab.data.table import read_table
+from knnlab.data.table import read_table, with_test_rows
 from knnlab.errors import UserError
 from knnlab.features.dataset import Table
-from knnlab.features.source import Layout, SecondFile, Source, names_of
+from knnlab.features.source import HeldOutFile, Layout, Source, names_of
 from knnlab.settings import DataConfig, Names
 from knnlab.splitting.layout import audited, find_layout, left_out, named_columns
 
@@ -31,20 +29,19 @@ def prepare(
 
     The rows of `test_path` follow its own. Identifiers are kept if there are custom `steps`.
     """
-    with reusing_reads():
-        layout = find_layout(path, config, task)
-        keeps_all = steps or "auto" in (config.group, config.time)
-        ids = [name for name in layout.identifiers if keeps_all or name in _splitting(layout)]
-        kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
-        frame = read_table(
-            path,
-            kinds,
-            layout.format,
-            target=layout.target,
-            label=layout.label,
-            window=config.window,
-        )
-        header = named_columns(path, layout, config)
+    layout = find_layout(path, config, task)
+    keeps_all = steps or "auto" in (config.group, config.time)
+    ids = [name for name in layout.identifiers if keeps_all or name in _splitting(layout)]
+    kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
+    frame = read_table(
+        path,
+        kinds,
+        layout.format,
+        target=layout.target,
+        label=layout.label,
+        window=config.window,
+    )
+    header = named_columns(path, layout, config)
     notes = check_labels(frame[layout.target])
     unlabelled = int(frame[layout.target].isna().sum())
     if unlabelled:
@@ -59,7 +56,7 @@ def prepare(
     layout, findings = audited(layout, rows, labels, config)
     test_file = None
     if test_path:
-        test_file = SecondFile(sha256=file_hash(test_path), first_row=frame.index[-1] + 1)
+        test_file = HeldOutFile(sha256=file_hash(test_path), first_row=frame.index[-1] + 1)
         frame = with_test_rows(frame, test_path, kinds, layout.format, layout.target, config.window)
     source = Source(
         sha256=sha256,

@@ -18,7 +18,6 @@ from knnlab.config.compose import compose
 from knnlab.config.identity import find_test_file
 from knnlab.config.schema import Config
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
-from knnlab.data.read.reuse import reusing_reads
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.features.dataset import Dataset, Table
@@ -55,7 +54,7 @@ def make_plan(
     file: Path, target: str, overrides: Sequence[str], ask: Ask = lambda *question: question[-1]
 ) -> ProjectPlan:
     request = read_request(overrides)
-    with TemporaryDirectory() as folder, reusing_reads():
+    with TemporaryDirectory() as folder:
         project = Project(Path(folder))
         _write(project, conf_files())
         return _Planner(file, request, project).plan(target, ask)

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
 
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
-from knnlab.data.read.reuse import reusing_reads
 from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
 from knnlab.features.source import Layout
@@ -21,16 +19,14 @@ def file_rows(
     """Yield the file in chunks, or `whole`. No window applies: every row gets an answer."""
     target = layout.target
     wanted = Wanted([*layout.columns, *layout.identifiers, target], target)
-    with reusing_reads():
-        header = open_table(path, wanted, file_format, labelled=False).header
-        asked = (path, _with_ids(layout, header), file_format)
-        if whole:
-            frame = read_table(*asked, target=target, label=layout.label, optional=[target])
-            frames = iter([frame])
-        else:
-            frames = iter_table(*asked, target=target, label=layout.label, optional=[target])
-        first = list(islice(frames, 1))  # opens the file again
-    yield from chain(first, frames)
+    header = open_table(path, wanted, file_format, labelled=False).header
+    columns, label = _with_ids(layout, header), layout.label
+    if whole:
+        yield read_table(path, columns, file_format, target=target, label=label, optional=[target])
+    else:
+        yield from iter_table(
+            path, columns, file_format, target=target, label=label, optional=[target]
+        )
 
 
 def typed_rows(

@@ -2,9 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -16,8 +16,6 @@ from knnlab.data import limits
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_layout, fit_row
 from knnlab.data.read.raw import Chunk, RawTable, characters
-from knnlab.data.read.reuse import reused
-from knnlab.data.read.sniff import sniff_separator
 from knnlab.data.read.source import InputFile
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
@@ -28,7 +26,9 @@ if TYPE_CHECKING:
 BLOCK_CHARACTERS = 8_000_000
 # Each column of a block has a fixed cost, so a wide table is read in larger blocks.
 _COLUMNS_PER_BLOCK, _MAX_BLOCKS_AT_ONCE = 400, 8
-_NO_SEPARATOR = "\x1f"
+_SEPARATORS = ",;\t| "  # a space stands for any whitespace
+_NO_SEPARATOR = "\x1f"  # for a table of one column
+_SNIFFED_CHARACTERS = 8_000
 
 
 def open_delimited(
@@ -48,15 +48,24 @@ def open_delimited(
 def _separator_of(
     source: InputFile, lines: list[str], wanted: Wanted, file_format: FileFormat
 ) -> str:
+    """Detect the separator from the file's first lines."""
     filled = list(islice(filter(str.strip, lines), HEAD_ROWS))
     features = [name for name in wanted.names if name != wanted.target]
     is_one_column = len(features) == 1 and Wanted(features).count_in(filled[:1])
     if not filled or (is_one_column and file_format.header_row in (None, 1)):
         return _NO_SEPARATOR
-    return (
-        reused(("separator", *filled), lambda: sniff_separator(source.name, filled))
-        or _NO_SEPARATOR
-    )
+    if declared := re.fullmatch(r'"?sep=([,;\t|])"?\s*', filled[0], re.IGNORECASE):
+        return declared[1]
+    from clevercsv import Detector  # slow to import, and typed rows do not need it
+
+    fitting = max(3, _SNIFFED_CHARACTERS // max(map(len, filled)))
+    sample = "".join(line.strip(" \n") + "\n" for line in filled[-fitting:])
+    dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
+    if dialect is None or dialect.delimiter is None:
+        raise UserError(
+            f"It is unclear what separates the columns of {source.name}. Set data.format.separator."
+        )
+    return dialect.delimiter or _NO_SEPARATOR
 
 
 def _split(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
@@ -86,19 +95,14 @@ class _Body:
     layout: HeaderLayout
 
     @property
-    def _scale(self) -> int:
+    def _blocks_at_once(self) -> int:
         return min(1 + len(self.layout.header) // _COLUMNS_PER_BLOCK, _MAX_BLOCKS_AT_ONCE)
 
     def chunks(self, positions: Sequence[int]) -> Iterator[Chunk]:
         line, unfinished = self.layout.first_line, ""
-        for block in self.text.blocks(BLOCK_CHARACTERS * self._scale, line):
+        for block in self.text.blocks(BLOCK_CHARACTERS * self._blocks_at_once, line):
             block = unfinished + block
-            parse = partial(self._parse_regular, block, line)
-            # Only the first block is kept: it is the one that every pass reads.
-            key = (self.text, self.separator, line, len(self.layout.header))
-            chunk = (
-                reused(key, parse) if line == self.layout.first_line and not unfinished else parse()
-            )
+            chunk = self._parse_regular(block, line)
             if chunk is None:
                 chunk, unfinished = self._parse_by_row(block, line)
                 line += block.count("\n") - unfinished.count("\n")
@@ -116,13 +120,16 @@ class _Body:
         if not self._is_tidy(block := text.encode()):
             return None
         names = [str(position) for position in range(len(self.layout.header))]
-        # pyarrow's threads release their input late. Were it Python's, they could abort its exit.
+        # pyarrow gets a copy in its own memory. Its threads release their input late, and
+        # releasing a Python object while the interpreter exits would abort the process.
         copy = pa.BufferOutputStream()
         copy.write(block)
         try:
             table = arrow_csv.read_csv(
                 copy.getvalue(),
-                arrow_csv.ReadOptions(column_names=names, block_size=2**20 * self._scale**2),
+                arrow_csv.ReadOptions(
+                    column_names=names, block_size=2**20 * self._blocks_at_once**2
+                ),
                 arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(
                     column_types=dict.fromkeys(names, pa.string()),

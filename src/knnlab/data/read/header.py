@@ -198,7 +198,7 @@ def _listed(texts: Collection[str]) -> str:
     return f"{shown}, …" if len(texts) > 6 else shown
 
 
-def fit_row(place: str, cells: list[str], header: list[str]) -> list[str]:
+def fit_row(place: str, cells: list[str], header: Sequence[str]) -> list[str]:
     """Return one cell for each column. Only empty or unnamed cells at the end may differ."""
     width = len(header)
     too_long = any(cell.strip() for cell in cells[width:])

@@ -7,7 +7,6 @@ from typing import Any
 
 from knnlab.data.limits import MAX_JSON_ARRAY_CHARACTERS, check_width
 from knnlab.data.read.raw import Chunk, RawTable, batches, spell
-from knnlab.data.read.reuse import reused
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
 
@@ -19,7 +18,7 @@ def open_jsonl(text: TextFile) -> RawTable:
 
 
 def open_json_array(text: TextFile) -> RawTable:
-    records = reused((text, "JSON array"), partial(_array_records, text))
+    records = _array_records(text)
     return _table(text.source.name, lambda: records, "record")
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TextIO, cast
 
 from knnlab.data import limits
-from knnlab.data.read.reuse import reused
 from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError
 from knnlab.progress import progress
@@ -27,7 +26,7 @@ def encoding_of(source: InputFile, start: bytes, setting: str | None) -> str:
         return "utf-16"
     if not setting or codecs.lookup(setting).name == "utf-8":
         return setting or "utf-8"
-    return "utf-8" if reused((source, setting), lambda: _is_utf8(source, setting)) else setting
+    return "utf-8" if _is_utf8(source, setting) else setting
 
 
 def _is_utf8(source: InputFile, setting: str) -> bool:

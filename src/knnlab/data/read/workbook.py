@@ -1,13 +1,18 @@
-"""Read one sheet of an xlsx workbook."""
+"""Read one sheet of an xlsx workbook.
+
+A command passes over its table several times, and parsing a workbook is slow. So the text of the
+last workbook is cached, by the file's content.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache
 from io import BytesIO
 from itertools import islice
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -19,7 +24,6 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, Row, Wanted, find_layout, fit_row, name_key
 from knnlab.data.read.raw import Chunk, RawTable, batches, blank_out, spell
-from knnlab.data.read.reuse import reused
 from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError, suggest
 from knnlab.progress import progress
@@ -45,25 +49,20 @@ def open_workbook(source: InputFile, wanted: Wanted, file_format: FileFormat) ->
     try:
         with source.open() as (stream, _):
             content = stream.read()
-            sheet = _choose_sheet(source, content, wanted, file_format)
-            key = (content, sheet.name)
-            uncalculated = reused(key, lambda: _uncalculated(ZipFile(BytesIO(content)), sheet.name))
+            title, head = _choose_sheet(source, content, wanted, file_format)
+            width = max(row.used_width for row in head)
+            head = [Row(line, cells[:width]) for line, cells in head]
+            layout = find_layout(source.name, head, wanted, file_format)
+            cells = _read_cells(source.path, content, title, layout.first_line, *layout.header)
     except (CalamineError, KeyError, ElementTree.ParseError) as error:
         raise UserError(
             f"{source.name} is a damaged or oversized workbook ({error}). Delete any cells far "
             "from the table and save it again, or as CSV."
         ) from error
-    head = _head(sheet, file_format)
-    width = max((row.used_width for row in head), default=0)
-    head = [Row(line, cells[:width]) for line, cells in head]
-    layout = find_layout(source.name, head, wanted, file_format)
     header, missing = layout.header, {spelling.upper() for spelling in file_format.missing}
-    rows = _values(sheet, layout.first_line, uncalculated)
-    cells = reused(
-        (*key, layout.first_line, *header), partial(_as_text, source, sheet, rows, header)
-    )
 
     def without_faults(chunk: Chunk, positions: set[int]) -> Chunk:
+        """Blank the error cells that `data.format.missing` lists, and refuse the others."""
         blanks: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(len(chunk.lines), bool))
         for row, line in enumerate(chunk.lines.tolist() if cells.faults else ()):
             for i, error in cells.faults.get(line, {}).items():
@@ -94,18 +93,17 @@ def _refusal(place: str, error: str | None) -> UserError:
     )
 
 
-def _as_text(
-    source: InputFile,
-    sheet: CalamineSheet,
-    stored: Iterator[tuple[int, list[Any]]],
-    header: list[str],
-) -> _Cells:
+@lru_cache(maxsize=1)
+def _read_cells(path: Path, content: bytes, title: str, first_line: int, *header: str) -> _Cells:
+    book = CalamineWorkbook.from_filelike(BytesIO(content))
+    sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+    uncalculated = _uncalculated(ZipFile(BytesIO(content)), title)
     faults: dict[int, dict[int, str | None]] = {}
     text_columns = set(range(len(header)))
 
     def rows() -> Iterator[Row]:
-        for line, values in stored:
-            cells = fit_row(f"{source.name}, row {line}", list(map(_spell, values)), header)
+        for line, values in _values(sheet, first_line, uncalculated):
+            cells = fit_row(f"{path}, row {line}", list(map(_spell, values)), header)
             if not _FAULTS.isdisjoint(map(type, values)):
                 faults[line] = {
                     i: None if value is _UNCALCULATED else _spell(value)
@@ -116,7 +114,7 @@ def _as_text(
             yield Row(line, cells)
 
     chunks = []
-    with progress(f"Reading {source.path.name}", sheet.height) as advance:
+    with progress(f"Reading {path.name}", sheet.height) as advance:
         for chunk in batches(rows(), len(header)):
             chunks.append(chunk)
             advance(len(chunk.lines))
@@ -159,11 +157,18 @@ def _values(
         yield line, values
 
 
-def _head(sheet: CalamineSheet, file_format: FileFormat) -> list[Row]:
-    """Return the first rows that are not blank."""
-    grid = _grid(sheet, file_format.header_row or 1)
-    rows = (Row(line, list(map(_spell, values))) for line, values in grid)
-    return list(islice((row for row in rows if row.filled), HEAD_ROWS))
+@lru_cache(maxsize=1)
+def _first_rows(content: bytes, chosen: str | None, first_line: int) -> dict[str, list[Row]]:
+    """Return the first filled rows of the `chosen` sheet, or else of each sheet that has any."""
+    book = CalamineWorkbook.from_filelike(BytesIO(content))
+    titles = [tab.name for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
+    asked = [title for title in titles if chosen and name_key(title) == name_key(chosen)]
+    heads = {}
+    for title in asked or titles:
+        grid = _grid(book.get_sheet_by_name(title, load_merged_cells=False), first_line)
+        rows = (Row(line, list(map(_spell, values))) for line, values in grid)
+        heads[title] = list(islice((row for row in rows if row.filled), HEAD_ROWS))
+    return {title: head for title, head in heads.items() if head}
 
 
 def _uncalculated(archive: ZipFile, title: str) -> dict[int, list[int]]:
@@ -190,14 +195,10 @@ def _uncalculated(archive: ZipFile, title: str) -> dict[int, list[int]]:
 
 def _choose_sheet(
     source: InputFile, content: bytes, wanted: Wanted, file_format: FileFormat
-) -> CalamineSheet:
-    """Return the sheet that was asked for, or else the only one that has the wanted columns."""
-    book = reused(content, lambda: CalamineWorkbook.from_filelike(BytesIO(content)))
-    chosen, load = file_format.sheet, partial(book.get_sheet_by_name, load_merged_cells=True)
-    titles = [tab.name for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
-    asked = [title for title in titles if chosen and name_key(title) == name_key(chosen)]
-    sheets = {title: reused((book, title), partial(load, title)) for title in asked or titles}
-    heads = {title: head for title in sheets if (head := _head(sheets[title], file_format))}
+) -> tuple[str, list[Row]]:
+    """Return the title and first rows of the chosen sheet, or the one with the wanted columns."""
+    chosen = file_format.sheet
+    heads = _first_rows(content, chosen, file_format.header_row or 1)
     if not heads:
         raise UserError(f"{source.name} is empty. Check data.path and data.format.sheet.")
     matches = {title: max(wanted.count_in(row.cells) for row in heads[title]) for title in heads}
@@ -207,4 +208,4 @@ def _choose_sheet(
             f"{source.name} has several sheets. Set data.format.sheet to the one with the table. "
             f"{suggest(chosen or '', list(heads))}"
         )
-    return sheets[found[0]]
+    return found[0], heads[found[0]]
