@@ -26,8 +26,8 @@ from workspace import project
 from knnlab.commands.predict.command import PredictRequest, check
 from knnlab.commands.promote.new_data import NewData, Refusal
 from knnlab.config.compose import ProjectLoader
+from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import quote
-from knnlab.config.usage import Usage
 from knnlab.errors import UserError
 from knnlab.inference.predictor import Predictor
 from knnlab.model.validation import Validation
@@ -141,7 +141,10 @@ class Bench:
         """What `check` holds against the labels, if anything."""
         try:
             with redirect_stdout(None), redirect_stderr(StringIO()):
-                check(PredictRequest(str(champion.folder), self.file(rows), Usage()), self.project)
+                check(
+                    PredictRequest(str(champion.folder), self.file(rows), PredictOptions()),
+                    self.project,
+                )
         except UserError as error:
             return str(error).partition("do not fit the model.\n")[2].partition("\n")[0]
         return ""

@@ -15,9 +15,9 @@ import pandas as pd
 from knnlab.commands.final_model import find_model
 from knnlab.config import code
 from knnlab.config.compose import compose
+from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import from_shell, quote
 from knnlab.config.schema import Config
-from knnlab.config.usage import Usage
 from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result
@@ -127,14 +127,16 @@ def load_model(model: str | PathLike[str], *overrides: str) -> LoadedModel:
 
 
 def _load(project: Project | None, model: str, overrides: tuple[str, ...]) -> LoadedModel:
-    usage = Usage.from_overrides(from_shell(overrides, project or Project(Path.cwd())))
+    options = PredictOptions.from_overrides(overrides, project)
     scratch = TemporaryDirectory()
     with _present_code(project) if project else nullcontext():
-        found = find_model(model, usage, project, Path(scratch.name))
+        found = find_model(model, options, project, Path(scratch.name))
         predictor = Predictor.load(
-            found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
+            found.folder, project, batch_rounds=options.batch_rounds, threads=options.threads
         )
-    return LoadedModel(predictor, scratch, usage.format_over(predictor.layout.format), found.title)
+    return LoadedModel(
+        predictor, scratch, options.format_over(predictor.layout.format), found.title
+    )
 
 
 def _config(project: Project, experiment: str | None, *overrides: str) -> Config:

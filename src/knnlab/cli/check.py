@@ -21,9 +21,8 @@ def run(arguments: Namespace) -> None:
         raise UserError(f"{arguments.file} is not a file. Check the path.")
 
     from knnlab.commands.predict.command import PredictRequest, check
-    from knnlab.config.overrides import from_shell
-    from knnlab.config.usage import Usage
+    from knnlab.config.local_settings import PredictOptions
 
     project = Project.around(Path.cwd())
-    usage = Usage.from_overrides(from_shell(arguments.overrides, project or Project(Path.cwd())))
-    print(check(PredictRequest(arguments.model, arguments.file, usage), project))
+    options = PredictOptions.from_overrides(arguments.overrides, project)
+    print(check(PredictRequest(arguments.model, arguments.file, options), project))

@@ -41,14 +41,13 @@ def run(arguments: Namespace) -> None:
     _check(arguments, files)
 
     from knnlab.commands.predict.command import PredictRequest, predict
-    from knnlab.config.overrides import from_shell
-    from knnlab.config.usage import Usage
+    from knnlab.config.local_settings import PredictOptions
 
     project = Project.around(Path.cwd())
     request = PredictRequest(
         model=arguments.model,
         rows=files[0] if files else [_cells(row) for row in arguments.row],
-        usage=Usage.from_overrides(from_shell(overrides, project or Project(Path.cwd()))),
+        options=PredictOptions.from_overrides(overrides, project),
         top=arguments.top,
         explain=arguments.explain,
         label_only=arguments.label_only,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from knnlab.config.compose import compose
 from knnlab.config.experiments import Experiments
+from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import quote
-from knnlab.config.usage import Usage
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.model.card import load_card
@@ -34,27 +34,27 @@ class Found:
     validation: bytes | None = None  # its run's validation rows, for a model that lacks them
 
 
-def find_model(name: str, usage: Usage, project: Project | None, scratch: Path) -> Found:
+def find_model(name: str, options: PredictOptions, project: Project | None, scratch: Path) -> Found:
     """Find the model's folder. A model that has to be built or downloaded goes into `scratch`."""
     experiments = Experiments(project).names if project else []
     is_champion = name == "champion"
-    if usage.experiment and not is_champion:
+    if options.experiment and not is_champion:
         raise UserError("experiment= only picks among champions. Give its name as MODEL instead.")
     if project and name in experiments and not is_champion:
-        return _of_experiment(name, usage, project, scratch)
+        return _of_experiment(name, options, project, scratch)
     is_stored = is_champion or name.startswith(("runs:", "models:"))
     if not is_stored and not Path(name).is_dir():
         hint = suggest(name, experiments) if project else "Experiments are found inside a project."
         raise UserError(
             f"{name!r} is no experiment, model folder or MLflow model URI, nor champion. {hint}"
         )
-    if usage.training:
+    if options.training:
         raise UserError(
-            f"{usage.training[0]} cannot change a model that is already built. Name an experiment "
+            f"{options.training[0]} cannot change a model that is already built. Name an experiment "
             f"in place of {name}, or leave the override out."
         )
     if is_stored:
-        return _from_store(name, usage, project or Project.find(), scratch)
+        return _from_store(name, options, project or Project.find(), scratch)
     _refuse_damaged_output(folder := Path(name).resolve())
     return Found(folder, name, None)
 
@@ -77,9 +77,9 @@ def final_model(trial: Trial, scratch: Path) -> Path:
     return scratch / "model"
 
 
-def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> Found:
-    threads = [f"threads={usage.threads}"] if usage.threads else []
-    if overrides := [*usage.training, *threads]:
+def _of_experiment(name: str, options: PredictOptions, project: Project, scratch: Path) -> Found:
+    threads = [f"threads={options.threads}"] if options.threads else []
+    if overrides := [*options.training, *threads]:
         config = compose(project, [f"experiment={quote(name)}", *overrides])
     else:
         config = current_config(project, name)
@@ -87,7 +87,7 @@ def _of_experiment(name: str, usage: Usage, project: Project, scratch: Path) -> 
     return Found(folder, f"{name} ({run_name(config)})", Path(config.data.path).name)
 
 
-def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Found:
+def _from_store(uri: str, options: PredictOptions, project: Project, scratch: Path) -> Found:
     # Imported here because MLflow takes longer to load than most predictions take.
     from knnlab.tracking.artifacts import MissingArtifact, fetch
     from knnlab.tracking.registry import champions, resolve, run_or_none
@@ -103,7 +103,7 @@ def _from_store(uri: str, usage: Usage, project: Project, scratch: Path) -> Foun
                     "neither an id nor its full git history. Give models:/NAME@champion as MODEL, "
                     "or set tool.knnlab.project in pyproject.toml to its runs' tag knnlab.project."
                 )
-            champion = choose_champion(known, usage.experiment, project)
+            champion = choose_champion(known, options.experiment, project)
             uri, title = champion.uri, f"{champion.uri} (version {champion.version})"
             if not champion.has_alias:
                 remark(f"Another project holds the alias of {champion.name}. This one's is {uri}.")

@@ -7,8 +7,8 @@ from math import isclose, sqrt
 from typing import Any, Self
 
 from knnlab.config.identity import data_hash
+from knnlab.config.local_settings import LocalSettings
 from knnlab.config.schema import Config
-from knnlab.config.usage import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from knnlab.config.usage import LocalSettings
+from knnlab.config.local_settings import LocalSettings
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.predictions import Predictions, as_labels

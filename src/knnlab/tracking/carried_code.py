@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from knnlab.config.code import file_hashes
-from knnlab.config.usage import LocalSettings
+from knnlab.config.local_settings import LocalSettings
 from knnlab.data.checksums import verify_checksums
 from knnlab.inference.predictor import Predictor, needs_custom_steps
 from knnlab.model.card import check_intact, damaged

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from knnlab.config.usage import LocalSettings
+from knnlab.config.local_settings import LocalSettings
 from knnlab.errors import UserError
 from knnlab.inference.predictor import Predictor
 from knnlab.inference.python_values import answer

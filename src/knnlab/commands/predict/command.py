@@ -18,8 +18,8 @@ from knnlab.commands.predict.new_rows import file_rows, typed_rows
 from knnlab.commands.predict.summary import PredictionSummary
 from knnlab.commands.predict.tables import MAX_CELLS, Predicted
 from knnlab.config.experiments import Experiments
+from knnlab.config.local_settings import LocalSettings, PredictOptions
 from knnlab.config.overrides import parse
-from knnlab.config.usage import LocalSettings, Usage
 from knnlab.data.output import write_tables
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 class PredictRequest:
     model: str
     rows: Path | Sequence[Mapping[str, str]]
-    usage: Usage
+    options: PredictOptions
     top: int | None = None
     explain: bool = False
     label_only: bool = False
@@ -52,7 +52,7 @@ class PredictRequest:
 
 
 def predict(request: PredictRequest, project: Project | None) -> None:
-    if request.dask and request.usage.batch_rounds:
+    if request.dask and request.options.batch_rounds:
         raise UserError(
             "With model.batch_rounds the whole file is one batch, which --dask cannot spread. "
             "Leave one of them out."
@@ -102,17 +102,17 @@ def check(request: PredictRequest, project: Project | None) -> str:
 def _load(
     request: PredictRequest, project: Project | None, scratch: Path
 ) -> tuple[Predictor, PredictionSummary]:
-    usage = request.usage
-    found = find_model(request.model, usage, project, scratch)
+    options = request.options
+    found = find_model(request.model, options, project, scratch)
     predictor = Predictor.load(
-        found.folder, project, batch_rounds=usage.batch_rounds, threads=usage.threads
+        found.folder, project, batch_rounds=options.batch_rounds, threads=options.threads
     )
     if request.output:
         protect_model(request.output, found.folder, predictor.card)
     remark(_introduction(found, predictor.card, request))
     logged = found.validation
     validation = Validation.from_bytes(logged) if logged else Validation.load(predictor.folder)
-    objective = _objective(predictor.card, usage, project)
+    objective = _objective(predictor.card, options, project)
     return predictor, PredictionSummary(predictor, validation, objective)
 
 
@@ -123,8 +123,8 @@ def _predicted(
     client: "Client | None" = None,
 ) -> Iterator[Predicted]:
     """Read and predict the rows piece by piece, here or on a Dask cluster, and fill `summary`."""
-    layout, whole = predictor.layout, request.usage.batch_rounds > 0
-    file_format, top = request.usage.format_over(layout.format), max(request.top or 1, TOP)
+    layout, whole = predictor.layout, request.options.batch_rounds > 0
+    file_format, top = request.options.format_over(layout.format), max(request.top or 1, TOP)
     if isinstance(request.rows, Path):
         frames = file_rows(request.rows, layout, file_format, whole=whole)
     else:
@@ -176,7 +176,7 @@ def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
         f"Model {found.title}, {fitted} {card.fitted_on} of {source} "
         f"({card.source.rows:,} rows{kept})."
     ]
-    if request.usage.batch_rounds:
+    if request.options.batch_rounds:
         lines.append("Batch mode: each row's answer also depends on the other rows.")
     elif card.model.rounds:
         rounds = f"model.batch_rounds={card.model.rounds}"
@@ -194,9 +194,9 @@ def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
     return "\n".join(lines)
 
 
-def _objective(card: Card, usage: Usage, project: Project | None) -> str:
+def _objective(card: Card, options: PredictOptions, project: Project | None) -> str:
     """Return today's objective. The card's may be older: a new objective rebuilds no model."""
-    for override in map(parse, reversed(usage.training)):
+    for override in map(parse, reversed(options.training)):
         if override.key_or_group == "objective":
             return str(override.value())
     if project and card.experiment in Experiments(project).names:

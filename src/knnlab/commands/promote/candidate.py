@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from knnlab.commands.repeat import RepeatedRun
+from knnlab.config.local_settings import LocalSettings
 from knnlab.config.schema import Config
-from knnlab.config.usage import LocalSettings
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import is_own
 from knnlab.runner.trial import Trial

@@ -1,6 +1,7 @@
-"""The settings for using a model. They come from the user, never from the model's own files."""
+"""The settings for using a model, which come from the user and never from the model's files."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ValidationError
@@ -15,6 +16,8 @@ from knnlab.settings import Count, Natural, Section
 
 
 class LocalSettings(Section):
+    """The settings that apply as the project has them today, even to an older run or model."""
+
     objective: ObjectiveName | None = None
     threads: Count | None = None
     trusted_types: tuple[str, ...] = ()
@@ -34,7 +37,7 @@ class LocalSettings(Section):
         return _checked(cls, {key: values[key] for key in values.keys() & cls.model_fields})
 
 
-class Usage(Section):
+class PredictOptions(Section):
     """The overrides that follow `knnlab predict`, sorted by what they act on."""
 
     batch_rounds: Natural = 0
@@ -44,9 +47,11 @@ class Usage(Section):
     training: tuple[str, ...] = ()  # the rest, which change the model
 
     @classmethod
-    def from_overrides(cls, lines: Sequence[str]) -> Self:
-        from knnlab.config.overrides import apply_override, parse  # which imports Hydra
+    def from_overrides(cls, words: Sequence[str], project: Project | None) -> Self:
+        # Imported here, since a served model uses this module and has no use for Hydra.
+        from knnlab.config.overrides import apply_override, from_shell, parse
 
+        lines = from_shell(words, project or Project(Path.cwd()))
         values: dict[str, Any] = {}
         layout: dict[str, Any] = {"data": {"format": {}}}
         training = []
@@ -60,12 +65,14 @@ class Usage(Section):
                 values[key.removeprefix("model.")] = override.value()
             elif key.startswith("data.format"):
                 apply_override(layout, override)
-                training += [line] if new_data else []
+                if new_data:
+                    training.append(line)
             else:
                 training.append(line)
         return _checked(cls, values | layout["data"] | {"training": training})
 
     def format_over(self, trained: FileFormat) -> FileFormat:
+        """The training file's format, with the changes that the overrides make to it."""
         given = self.format.model_dump(exclude_unset=True)
         return trained.model_copy(update=given | {"columns": trained.columns | self.format.columns})
 
