@@ -15,7 +15,7 @@ import numpy as np
 from knnlab.errors import suggest
 from knnlab.evaluation.answers import Answers
 from knnlab.evaluation.own_objective import BLOCKS, OwnObjective
-from knnlab.neighbors.scoring import regression_row_scores, row_scores
+from knnlab.neighbors.scoring import class_sizes, regression_row_scores, row_scores
 
 Task = Literal["classification", "regression"]
 USUAL = {"classification": "accuracy", "regression": "rmse"}  # each task's default objective
@@ -46,26 +46,21 @@ class Objective:
         return float(self.exact(rows) if self.exact else self.contributions(rows).mean())
 
 
-def _ordered_mean(values: np.ndarray) -> float:
+def _mean_over_classes(scoring: str, rows: Answers) -> float:
+    actual, predicted, both = rows.counts
+    sizes = class_sizes(scoring, actual, predicted)
     # Sorted, so that not even the last digit depends on how the classes are named.
-    return float(np.sort(values).mean())
+    return float(np.sort(both[sizes > 0] / sizes[sizes > 0]).mean())
 
 
-def _balanced_accuracy(rows: Answers) -> float:
-    actual, _, both = rows.counts
-    return _ordered_mean(both[actual > 0] / actual[actual > 0])
+_balanced_accuracy = partial(_mean_over_classes, "balanced_accuracy")
+_f1_macro = partial(_mean_over_classes, "f1_macro")
 
 
 def _balanced_accuracy_rows(rows: Answers) -> np.ndarray:
     actual, _, both = rows.counts
     change = (rows.right - both[rows.true] / actual[rows.true]) / actual[rows.true]
     return _balanced_accuracy(rows) + change * len(change) / np.count_nonzero(actual)
-
-
-def _f1_macro(rows: Answers) -> float:
-    actual, predicted, both = rows.counts
-    seen = actual + predicted > 0
-    return _ordered_mean(2 * both[seen] / (actual + predicted)[seen])
 
 
 def _f1_macro_rows(rows: Answers) -> np.ndarray:
