@@ -21,16 +21,13 @@ _IMPORT = re.compile(r"^(?:from|import) (knnlab[\w.]*)(?: import (\([^)]*\)|.*))
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, cache it on disk, and run it without the GIL."""
-    # numba watches only the function's own file. The name makes it notice imported ones too.
+    # numba's cache watches only the function's own file. With a hash of the imported files in the
+    # function's name, an edit of one of those recompiles it too.
     function.__qualname__ += f"_{_version(function.__module__)}"
     try:
-        compiled: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
         return numba.njit(nogil=True, **_OPTIONS)(function)
-    # Before loading from its cache, numba sets up its compiler, which the kernels do not call.
-    if load := getattr(getattr(compiled, "_cache", None), "_load_overload", None):
-        compiled._cache.load_overload = load
-    return compiled
 
 
 @cache
