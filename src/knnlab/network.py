@@ -1,7 +1,7 @@
-"""Small rectified networks and their optimiser, shared by the re-ranker and the learned space.
+"""Small ReLU networks and their optimiser, shared by the re-ranker and the learned space.
 
 A network is a list of layers of shape (outputs, inputs + 1), whose last column is the bias. Every
-layer but the last is rectified. Values have shape (features, rows).
+layer but the last ends in a ReLU. Values have shape (features, rows).
 """
 
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def forward(
 def backward(
     layers: Sequence[np.ndarray], values: Sequence[np.ndarray], error: np.ndarray
 ) -> list[np.ndarray]:
-    """Return a loss's gradient in each layer, given `forward`'s values and that in the outputs."""
+    """Return a loss's gradient in each layer, given `forward`'s values and the outputs' error."""
     gradients = []
     for depth in reversed(range(len(layers))):
         gradients.append(np.column_stack([error @ values[depth].T, error.sum(axis=1)]))

@@ -2,7 +2,7 @@ import numpy as np
 from scipy.optimize import approx_fprime
 
 from knnlab.rerank.batch_prior import NEGLIGIBLE, WINDOWS, BatchPrior, Scored, cross_entropy
-from knnlab.rerank.network import ABSENT, probabilities
+from knnlab.rerank.scoring_network import ABSENT, probabilities
 
 
 def random_batch(rng, rows=60):

@@ -19,7 +19,7 @@ from knnlab.neighbors.scoring import PER_CLASS, row_scores
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import balanced_class_weights, rank_votes
 from knnlab.progress import progress
-from knnlab.rerank.regions import compact_regions
+from knnlab.rerank.sampling import compact_regions
 
 MAX_CELLS = 2_500_000  # rows x columns of the sample
 MIN_ROWS = 10_000

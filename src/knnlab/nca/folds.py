@@ -40,6 +40,6 @@ def _inseparable_sets(records: np.ndarray, groups: np.ndarray | None) -> np.ndar
     n = len(records)
     if groups is not None and (groups := pd.factorize(groups, use_na_sentinel=False)[0]).any():
         linked = pd.factorize(merge_groupings([records, groups]))[0]
-        # Where a few common records chain most groups together, they are not copies.
+        # A few common records can chain most groups together. Then only the groups stay whole.
         return linked if np.bincount(linked).max() <= n / 2 else groups
     return records if records.any() else np.arange(n)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.optimize import minimize
 
-from knnlab.rerank.network import probabilities
+from knnlab.rerank.scoring_network import probabilities
 
 WINDOWS = (1, 4, 12, 36, 108)  # in time bins, to either side
 PASSES_PER_ROUND = 2

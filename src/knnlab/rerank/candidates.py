@@ -1,4 +1,4 @@
-"""Each row's candidate classes, those of its neighbours, with features of their votes."""
+"""Each row's candidate classes, which are those of its neighbours, and their input features."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ import numpy as np
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.compiled import frozen, kernel
 from knnlab.neighbors.votes import neighbor_weights, rank_votes
+from knnlab.rerank.context import Context
+from knnlab.rerank.profiles import Profiles
 from knnlab.rerank.settings import RerankSettings
 
 VOTE_FEATURES = 7
@@ -17,12 +19,37 @@ class Candidates(NamedTuple):
     votes: np.ndarray  # float32 (VOTE_FEATURES, rows, candidates)
 
 
+class Description(NamedTuple):
+    """The networks' inputs. `fit` and `popularity` are the parts that those networks read."""
+
+    codes: np.ndarray  # int32 (rows, candidates); -1 where there is no candidate
+    features: np.ndarray  # float32 (features, rows, candidates)
+    bins: np.ndarray  # int32 (rows,): time bins
+    size_at: int  # the class's size is the last feature of `fit` and the first of `popularity`
+
+    @property
+    def fit(self) -> np.ndarray:
+        return self.features[: self.size_at + 1]
+
+    @property
+    def popularity(self) -> np.ndarray:
+        return self.features[self.size_at :]
+
+    @property
+    def recent_rate(self) -> np.ndarray:
+        return np.exp(self.popularity[1])
+
+    @property
+    def staleness(self) -> np.ndarray:
+        return self.features[-1, :, 0]
+
+
 def propose(model: KNNClassifier, X: np.ndarray, settings: RerankSettings) -> Candidates:
     """Return each row's candidates, as positions in `model.classes_`."""
     reach = min(max(settings.neighbors, model.n_neighbors + 1), model.n_samples_fit_)
     distances, found = model.kneighbors(X, reach)
     voters = model.codes_.take(found)
-    # An exact twin would otherwise take the whole vote and leave the other classes unordered.
+    # Without the offset, a neighbour at distance 0 would take the whole vote.
     relative = (distances + 1e-30) / (distances[:, -1:] + 1e-30) + 0.02
     wide = rank_votes(
         relative,
@@ -43,6 +70,25 @@ def propose(model: KNNClassifier, X: np.ndarray, settings: RerankSettings) -> Ca
     votes[6] = distances[:, -1:]
     floors = np.array([0.003, 0.5, 1, 0.01, 0.01, 0.003, 1e-6], np.float32)
     return Candidates(wide.codes, np.log(votes + floors[:, None, None]))
+
+
+def describe(profiles: Profiles, context: Context, candidates: Candidates) -> Description:
+    """Return each candidate's features: its neighbours' votes and its class's statistics."""
+    codes, grid = candidates.codes.clip(0), profiles.grid
+    moments = grid.moments(context.time)
+    fit = [*candidates.votes, *profiles.fit_features(context, codes)]
+    *popularity, staleness = profiles.popularity_features(moments, codes)
+    if history := profiles.history:
+        points = grid.points(context, profiles.centres, codes)
+        # A row outside the training span is compared with the nearest end of that span.
+        points[0] = points[0].clip(0, profiles.timeline.shape[1] - 1)
+        suits, rates = history.features(grid, points, codes)
+        fit, popularity = fit + suits, popularity + rates
+    columns = [*fit, *popularity, staleness]
+    features = np.empty((len(columns), *codes.shape), np.float32)
+    for feature, column in zip(features, columns, strict=True):
+        feature[...] = column
+    return Description(candidates.codes, features, np.floor(moments).astype(np.int32), len(fit))
 
 
 @kernel

@@ -10,20 +10,14 @@ from knnlab.errors import UserError
 
 @dataclass(frozen=True)
 class Context:
-    """One entry a row in each array. `position` and `attributes` may have no columns."""
+    """Each array has one entry for each row. `position` and `attributes` may have no columns."""
 
     time: np.ndarray  # float64 (rows,), in days
     position: np.ndarray  # float64 (rows, d), in original units
     attributes: np.ndarray  # float64 (rows, m)
 
     def __post_init__(self) -> None:
-        for name, dimensions in (("time", 1), ("position", 2), ("attributes", 2)):
-            values = getattr(self, name)
-            if values.ndim != dimensions or len(values) != len(self.time):
-                raise ValueError(
-                    f"Context.{name} needs {dimensions} dimensions and {len(self.time)} rows, "
-                    f"but has shape {values.shape}."
-                )
+        for name, values in vars(self).items():
             if not np.isfinite(values).all():
                 raise UserError(
                     f"Re-ranking found missing or infinite values in its {name} columns. "
@@ -34,8 +28,4 @@ class Context:
         return len(self.time)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        arrays = self.time, self.position, self.attributes
-        # `take` is several times faster than indexing by row numbers.
-        if isinstance(rows, np.ndarray) and rows.dtype != bool:
-            return type(self)(*(array.take(rows, axis=0) for array in arrays))
-        return type(self)(*(array[rows] for array in arrays))
+        return type(self)(self.time[rows], self.position[rows], self.attributes[rows])

@@ -12,7 +12,7 @@ from knnlab.neighbors.kernels.lanes import float_total, full, load, magnitude, s
 from knnlab.neighbors.kernels.layout import aligned
 from knnlab.rerank.grid import TIME_BINS, Grid
 
-WINDOW_ROWS = 128  # of a class, the nearest in time, so that a large class costs no more
+WINDOW_ROWS = 128  # only so many of a class's rows count, the nearest in time
 PRIOR_ROWS, PRIOR_SHARE = 1.5, 0.03
 MIN_ROWS = 0.1
 _LANES = 16
@@ -27,7 +27,7 @@ class Near(NamedTuple):
 
 
 class Densities(NamedTuple):
-    """For each of `kernels`, the share of rows that are near, among those near in all `given`."""
+    """Asks for the share of rows near under each of `kernels`, among those near under `given`."""
 
     kernels: Sequence[Near]
     given: Sequence[Near] = ()
@@ -81,7 +81,7 @@ class ClassRows:
         sizes = [len(kernels) for kernels, _ in groups]
         sums = np.zeros((*codes.shape, sum(sizes)), np.float32)
         _sum_kernels(
-            *map(frozen, (self.starts, *self._a_window_at_least(), points, codes)),
+            *map(frozen, (self.starts, *self._padded_to_window(), points, codes)),
             frozen(np.full(codes.shape, -1) if own is None else own, np.int32),
             np.argsort(codes, axis=None),  # so that a class's rows stay in the fastest cache
             np.array(bells, np.float32),
@@ -93,7 +93,7 @@ class ClassRows:
         shares = [(part[1:] + PRIOR_ROWS * PRIOR_SHARE) / (part[0] + PRIOR_ROWS) for part in parts]
         return np.log(rates + MIN_ROWS), np.log(np.concatenate(shares))
 
-    def _a_window_at_least(self) -> tuple[np.ndarray, np.ndarray]:
+    def _padded_to_window(self) -> tuple[np.ndarray, np.ndarray]:
         if (spare := WINDOW_ROWS - len(self.weights)) <= 0:
             return self.points, self.weights
         return np.pad(self.points, [(0, 0), (0, spare)]), np.pad(self.weights, (0, spare))
@@ -113,7 +113,7 @@ def _sum_kernels(
     scratch: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """`scratch` has a line for each of the `bells`, one for the weights and one for the shares."""
+    """Fill `sums`. `scratch` has a line for each of the `bells`, the weights and the shares."""
     counted = scratch[len(bells)]
     for cell in by_class:
         row, slot = divmod(cell, codes.shape[1])
@@ -121,7 +121,7 @@ def _sum_kernels(
         if code < 0:
             continue
         first, last = starts[code], starts[code + 1]
-        now = last  # which is usual, and saves the search
+        now = last  # most queries are later than all the rows, and need no search
         if first < last and queries[0, row, slot] <= points[0, last - 1]:
             now = first + np.searchsorted(points[0, first:last], queries[0, row, slot])
         low = max(first, min(now - WINDOW_ROWS // 2, last - WINDOW_ROWS))

@@ -1,4 +1,4 @@
-"""The scales on which rows are compared with a class. They come from the training rows."""
+"""The bins and scales of time, attributes and position, on which a row is compared with a class."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from knnlab.rerank.clock import clock_shifts
 from knnlab.rerank.context import Context
 
 TIME_BINS = 512
@@ -18,6 +17,11 @@ OFFSET_REACH = 6.0  # asinh of 200 typical offsets
 YEAR = 365.0
 SAMPLE_ROWS = 500_000
 BLOCK_ROWS = 1 << 16
+# For `clock_shifts`:
+HARMONICS = (1, 2, 3)
+PASSES = 3  # a class's own rhythm takes up some of the shift, less on each pass
+SMOOTHING = 50.0  # in bins, at one row a bin; it narrows with the root of the rows
+TYPICAL_SHIFT = 0.3  # in radians, about an hour of a day
 
 
 class Axis(NamedTuple):
@@ -36,6 +40,8 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
+    """Learned from the training rows, and shared by all classes."""
+
     span: np.ndarray  # (2,): the first and last training time
     periods: np.ndarray  # (periods,), the shortest first
     edges: np.ndarray  # (attributes, ATTRIBUTE_BINS - 1): quantiles
@@ -77,11 +83,15 @@ class Grid:
         return (time - self.span[0]) / (self.span[1] - self.span[0]) * (TIME_BINS - 1e-6)
 
     def moments(self, time: np.ndarray) -> np.ndarray:
-        """Return `time_bins`, in which all that is over a training span away shares one time."""
+        """Return `time_bins`, clipped to one training span before and after the training rows."""
         return self.time_bins(time).clip(-TIME_BINS, 2 * TIME_BINS)
 
     def clock_time(self, time: np.ndarray) -> np.ndarray:
-        """Return the times less their lateness: after training, a year earlier's, or the last."""
+        """Return the times corrected by `clock`.
+
+        A time after the training rows takes the shift of the same date in an earlier year, or the
+        last shift if the training rows do not include that date.
+        """
         first, last = self.span
         earlier = time - YEAR * np.ceil((time - last).clip(0) / YEAR)
         known = np.where(earlier < first, time, earlier).clip(first, last)
@@ -100,7 +110,7 @@ class Grid:
         return range(self.attribute_columns.stop, self.attribute_columns.stop + len(self.spread))
 
     def points(self, context: Context, centres: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """Return the rows as the classes `codes`, shape (rows, n), see them: (columns, rows, n).
+        """Return each row's coordinates relative to the classes `codes`: (columns, rows, n).
 
         The columns are the moment, the phases, the attributes in standard deviations, and the
         position in typical offsets from the class's centre.
@@ -121,7 +131,7 @@ class Grid:
     def points_of(
         self, context: Context, rows: np.ndarray, centres: np.ndarray, codes: np.ndarray
     ) -> np.ndarray:
-        """Return the `points` of these rows, each seen from one class: (columns, rows)."""
+        """Return the `points` of these rows, each relative to one class: (columns, rows)."""
         points = np.empty((self.position_columns.stop, len(rows)), np.float32)
         for start in range(0, len(rows), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
@@ -165,3 +175,29 @@ def class_centres(codes: np.ndarray, position: np.ndarray, n_classes: int) -> np
         medians = pd.Series(values).groupby(codes).median()
         centres[medians.index, column] = medians
     return centres
+
+
+def clock_shifts(codes: np.ndarray, turns: np.ndarray, bins: np.ndarray, size: int) -> np.ndarray:
+    """Return how late all classes' rhythm runs in each of `size` time bins, as in summer time.
+
+    `turns` are the rows' times divided by the rhythm's period, and the result is in that unit too.
+    Each row is compared with the other rows of its class.
+    """
+    others = np.bincount(codes)[codes] + 4.0  # a small class's rhythm is mostly chance
+    width, shifts = SMOOTHING / np.sqrt(len(codes) / size), np.zeros(size)
+    for _ in range(PASSES):
+        angles = (2 * np.pi * ((turns - shifts[bins]) % 1)).astype(np.float32)
+        late, information = np.zeros((2, len(codes)))
+        for harmonic in HARMONICS:
+            sine, cosine = np.sin(harmonic * angles), np.cos(harmonic * angles)
+            up, across = ((np.bincount(codes, own)[codes] - own) / others for own in (sine, cosine))
+            late += harmonic * (sine * across - cosine * up)
+            information += harmonic**2 * (sine * up + cosine * across)
+        late, information, variance = (
+            gaussian_filter1d(np.bincount(bins, values, size), width)
+            for values in (late, information, late**2 / (2 * np.sqrt(np.pi) * width))
+        )
+        # The estimate is late / information. It shrinks where there is too little rhythm to tell.
+        sure, doubt = (information - 2 * np.sqrt(variance)).clip(0), variance / TYPICAL_SHIFT**2
+        shifts += late * sure / (information**2 + doubt + 1e-6) / (2 * np.pi)
+    return shifts

@@ -1,4 +1,4 @@
-"""What each class's own training rows say of a row, beyond the histograms of `Profiles`."""
+"""Features that compare a row with each class's training rows themselves, not with histograms."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,6 +1,5 @@
 """Statistics of each class in the training rows: position, histograms and rows over time."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
@@ -29,15 +28,6 @@ class Profiles:
     @classmethod
     def fit(cls, grid: Grid, codes: np.ndarray, context: Context, n_classes: int) -> Self:
         centres = class_centres(codes, context.position, n_classes)
-        with ThreadPoolExecutor(1) as pool:  # Each of the two keeps only one core busy.
-            history = pool.submit(History.fit, grid, codes, context, centres)
-            return cls(grid, centres, *cls._tables(grid, codes, context, centres), history.result())
-
-    @staticmethod
-    def _tables(
-        grid: Grid, codes: np.ndarray, context: Context, centres: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, ...]]:
-        n_classes = len(centres)
         bins = int(grid.time_bins(context.time.max())) + 1
         timeline = np.zeros((n_classes, bins + 1), np.int32)
         counts = [np.zeros((n_classes, axis.bins), np.int32) for axis in grid.axes]
@@ -57,7 +47,8 @@ class Profiles:
         np.cumsum(timeline, axis=1, out=timeline)
         traits[2:] = (traits[2:] + 2) / (timeline[:, -1] + 2)
         lifts = tuple(_lift(table, axis) for table, axis in zip(counts, grid.axes, strict=True))
-        return traits.astype(np.float32), timeline, lifts
+        history = History.fit(grid, codes, context, centres)
+        return cls(grid, centres, traits.astype(np.float32), timeline, lifts, history)
 
     def fit_features(self, context: Context, codes: np.ndarray) -> list[np.ndarray]:
         """Return how well each row suits the classes `codes`, in arrays that broadcast to it."""

@@ -1,4 +1,4 @@
-"""kNN proposes candidates, and small networks order them by what is known of each class."""
+"""Fitting a re-ranker, and ranking classes with it, a row at a time or in batch mode."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -13,23 +13,22 @@ from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import Ranking
 from knnlab.rerank import storage
+from knnlab.rerank.backtests import Backtest, Cut, Sample
 from knnlab.rerank.batch_prior import PASSES_PER_ROUND, BatchPrior, Scored, revise
-from knnlab.rerank.candidates import propose
+from knnlab.rerank.batch_revision import Batch
+from knnlab.rerank.candidates import describe, propose
 from knnlab.rerank.context import Context
-from knnlab.rerank.cuts import Backtest, Cut, Sample
-from knnlab.rerank.description import describe
-from knnlab.rerank.network import Network
 from knnlab.rerank.profiles import Profiles
-from knnlab.rerank.revision import Batch
 from knnlab.rerank.scorer import Scorer
+from knnlab.rerank.scoring_network import Network
 from knnlab.rerank.settings import RerankSettings
 
 CHUNK_ROWS = 1_024
-MAX_PROFILED_ROWS = 10_000_000  # by the backtests that run side by side
+MAX_PROFILED_ROWS = 10_000_000  # in all the backtests that run at once, to bound their memory
 
 
 class Reranker:
-    """A kNN with a second model. Its answers do not depend on the number of threads."""
+    """A kNN and the networks that reorder its classes. Threads do not change its answers."""
 
     profiles: Profiles
     scorer: Scorer
@@ -45,16 +44,15 @@ class Reranker:
 
         With `overwrite`, the index may take the memory of X.
         """
-        if not len(X) == len(codes) == len(context):
-            raise ValueError(f"Got {len(X)} rows, {len(codes)} codes and {len(context)} contexts.")
         if not np.bincount(codes).all():
             raise ValueError("Every class code from 0 to the largest must occur.")
         rng = np.random.default_rng(self.settings.seed)
         sample = Sample.choose(X, codes, context, self.settings)
         k, threads = self.classifier.n_neighbors, thread_count(self.classifier.n_jobs)
         forward, backward = self._backtests(sample, sample.cuts(k, rng)), []
-        if len(sample.X) == len(X):  # or else there were more rows than the networks need
-            backward = self._backtests(mirrored := sample.backward(), mirrored.cuts_in_time(k))
+        if len(sample.X) == len(X):  # Otherwise there are enough examples already.
+            mirrored = sample.backward()
+            backward = self._backtests(mirrored, mirrored.cuts_in_time(k))
         self.scorer = Scorer.learn(forward, backward, self.settings.epochs, rng, threads)
         del forward, backward  # to leave their memory to the profiles
         self.profiles = Profiles.fit(sample.grid, codes, context, int(codes.max()) + 1)
@@ -78,7 +76,7 @@ class Reranker:
         which each class's current popularity is estimated and refined, and then its whole
         profile. The numbers passed to `on_progress` add up to the number of rows.
         """
-        self._check_query(X, context, n, batch_rounds)
+        self._check_context(X, context)
         order = self._nearby_order(context)
         rows = self._score_alone(X, context, order, on_progress)
         scores = rows.scores
@@ -111,7 +109,7 @@ class Reranker:
         most = MAX_PROFILED_ROWS // len(sample.codes) + 1
         return list(in_threads(backtest, cuts, min(thread_count(self.classifier.n_jobs), most)))
 
-    def _check_query(self, X: np.ndarray, context: Context, n: int, batch_rounds: int) -> None:
+    def _check_context(self, X: np.ndarray, context: Context) -> None:
         grid = self.profiles.grid
         expected = (len(X), len(grid.spread), len(grid.edges))
         found = (len(context), context.position.shape[1], context.attributes.shape[1])
@@ -119,8 +117,6 @@ class Reranker:
             raise ValueError(
                 f"Need a context of (rows, positions, attributes) {expected}, got {found}."
             )
-        if n < 1 or batch_rounds < 0:
-            raise ValueError(f"Need n >= 1 and batch_rounds >= 0, got {n} and {batch_rounds}.")
 
     def _nearby_order(self, context: Context) -> np.ndarray:
         """Return an order that puts nearby rows together, so that they share cached memory."""

@@ -17,13 +17,11 @@ from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from knnlab.neighbors.threads import in_threads
+from knnlab.rerank.backtests import Backtest
 from knnlab.rerank.batch_prior import WINDOWS, Scored, batch_counts, fit_trust
-from knnlab.rerank.candidates import VOTE_FEATURES
-from knnlab.rerank.cuts import Backtest
-from knnlab.rerank.description import Description
-from knnlab.rerank.network import ABSENT, Network
-from knnlab.rerank.revision import Batch
-from knnlab.rerank.training import Examples, train_network
+from knnlab.rerank.batch_revision import Batch
+from knnlab.rerank.candidates import VOTE_FEATURES, Description
+from knnlab.rerank.scoring_network import ABSENT, Examples, Network, train_network
 
 HALF_LEARNED_ROWS = 10_000
 
@@ -48,7 +46,7 @@ class Networks(NamedTuple):
 class Scorer:
     networks: Networks
     trust: np.ndarray  # how much batch mode believes the batch; see `batch_prior.revise`
-    reviser: Network | None  # see `revision`; models up to format 2 have none
+    reviser: Network | None  # see batch_revision.py; models up to format 2 have none
 
     @classmethod
     def learn(
@@ -76,7 +74,9 @@ class Scorer:
                     inputs, described, bases, rights, strict=True
                 )
             ]
-            return train_network(parts[: len(forward)], passes, rng, akin=parts[len(forward) :])
+            return train_network(
+                parts[: len(forward)], passes, rng, auxiliary=parts[len(forward) :]
+            )
 
         def factors() -> list[Network]:
             true_shares = map(_true_share, described, rights)
@@ -99,7 +99,7 @@ class Scorer:
             batches = list(zip(forward, alone, scores, strict=True))
             parts = list(in_threads(lambda batch: _revision_examples(*batch), batches, threads))
             reviser = train_network(parts, epochs, rng, min_steps=0)
-        # From few rows it learns mostly chance, which the scores are better without.
+        # With few rows the reviser learns mostly noise, so its corrections are shrunk.
         reviser.last[:] *= len(right) / (len(right) + HALF_LEARNED_ROWS)
         return cls(networks, trust, reviser)
 

@@ -8,17 +8,15 @@ import numpy as np
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.rerank.batch_prior import WINDOWS
-from knnlab.rerank.candidates import VOTE_FEATURES, Candidates
+from knnlab.rerank.batch_revision import Batch
+from knnlab.rerank.candidates import VOTE_FEATURES, Candidates, describe
 from knnlab.rerank.context import Context
 from knnlab.rerank.densities import ClassRows
-from knnlab.rerank.description import describe
 from knnlab.rerank.grid import ATTRIBUTE_BINS, TIME_BINS, Grid
 from knnlab.rerank.history import History
-from knnlab.rerank.network import Network
 from knnlab.rerank.profiles import Profiles
-from knnlab.rerank.revision import Batch
 from knnlab.rerank.scorer import Networks, Scorer
-from knnlab.rerank.training import WIDTHS
+from knnlab.rerank.scoring_network import WIDTHS, Network
 
 Arrays = Mapping[str, np.ndarray]
 

@@ -43,7 +43,7 @@ class Backend(Protocol):
         """The `top` classes with their shares or, if fitted without classes, the numbers."""
 
     def neighbors(self, rows: Rows, n: int) -> Neighbors:
-        """The n nearest fitted rows, or all if fewer. Asked only if the config has a `vote`."""
+        """The n nearest fitted rows, or all if fewer. Only a model with a `vote` needs this."""
 
     def save(self, folder: Path) -> None: ...
 
@@ -74,11 +74,11 @@ class ModelConfig(Option):
     backend: ClassVar[type[Backend]]
     vote_only: ClassVar[bool] = False  # nothing is learned: the answer is the neighbours' vote
     has_batch_mode: ClassVar[bool] = False
-    repeats_exactly: ClassVar[bool] = True  # on any processor; training a network does not
-    k_is_a_limit: ClassVar[bool] = False  # so it may exceed the training rows
+    repeats_exactly: ClassVar[bool] = True  # whether it fits the same on any processor
+    k_is_a_limit: ClassVar[bool] = False  # whether k is a maximum, and may exceed the training rows
     listed_voters: ClassVar[int | None] = None  # the most that --explain prints for a row
-    explain_note: ClassVar[str] = ""
-    class_weight: Literal["balanced"] | None = None  # of every model, so that they compare fairly
+    explain_note: ClassVar[str] = ""  # printed under the output of --explain
+    class_weight: Literal["balanced"] | None = None  # every model has it, for fair comparisons
 
     @property
     def vote(self) -> Vote | None:
@@ -92,17 +92,17 @@ class ModelConfig(Option):
 
     @property
     def for_classes(self) -> dict[str, bool]:
-        """Whether each setting that regression lacks is in use."""
+        """The settings that work only for classification, each with whether it is in use."""
         return {"model.class_weight": bool(self.class_weight)}
 
     @property
     def shares_searches(self) -> bool:
-        """Whether one search serves every `vote`."""
+        """Whether one neighbour search can serve every k and weighting of this model."""
         return False
 
     @property
     def rounds(self) -> int:
-        """Above 0, a row's answer also depends on the rows predicted with it."""
+        """The rounds of batch mode. Above 0, an answer depends on the rows predicted with it."""
         return getattr(self, "batch_rounds", 0)
 
     def knn_params(self, threads: int | None) -> dict[str, Any]:
@@ -110,7 +110,7 @@ class ModelConfig(Option):
         return self.model_dump(include={"class_weight"}, exclude_none=True)
 
     def rows_to_keep(self, rows: Rows, targets: Targets) -> np.ndarray | slice:
-        """An index into `rows`."""
+        """Which of `rows` to fit on: all, unless the model reduces its training set."""
         return slice(None)
 
 

@@ -36,11 +36,8 @@ class KnnBackend:
 
     def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
         distances, found = self.knn.kneighbors(self._queries(rows), min(n, self.knn.n_samples_fit_))
-        return (
-            distances,
-            found,
-            self.knn.targets_ if hasattr(self.knn, "targets_") else self.knn.codes_,
-        )
+        targets = self.knn.targets_ if hasattr(self.knn, "targets_") else self.knn.codes_
+        return distances, found, targets
 
     def _queries(self, rows: Rows) -> np.ndarray:
         # A model of format 1 holds its categories one-hot.

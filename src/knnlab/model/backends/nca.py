@@ -59,7 +59,7 @@ class NcaBackend:
         from knnlab.neighbors.averages import average_targets
         from knnlab.neighbors.votes import rank_votes
 
-        # Votes by inverse distance, given the weights' inverses, are these very weights.
+        # Passing 1 / weights as the distances makes an inverse-distance vote use these weights.
         how: dict[str, Any] = {"k": found.shape[1], "weights": "distance", "power": 1}
         labels = self.nca.labels_
         if not hasattr(self.nca, "classes_"):
@@ -132,6 +132,7 @@ def _frame(rows: Rows) -> pd.DataFrame:
     for column in rows.encoder.columns:
         refuses = column.refuse_gaps if isinstance(column, Category) else column.fill is None
         if refuses and frame[column.name].hasnans:
+            # The encoder raises the error that names the column and the rows.
             Encoder(columns=(column,)).transform(frame, np.flatnonzero(frame[column.name].isna()))
         if isinstance(column, Category):
             cells = frame[column.name].array

@@ -90,7 +90,7 @@ def _context(rows: Rows, config: RerankedModel) -> Context:
         for place, name in enumerate(names):
             if name not in numbers:
                 raise UserError(
-                    f"{setting}: {name!r} is no number feature. {suggest(name, numbers)}"
+                    f"{setting}: {name!r} is not a numeric feature. {suggest(name, numbers)}"
                 )
             values[:, place] = rows.features.numbers(name, rows.positions)
             values[np.isnan(values[:, place]), place] = fills.get(name, np.nan)

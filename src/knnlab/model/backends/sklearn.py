@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _FILE, _WEIGHTS_FILE = "classifier.skops", "class_weights.npy"
 _INPUTS_FILE = "inputs.json"
-_THREADED_ROWS = 20_000  # on fewer, boosting's threads mostly wait for each other
+_THREADED_ROWS = 20_000  # on fewer rows, boosting's threads mostly wait for each other
 _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
 
 
@@ -150,14 +150,14 @@ class SklearnModel(base.ModelConfig):
                 return estimator
             from knnlab.project.template import is_shipped
 
-            has_both = self.name != "sklearn" and is_shipped(f"model/{self.name}")
-            raise UserError(
+            message = (
                 f"model._target_: {self.target} is not a scikit-learn regressor, which "
                 f"task=regression needs. Replace it, in conf/model/{self.name}.yaml or where you "
                 "set it, by a class such as sklearn.svm.SVR."
-                + " Or delete that file: knnlab's own then serves both tasks."
-                * has_both
             )
+            if self.name != "sklearn" and is_shipped(f"model/{self.name}"):
+                message += " Or delete that file: knnlab's own then serves both tasks."
+            raise UserError(message)
         if not (isinstance(estimator, ClassifierMixin) or is_classifier(estimator)):
             raise UserError(
                 f"model._target_: {self.target} is not a scikit-learn classifier. Name a class "
@@ -216,7 +216,7 @@ def coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:
     if not targets.classes:
         return dict(model.params)
     codes = {label: code for code, label in enumerate(targets.classes)}
-    # As the pipeline stores them, so that both ways of running read the same labels.
+    # Labels are read from the JSON form, which is all that DVC's stages see, so both runners agree.
     stored, params = model.model_dump(mode="json")["params"], dict(model.params)
 
     def checked(name: str, label: str) -> str:
@@ -234,7 +234,8 @@ def coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:
             if checked("class_weight", label) in codes
         }
     for name in _single_labels(model):
-        if (label := checked(name, str(stored[name]))) not in codes:
+        label = checked(name, str(stored[name]))
+        if label not in codes:
             raise UserError(
                 f"model.params.{name} names the label {label!r}, which is too rare to be among the "
                 "training rows of every fold. Name a commoner one."
@@ -244,6 +245,7 @@ def coded_params(model: SklearnModel, targets: Targets) -> dict[str, Any]:
 
 
 def _single_labels(model: SklearnModel) -> list[str]:
+    """The names of the parameters whose value is one class label."""
     given = {
         "constant": model.params.get("strategy") == "constant",  # DummyClassifier
         "outlier_label": model.params.get("outlier_label") != "most_frequent",
@@ -259,7 +261,10 @@ def _class_pairs(estimator: Any, classes: int) -> int:
 
 
 def _check_memory(estimator: Any, rows: int, classes: int, config: Any) -> None:
-    """A tree keeps a share per class in each of its up to 2 x rows nodes; others a few copies."""
+    """Refuse a fit that could need more than `memory_gb`, counted in copies of rows x classes.
+
+    A tree has up to 2 x rows nodes, each with a share for every class.
+    """
     from sklearn.dummy import DummyClassifier
     from sklearn.neighbors import KNeighborsClassifier
 

@@ -22,7 +22,7 @@ def compact_regions(
         box = _box_around(anchor, pilot, scales, 0.9 * limit / REGIONS / len(points))
         chosen[_rows_inside(points, box)] = True
     rows = np.flatnonzero(chosen)
-    # Only a pile of equal points, which no box can divide, overshoots the limit.
+    # The limit can only be exceeded by many equal points, which no box can divide.
     return rows if len(rows) <= limit else np.sort(rng.choice(rows, limit, replace=False))
 
 

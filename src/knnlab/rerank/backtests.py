@@ -8,12 +8,11 @@ from sklearn.base import clone
 
 from knnlab.errors import UserError
 from knnlab.neighbors.classifier import KNNClassifier
-from knnlab.rerank.candidates import Candidates, propose
+from knnlab.rerank.candidates import Candidates, Description, describe, propose
 from knnlab.rerank.context import Context
-from knnlab.rerank.description import Description, describe
 from knnlab.rerank.grid import Grid
 from knnlab.rerank.profiles import Profiles
-from knnlab.rerank.regions import compact_regions
+from knnlab.rerank.sampling import compact_regions
 from knnlab.rerank.settings import RerankSettings
 
 MIN_QUERIES = 200
@@ -69,7 +68,7 @@ class Sample:
         )
 
     def backward(self) -> Self:
-        """The same rows with time running backward, whose classes rise and fall much alike."""
+        """Return the same rows with time reversed, which gives more examples of the same kind."""
         context = replace(self.context, time=self.grid.span.sum() - self.context.time)
         return replace(self, context=context, grid=replace(self.grid, clock=-self.grid.clock[::-1]))
 

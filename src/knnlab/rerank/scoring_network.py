@@ -1,17 +1,41 @@
-"""Fitting a network, so that the true class wins the softmax over each row's candidates."""
+"""A small neural network that scores each row's candidates, and its training by cross-entropy."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from knnlab.network import AdamW, backward, forward, new_layers
-from knnlab.rerank.network import ABSENT, Network, probabilities
+from knnlab.network import AdamW, apply_layers, backward, forward, new_layers
 
+ABSENT = np.float32(-60)  # the score of an empty slot
 WIDTHS = (32, 16)
 STEP_ROWS = 128
 LEARNING_RATE = 0.01
 DECAY_ROWS = 25_000  # the weight decay is 1 up to this many rows, and falls in proportion
+
+
+@dataclass(frozen=True)
+class Network:
+    """Two rectified layers and a linear one, all float32. Each layer's last column is its bias."""
+
+    bounds: np.ndarray  # (2, features): inputs are clipped to the range seen in training
+    first: np.ndarray  # (width, features + 1)
+    second: np.ndarray  # (narrower width, width + 1)
+    last: np.ndarray  # (1, narrower width + 1)
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """Map (features, rows, candidates) to (rows, candidates), the same in any batch."""
+        low, high = self.bounds[:, :, None]
+        values = features.reshape(len(features), -1).clip(low, high)
+        scores = apply_layers((self.first, self.second, self.last), values)
+        return scores.reshape(features.shape[1:])
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    """Return a softmax in which "none of these" also takes part, with a score of 0."""
+    odds = np.exp(scores.clip(ABSENT, -ABSENT))
+    return odds / (1 + odds.sum(axis=1, keepdims=True))
 
 
 class Examples(NamedTuple):
@@ -27,13 +51,14 @@ def train_network(
     epochs: int,
     rng: np.random.Generator,
     min_steps: int = 300,
-    akin: Sequence[Examples] = (),
+    auxiliary: Sequence[Examples] = (),
 ) -> Network:
     """Minimise the cross-entropy with AdamW. Hold BLAS to one thread for repeatable results.
 
-    The `akin` rows follow a similar rule. One more input marks them while the network learns.
+    The `auxiliary` rows, from backtests that run backward in time, follow a similar rule. An extra
+    input marks them during training, and is removed afterwards.
     """
-    steps = _shuffled_steps([*parts, *akin], len(parts), rng)
+    steps = _shuffled_steps([*parts, *auxiliary], len(parts), rng)
     bounds, mean, scale = _standardise(steps)
     layers = new_layers((len(mean), *WIDTHS, 1), rng)
     layers[-1] *= 0.1

@@ -1,7 +1,7 @@
-"""Batch mode's last step: every class's profile learns from the batch.
+"""Batch mode's last step, which corrects the scores by what the batch shows of each class.
 
-Each class gets the batch's rows, weighted by its shares of them. A network compares a row with the
-other rows of each of its best classes, and with their training rows, and corrects their scores.
+Each class is assigned the batch's rows, weighted by its predicted share of them. A network compares
+a row with those rows and with the training rows, for each of the row's best candidates.
 """
 
 from dataclasses import dataclass
@@ -10,15 +10,14 @@ from typing import Self
 import numpy as np
 
 from knnlab.rerank.batch_prior import Scored
-from knnlab.rerank.candidates import Candidates
+from knnlab.rerank.candidates import Candidates, describe
 from knnlab.rerank.context import Context
 from knnlab.rerank.densities import MIN_ROWS, ClassRows, Densities, by_class_and_time, near
-from knnlab.rerank.description import describe
 from knnlab.rerank.grid import Grid
-from knnlab.rerank.network import Network, probabilities
 from knnlab.rerank.profiles import Profiles
+from knnlab.rerank.scoring_network import Network, probabilities
 
-REVISED = 10  # of a row's candidates
+REVISED = 10  # how many of a row's best candidates are revised
 MIN_SHARE = 0.02
 TIME_WIDTHS = (0.06, 0.35, 1.7, 7, 28, 110)  # in time bins
 HALF_TRUST_ROWS = 20

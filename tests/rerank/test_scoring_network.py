@@ -1,7 +1,6 @@
 import numpy as np
 
-from knnlab.rerank.network import Network, probabilities
-from knnlab.rerank.training import Examples, gradients, train_network
+from knnlab.rerank.scoring_network import Examples, Network, gradients, probabilities, train_network
 
 
 def random_layers(rng, dtype):
@@ -60,7 +59,10 @@ def test_akin_rows_teach_what_they_share_and_not_their_own_lean():
         right = (truth.cumsum(axis=1) < rng.random((rows, 1))).sum(axis=1)[:, None] == np.arange(4)
         return Examples(signal[None], np.zeros_like(signal), right), truth
 
-    (own, truth), (akin, _) = drawn(3_000, 0), drawn(9_000, -3)
-    marked, pooled = train_network([own], 4, rng, akin=[akin]), train_network([own, akin], 4, rng)
+    (own, truth), (auxiliary, _) = drawn(3_000, 0), drawn(9_000, -3)
+    marked, pooled = (
+        train_network([own], 4, rng, auxiliary=[auxiliary]),
+        train_network([own, auxiliary], 4, rng),
+    )
     errors = [np.abs(probabilities(n.score(own.features)) - truth).mean() for n in (marked, pooled)]
     assert errors[0] < 0.025 < 0.05 < errors[1]

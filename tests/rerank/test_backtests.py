@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 
 from knnlab.neighbors.classifier import KNNClassifier
-from knnlab.rerank.cuts import Sample
-from knnlab.rerank.regions import compact_regions
+from knnlab.rerank.backtests import Sample
+from knnlab.rerank.sampling import compact_regions
 from knnlab.rerank.settings import RerankSettings
 
 
