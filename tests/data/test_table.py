@@ -438,6 +438,6 @@ def test_a_json_array_may_be_one_line_of_any_length(tmp_path, monkeypatch):
     monkeypatch.setattr("knnlab.data.read.text._HEAD_CHARACTERS", 100)
     pd.DataFrame({"x": range(500)}).to_json(tmp_path / "t", orient="records")
     assert read_table(tmp_path / "t", {"x": "number"}, FileFormat())["x"].tolist() == [*range(500)]
-    monkeypatch.setattr("knnlab.data.read.jsonl.MAX_JSON_ARRAY_CHARACTERS", 1_000)
+    monkeypatch.setattr("knnlab.data.read.json_records.MAX_JSON_ARRAY_CHARACTERS", 1_000)
     with pytest.raises(UserError, match="JSON lines, CSV or Parquet"):
         read_table(tmp_path / "t", {"x": "number"}, FileFormat())

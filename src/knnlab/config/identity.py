@@ -139,7 +139,7 @@ def data_hash(project: Project, config: Config) -> str:
 def file_hash(path: Path) -> str:
     """The SHA-256 of a file, or of the names and contents of a folder's files."""
     if path.is_dir():
-        from knnlab.data.read.source import table_files
+        from knnlab.data.read.input_file import table_files
 
         parts = [(file.relative_to(path).as_posix(), file_hash(file)) for file in table_files(path)]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

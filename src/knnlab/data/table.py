@@ -19,10 +19,10 @@ from knnlab.data.parse.convert import Column, Converter
 from knnlab.data.read.arff import open_arff
 from knnlab.data.read.delimited import open_delimited
 from knnlab.data.read.header import Wanted, locate_columns
-from knnlab.data.read.jsonl import open_json_array, open_jsonl
+from knnlab.data.read.input_file import ZIP_START, InputFile
+from knnlab.data.read.json_records import open_json_array, open_jsonl
 from knnlab.data.read.parquet import open_parquet
 from knnlab.data.read.raw import Chunk, RawTable, as_text, blank_out, characters, spell
-from knnlab.data.read.source import ZIP_START, InputFile
 from knnlab.data.read.text import TextFile, encoding_of
 from knnlab.data.read.workbook import open_workbook
 from knnlab.data.window import Window
@@ -212,7 +212,7 @@ def _without_missing_labels(labels: pa.Array, file_format: FileFormat) -> pa.Arr
     """Blank the `missing_labels`, and spreadsheet errors such as `#N/A` that are `missing`."""
     errors = [text.upper() for text in file_format.missing if _SHEET_ERROR.fullmatch(text)]
     if not file_format.missing_labels and b"#" not in characters(labels):
-        return labels
+        return labels  # as in most files: no label can match
     spellings = pa.array([*errors, *(file_format.missing_labels or ())], pa.string())
     return blank_out(labels, pc.is_in(labels, spellings))
 

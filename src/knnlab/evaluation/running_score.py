@@ -27,9 +27,8 @@ class RunningScore:
 
     def _codes(self, labels: pd.Series) -> np.ndarray:
         levels = labels.cat.categories
-        if len(new := levels[self._classes.get_indexer(levels) < 0]):
-            self._classes = self._classes.append(new)
-        return self._classes.get_indexer(levels).astype(np.int32)[labels.array.codes]
+        self._classes = self._classes.append(levels.difference(self._classes, sort=False))
+        return labels.array.set_categories(self._classes).codes.astype(np.int32)
 
     def answers(self) -> LabelledPredictions | None:
         if not self._parts:

@@ -15,7 +15,7 @@ class ScalerConfig(Option):
     scales: ClassVar[bool] = False  # whether it overrides `centre_and_spread`
     plain: ClassVar[bool] = True  # has no settings, so `knnlab tune` may try others in its place
     sees_labels: ClassVar[bool] = False
-    plain_levels: ClassVar[bool] = False  # categories stay 0s and 1s, whatever the numbers' scale
+    unit_levels: ClassVar[bool] = False  # categories stay 0s and 1s, whatever the numbers' scale
 
     def quantiles(self, values: np.ndarray) -> tuple[float, ...]:
         """Return quantiles of a column, to replace each value by its rank; or none, to keep it."""
@@ -64,7 +64,7 @@ class Quantile(MinMax):
 
 
 class Transformer(ScalerConfig):
-    plain, sees_labels, plain_levels = False, True, True
+    plain, sees_labels, unit_levels = False, True, True
     target: str = Field(alias="_target_")
     params: dict[str, Any] = Field({})
 
@@ -73,7 +73,7 @@ class Transformer(ScalerConfig):
 
 
 class Weighted(ScalerConfig):
-    plain, plain_levels = False, True
+    plain, unit_levels = False, True
     weights: dict[str, NonNegativeFloat]
 
     @property

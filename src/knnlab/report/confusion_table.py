@@ -59,9 +59,9 @@ def _shared_codes(true: pd.Series, predicted: pd.Series) -> tuple[np.ndarray, np
     actual, true_names = encode(true)
     guessed, predicted_names = encode(predicted)
     names = true_names.append(predicted_names.difference(true_names))
-    recode = np.append(names.get_indexer(predicted_names), NO_LABEL).astype(np.int32)
+    guessed = pd.Categorical.from_codes(guessed, predicted_names).set_categories(names).codes
     labelled = actual != NO_LABEL
-    return actual[labelled], recode[guessed[labelled]], names
+    return actual[labelled], guessed[labelled], names
 
 
 def _telling_classes(actual: np.ndarray, guessed: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def check_tracked_data(project: Project, data: Path) -> None:
     """Refuse a DVC-tracked file that came from a damaged entry of the cache. An edit is allowed."""
     if not is_tracked(data):
         return
-    from knnlab.data.read.source import table_files
+    from knnlab.data.read.input_file import table_files
 
     cache = cache_folder(project)
     files = [f for f in table_files(data) if not _entries(cache, [md5(f)])[0].exists()]

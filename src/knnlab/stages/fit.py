@@ -12,7 +12,7 @@ from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.prediction_intervals import Conformal
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
-from knnlab.features.scaling import fit_encoder
+from knnlab.features.fit_encoder import fit_encoder
 from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model

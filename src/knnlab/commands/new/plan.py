@@ -21,7 +21,7 @@ from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.features.dataset import Dataset, Table
-from knnlab.features.scaling import fit_encoder
+from knnlab.features.fit_encoder import fit_encoder
 from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.splitting.audit.giveaways import find_giveaways

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from knnlab.commands.new.section import EXPERIMENT
-from knnlab.data.read.source import table_files
+from knnlab.data.read.input_file import table_files
 from knnlab.errors import UserError
 from knnlab.tracking.origin import git
 

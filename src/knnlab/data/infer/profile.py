@@ -320,11 +320,9 @@ def _past_the_limit(
 def _distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
     """Return the position of the first of each set of equal rows."""
     hashes = np.zeros(len(next(iter(cells.values()))), np.uint64)
-    for count, column in enumerate(cells.values(), 1):
+    for column in cells.values():
         codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
         hashes = pd.util.hash_array(hashes + codes.astype(np.uint64))
-        if count.bit_count() == 1 and len(pd.unique(hashes)) == len(hashes):
-            break
     return np.sort(np.unique(hashes, return_index=True)[1])
 
 

@@ -15,8 +15,8 @@ import pyarrow.csv as arrow_csv
 from knnlab.data import limits
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_layout, fit_row
+from knnlab.data.read.input_file import InputFile
 from knnlab.data.read.raw import Chunk, RawTable, characters
-from knnlab.data.read.source import InputFile
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knnlab.data.limits import check_unpacked, check_width
+from knnlab.data.read.input_file import InputFile, table_files
 from knnlab.data.read.raw import Chunk, RawTable, as_text
-from knnlab.data.read.source import InputFile, table_files
 from knnlab.errors import UserError
 from knnlab.progress import progress
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TextIO, cast
 
 from knnlab.data import limits
-from knnlab.data.read.source import InputFile
+from knnlab.data.read.input_file import InputFile
 from knnlab.errors import UserError
 from knnlab.progress import progress
 

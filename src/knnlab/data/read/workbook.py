@@ -23,8 +23,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, Row, Wanted, find_layout, fit_row, name_key
+from knnlab.data.read.input_file import InputFile
 from knnlab.data.read.raw import Chunk, RawTable, batches, blank_out, spell
-from knnlab.data.read.source import InputFile
 from knnlab.errors import UserError, suggest
 from knnlab.progress import progress
 

@@ -36,7 +36,7 @@ def fit_encoder(
             deviations.append(values.std() / number.spread)
     typical = float(np.median(deviations)) if deviations else 1.0
     for name in categories:
-        deviation = None if scaler.plain_levels else typical
+        deviation = None if scaler.unit_levels else typical
         columns[name] = _fit_category(name, frame[name].array.take(rows), features, deviation)
     encoder = Encoder(columns=tuple(columns[name] for name in frame.columns.tolist()))
     if weights is not None:
