@@ -25,6 +25,12 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Natural = Annotated[int, Field(strict=True, ge=0)]
 
 
+def _one_or_several(names: str | tuple[str, ...]) -> str | tuple[str, ...]:
+    if not names:
+        raise ValueError("name at least one column, or write null")
+    return names if isinstance(names, str) else _once_each(names)
+
+
 def _once_each(names: tuple[str, ...]) -> tuple[str, ...]:
     for place, name in enumerate(names):
         if name in names[:place]:
@@ -85,7 +91,7 @@ class Option(Section):
 
 
 FORWARD = ("time", "tail")  # the splits that predict later rows from earlier ones
-Columns = str | Annotated[Names, Field(min_length=1)]  # one column, or several that count as one
+Columns = Annotated[str | tuple[str, ...], AfterValidator(_one_or_several)]
 TimeUnit = Literal["seconds", "minutes", "hours", "days"]
 CalendarPart = Literal["elapsed", "year", "month", "day", "weekday", "hour", "day_of_year"]
 Cycle = Literal["hour", "weekday", "day_of_year"]

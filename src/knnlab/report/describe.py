@@ -20,6 +20,7 @@ from knnlab.evaluation.result import (
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.source import Source, quoted
 from knnlab.project import Project
+from knnlab.settings import Columns
 
 _VAGUE = 10  # times its lower end: an interval that reaches further says little
 _MAX_NAMES = 20
@@ -191,17 +192,22 @@ def split_notes(
 ) -> list[str]:
     """Say which rows the score is of, and how to score the others: with both scores, if given."""
     layout, question = source.layout, open_question(config.split, source)
+    settings: dict[str, object]
     if question:
         ending, settings = STRICT, question.settings
-        subjects = quoted(question.column) if question.kind == "group" else None
+        subjects = (
+            _subjects(question.column, question.pattern) if question.kind == "group" else None
+        )
         strict, random = _sides(subjects, in_order=question.kind == "order")
     elif is_strict(config.split, source) and config.data.second_score:
         ending, settings = RANDOM, {"split": "stratified"}
         if layout.near_copies:
-            settings["data.near_copies"] = "null"
+            settings["data.near_copies"] = None
         if layout.group or layout.near_copies:
-            settings["data.group"] = "null"
-        subjects = " and ".join(map(quoted, filter(None, (layout.group, layout.crossed))))
+            settings["data.group"] = None
+        subjects = _subjects(layout.group, layout.group_pattern)
+        if layout.crossed:
+            subjects += f" and {layout.crossed!r}"
         strict, random = _sides(subjects, in_order=config.split.forward)
     else:
         return []
@@ -220,6 +226,12 @@ def split_notes(
     ]
 
 
+def _subjects(group: Columns | None, pattern: str | None) -> str:
+    if not group:
+        return ""
+    return f"the stem of {quoted(group)}" if pattern else quoted(group)
+
+
 def _sides(subjects: str | None, *, in_order: bool) -> tuple[str, str]:
     """Describe the test rows of a strict split, and those of a random one."""
     if subjects:
@@ -232,14 +244,9 @@ def _sides(subjects: str | None, *, in_order: bool) -> tuple[str, str]:
 
 def _override(key: str, value: object) -> str:
     """Write a setting as it is typed in a shell."""
-    from knnlab.config.overrides import quote, uninterpolated  # which import Hydra
+    from knnlab.config.commands import literal  # which imports Hydra
 
-    def written(text: str) -> str:
-        return text if text.isidentifier() and text.isascii() else quote(uninterpolated(text))
-
-    if isinstance(value, tuple):
-        return shlex.quote(f"{key}=[{','.join(map(written, value))}]")
-    text = f"{key}={written(value) if isinstance(value, str) else str(value).lower()}"
+    text = f"{key}={literal(list(value) if isinstance(value, tuple) else value)}"
     return f'"{text}"' if "'" in text and not set('"$`!') & set(text) else shlex.quote(text)
 
 

@@ -49,6 +49,12 @@ def naming_columns(frame: pd.DataFrame, layout: Layout) -> list[str]:
     return naming
 
 
+def are_known_in_test_file(subjects: np.ndarray, training_rows: int) -> bool:
+    """Whether a test file follows the training rows, and mostly holds their subjects."""
+    known, tested = np.split(subjects, [training_rows])
+    return len(tested) > 0 and np.isin(tested, known).mean() > 0.5
+
+
 def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
     """Whether nine rows in ten have an `inner` code that occurs with one `outer` code only."""
     holders = pd.Series(outer).groupby(inner).transform("nunique")

@@ -1,5 +1,6 @@
 """Works out a file's layout: its columns' kinds, and what groups or orders its rows."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,10 +12,12 @@ from knnlab.data.infer.profile import profile_table
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import open_table
 from knnlab.errors import UserError, suggest
+from knnlab.features.dataset import Table
 from knnlab.features.source import Finding, Layout, names_of
 from knnlab.settings import Columns, DataConfig
 from knnlab.splitting.audit import audit
 from knnlab.splitting.audit.orders import are_births, clock, runs_in_order
+from knnlab.splitting.groups import are_known_in_test_file, subject_codes
 
 
 def find_layout(path: Path, config: DataConfig, task: str = "classification") -> Layout:
@@ -92,6 +95,8 @@ def audited(
         dates = _recording_dates(rows)
         found = [f.column for f in findings if f.kind == "order" and f.column in dates]
         settled["time"] = next(iter([*found, *dates]), None)
+    elif config.time and all(finding.kind != "order" for finding in findings):
+        findings.append(Finding(kind="order", column=layout.time, reason="data.time names it"))
     for finding in (finding for finding in findings if not finding.is_open):
         if finding.kind == "group":
             layout = grouped_by(layout, finding)
@@ -120,6 +125,40 @@ def grouped_by(layout: Layout, finding: Finding) -> Layout:
         layout = layout.withholding([group])
     changes = {"group": group, "group_pattern": finding.pattern, "crossed": finding.crossed}
     return layout.model_copy(update=changes)
+
+
+def ungrouped(table: Table) -> Table:
+    """The table as `data.group=null data.near_copies=null` reads it."""
+    layout, frame = table.source.layout, table.frame.copy(deep=False)
+    restored = {name: kind for name, kind in layout.withheld.items() if kind != "time"}
+    for name, kind in restored.items():
+        is_number = kind == "number"
+        frame[name] = (
+            pd.to_numeric(frame[name], errors="coerce").astype(float)
+            if is_number
+            else frame[name].astype("category")
+        )
+    changes = dict.fromkeys(["group", "group_pattern", "crossed", "near_copies"]) | {
+        "columns": layout.columns | restored,
+        "identifiers": tuple(name for name in layout.identifiers if name not in restored),
+        "withheld": {},
+    }
+    return replace(table, frame=frame).under(layout.model_copy(update=changes))
+
+
+def as_its_test_file_asks(table: Table) -> Table:
+    """Drop subjects that the audit found if a test file holds mostly the same ones.
+
+    The model will then meet known subjects, and validation should do the same.
+    """
+    source, layout = table.source, table.source.layout
+    others = tuple(finding for finding in source.findings if finding.kind != "group")
+    if not (source.test_file and layout.group) or others == source.findings:
+        return table
+    subjects = subject_codes(table.frame, names_of(layout.group), layout.group_pattern)
+    if not are_known_in_test_file(subjects, source.rows):
+        return table
+    return ungrouped(replace(table, source=source.model_copy(update={"findings": others})))
 
 
 def _columns(

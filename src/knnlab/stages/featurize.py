@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from knnlab.data.repeats import first_with_same
 from knnlab.features.custom import check_row_by_row, identifiers_read
 from knnlab.features.dataset import Dataset, Table
@@ -12,7 +10,12 @@ from knnlab.features.source import names_of
 from knnlab.features.times import moments
 from knnlab.project import Project
 from knnlab.settings import FeaturesConfig
-from knnlab.splitting.groups import find_groups, naming_columns, subject_codes
+from knnlab.splitting.groups import (
+    are_known_in_test_file,
+    find_groups,
+    naming_columns,
+    subject_codes,
+)
 
 
 def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset:
@@ -24,7 +27,7 @@ def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset
     records, subjects, crossed = frame[list(layout.columns)], None, None
     if layout.group:
         subjects = subject_codes(frame, names_of(layout.group), layout.group_pattern)
-        if not _are_known_in_test_file(subjects, table.source.rows):
+        if not are_known_in_test_file(subjects, table.source.rows):
             layout = layout.withholding(naming_columns(frame, layout))
     if layout.crossed:
         crossed = first_with_same(subject_codes(frame, [layout.crossed], None))
@@ -38,9 +41,3 @@ def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset
     for step in config.custom:
         check_row_by_row(step, inputs, project)
     return Dataset(features, frame[layout.target], groups, table.under(layout).source, crossed)
-
-
-def _are_known_in_test_file(subjects: np.ndarray, training_rows: int) -> bool:
-    """Whether a test file follows the training rows, and mostly holds their subjects."""
-    known, tested = np.split(subjects, [training_rows])
-    return len(tested) > 0 and np.isin(tested, known).mean() > 0.5

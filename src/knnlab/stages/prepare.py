@@ -14,7 +14,13 @@ from knnlab.errors import UserError
 from knnlab.features.dataset import Table
 from knnlab.features.source import HeldOutFile, Layout, Source, names_of
 from knnlab.settings import DataConfig, Names
-from knnlab.splitting.layout import audited, find_layout, left_out, named_columns
+from knnlab.splitting.layout import (
+    as_its_test_file_asks,
+    audited,
+    find_layout,
+    left_out,
+    named_columns,
+)
 
 
 def prepare(
@@ -71,7 +77,7 @@ def prepare(
     )
     needed = _splitting(layout).union(*(names_of(finding.column) for finding in findings))
     unused = [] if steps else [name for name in ids if name not in needed]
-    return Table(frame.drop(columns=unused), source)
+    return as_its_test_file_asks(Table(frame.drop(columns=unused), source))
 
 
 def _splitting(layout: Layout) -> set[str]:

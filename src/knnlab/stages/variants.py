@@ -9,10 +9,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
-
-import pandas as pd
 
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
@@ -21,7 +18,7 @@ from knnlab.features.dataset import Dataset, Table
 from knnlab.features.source import Finding
 from knnlab.project import Project
 from knnlab.settings import SplitConfig
-from knnlab.splitting.layout import grouped_by
+from knnlab.splitting.layout import grouped_by, ungrouped
 from knnlab.splitting.splits import Split, make_split
 from knnlab.stages.featurize import featurize
 
@@ -43,7 +40,7 @@ def find_variants(
         variants[WITHOUT] = Variant(data.without(split.giveaways), split, config.split)
     question = open_question(config.split, data.source)
     if config.data.second_score and (question or is_strict(config.split, data.source)):
-        table = _respecting(read_table(), question) if question else _ungrouped(read_table())
+        table = _respecting(read_table(), question) if question else ungrouped(read_table())
         settings = _split_config(config.split, question)
         with suppress(UserError):  # The rows cannot be split that way, so there is no such score.
             other = featurize(table, config.features, project)
@@ -57,25 +54,6 @@ def _respecting(table: Table, finding: Finding) -> Table:
     if finding.kind == "group":
         return table.under(grouped_by(layout, finding))
     return table.under(layout.model_copy(update={"time": finding.column or layout.time}))
-
-
-def _ungrouped(table: Table) -> Table:
-    """The table as `data.group=null data.near_copies=null` reads it."""
-    layout, frame = table.source.layout, table.frame.copy(deep=False)
-    restored = {name: kind for name, kind in layout.withheld.items() if kind != "time"}
-    for name, kind in restored.items():
-        is_number = kind == "number"
-        frame[name] = (
-            pd.to_numeric(frame[name], errors="coerce").astype(float)
-            if is_number
-            else frame[name].astype("category")
-        )
-    changes = dict.fromkeys(["group", "group_pattern", "crossed", "near_copies"]) | {
-        "columns": layout.columns | restored,
-        "identifiers": tuple(name for name in layout.identifiers if name not in restored),
-        "withheld": {},
-    }
-    return replace(table, frame=frame).under(layout.model_copy(update=changes))
 
 
 def _split_config(present: SplitConfig, question: Finding | None) -> SplitConfig:

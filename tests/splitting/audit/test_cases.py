@@ -262,3 +262,45 @@ def test_new_never_ends_in_an_error_of_its_own_choice(project, random):
     table = subjects(random, who).assign(patient=who)
     links = table.iloc[::10].assign(patient=who[::10] + 1)
     assert project(pd.concat([table, links]))()[0].split.name == "stratified"
+
+
+def test_a_dozen_patients_with_a_numeric_label_are_the_groups(project, random):
+    who = np.arange(360) // 30
+    table = subjects(random, who).assign(patient=[f"P{n:03}" for n in who])
+    table["label"] = random.normal(size=12)[who] + random.normal(0, 0.05, 360)
+    assert project(table)()[0].data.group == "patient"
+
+
+def test_an_id_with_a_dotted_repeat_is_no_quantity(project, random):
+    who, take = np.divmod(np.arange(400), 8)
+    table = subjects(random, who).assign(
+        file=[f"S{w:03}.{t}" for w, t in zip(who, take, strict=True)]
+    )
+    assert project(shuffled(table))()[0].data.group == "file"
+
+
+def test_a_measurement_with_a_curved_twin_is_not_offered_as_the_time(project, random):
+    angle = random.uniform(0, 90, 600).round(3)
+    reach = (np.sin(np.radians(2 * angle)) * 100).round(2)
+    table = pd.DataFrame({"angle": angle, "reach": reach, "label": angle + random.normal(size=600)})
+    assert project(table)()[1].info.source.findings == ()
+
+
+def test_gaps_in_the_day_leave_the_year_and_month_as_the_clock(project, random):
+    table = shuffled_date_parts(random)
+    table["dy"] = table["dy"].mask(random.random(len(table)) < 0.15)
+    run = project(table)
+    assert run()[0].data.time == ("yr", "mo")
+    assert (
+        "accuracy_strict"
+        in run("split=stratified", "data.group=null", "objective=accuracy")[1].metrics
+    )
+
+
+def test_subjects_that_the_test_file_knows_are_not_kept_apart(project, random, tmp_path):
+    who = np.arange(600) % 50
+    table = subjects(random, who).assign(patient=[f"P{n:03}" for n in who])
+    table[450:].to_csv(tmp_path / "later.csv", index=False)
+    run = project(table[:450], "split=file", f"split.path={tmp_path / 'later.csv'}")
+    config, result = run(f"split.path={tmp_path / 'later.csv'}")
+    assert result.metrics[f"val_{config.objective}"] > 0.9

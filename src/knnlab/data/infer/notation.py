@@ -76,7 +76,8 @@ def _are_numbered_names(text: pa.Array, amounts: pa.Array) -> bool:
     """Whether the cells are names such as P017 or Room 12, not amounts such as R$17 or USD 340."""
     if pc.match_substring_regex(text, r"\p{Sc}").true_count:
         return False
-    if len(amounts.unique()) <= _MIN_AMOUNTS:
+    is_padded = pc.match_substring_regex(amounts, r"^0\d").true_count > len(text) / 100
+    if is_padded or len(amounts.unique()) <= _MIN_AMOUNTS:
         return True
     if pc.match_substring_regex(text, r"\d[.,'’\pZ]\d").true_count > len(text) / 2:
         return False

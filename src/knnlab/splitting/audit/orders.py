@@ -90,7 +90,8 @@ def series(frame: pd.DataFrame, features: pd.DataFrame, in_spells: bool) -> Iter
         yield Order((), np.arange(len(frame), dtype=float), reason, in_spells or most > _SERIES)
         return
     for name in frame.columns[:_MAX_COLUMNS]:
-        if len(np.unique(_numbers(frame[name].head(_HEAD_ROWS)))) > 0.9 * points.shape[1]:
+        values = np.unique(_numbers(frame[name].head(_HEAD_ROWS)))
+        if len(values) > max(100, 0.9 * points.shape[1]) and not (values % 1).any():
             times = moments(frame.head(_HEAD_ROWS), [name])
             if _memory(points[:, np.argsort(times)]) > _PERHAPS_SERIES:
                 reason = "other columns change slowly along it"
@@ -153,6 +154,8 @@ def _are_packed_dates(values: np.ndarray) -> bool:
 
 def _counts_up_to(column: pd.Series, least: int, most: int) -> bool:
     """Whether the column counts from 1 about evenly, as a month or its day does."""
+    if column.isna().mean() > MAX_UNDATED / 2:
+        return False
     if column.dtype == "category":
         return most == len(MONTHS) and {n[:3].lower() for n in column.cat.categories} == {*MONTHS}
     if column.dtype.kind != "f" or column.min() != 1 or not least <= column.max() <= most:

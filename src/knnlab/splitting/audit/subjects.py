@@ -60,6 +60,7 @@ class SubjectFinder:
     def __init__(self, frame: pd.DataFrame, features: pd.DataFrame, labels: pd.Series) -> None:
         self._frame, self._features, self._labels = frame, features, labels
         self._classes = len(np.unique(label_codes(labels)))
+        self._fewest_ids = 0 if labels.dtype.kind == "f" else 2 * self._classes
 
     def named(self) -> list[Subjects]:
         """Groupings by a column of text or whole numbers, by an id's stem, or by two columns."""
@@ -127,7 +128,7 @@ class SubjectFinder:
         is_plain = len(signs) >= _signs_needed(count)
         within, beside = _variation(self._labels.iloc[orders[0]], codes[orders[0]])
         if within < 0.05:  # The groups hold the label.
-            if count < (3 if holds[NAMED] else _FEW) * self._classes:
+            if count < (self._fewest_ids if holds[NAMED] else _FEW * self._classes):
                 return
             is_plain &= holds[NAMED] or columns[0] in self._features
         if is_number := last.dtype.kind == "f" and len(columns) == 1 and not pattern:
