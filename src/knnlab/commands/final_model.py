@@ -50,8 +50,8 @@ def find_model(name: str, options: PredictOptions, project: Project | None, scra
         )
     if options.training:
         raise UserError(
-            f"{options.training[0]} cannot change a model that is already built. Name an experiment "
-            f"in place of {name}, or leave the override out."
+            f"{options.training[0]} cannot change a model that is already built. Name an "
+            f"experiment in place of {name}, or leave the override out."
         )
     if is_stored:
         return _from_store(name, options, project or Project.find(), scratch)
