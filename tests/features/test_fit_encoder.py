@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from knnlab.features.fit_encoder import fit_encoder
 from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, RobustScaler, StandardScaler
 
 from knnlab.errors import UserError
 from knnlab.features.encoding import Category, Encoder
+from knnlab.features.fit_encoder import fit_encoder
 from knnlab.features.scalers import SCALERS, Weighted
 from knnlab.settings import FeaturesConfig
 

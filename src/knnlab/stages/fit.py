@@ -130,7 +130,7 @@ def _learn_weights(
     config: Config,
     search: dict[str, int],
 ) -> dict[str, float]:
-    from knnlab.features.learned import learn_weights
+    from knnlab.features.learned_weights import learn_weights
     from knnlab.neighbors.classifier import KNNClassifier
 
     names = list(dict.fromkeys(encoder.owners))

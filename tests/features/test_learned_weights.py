@@ -4,8 +4,8 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler, scale
 
-from knnlab.features import learned
-from knnlab.features.learned import learn_weights
+from knnlab.features import learned_weights
+from knnlab.features.learned_weights import learn_weights
 from knnlab.neighbors.classifier import KNNClassifier
 
 
@@ -115,7 +115,7 @@ def test_the_budget_bounds_the_searches():
             return super().fit(X, y)
 
     learn(*signal_and_noise(), Counting(), budget=4)
-    assert Counting.fits == 4 * learned.FOLDS
+    assert Counting.fits == 4 * learned_weights.FOLDS
 
 
 def test_weights_do_not_depend_on_threads():
@@ -134,7 +134,7 @@ def test_too_few_rows_to_validate_keep_equal_weights():
 
 
 def test_a_sample_of_big_data_finds_the_same_columns(monkeypatch):
-    monkeypatch.setattr(learned, "MAX_CELLS", 30_000)
+    monkeypatch.setattr(learned_weights, "MAX_CELLS", 30_000)
     rng = np.random.default_rng(0)
     codes = rng.integers(2_000, size=60_000)
     position = rng.random((2_000, 2))[codes] + rng.normal(0, 0.005, (60_000, 2))
