@@ -110,7 +110,7 @@ def test_refusals(project, tmp_path, monkeypatch):
         with pytest.raises(UserError, match="takes an estimator such as"):
             project.run(model=model)
     monkeypatch.setitem(code.loaded_files(), "model/folder.py", "as it was before an edit")
-    with pytest.raises(UserError, match=r"model/files\.py has changed.*Restart Python"):
+    with pytest.raises(UserError, match=r"model/folder\.py has changed.*Restart Python"):
         project.run()
 
 

@@ -14,7 +14,7 @@ from knnlab.features import estimators
 from knnlab.model.backends import base
 
 if TYPE_CHECKING:
-    from knnlab.model.inputs import Raw, Standardised
+    from knnlab.model.estimator_inputs import Raw, Standardised
     from knnlab.model.rows import Rows, Targets
     from knnlab.neighbors.averages import Average
     from knnlab.neighbors.votes import Ranking
@@ -35,7 +35,7 @@ class SklearnBackend:
     def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self:
         from threadpoolctl import threadpool_limits
 
-        from knnlab.model.inputs import INPUTS
+        from knnlab.model.estimator_inputs import INPUTS
         from knnlab.neighbors.votes import balanced_class_weights
 
         estimator, codes, weights = config.estimator(targets, threads), targets.values, None
@@ -125,7 +125,7 @@ class SklearnBackend:
 
     @classmethod
     def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
-        from knnlab.model.inputs import INPUTS
+        from knnlab.model.estimator_inputs import INPUTS
 
         estimator, inputs = estimators.load(folder / _FILE, trusted), None
         if config.inputs in INPUTS:
