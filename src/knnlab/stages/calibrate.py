@@ -128,7 +128,8 @@ def _two_classes(data: Dataset, split: Split, config: Config) -> TwoClasses | No
     # The rarer comes first; of two equal ones, the later in sorted order.
     names = data.classes[present[sizes[present].argsort(kind="stable")]].tolist()
     if (asked := config.data.positive) is not None and asked != names[0]:
-        key, *keys = spelling_keys(pd.Series([asked, *names]))  # YAML respells TRUE and 1.0
+        # YAML turns TRUE into True and 1.00 into 1.0, so the spelling may differ from the file's.
+        key, *keys = spelling_keys(pd.Series([asked, *names]))
         if asked not in names and keys.count(key) != 1:
             raise UserError(f"data.positive: there is no class {asked!r}. {suggest(asked, names)}")
         names = names[::-1] if asked == names[1] or key == keys[1] else names

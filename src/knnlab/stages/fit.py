@@ -43,8 +43,8 @@ def fit_model(
         fitted = FittedTransformer.fit(estimator, rows.matrix, targets.values)
         rows.transformer, rows.encoded = fitted
         width = rows.encoded.shape[1]
-    # A model without neighbours keeps the file's order where that is harmless or is the time, so
-    # that it answers as it would outside knnlab.
+    # Among equally near rows the first ones vote, so a kNN gets its rows in a fair order. Other
+    # models keep the file's order, as they would outside knnlab, unless it is sorted by label.
     if config.model.vote or (not config.split.forward and come_in_runs(targets.values)):
         order = training_order(data.features.frame, positions, targets.values, encoder)
         rows, targets = _take(rows, targets, order)
@@ -55,7 +55,8 @@ def fit_model(
     rows, targets = _take(rows, targets, config.model.rows_to_keep(rows, targets))
     positions = rows.positions
     config = _with_k_at_most(len(positions), config)
-    if isinstance(calibration, Conformal):  # its limits come from the training rows alone
+    if isinstance(calibration, Conformal):
+        # The intervals' limits were set without the test rows, whose labels may lie beyond them.
         calibration = calibration.admitting(data.targets[positions])
     card = Card(
         experiment=config.experiment,

@@ -63,7 +63,7 @@ class Inspector:
     def _predict_shuffled(self, model: Model, own: np.ndarray) -> Predictions:
         """Predict the sample's rows `own` as they are, then once with each column shuffled.
 
-        The positions returned count through all those copies of the whole sample.
+        Each prediction's position is `copy * len(sample) + row`, where copy 0 is unshuffled.
         """
         features, copies = self._data.features, len(self._columns) + 1
         sample = features.take(np.append(self._rows[own], self._donors[own]))

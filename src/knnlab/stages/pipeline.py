@@ -1,4 +1,4 @@
-"""The pipeline: the only place where the five stages are called.
+"""The pipeline: the five stages, called in order.
 
 Both runners are subclasses of `Pipeline` that say where a stage's value is kept. `dvc repro` uses
 `runner.dvc_stage.DvcStage`, which keeps it in files. `knnlab run`, `tune`, `promote` and the Python
@@ -58,7 +58,7 @@ class Pipeline:
         return evaluate(self.data, self.split, self.trained, self.config)
 
     def save_final_model(self, folder: Path, key: str) -> None:
-        """Fit the model that users deploy, and write it with the rows that explain its answers.
+        """Fit the model that users deploy, and write it with the labelled rows for `--explain`.
 
         `key` records what the model was made from.
         """

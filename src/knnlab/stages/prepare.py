@@ -1,4 +1,4 @@
-"""Stage 1: read the file, keep the labelled rows inside the window, and audit them."""
+"""Stage 1: read the file, keep the labelled rows that `data.window` allows, and audit them."""
 
 from pathlib import Path
 

@@ -30,7 +30,7 @@ class Search:
 
     queries: np.ndarray
     distances: np.ndarray  # (queries, width)
-    codes: np.ndarray  # of the neighbours' classes, as positions in `classes`; or their numbers
+    codes: np.ndarray  # the neighbours' labels: positions in `classes`, or numbers in regression
     classes: np.ndarray
     balanced: np.ndarray
     fit: FitInfo

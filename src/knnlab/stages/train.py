@@ -97,7 +97,10 @@ def predict(model: Model, data: Dataset, positions: np.ndarray) -> Predictions:
 def fit_final_model(
     data: Dataset, config: Config, calibration: Calibration, giveaways: tuple[str, ...], key: str
 ) -> Model:
-    """Fit the model to deploy on all labelled rows. It has seen the test rows, so has no score."""
+    """Fit the model to deploy on all labelled rows of `data.path`, without any separate test file.
+
+    Those usually include the test rows, so this model is never scored.
+    """
     rows = np.arange(data.source.rows, dtype=np.int32)
     check_trainable(data, rows, config)
     return fit_model(
@@ -136,7 +139,7 @@ def for_each_fold(data: Dataset, split: Split, work: Callable[[str, Fold], T]) -
 def _predict_variant(
     name: str, variant: Variant, config: Config, searches: SearchStore | None
 ) -> dict[str, Predictions]:
-    """Predict the variant's test rows and, if it has the headline's folds, the validation rows."""
+    """Predict the variant's test rows, and its validation rows too if it keeps the run's split."""
     data, split = variant.data, variant.split
     config = config.model_copy(update={"split": variant.split_config})
     searches = searches and searches.of_variant(name)

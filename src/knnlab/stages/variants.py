@@ -1,9 +1,9 @@
-"""The other ways to score a run's model, whose scores stand beside the headline.
+"""The other ways to score a run's model, which give the second scores beside its main one.
 
 | Name | When | Differs by |
 |---|---|---|
 | `_without_giveaways` | A feature all but gives the label away | That feature is made constant |
-| `_strict` | The split is random, and the audit found a structure | The split respects it |
+| `_strict` | The split is random, but rows have subjects or an order | It goes by those |
 | `_random` | The split is by groups, time or near-copies | The split is stratified |
 """
 

@@ -110,9 +110,10 @@ def open_sweep(
     plan: SweepPlan,
     params: Mapping[str, str],
 ) -> Iterator[Sweep]:
-    """Start or resume the parent run and reach the workers; afterwards, end the parent.
+    """Start or resume the sweep's parent run and connect to the workers; then finish that run.
 
-    `plan` holds the trials, or examples of them. With the parent's `params`, it names the sweep.
+    `plan` holds the trials or, for a search, examples of them. Together with `params` it identifies
+    the sweep, so that a second attempt resumes the first.
     """
     project, folder = job.project, Path(master.hydra.sweep.dir)
     folder.mkdir(parents=True, exist_ok=True)
@@ -155,7 +156,7 @@ def _sweep_arguments(master: DictConfig) -> list[str]:
 def _parent(
     store: Store, project: Project, plan: SweepPlan, key: str, own: Mapping[str, str]
 ) -> Run:
-    """The run of an earlier attempt at the same trials, or a new one."""
+    """Resume the parent run of an earlier attempt at the same trials, or start a new one."""
     tags = {"sweep": key}
     if earlier := store.runs(tags):
         resume_run(store, earlier[0].info.run_id)
