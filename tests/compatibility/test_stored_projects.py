@@ -14,7 +14,7 @@ import yaml
 from knnlab.config.compose import compose
 from knnlab.config.validate import validate
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.model.leaves import read_leaves
+from knnlab.model.arrays import read_parquet_points
 from knnlab.project import Project
 from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.location import Location
@@ -160,5 +160,5 @@ def test_the_archive_names_no_real_folder(archive):
 
 def test_the_points_of_a_long_index_load():
     """Format 3 packs them, which no small project shows."""
-    points = read_leaves(Path(__file__).with_name("format-3-points.parquet"))
+    points = read_parquet_points(Path(__file__).with_name("format-3-points.parquet"))
     np.testing.assert_array_equal(points, np.arange(192).reshape(2, 3, 32) % 7 / 10)

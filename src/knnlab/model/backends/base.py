@@ -130,23 +130,4 @@ class NeighborModel(ModelConfig):
         return {"n_neighbors": self.k, "n_jobs": threads, **shared, **super().knn_params(threads)}
 
 
-def save_arrays(arrays: dict[str, np.ndarray], folder: Path) -> None:
-    from knnlab.model.leaves import are_repetitive_leaves, write_leaves
-
-    (folder / "arrays").mkdir()
-    for name, array in arrays.items():
-        if are_repetitive_leaves(array):
-            write_leaves(array, folder / "arrays" / f"{name}.parquet")
-        else:
-            np.save(folder / "arrays" / f"{name}.npy", array, allow_pickle=False)
-
-
-def load_arrays(folder: Path) -> dict[str, np.ndarray]:
-    from knnlab.model.leaves import read_leaves
-
-    plain, leaves = (folder.glob(f"arrays/*.{suffix}") for suffix in ("npy", "parquet"))
-    arrays = {file.stem: np.load(file, mmap_mode="r", allow_pickle=False) for file in plain}
-    return arrays | {file.stem: read_leaves(file) for file in leaves}
-
-
 AnyModel = Annotated[SerializeAsAny[ModelConfig], BeforeValidator(ModelConfig.pick)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
+from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends import base
 
 if TYPE_CHECKING:
@@ -44,13 +45,13 @@ class KnnBackend:
         return rows.coded_matrix if self.knn.coded_columns else rows.matrix
 
     def save(self, folder: Path) -> None:
-        base.save_arrays(self.knn.to_arrays(), folder)
+        save_arrays(self.knn.to_arrays(), folder)
 
     @classmethod
     def load(cls, folder: Path, config: KnnModel, threads: int | None, trusted: set[str]) -> Self:
         from knnlab.neighbors.core import ClassifierCore, RegressorCore
 
-        arrays = base.load_arrays(folder)
+        arrays = load_arrays(folder)
         kind = RegressorCore if "targets" in arrays else ClassifierCore
         return cls(kind.from_arrays(arrays, **config.knn_params(threads)))
 

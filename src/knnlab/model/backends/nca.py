@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from knnlab.errors import UserError
+from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends import base
 from knnlab.progress import progress
 from knnlab.settings import Count, Natural
@@ -78,11 +79,11 @@ class NcaBackend:
         return self.nca.transform(_frame(rows))
 
     def save(self, folder: Path) -> None:
-        base.save_arrays(self.nca.to_arrays(), folder)
+        save_arrays(self.nca.to_arrays(), folder)
 
     @classmethod
     def load(cls, folder: Path, config: NcaModel, threads: int | None, trusted: set[str]) -> Self:
-        arrays = base.load_arrays(folder)
+        arrays = load_arrays(folder)
         is_number = "labels" in arrays and arrays["labels"].dtype.kind == "f"
         return cls(_estimator(not is_number).from_arrays(arrays, **config.nca_params(threads)))
 

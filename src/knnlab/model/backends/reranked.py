@@ -10,6 +10,7 @@ import numpy as np
 
 import knnlab
 from knnlab.errors import UserError, suggest
+from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends import base
 from knnlab.model.backends.knn import KnnBackend
 from knnlab.rerank.settings import RerankSettings
@@ -45,14 +46,14 @@ class RerankedBackend:
         return KnnBackend(self.reranker.classifier).neighbors(rows, n)
 
     def save(self, folder: Path) -> None:
-        base.save_arrays(self.reranker.to_arrays(), folder)
+        save_arrays(self.reranker.to_arrays(), folder)
 
     @classmethod
     def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
         from knnlab.rerank.reranker import Reranker
 
         params = config.knn_params(threads)
-        return cls(Reranker.from_arrays(base.load_arrays(folder), params, config.rerank), config)
+        return cls(Reranker.from_arrays(load_arrays(folder), params, config.rerank), config)
 
 
 class RerankedModel(base.NeighborModel):

@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from knnlab.model.arrays import load_arrays, save_arrays
+from knnlab.neighbors.index import Index
+
+FORMAT_3_POINTS = Path(__file__).parents[1] / "compatibility/format-3-points.parquet"
+
+
+def test_points_load_to_the_bit(tmp_path):
+    X = np.random.default_rng(0).choice([0.0, -0.0, 0.1, 1e150, 5e-324], (1001, 3))
+    arrays = Index.build(X, 1).to_arrays()
+    save_arrays(arrays, tmp_path)
+    points = Index.from_arrays(load_arrays(tmp_path)).to_arrays()["points"]
+    assert points.shape == arrays["points"].shape
+    assert points.tobytes() == arrays["points"].tobytes()
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-3], lambda b: b"", lambda b: bytes(99) + b[99:]])
+def test_damaged_points_of_format_3_are_refused(damage, tmp_path):
+    save_arrays({}, tmp_path)
+    (tmp_path / "arrays/points.parquet").write_bytes(damage(FORMAT_3_POINTS.read_bytes()))
+    with pytest.raises(ValueError, match=r"points\.parquet is damaged"):
+        load_arrays(tmp_path)
