@@ -60,7 +60,9 @@ def plain_numbers(
         return None
     if mark is None or (mark == "." and is_typed):
         return PlainNumbers(values, None, False)
-    return PlainNumbers(values, mark, pc.match_substring_regex(cells, _EVIDENT).true_count > 0)
+    # The first few cells nearly always settle it, which spares a search of the whole column.
+    evidence = (pc.match_substring_regex(part, _EVIDENT).true_count for part in (cells[:4], cells))
+    return PlainNumbers(values, mark, any(evidence))
 
 
 def _finite(cells: pa.Array) -> np.ndarray | None:
