@@ -91,7 +91,7 @@ def test_an_edit_reruns_from_the_stage_that_it_bears_on(make_trial, edit_package
         ("my_classifier.py", "prepare"),
         ("mine/weights.csv", "prepare"),
         ("model/folder.py", "train"),
-        ("report/confusion_table.py", "evaluate"),
+        ("report/class_counts.py", "evaluate"),
         ("commands/helper.py", "train", *own),
         *((name, None) for name in ("cli/ui.py", "report/fonts.py", "tracking/runs.py")),
     ]:

@@ -9,7 +9,7 @@ from matplotlib import font_manager
 from matplotlib.text import Text
 
 from knnlab.report.canvas import shorten
-from knnlab.report.confusion_table import confusion_table
+from knnlab.report.class_counts import confusion_table
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.data_plots import plot_map, plot_pairs
 from knnlab.report.model_plots import plot_weights
@@ -86,7 +86,7 @@ def test_shortened_names_keep_their_ends_apart():
 
 def test_only_drawing_loads_matplotlib_and_nothing_loads_pyplot():
     script = (
-        "import sys, knnlab.report.confusion_table; assert 'matplotlib' not in sys.modules;"
+        "import sys, knnlab.report.class_counts; assert 'matplotlib' not in sys.modules;"
         "from knnlab.report import curves, data_plots, score_plots;"
         "assert 'matplotlib.pyplot' not in sys.modules"
     )

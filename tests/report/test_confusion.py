@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
-from knnlab.report.confusion_table import MAX_CLASSES, ConfusionTable, confusion_table
+from knnlab.report.class_counts import MAX_CLASSES, ConfusionTable, confusion_table
 from knnlab.report.score_plots import draw_confusion
 
 

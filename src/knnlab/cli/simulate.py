@@ -28,5 +28,6 @@ def run(arguments: Namespace) -> None:
     write = write_dating if arguments.kind == "dating" else write_checkins
     write(output, arguments.rows, arguments.seed)
     print(f"Wrote {arguments.rows:,} simulated rows to {output}.")
-    if (project := Project.around(Path.cwd())) and not project.is_sample(str(output.absolute())):
+    project = Project.around(Path.cwd())
+    if project and not project.is_sample(str(output.absolute())):
         print("Outside data/samples/, runs on it will not be marked as simulated in MLflow.")

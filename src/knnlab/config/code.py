@@ -23,8 +23,7 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/evaluate.py": "evaluate",
     "evaluation/summaries.py": "evaluate",
     "report/": "plots",  # redraws them, and is in no key
-    "report/classes.py": "evaluate",
-    "report/confusion_table.py": "evaluate",
+    "report/class_counts.py": "evaluate",
     **dict.fromkeys(["cli/", "commands/", "comparison/", "tracking/", "template/"]),
     **dict.fromkeys(["data/simulate/", "__main__.py", "api.py", "inference/"]),
     **dict.fromkeys(["errors.py", "progress.py"]),

@@ -13,7 +13,7 @@ from knnlab.data.labels import as_classes
 from knnlab.errors import UserError, suggest
 from knnlab.features.dataset import Dataset, Table
 from knnlab.report.canvas import canvas, shorten
-from knnlab.report.classes import encode
+from knnlab.report.class_counts import encode
 from knnlab.report.scatter import (
     Colouring,
     Column,

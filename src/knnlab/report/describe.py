@@ -1,4 +1,4 @@
-"""How runs and scores are named for people."""
+"""The text that names a run and reports its scores, with the notes that must go with them."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -19,10 +19,11 @@ from knnlab.evaluation.result import (
 )
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.source import Source, quoted
+from knnlab.progress import counted
 from knnlab.project import Project
 from knnlab.settings import Columns
 
-_VAGUE = 10  # times its lower end: an interval that reaches further says little
+_VAGUE = 10  # an interval is of no use if its upper end is over this many times its lower one
 _MAX_NAMES = 20
 _MEASURES = {
     "r2": "R²",
@@ -34,7 +35,7 @@ _IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
 
 
 def run_name(config: Config, overrides: Sequence[str] = ()) -> str:
-    """Such as `k=4 minmax head`, then `metric=cosine` for each override that this leaves out."""
+    """Name a run, such as `k=4 minmax head`. Other overrides follow, such as `metric=cosine`."""
     model, params = config.model, as_params(config)
     name = params["model._target_"].rpartition(".")[2] if model.name == "sklearn" else model.name
     kind = [] if model.vote_only else [name]
@@ -95,7 +96,7 @@ def _class_lines(config: Config, result: Result) -> list[str]:
     metrics, info, tested = result.metrics, result.info, int(result.metrics["n_test"])
     wrong = round(metrics["error_rate"] * tested)
     lines = [
-        f"  {wrong:,} error{'s' * (wrong != 1)} in {tested:,} test rows: "
+        f"  {counted(wrong, 'error')} in {tested:,} test rows: "
         f"accuracy {metrics['accuracy']:.4f}, majority baseline {metrics['baseline_accuracy']:.4f}",
     ]
     if info.positive_class is not None:
@@ -113,13 +114,13 @@ def decision_lines(
     errors: Sequence[int],
     rows: int,
 ) -> list[str]:
-    """Both kinds of error and their cost. `costs` and `errors` have the false negatives first.
+    """Describe two classes' errors. In `costs` and `errors`, false negatives come first.
 
     >>> decision_lines("bad", None, None, (1, 2), 10)
     ["'bad' was missed in 1 row (false negatives) and wrongly predicted in 2 (false positives)"]
     """
     lines = [
-        f"{positive!r} was missed in {errors[0]:,} row{'s' * (errors[0] != 1)} (false negatives) "
+        f"{positive!r} was missed in {counted(errors[0], 'row')} (false negatives) "
         f"and wrongly predicted in {errors[1]:,} (false positives)"
     ]
     if threshold is not None:
@@ -148,7 +149,7 @@ def _number_lines(config: Config, result: Result) -> list[str]:
 
 
 def notes(config: Config, result: Result, scores: Mapping[str, float] | None = None) -> list[str]:
-    """What must be said beside a result's score. Without `scores`, runs of one sweep share them."""
+    """Return the caveats of a result's score. They quote figures only if `scores` is given."""
     source, own = result.info.source, [config.note] if config.note else []
     return [
         *source.notes,
@@ -176,7 +177,7 @@ def _interval_notes(metrics: dict[str, float]) -> list[str]:
 
 
 def giveaway_notes(names: Sequence[str], without: float | None = None) -> list[str]:
-    """`without` is the validation score without these features."""
+    """Warn of columns that give the label away. `without` is the score without them."""
     score = "" if without is None else f" Without it, the validation score is {shown(without)}."
     if not names:
         return []
@@ -190,7 +191,10 @@ def giveaway_notes(names: Sequence[str], without: float | None = None) -> list[s
 def split_notes(
     config: Config, source: Source, scores: Mapping[str, float] | None = None
 ) -> list[str]:
-    """Say which rows the score is of, and how to score the others: with both scores, if given."""
+    """Say what kind of rows the split scores, and which overrides score the other kind.
+
+    The note gives both splits' scores if `scores` has them.
+    """
     layout, question = source.layout, open_question(config.split, source)
     settings: dict[str, object]
     if question:
@@ -257,5 +261,5 @@ def is_ordered(config: Config, source: Source) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMES:,} more" * (len(names) > _MAX_NAMES)
+    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
     return ", ".join(map(repr, names[:_MAX_NAMES])) + more

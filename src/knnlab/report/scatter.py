@@ -14,7 +14,13 @@ from matplotlib.ticker import MaxNLocator
 from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
 
 from knnlab.report.canvas import COLOURS, GREY, others, shorten
-from knnlab.report.classes import NO_LABEL, count_classes, encode, largest_classes, positions_in
+from knnlab.report.class_counts import (
+    NO_LABEL,
+    count_classes,
+    encode,
+    largest_classes,
+    positions_in,
+)
 
 LAYERS = 4
 MAX_CATEGORIES = 8

@@ -8,7 +8,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from knnlab.evaluation.result import ResultInfo
 from knnlab.report.canvas import COLOURS, canvas, others, shorten
-from knnlab.report.confusion_table import ConfusionTable
+from knnlab.report.class_counts import ConfusionTable
 
 _SIZE = (5.6, 5.2)
 _AXES = {

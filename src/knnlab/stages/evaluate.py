@@ -16,7 +16,7 @@ from knnlab.evaluation.result import Evaluation, ResultInfo
 from knnlab.evaluation.summaries import class_metrics, curves, number_metrics
 from knnlab.evaluation.trained import Trained
 from knnlab.features.dataset import Dataset
-from knnlab.report.confusion_table import confusion_table
+from knnlab.report.class_counts import confusion_table
 from knnlab.splitting.splits import Split, row_order
 
 

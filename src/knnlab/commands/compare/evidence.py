@@ -17,7 +17,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, shown
 from knnlab.features.source import quoted
 from knnlab.project import Project
-from knnlab.report.confusion_table import MAX_CLASSES
+from knnlab.report.class_counts import MAX_CLASSES
 from knnlab.report.data_plots import plot_data
 from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.report.explanation import MAX_COLUMNS, by_importance

@@ -12,7 +12,7 @@ from knnlab.commands.new import defaults
 from knnlab.commands.new.files import EXAMPLE_STEP, conf_files, stored_path
 from knnlab.commands.new.request import ProjectRequest, read_request
 from knnlab.commands.new.section import Choice, ExperimentSection, column_choice
-from knnlab.commands.new.splitting import Ask, changed_kinds, date_features, split_choices
+from knnlab.commands.new.split_settings import Ask, changed_kinds, date_features, split_choices
 from knnlab.commands.new.task import choose_task
 from knnlab.config.compose import compose
 from knnlab.config.identity import find_test_file
@@ -33,7 +33,7 @@ from knnlab.stages.featurize import featurize
 from knnlab.stages.prepare import prepare
 from knnlab.stages.train import check_trainable, for_each_fold
 
-_MIN_FIT = 0.3  # of all rows, in each fold
+_MIN_FIT = 0.3  # the smallest share of all rows that each fold must have to learn from
 _FEATURES = {
     "features.missing_numbers": Choice("median", "of the training rows; or mean, refuse"),
     "features.missing_categories": Choice("own", "a category of its own; or most_frequent, refuse"),
@@ -64,8 +64,7 @@ def make_plan(
 class _Planner:
     file: Path
     request: ProjectRequest
-    project: Project
-    """A scratch project, so that what is tried is the very text that will be written."""
+    project: Project  # a scratch one, so that what is tried is the very text that will be written
 
     def plan(self, target: str, ask: Ask) -> ProjectPlan:
         located = {
@@ -73,9 +72,10 @@ class _Planner:
             "data.target": column_choice(target),
         }
         objective = self.request.settings.get("objective")
-        if objective and (row := OBJECTIVES.get(str(objective.value))):
-            located["task"] = Choice(row.task, f"you have asked for {objective.value}")
-        file_format = self._compose(ExperimentSection({}, located)).data.format
+        if objective and str(objective.value) in OBJECTIVES:
+            implied = OBJECTIVES[objective.value].task
+            located["task"] = Choice(implied, f"you have asked for {objective.value}")
+        file_format = self._quick_config(ExperimentSection({}, located)).data.format
         profile = profile_table(self.file, target, file_format, self.request.columns)
         columns = {name: Choice(k, profile.reasons[name]) for name, k in profile.columns.items()}
         section = ExperimentSection(columns, located | _data_settings(profile) | _FEATURES)
@@ -88,10 +88,10 @@ class _Planner:
         if dates and not any(key.startswith("features.") for key in self.request.settings):
             section = _with(section, dates)
             data = featurize(
-                table.under(data.source.layout), self._compose(section).features, self.project
+                table.under(data.source.layout), self._quick_config(section).features, self.project
             )
         section = self._as_asked(_with(section, self._learning(data, split)))
-        config = self._compose_text(section)
+        config = self._config_from_files(section)
         self._try_training(config, data, split)
         example = Choice([EXAMPLE_STEP], "your own steps, in src/")
         source = data.source
@@ -115,7 +115,7 @@ class _Planner:
 
     def _read(self, section: ExperimentSection) -> tuple[ExperimentSection, Table]:
         """Read and audit the whole file, leaving out the columns that only rename the label."""
-        config = self._compose(section)
+        config = self._quick_config(section)
         test = find_test_file(Project(Path.cwd()), config)
         table = prepare(self.file, config.data, "", test, task=config.task)
         layout, rows = table.source.layout, np.arange(table.source.rows)
@@ -131,7 +131,8 @@ class _Planner:
                 "left to predict from. Add columns, or choose another --target."
             )
         reason = "it only renames the label, so the score would be a leak"
-        return self._read(_without_columns(section, dict.fromkeys(leaks, reason)))
+        left_out = dict.fromkeys(leaks, Choice("identifier", reason))
+        return self._read(replace(section, columns={**section.columns, **left_out}))
 
     def _split(
         self, section: ExperimentSection, table: Table, ask: Ask
@@ -148,18 +149,19 @@ class _Planner:
     def _try_split(
         self, section: ExperimentSection, table: Table
     ) -> tuple[ExperimentSection, Dataset, Split]:
-        config = self._compose(section)
+        config = self._quick_config(section)
         given = [name for name, choice in section.columns.items() if choice.reason == GIVEN]
         layout = find_layout(self.file, config.data, config.task)
         section = replace(
             section, columns={**section.columns, **changed_kinds(table, layout, given)}
         )
-        config = self._compose(section)
+        config = self._quick_config(section)
         table = table.under(find_layout(self.file, config.data, config.task))
         data = featurize(table, config.features, self.project)
         return section, data, make_split(data, config.split)
 
     def _learning(self, data: Dataset, split: Split) -> dict[str, Choice]:
+        """Choose the objective, the scaler, the model and its vote, from the training rows."""
         sizes = np.unique(data.codes[split.train], return_counts=True)[1]
         asked = self.request.settings
         objective = defaults.choose_objective(sizes)
@@ -192,14 +194,14 @@ class _Planner:
     def _as_asked(self, section: ExperimentSection) -> ExperimentSection:
         return _with(section, self.request.settings)
 
-    def _compose(self, section: ExperimentSection) -> Config:
-        """As `_compose_text`, but the columns, which may be thousands, bypass YAML and Hydra."""
-        config = self._compose_text(replace(section, columns={}))
+    def _quick_config(self, section: ExperimentSection) -> Config:
+        """Return the section's config. The columns bypass YAML, which is slow for thousands."""
+        config = self._config_from_files(replace(section, columns={}))
         columns = {name: choice.value for name, choice in section.columns.items()}
         data = config.data.model_copy(update={"columns": columns or None})
         return config.model_copy(update={"data": data})
 
-    def _compose_text(self, section: ExperimentSection) -> Config:
+    def _config_from_files(self, section: ExperimentSection) -> Config:
         _write(self.project, self._as_asked(section).files())
         return compose(self.project, [])
 
@@ -234,15 +236,6 @@ def _test_notes(data: Dataset, split: Split) -> Iterator[str]:
 
 def _with(section: ExperimentSection, settings: Mapping[str, Choice]) -> ExperimentSection:
     return replace(section, settings={**section.settings, **settings})
-
-
-def _without_columns(section: ExperimentSection, reasons: Mapping[str, str]) -> ExperimentSection:
-    left_out = {
-        name: Choice("identifier", reason)
-        for name, reason in reasons.items()
-        if section.columns[name].value != "identifier" and section.columns[name].reason != GIVEN
-    }
-    return replace(section, columns={**section.columns, **left_out})
 
 
 def _write(project: Project, files: Mapping[str, bytes]) -> None:

@@ -49,7 +49,8 @@ def _with_ids(layout: Layout, header: Sequence[str]) -> dict[str, ColumnKind]:
     others = [name for name in header if not name.startswith(UNNAMED)]
     ids: dict[str, str] = {}
     for name in (*layout.identifiers, *others):
-        if counts[key := name_key(name)] == 1 and key not in used:
+        key = name_key(name)
+        if counts[key] == 1 and key not in used:
             ids.setdefault(key, name)
     columns: dict[str, ColumnKind] = dict.fromkeys(ids.values(), "identifier")
     return columns | layout.inputs

@@ -70,7 +70,8 @@ def submission(predictor: Predictor, chunk: Predicted, top: int) -> pa.Table:
     if not isinstance(chunk.made, ClassPredictions):
         numbers = predictor.columns(chunk.made, top)["prediction"]
         return pa.table({name: ids[name], layout.target: numbers})
-    if top > 1 and (spaced := next((label for label in classes if " " in label), None)):
+    spaced = next((label for label in classes if " " in label), None)
+    if top > 1 and spaced:
         raise UserError(
             f"A Kaggle submission separates labels by spaces, and {spaced!r} holds one. Add "
             "--top 1, or leave out --kaggle."

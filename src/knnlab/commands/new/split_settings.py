@@ -17,7 +17,9 @@ Ask = Callable[[str, str, bool], bool]
 Settings = dict[str, Choice]
 _MAX_GROUPS_AS_CATEGORY = 200
 _CROSSED_TEST_SIZE = 0.35  # of each column's subjects; about an eighth of the rows have both
-_SURE, _MIN_EXCESS = 3.7, 0.02  # in standard errors, and as a share of chance's agreement
+# A date tells the label if close rows agree more than by chance: by this many standard errors,
+# and by this share of the agreement that chance gives.
+_SURE, _MIN_EXCESS = 3.7, 0.02
 _REASONS = {
     "group": "each subject's rows stay on one side",
     "time": "the latest rows are the test",
@@ -61,7 +63,7 @@ def split_choices(table: Table, ask: Ask, asked: Settings) -> list[Settings]:
 
 
 def _is_wanted(finding: Finding, ask: Ask, asked: Settings) -> bool:
-    """Whether the split is to respect this structure: as the user says, or else if it is plain."""
+    """Whether the split should follow a finding. Unless the user says, only if it is clear."""
     if "split.name" in asked:
         is_named = asked["split.name"].value == finding.settings["split"]
         return is_named or (finding.kind == "group" and not finding.is_open)
@@ -93,7 +95,7 @@ def _settings(finding: Finding) -> Settings:
 
 
 def changed_kinds(table: Table, layout: Layout, given: Collection[str]) -> dict[str, Choice]:
-    """The columns whose kind the chosen split shows to be another, less those that are `given`."""
+    """Return new kinds for columns that name subjects or leak, except for those `given`."""
     changed, group = {}, layout.group
     if isinstance(group, str) and not layout.group_pattern and group in table.frame:
         if table.frame[group].nunique() > _MAX_GROUPS_AS_CATEGORY:
@@ -108,6 +110,7 @@ def changed_kinds(table: Table, layout: Layout, given: Collection[str]) -> dict[
 
 
 def _leaking_dates(table: Table) -> Iterator[str]:
+    """Yield the dates that follow the order of a file that is sorted by class."""
     layout = table.source.layout
     codes = label_codes(table.frame[layout.target])
     is_sorted = np.count_nonzero(np.diff(codes)) < 1.5 * len(pd.unique(codes))
@@ -134,7 +137,7 @@ def date_features(table: Table, data: Dataset, rows: np.ndarray) -> Settings:
         choices["features.calendar"] = Choice(
             [], "or [elapsed]; the date says nothing of the label"
         )
-        # With a trend, rows of one day would make every cycle look telling.
+        # Cycles are tested only without a trend, which would make each of them seem to matter.
         if cycles := [name for name, period in (("hour", 1), ("weekday", 7)) if matters(period)]:
             choices["features.cyclic"] = Choice(cycles, "these bear on the label")
     return choices
@@ -144,7 +147,7 @@ def _tells_label(values: np.ndarray, classes: np.ndarray) -> bool:
     """Whether rows with close values share their class more often than chance explains."""
     if len(values) < 20:
         return True
-    # Equal values are shuffled, or the file's order would speak for them.
+    # Rows with equal values are shuffled, or the file's order would count as their effect.
     rows = np.random.default_rng(0).permutation(len(values))[:500_000]
     classes = classes[rows[np.argsort(values[rows], kind="stable")]]
     lags = range(1, min(33, len(rows) // 10 + 1))

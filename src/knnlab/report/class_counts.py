@@ -1,18 +1,41 @@
-"""A confusion matrix cut down to the classes that a reader can take in."""
+"""Counts classes for plots: the largest ones, and the confusion matrix. Needs no matplotlib."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
-from knnlab.report.classes import NO_LABEL, count_classes, encode, largest_classes, positions_in
-
+NO_LABEL = -1
 MAX_CLASSES = 20
+
+
+def encode(labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Return each row's code (NO_LABEL for a missing label), and the name of each code."""
+    categorical = labels.astype("category").array
+    return categorical.codes, categorical.categories.astype(str)
+
+
+def count_classes(codes: np.ndarray, classes: int) -> np.ndarray:
+    """Count the rows of each class."""
+    return np.bincount(codes[codes != NO_LABEL], minlength=classes)
+
+
+def largest_classes(counts: np.ndarray, limit: int) -> np.ndarray:
+    """Return the codes of up to `limit` classes that have rows, the largest first."""
+    return np.argsort(-counts, kind="stable")[: min(limit, np.count_nonzero(counts))]
+
+
+def positions_in(chosen: np.ndarray, codes: np.ndarray, classes: int) -> np.ndarray:
+    """Map codes to their position in `chosen`; any other code, or none, to `len(chosen)`."""
+    position = np.full(classes + 1, len(chosen), dtype=np.int16)  # the last slot is NO_LABEL's
+    position[chosen] = np.arange(len(chosen))
+    return position[codes]
 
 
 @dataclass(frozen=True)
 class ConfusionTable:
-    """Plain values: store it with `dataclasses.asdict`, restore it with `ConfusionTable(**…)`.
+    """A confusion matrix cut down to the classes that a reader can take in, as plain values.
 
     `counts[true][predicted]` follows `labels`. If classes were pooled, they share one more row
     and column, whose common cell includes the `pooled_correct` rows that were predicted rightly.
@@ -30,11 +53,13 @@ def confusion_table(true: pd.Series, predicted: pd.Series) -> ConfusionTable:
 
     Past MAX_CLASSES, it keeps the largest classes, each with the one it is most mistaken for.
     """
-    actual, guessed, names = _shared_codes(true, predicted)
+    both = union_categoricals([true.astype("category"), predicted.astype("category")])
+    codes, names = encode(pd.Series(both))
+    actual, guessed = (half[true.notna().to_numpy()] for half in np.split(codes, 2))
     sizes = count_classes(actual, len(names))
     present = np.flatnonzero(sizes + count_classes(guessed, len(names)))
     if len(present) > MAX_CLASSES:
-        shown = _telling_classes(actual, guessed, sizes)
+        shown = _classes_to_show(actual, guessed, sizes)
     elif names[present].str.isdecimal().all():  # 2 before 10
         shown = np.array(sorted(present, key=lambda code: (len(names[code]), names[code])))
     else:
@@ -54,17 +79,7 @@ def confusion_table(true: pd.Series, predicted: pd.Series) -> ConfusionTable:
     )
 
 
-def _shared_codes(true: pd.Series, predicted: pd.Series) -> tuple[np.ndarray, np.ndarray, pd.Index]:
-    """Code both columns against one list of names, dropping rows that have no true label."""
-    actual, true_names = encode(true)
-    guessed, predicted_names = encode(predicted)
-    names = true_names.append(predicted_names.difference(true_names))
-    guessed = pd.Categorical.from_codes(guessed, predicted_names).set_categories(names).codes
-    labelled = actual != NO_LABEL
-    return actual[labelled], guessed[labelled], names
-
-
-def _telling_classes(actual: np.ndarray, guessed: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _classes_to_show(actual: np.ndarray, guessed: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     largest = largest_classes(sizes, MAX_CLASSES)
     among_largest = positions_in(largest, actual, len(sizes)) < len(largest)
     mistakes = np.flatnonzero(among_largest & (actual != guessed) & (guessed != NO_LABEL))
