@@ -75,7 +75,11 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
 
 
 def _scores(rows: LabelledPredictions, objective: str) -> dict[str, float]:
-    """Return all scores. A project's own is under `module.function`, and `function` if unused."""
+    """Return all scores by name.
+
+    A project's own objective is there as `module.function` and, unless a built-in score has that
+    name, also as `function`.
+    """
     score = rows.score(objective)
     return {objective.rpartition(".")[2]: score, objective: score} | rows.scores()
 
