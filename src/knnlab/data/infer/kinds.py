@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.data.infer.counters import fills_range, numbers_rows
 from knnlab.data.infer.notation import clock_unit, is_span, shared_unit
+from knnlab.data.infer.row_ids import fills_range, numbers_rows
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date, is_period
 from knnlab.data.parse.numbers import FRACTION, is_number, without_stand_ins

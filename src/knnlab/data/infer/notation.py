@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.infer.counters import fills_range, numbers_rows
+from knnlab.data.infer.row_ids import fills_range, numbers_rows
 from knnlab.data.parse import units
 from knnlab.data.parse.dates import USUAL_FIRST_YEAR
 from knnlab.data.parse.numbers import is_number
