@@ -24,7 +24,7 @@ from sklearn.utils import all_estimators
 
 from knnlab import KNNClassifier
 from knnlab.errors import UserError
-from knnlab.features import estimators
+from knnlab.features import named_estimators
 from knnlab.features.transformer import FittedTransformer
 from knnlab.model.folder import load_model, save_model
 from knnlab.project import Project
@@ -143,11 +143,13 @@ def test_only_what_the_projects_src_defines_is_trusted(tmp_path, monkeypatch):
     (tmp_path / "src/own_scalers.py").write_text(OWN_CODE)
     monkeypatch.setattr(sys, "path", list(sys.path))
     Project(tmp_path).make_importable()
-    own, file = estimators.build("scaler", "own_scalers.Times", {}), tmp_path / "scaler.skops"
+    own, file = named_estimators.build("scaler", "own_scalers.Times", {}), tmp_path / "scaler.skops"
     FittedTransformer.fit(own, MATRIX, LABELS)[0].save(file)
     assert np.array_equal(FittedTransformer.load(file, ()).transform(MATRIX), MATRIX * 2)
     with pytest.raises(UserError, match=r"cannot be own_scalers\.Popen"):
-        estimators.build("model", "sklearn.svm.SVC", {"kernel": {"_target_": "own_scalers.Popen"}})
+        named_estimators.build(
+            "model", "sklearn.svm.SVC", {"kernel": {"_target_": "own_scalers.Popen"}}
+        )
 
     (tmp_path / "params.yaml").unlink()
     with pytest.raises(UserError, match=r"does not trust: own_scalers\.Times"):
@@ -180,10 +182,10 @@ def test_every_transformer_of_scikit_learn_that_takes_a_table_loads_as_trusted(t
 
 
 def test_what_a_trusted_module_only_imports_is_not_trusted(tmp_path):
-    estimators.save(FunctionTransformer(f_classif), tmp_path / "own.skops")
+    named_estimators.save(FunctionTransformer(f_classif), tmp_path / "own.skops")
     with ZipFile(tmp_path / "own.skops") as own, ZipFile(tmp_path / "other.skops", "w") as other:
         schema = own.read("schema.json").replace(b'"f_classif"', b'"safe_mask"')
         other.writestr("schema.json", schema)
-    assert not estimators.foreign_types(tmp_path / "own.skops")
+    assert not named_estimators.foreign_types(tmp_path / "own.skops")
     with pytest.raises(UserError, match=r"does not trust: .*safe_mask"):
         FittedTransformer.load(tmp_path / "other.skops", ())

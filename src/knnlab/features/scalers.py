@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from knnlab.features import estimators
+from knnlab.features import named_estimators
 from knnlab.settings import Count, Natural, Option
 
 
@@ -69,7 +69,7 @@ class Transformer(ScalerConfig):
     params: dict[str, Any] = Field({})
 
     def transformer(self) -> Any:
-        return estimators.build("scaler", self.target, self.params)
+        return named_estimators.build("scaler", self.target, self.params)
 
 
 class Weighted(ScalerConfig):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from knnlab.errors import UserError
-from knnlab.features import estimators
+from knnlab.features import named_estimators
 from knnlab.features.encoding import LARGEST, allocate
 
 
@@ -38,11 +38,11 @@ class FittedTransformer:
         return _checked(self.estimator, lambda: self.estimator.transform(matrix), matrix)
 
     def save(self, file: Path) -> None:
-        estimators.save(self.estimator, file)
+        named_estimators.save(self.estimator, file)
 
     @classmethod
     def load(cls, file: Path, trusted: Collection[str]) -> Self:
-        return cls(estimators.load(file, trusted))
+        return cls(named_estimators.load(file, trusted))
 
 
 def _checked(transformer: Any, apply: Callable[[], Any], matrix: np.ndarray) -> np.ndarray:
@@ -55,10 +55,10 @@ def _checked(transformer: Any, apply: Callable[[], Any], matrix: np.ndarray) -> 
         if issparse(made):
             made = made.astype(np.float64).toarray(out=allocate(*made.shape))
         made = np.ascontiguousarray(made, np.float64)
-    except estimators.REFUSALS as error:
+    except named_estimators.REFUSALS as error:
         raise UserError(
             f"The scaler {name} cannot transform these rows. Change scaler.params or the scaler. "
-            f"It says: {estimators.brief(error)}"
+            f"It says: {named_estimators.brief(error)}"
         ) from None
     if made.ndim != 2 or len(made) != len(matrix) or not made.shape[1]:
         raise UserError(

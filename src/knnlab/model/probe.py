@@ -8,7 +8,7 @@ import numpy as np
 from knnlab.errors import UserError
 from knnlab.features.custom import same_values
 from knnlab.features.dataset import Features
-from knnlab.features.estimators import foreign_types
+from knnlab.features.named_estimators import foreign_types
 from knnlab.model.examples import read_probe, reading
 from knnlab.model.model import Model
 

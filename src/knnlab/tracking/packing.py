@@ -15,7 +15,7 @@ from knnlab.config.references import logged_values, references
 from knnlab.config.schema import Config
 from knnlab.data.checksums import write_checksums
 from knnlab.errors import UserError
-from knnlab.features import estimators
+from knnlab.features import named_estimators
 from knnlab.inference.predictor import Predictor
 from knnlab.model.card import CARD_FILE
 from knnlab.model.examples import read_probe
@@ -100,9 +100,9 @@ def hide_environment(model: Path, config: Config) -> None:
         is_parameter = any(text == value or repr(text) in value for value in hidden)
         return re.sub(pattern, lambda found: variables[found[0]], text) if is_parameter else text
 
-    for file in filter(estimators.foreign_types, list(model.glob("*.skops"))):
-        estimator = estimators.load(file, estimators.foreign_types(file))
-        estimators.save(estimators.replace_text(estimator, as_reference), file)
+    for file in filter(named_estimators.foreign_types, list(model.glob("*.skops"))):
+        estimator = named_estimators.load(file, named_estimators.foreign_types(file))
+        named_estimators.save(named_estimators.replace_text(estimator, as_reference), file)
     card = json.loads((model / CARD_FILE).read_bytes())
     if "params" in card["model"]:
         card["model"]["params"] = logged_values(config)["model"]["params"]
@@ -152,7 +152,7 @@ def _failure_elsewhere(
             with code.imported():
                 _probe(model, code.project if files else None)
         except Exception as error:  # the project's code may raise anything
-            return estimators.brief(error).replace(f"{folder}/", "")
+            return named_estimators.brief(error).replace(f"{folder}/", "")
     return None
 
 

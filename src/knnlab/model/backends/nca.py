@@ -136,8 +136,7 @@ def _frame(rows: Rows) -> pd.DataFrame:
             # The encoder raises the error that names the column and the rows.
             Encoder(columns=(column,)).transform(frame, np.flatnonzero(frame[column.name].isna()))
         if isinstance(column, Category):
-            cells = frame[column.name].array
-            # Level 0 stands for all unseen ones.
-            places = np.append(column.places(cells.categories.astype(str)) + 1, -1)[cells.codes]
+            # Level 0 stands for all unseen ones, and pandas takes -1 for a missing value.
+            places = column.recode(frame[column.name], missing=-2) + 1
             frame[column.name] = pd.Categorical.from_codes(places, range(len(column.levels) + 1))
     return frame

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from knnlab.errors import UserError, suggest
-from knnlab.features import estimators
+from knnlab.features import named_estimators
 from knnlab.model.backends import base
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class SklearnBackend:
         try:
             with threadpool_limits(1 if len(codes) < _THREADED_ROWS else threads, "openmp"):
                 estimator.fit(inputs.of(rows) if inputs else rows.matrix, codes)
-        except estimators.REFUSALS as error:
+        except named_estimators.REFUSALS as error:
             raise UserError(f"model={config.name} cannot be fitted: {error}") from None
         if targets.classes and not hasattr(estimator, "classes_"):  # a hand-written one may lack it
             estimator.classes_ = np.unique(codes)
@@ -60,10 +60,10 @@ class SklearnBackend:
             if hasattr(self.estimator, "classes_"):
                 return self._rank(matrix, top, on_progress)
             return self._numbers(matrix)
-        except estimators.REFUSALS as error:
+        except named_estimators.REFUSALS as error:
             raise UserError(
                 f"{type(self.estimator).__name__} cannot predict these rows. Change "
-                f"model.params, the scaler or the model. It says: {estimators.brief(error)}"
+                f"model.params, the scaler or the model. It says: {named_estimators.brief(error)}"
             ) from None
 
     def _numbers(self, matrix: Any) -> Average:
@@ -117,7 +117,7 @@ class SklearnBackend:
         return *self.estimator.kneighbors(rows.matrix, min(n, len(codes))), codes
 
     def save(self, folder: Path) -> None:
-        estimators.save(self.estimator, folder / _FILE)
+        named_estimators.save(self.estimator, folder / _FILE)
         if self.class_weights is not None:
             np.save(folder / _WEIGHTS_FILE, self.class_weights)
         if self.inputs:
@@ -127,7 +127,7 @@ class SklearnBackend:
     def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
         from knnlab.model.estimator_inputs import INPUTS
 
-        estimator, inputs = estimators.load(folder / _FILE, trusted), None
+        estimator, inputs = named_estimators.load(folder / _FILE, trusted), None
         if config.inputs in INPUTS:
             inputs = INPUTS[config.inputs].model_validate_json((folder / _INPUTS_FILE).read_bytes())
         weighted = _weighs_probabilities(estimator, config)
@@ -144,7 +144,7 @@ class SklearnModel(base.ModelConfig):
     def estimator(self, targets: Targets, threads: int | None) -> Any:
         from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
 
-        estimator = estimators.build("model", self.target, coded_params(self, targets))
+        estimator = named_estimators.build("model", self.target, coded_params(self, targets))
         if not targets.classes:
             if isinstance(estimator, RegressorMixin) or is_regressor(estimator):
                 return estimator
