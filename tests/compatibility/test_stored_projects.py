@@ -16,8 +16,8 @@ from knnlab.config.validate import validate
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.model.arrays import read_parquet_points
 from knnlab.project import Project
-from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.location import Location
+from knnlab.tracking.reading import fetch
 from knnlab.tracking.store import open_store
 
 MODELS = {

@@ -89,7 +89,7 @@ def _of_experiment(name: str, options: PredictOptions, project: Project, scratch
 
 def _from_store(uri: str, options: PredictOptions, project: Project, scratch: Path) -> Found:
     # Imported here because MLflow takes longer to load than most predictions take.
-    from knnlab.tracking.artifacts import MissingArtifact, fetch
+    from knnlab.tracking.reading import MissingArtifact, fetch
     from knnlab.tracking.registry import champions, resolve, run_or_none
     from knnlab.tracking.store import open_store
 

@@ -5,7 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from knnlab.tracking.artifacts import MissingArtifact, fetch
+from mlflow.artifacts import download_artifacts, list_artifacts
+from mlflow.exceptions import MlflowException
+
+from knnlab.errors import UserError
+from knnlab.tracking.location import local_path
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.store import Store, as_logged
 
@@ -16,6 +20,29 @@ def finished_runs(
     """The project's finished runs in these experiments, or those with the tag, newest first."""
     runs = store.runs(dict([tag] if tag else []), status="FINISHED", experiment_ids=experiment_ids)
     return sorted(map(as_logged, runs), key=lambda run: (-run.started, run.run_id))
+
+
+class MissingArtifact(UserError):
+    """The store works, but no longer has these files."""
+
+
+def fetch(store: Store, address: str, scratch: Path) -> Path:
+    """The file or folder at an artifact address: in place if it is local, else downloaded."""
+    uri = store.location.uri
+    if path := local_path(address):
+        if path.exists():
+            return path
+    else:
+        try:
+            return Path(download_artifacts(address, dst_path=str(scratch), tracking_uri=uri))
+        except MlflowException:
+            # MLflow raises the same error for a missing file and for a failing server.
+            folder, _, name = address.rpartition("/")
+            if name in {Path(item.path).name for item in list_artifacts(folder, tracking_uri=uri)}:
+                raise
+    raise MissingArtifact(
+        f"The store lacks {path or address}. It was deleted, or it lies on another machine."
+    )
 
 
 def read_artifact(store: Store, run: LoggedRun, name: str) -> bytes | None:

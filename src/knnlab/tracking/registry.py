@@ -20,13 +20,13 @@ from mlflow.exceptions import MlflowException
 from knnlab.errors import UserError
 from knnlab.evaluation.result import shown
 from knnlab.project import Project
-from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import belongs_to_another, plain_names
 from knnlab.tracking.location import Location, run_link
 from knnlab.tracking.markdown import plain
 from knnlab.tracking.models import model_of
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.packing import check_packed
+from knnlab.tracking.reading import fetch
 from knnlab.tracking.store import NAME_TAG, Store, all_pages
 
 CHAMPION = "champion"

@@ -20,11 +20,11 @@ from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes
 from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.runner.trial import Trial
-from knnlab.tracking.artifacts import fetch
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.models import log_model, model_of
+from knnlab.tracking.reading import fetch
 from knnlab.tracking.registry import (
     Champion,
     champions,
