@@ -13,7 +13,7 @@ from knnlab.comparison.parameters import (
     natural_order,
 )
 from knnlab.evaluation.paired import RISK
-from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, shown
+from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, interval_ends, shown
 from knnlab.evaluation.uncertainty import LEVEL
 
 # The settings shown for a table of one line, where none differ.
@@ -124,11 +124,6 @@ def _cells(entry: Entry, objective: str) -> list[str]:
     joint = " to " if interval and interval[0] < 0 else "-"
     ends = joint.join(interval_ends(interval, entry.score(objective).mean)) if interval else ""
     return [*scores, ends, entry.verdict.word, entry.runs[0].run_id[:8]]
-
-
-def interval_ends(interval: tuple[float, float], score: float) -> list[str]:
-    """Write the ends of a score's interval, with about one digit fewer than the score."""
-    return [shown(end, 3 if abs(score) < 10 else 4, score) for end in interval]
 
 
 def _score(score: Score) -> str:

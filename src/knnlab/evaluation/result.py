@@ -102,3 +102,8 @@ class Result:
         return cls(
             folder, metrics, ResultInfo.model_validate_json((folder / INFO_FILE).read_bytes())
         )
+
+
+def interval_ends(interval: tuple[float, float], score: float) -> list[str]:
+    """Write the ends of a score's interval, with about one digit fewer than the score."""
+    return [shown(end, 3 if abs(score) < 10 else 4, score) for end in interval]

@@ -7,10 +7,9 @@ from typing import NamedTuple
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.comparison.parameters import Settings, describe, distinguishing, model_choices
 from knnlab.comparison.recommendation import Rival, flaws
-from knnlab.comparison.tables import interval_ends
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.prediction_intervals import COVERAGE
-from knnlab.evaluation.result import STRICT, WITHOUT, ResultInfo, shown
+from knnlab.evaluation.result import STRICT, WITHOUT, ResultInfo, interval_ends, shown
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.source import quoted
 

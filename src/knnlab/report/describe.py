@@ -13,6 +13,7 @@ from knnlab.evaluation.result import (
     STRICT,
     WITHOUT,
     Result,
+    interval_ends,
     is_strict,
     open_question,
     shown,
@@ -87,8 +88,7 @@ def score_report(project: Project, config: Config, result: Result) -> str:
 
 def _with_interval(metrics: dict[str, float], name: str) -> str:
     score = metrics[name]
-    places = 3 if abs(score) < 10 else 4
-    low, high = (shown(metrics[f"{name}_{end}"], places, score) for end in ("low", "high"))
+    low, high = interval_ends((metrics[f"{name}_low"], metrics[f"{name}_high"]), score)
     return f"{name} {shown(score)} ({LEVEL:.0%} interval {low} to {high})"
 
 

@@ -159,7 +159,8 @@ class RunEvidence:
             notes.append("Those measured are the columns most related to the label.")
         most = max(abs(loss) for _, loss in first) or 1
         bars = [(name, shown(max(loss, 0), 3, most), max(loss, 0) / most) for name, loss in first]
-        plot_model(info, "", self.scratch)
+        # The page draws the importances itself, as `bars`.
+        plot_model(info.model_copy(update={"importances": {}}), "", self.scratch)
         plots = {name: text for name, text in _MODEL_PLOTS.items() if with_rows or name != "space"}
         return Evidence(notes, self._pictures(plots, wide=True), bars=bars)
 
