@@ -25,7 +25,8 @@ from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.ties import fair_order
 from knnlab.neighbors.votes import class_weights
 
-PLACED_ROWS, VOTED_ROWS = 2**13, 2**15  # rows handled at once, which bounds the memory
+# The rows, and the rows x voters, that are handled at once. They bound the memory.
+PLACED_ROWS, VOTED_ROWS, VOTED_CELLS = 2**13, 2**15, 2**21
 
 
 class Voters(NamedTuple):
@@ -116,7 +117,7 @@ class NCACore:
 
     def voters(self, X: ArrayLike) -> Voters:
         """Return the training rows behind each prediction, with their distances and weights."""
-        return Voters(*map(np.concatenate, zip(*self._votes(X), strict=True)))
+        return Voters(*map(np.concatenate, zip(*self.voter_chunks(X), strict=True)))
 
     def vote_weights(self, distances: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the weights of these training rows at these distances, as `voters` gives them."""
@@ -191,12 +192,13 @@ class NCACore:
                 on_progress((start + len(part)) / len(frame))
         return points
 
-    def _votes(self, X: ArrayLike) -> Iterator[Voters]:
-        """Yield the voters of X's rows, a chunk at a time."""
+    def voter_chunks(self, X: ArrayLike) -> Iterator[Voters]:
+        """Yield what `voters` returns, for a chunk of X's rows at a time."""
         frame, threads = self._frame(X), thread_count(self.n_jobs)
         k = min(self.n_neighbors, self.index_.n_rows)
-        for start in range(0, len(frame), VOTED_ROWS):
-            points = self._place(frame.iloc[start : start + VOTED_ROWS])
+        step = min(VOTED_ROWS, VOTED_CELLS // k + 1)
+        for start in range(0, len(frame), step):
+            points = self._place(frame.iloc[start : start + step])
             distances, found = self.index_.nearest(points, k, 2.0, threads)
             rows = self.order_[found]
             yield Voters(rows, distances, self.vote_weights(distances, rows))

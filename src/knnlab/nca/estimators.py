@@ -96,7 +96,7 @@ class NCAClassifier(ClassifierMixin, _NCA, NCAClassifierCore):
         return self.classes_[winners]
 
     def _shares(self, X: ArrayLike) -> Iterator[np.ndarray]:
-        for voters in self._votes(X):
+        for voters in self.voter_chunks(X):
             step = max(2**22 // len(self.classes_), 1)  # Many classes make rows of shares long.
             for start in range(0, len(voters.rows), step):
                 codes = self.labels_[voters.rows[start : start + step]]
@@ -114,5 +114,7 @@ class NCARegressor(RegressorMixin, _NCA):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the weighted mean of each row's voters' targets."""
-        means = [(vote.weights * self.labels_[vote.rows]).sum(axis=1) for vote in self._votes(X)]
-        return np.concatenate(means)
+        chunks = self.voter_chunks(X)
+        return np.concatenate(
+            [(weights * self.labels_[rows]).sum(axis=1) for rows, _, weights in chunks]
+        )

@@ -25,10 +25,13 @@ from knnlab.neighbors.regressor import KNNRegressor, as_targets
 from knnlab.neighbors.scoring import (
     REGRESSION_SCORINGS,
     SCORINGS,
+    SELECTIONS,
+    choose_trial,
+    default_ks,
     regression_row_scores,
     row_scores,
+    standard_errors,
 )
-from knnlab.neighbors.selection import SELECTIONS, choose_trial, default_ks, standard_errors
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import class_weights, neighbors_needed, rank_votes
 

@@ -1,8 +1,8 @@
 """Batch mode: estimate each class's current popularity from the rows predicted together.
 
 A class's popularity is a prior from the training rows plus the rows of the batch that it is
-predicted to own around that time. Predictions and popularity are re-estimated in turn (EM). With
-no other rows only the prior is left, so a thin batch fades into scoring each row alone.
+predicted to get around that time. Predictions and popularity are re-estimated in turn (EM). With
+no other rows only the prior is left, so a very small batch is scored almost as each row alone.
 """
 
 from dataclasses import dataclass
@@ -88,7 +88,7 @@ def revise(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:
 def fit_trust(batches: list[Scored], right: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return the `trust` under which backtested batches best predict their true classes.
 
-    Their scores after one round come with it.
+    Also return each batch's scores after one round of batch mode.
     """
     rows = Scored(*map(np.concatenate, zip(*batches, strict=True)))
     trust = np.append(-3 - np.log(WINDOWS), 0)
@@ -128,7 +128,8 @@ def cross_entropy(
 
 def _evidence(rows: Scored, counts: np.ndarray, trust: np.ndarray) -> np.ndarray:
     weights = np.exp(trust[:-1, None] + trust[-1] * rows.staleness).astype(counts.dtype)
-    # Trust is fitted on full batches, where the errors in single rows' predictions cancel.
+    # `trust` is fitted on full batches, where the errors of single predictions cancel. A thin batch
+    # is trusted less.
     others = counts[-1].sum(axis=1)
     return counts * (weights * others / (others + HALF_TRUST_ROWS))[:, :, None]
 

@@ -57,7 +57,10 @@ class Scorer:
         rng: np.random.Generator,
         threads: int,
     ) -> Self:
-        """`backward` backtests predict earlier rows from later ones. Batch mode needs none."""
+        """Train the three networks, then batch mode's trust and its reviser.
+
+        `backward` backtests predict earlier rows from later ones, and are not used for batch mode.
+        """
         backtests = forward + backward
         described, rights = [part.rows for part in backtests], [part.right for part in backtests]
         one, other = rng.spawn(2)
@@ -90,7 +93,7 @@ class Scorer:
         def direct() -> list[Network]:
             return [train([rows.features for rows in described], [0] * len(rights), epochs, other)]
 
-        # BLAS sums in another order on more threads, and these matrices are too small to gain.
+        # With more threads BLAS would round differently, and be no faster on such small matrices.
         with threadpool_limits(1, user_api="blas"):
             networks = Networks(*chain(*in_threads(call, [factors, direct], threads)))
             alone = list(in_threads(networks.score, described[: len(forward)], threads))

@@ -103,7 +103,7 @@ def _profiles(arrays: Arrays, grid: Grid, classes: int) -> Profiles:
 
 
 def _has_history(arrays: Arrays) -> bool:
-    """Models up to format 2 lack the clock, the classes' rows and the reviser."""
+    """Models up to format 2 have no `Grid.clock`, `History` or reviser."""
     return any(name.startswith("history_") for name in arrays)
 
 

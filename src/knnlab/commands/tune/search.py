@@ -17,7 +17,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
 from knnlab.model.backends.base import Vote
-from knnlab.neighbors.selection import choose_trial
+from knnlab.neighbors.scoring import choose_trial
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.progress import progress
 from knnlab.project import Project

@@ -7,7 +7,7 @@ from knnlab.commands.run.space import Choices
 from knnlab.config.commands import literal
 from knnlab.config.flat import flatten
 from knnlab.config.schema import Config
-from knnlab.neighbors.selection import default_ks
+from knnlab.neighbors.scoring import default_ks
 from knnlab.neighbors.votes import WEIGHTS
 
 _SCALERS = ("minmax", "standard", "robust")

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from knnlab.neighbors.averages import Average
     from knnlab.neighbors.votes import Ranking
 
-_CHUNK_CELLS = 2_000_000  # rows x voters predicted at once
 _MIN_CALIBRATED_K = 32  # with fewer voters, a share of 0 or 1 is often chance
 
 
@@ -49,9 +48,8 @@ class NcaBackend:
             return cls(nca.fit(_frame(rows), targets.values, groups, time, report))
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
-        frame, step, parts = _frame(rows), max(_CHUNK_CELLS // self.nca.n_neighbors, 1), []
-        for start in range(0, len(frame), step):
-            found, _, weights = self.nca.voters(frame.iloc[start : start + step])
+        parts = []
+        for found, _, weights in self.nca.voter_chunks(_frame(rows)):
             parts.append(self._count(found, weights, top))
             on_progress(len(found))
         return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
