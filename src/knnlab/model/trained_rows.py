@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import number_columns
 from knnlab.splitting.groups import find_groups
 
 _BITS = 36  # about 11 digits: a spreadsheet or a CSV parser may change a number's last ones
@@ -14,11 +13,10 @@ _MIN_IN_PLACE = 20
 
 def row_hashes(rows: pd.DataFrame, columns: Iterable[str]) -> pd.Series:
     """A hash of each row's values in `columns`, with the index of `rows`."""
-    hashes, rows = np.zeros(len(rows), np.uint64), rows[list(columns)]
-    numbers = dict(number_columns(rows))
-    for name in rows:
-        if name in numbers:
-            fraction, exponent = np.frexp(numbers[name])
+    hashes = np.zeros(len(rows), np.uint64)
+    for name in columns:
+        if rows[name].dtype.kind == "f":
+            fraction, exponent = np.frexp(rows[name].to_numpy(np.float64))
             rounded = np.ldexp(np.round(np.ldexp(fraction, _BITS)), exponent - _BITS)
             cells = np.nan_to_num(rounded, nan=np.inf) + 0.0  # which makes -0 equal to 0
         else:

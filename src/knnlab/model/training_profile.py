@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import number_columns
 from knnlab.settings import Section
 
 PROFILE_FILE = "profile.json"
@@ -91,13 +90,13 @@ class TrainingProfile(Section):
         groups = rows if groups is None else groups[rows]
         order = np.argsort(groups, kind="stable")
         pairs = np.array([order[:-1], order[1:]])[:, np.diff(groups[order]) == 0]
-        columns, numbers = {}, dict(number_columns(frame))
-        for name in frame.columns.tolist():
-            column = numbers[name] if name in numbers else frame[name]
+        columns = {}
+        for name, cells in frame.items():
+            column = cells.to_numpy(np.float64) if cells.dtype.kind == "f" else cells
             sample = column.take(rows)
             missing = np.asarray(pd.isna(sample))
             is_category = isinstance(column.dtype, pd.CategoricalDtype) and not missing.all()
-            is_number = name in numbers and not missing.all()
+            is_number = cells.dtype.kind == "f" and not missing.all()
             columns[name] = TrainingColumn(
                 missing=missing.mean(),
                 numbers=NumberProfile.of(column, sample) if is_number else None,
