@@ -21,9 +21,9 @@ from workspace import new_project_files
 from knnlab.config.compose import compose
 from knnlab.config.overrides import quote
 from knnlab.evaluation.result import Result
-from knnlab.evaluation.summaries import reliability
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
+from knnlab.stages.evaluate import reliability
 
 SCRATCH = TemporaryDirectory()
 

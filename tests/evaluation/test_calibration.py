@@ -8,8 +8,8 @@ from sklearn import metrics as peer
 
 from knnlab import open_project
 from knnlab.errors import UserError
-from knnlab.evaluation.summaries import reliability
 from knnlab.stages.calibrate import Calibrator
+from knnlab.stages.evaluate import reliability
 
 PLAIN = ("data.time=null", "data.group=null", "model.k=15")
 COSTS = "decision.costs={false_negative:5,false_positive:1}"

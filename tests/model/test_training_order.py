@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from knnlab.config.overrides import quote
 from knnlab.features.encoding import Encoder, Number
 from knnlab.neighbors.ties import fair_order
-from knnlab.stages.training_order import training_order
+from knnlab.stages.fit import training_order
 
 
 def coarse(rows=1500, seed=0):

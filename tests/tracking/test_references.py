@@ -9,7 +9,7 @@ import pytest
 from knnlab import load_model
 from knnlab.config.commands import CommandWriter
 from knnlab.config.compose import compose
-from knnlab.config.references import logged_yaml
+from knnlab.config.logged_config import logged_yaml
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.errors import UserError

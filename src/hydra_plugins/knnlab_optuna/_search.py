@@ -15,7 +15,6 @@ from omegaconf import DictConfig
 from optuna.trial import TrialState
 
 from knnlab.commands.run.job import SweepJob
-from knnlab.commands.run.plan import plan_trials
 from knnlab.commands.run.space import (
     MAX_TRIALS,
     Dimension,
@@ -24,7 +23,7 @@ from knnlab.commands.run.space import (
     random_points,
     search_space,
 )
-from knnlab.commands.run.sweep import SweepReport, open_sweep
+from knnlab.commands.run.sweep import SweepReport, open_sweep, plan_trials
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.overrides import parse
 from knnlab.errors import UserError

@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from knnlab.runner.dvc_records import mend
+    from knnlab.runner.dvc_cache import mend
 
     project = Project.find()
     for path in mend(project):

@@ -11,9 +11,8 @@ from typing import Literal
 
 import pandas as pd
 
-from knnlab.config.flat import as_params
 from knnlab.config.identity import code_hash
-from knnlab.config.references import file_name, logged_text, logged_yaml
+from knnlab.config.logged_config import as_params, file_name, logged_text, logged_yaml
 from knnlab.config.schema import Config
 from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result

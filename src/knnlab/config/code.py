@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from knnlab.project import Project
-from knnlab.project.template import PACKAGE
+from knnlab.project import PACKAGE, Project
 
 # The first stage that a file of knnlab bears on; None means no stage. The longest entry that its
 # path starts with decides, so whatever is not listed counts from `prepare` on.
@@ -16,12 +15,10 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/featurize.py": "featurize",
     "stages/split.py": "split",
     **dict.fromkeys(["stages/train.py", "stages/fit.py", "stages/calibrate.py"], "train"),
-    **dict.fromkeys(["stages/training_order.py", "stages/shared_search.py"], "train"),
-    "stages/inspection.py": "train",
+    **dict.fromkeys(["stages/shared_search.py", "stages/inspection.py"], "train"),
     "stages/variants.py": "train",
     "model/": "train",
     "stages/evaluate.py": "evaluate",
-    "evaluation/summaries.py": "evaluate",
     "report/": "plots",  # redraws them, and is in no key
     "report/class_counts.py": "evaluate",
     **dict.fromkeys(["cli/", "commands/", "comparison/", "tracking/", "template/"]),

@@ -8,8 +8,8 @@ from typing import Any
 
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS
+from knnlab.config.logged_config import Interpolation, logged_values
 from knnlab.config.overrides import quote, uninterpolated
-from knnlab.config.references import Interpolation, logged_values
 from knnlab.config.validate import validate
 from knnlab.project import Project
 

@@ -27,13 +27,12 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from knnlab.config.experiments import GROUPS, Experiments, apply_layers, picked_options, switch_task
+from knnlab.config.logged_config import interpolations, with_references
 from knnlab.config.overrides import apply_override, parse, uninterpolated
-from knnlab.config.references import interpolations, with_references
 from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.errors import SECRET_VARIABLES, UserError, suggest
-from knnlab.project import Project
-from knnlab.project.template import TEMPLATE, is_shipped
+from knnlab.project import TEMPLATE, Project, is_shipped
 
 CONFIG_NAME = "config"
 _PICKING_KEYS = {key: group for group in GROUPS for key in (group, f"{group}.name")}

@@ -7,7 +7,7 @@ from typing import Any
 
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.experiments import GROUPS, TIED_TO_OPTION, Experiments, pipeline_sections
-from knnlab.config.flat import flatten
+from knnlab.config.logged_config import flatten
 from knnlab.config.overrides import escaped, quote
 from knnlab.config.schema import Config
 from knnlab.config.yaml_files import from_yaml, read_document, to_yaml

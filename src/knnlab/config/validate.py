@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from knnlab.config.references import REFERENCES, resolved, with_references
+from knnlab.config.logged_config import REFERENCES, resolved, with_references
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, suggest
 from knnlab.settings import Option

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 _BY_ROW = ("true", "top", "groups", "share", "probability")
 NONE = partial(np.empty, 0)  # an array that these predictions do not have
@@ -86,8 +87,6 @@ class Answers:
 
     def blocks(self, count: int) -> np.ndarray:
         """Deal whole groups into blocks, alike in every split and whatever the rows' order."""
-        import pandas as pd
-
         groups = self.groups if len(self.groups) else np.arange(len(self.true))
         return (pd.util.hash_array(groups.astype(np.int64)) % count).astype(np.int64)
 

@@ -1,16 +1,14 @@
 """The scores and intervals of predictions, in time linear in the rows and the classes."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from knnlab.errors import UserError
 from knnlab.evaluation.answers import Answers
 from knnlab.evaluation.objectives import OBJECTIVES, fits, objective_named
 from knnlab.evaluation.uncertainty import interval, standard_error
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 TOP = 3
 
@@ -68,10 +66,8 @@ class LabelledPredictions(Answers):
             pool = both.contributions(name), both.draws(name)
         return interval(self.contributions(name), self.draws(name), weights, order, ends, pool)
 
-    def per_class(self, classes: "pd.Index") -> "pd.DataFrame":
+    def per_class(self, classes: pd.Index) -> pd.DataFrame:
         """Precision and recall of each class that occurs; NaN where one has no rows to go by."""
-        import pandas as pd
-
         if self.is_numeric:
             return pd.DataFrame(columns=["label", "rows", "precision", "recall"])
         actual, predicted, both = self.counts

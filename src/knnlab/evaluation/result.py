@@ -4,18 +4,15 @@ import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+import pandas as pd
 from pydantic import Field
 
+from knnlab.evaluation.predictions import Trained
+from knnlab.features.dataset import Dataset
 from knnlab.features.source import Finding, Source
 from knnlab.settings import Section, SplitConfig
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from knnlab.evaluation.trained import Trained
-    from knnlab.features.dataset import Dataset
 
 METRICS_FILE = "metrics.json"
 INFO_FILE = "result.json"
@@ -79,8 +76,8 @@ class Evaluation:
 
     metrics: dict[str, float]
     info: ResultInfo
-    data: "Dataset"
-    trained: "Trained"
+    data: Dataset
+    trained: Trained
 
 
 @dataclass(frozen=True)
@@ -90,10 +87,8 @@ class Result:
     info: ResultInfo = field(repr=False)
 
     @property
-    def predictions(self) -> "pd.DataFrame":
+    def predictions(self) -> pd.DataFrame:
         """A line per test row."""
-        import pandas as pd
-
         return pd.read_parquet(self.folder / PREDICTIONS_FILE)
 
     @classmethod

@@ -7,13 +7,18 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import invalidate_caches
 from importlib.util import cache_from_source, find_spec
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import ModuleType
 
 from knnlab.errors import UserError
 from knnlab.project import outside_files
 
 _importable: "set[Project]" = set()
+PACKAGE = Path(__file__).parents[1]
+# A wheel carries the repository's own files; an editable install runs from the repository.
+TEMPLATE = PACKAGE / "template" if (PACKAGE / "template").is_dir() else PACKAGE.parents[1]
+EXAMPLES_ONLY = ("experiment/*", "*/dating.yaml", "*/checkins.yaml")
+_GROUPS = ("features", "split", "scaler", "model")
 
 
 @dataclass(frozen=True)
@@ -161,3 +166,14 @@ def in_src(name: str, project: Project | None = None) -> bool:
 def is_defined_at(name: str, thing: object) -> bool:
     """Whether the package of `name` defines this class or function, and not just imports it."""
     return getattr(thing, "__module__", "").partition(".")[0] == name.partition(".")[0]
+
+
+def is_shipped(option: str) -> bool:
+    """Whether every project has this option.
+
+    >>> is_shipped("model/svm"), is_shipped("features/checkins"), is_shipped("data/table")
+    (True, False, False)
+    """
+    file = PurePath(f"{option.removesuffix('.yaml')}.yaml")
+    is_general = str(file.parent) in _GROUPS and not any(map(file.match, EXAMPLES_ONLY))
+    return is_general and (TEMPLATE / "conf" / file).is_file()

@@ -3,8 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from knnlab.config.flat import as_params
-from knnlab.config.references import file_name
+from knnlab.config.logged_config import as_params, file_name
 from knnlab.config.schema import Config
 from knnlab.evaluation.objectives import OBJECTIVES, fits
 from knnlab.evaluation.prediction_intervals import COVERAGE, MIN_ROWS

@@ -23,12 +23,14 @@ from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import (
     ClassPredictions,
+    FitInfo,
+    Inspection,
     NumberPredictions,
     Predictions,
+    Trained,
     as_labels,
 )
 from knnlab.evaluation.result import Evaluation
-from knnlab.evaluation.trained import FitInfo, Inspection, Trained
 from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
 from knnlab.splitting.splits import Split

@@ -1,13 +1,13 @@
 """An experiment of params.yaml as DVC builds it: its config, its stages' keys and its result.
 
-`configure`, `track` and `knnlab scores` use this without running a stage, so it loads no pandas.
+`configure`, `track` and `knnlab scores` use this without running a stage.
 """
 
 import json
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from knnlab.config.code import package_code
 from knnlab.config.identity import (
@@ -23,12 +23,10 @@ from knnlab.config.schema import Config
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml, to_yaml
 from knnlab.errors import UserError
+from knnlab.evaluation.result import METRICS_FILE, Result
 from knnlab.project import Project
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.skip_record import SkipRecord
-
-if TYPE_CHECKING:
-    from knnlab.evaluation.result import Result
 
 
 def current_config(project: Project, experiment: str) -> Config:
@@ -104,10 +102,8 @@ class DvcExperiment:
         test = find_test_file(self.project, self.config)
         return hashes | ({test: self.inputs["prepare"]["test"]} if test else {})
 
-    def result(self) -> "Result":
+    def result(self) -> Result:
         """Return the stored result, or raise if it is damaged or out of date."""
-        from knnlab.evaluation.result import METRICS_FILE, Result
-
         if self.outputs.is_intact("result") and self.outputs.is_intact(METRICS_FILE):
             result = Result.read(self.folder / "result")
             if result.info.fingerprint == stage_keys(self.inputs, self.sha256)["evaluate"]:

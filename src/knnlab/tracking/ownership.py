@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from knnlab.config.flat import as_params
 from knnlab.config.identity import data_hash, digest
+from knnlab.config.logged_config import as_params
 from knnlab.errors import UserError
 from knnlab.project import Project
 from knnlab.tracking.logged import LoggedRun

@@ -11,7 +11,7 @@ from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from knnlab.config.references import logged_values, references
+from knnlab.config.logged_config import logged_values, references
 from knnlab.config.schema import Config
 from knnlab.data.checksums import write_checksums
 from knnlab.errors import UserError

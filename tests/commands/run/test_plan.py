@@ -1,6 +1,6 @@
 import pytest
 
-from knnlab.commands.run.plan import plan_sweep
+from knnlab.commands.run.sweep import plan_sweep
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.overrides import from_shell
 from knnlab.errors import UserError

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from knnlab.data.infer.row_ids import numbers_rows
 
 from knnlab.data.format import FileFormat
 from knnlab.data.infer import profile
+from knnlab.data.infer.row_ids import numbers_rows
 from knnlab.data.read import delimited
 from knnlab.data.table import parse_frame, read_table
 from knnlab.errors import UserError

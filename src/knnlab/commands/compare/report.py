@@ -16,7 +16,7 @@ from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.recommendation import flaws, honest_first, line_with
 from knnlab.comparison.tables import across_table, leaderboard_table, legend
 from knnlab.config.commands import CommandWriter
-from knnlab.config.flat import as_params
+from knnlab.config.logged_config import as_params
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction

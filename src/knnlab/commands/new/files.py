@@ -10,7 +10,7 @@ from urllib.request import url2pathname
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from knnlab.errors import UserError, hide_secrets
-from knnlab.project.template import EXAMPLES_ONLY, TEMPLATE
+from knnlab.project import EXAMPLES_ONLY, TEMPLATE
 from knnlab.tracking.origin import knnlab_source
 
 EXAMPLE_STEP = "custom_features.ratios"

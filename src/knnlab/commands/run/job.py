@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 
 from knnlab.commands.records import base_record, log_result_files, mlflow_experiment, result_record
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader, checked
-from knnlab.config.references import logged_text
+from knnlab.config.logged_config import logged_text
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
 from knnlab.evaluation.result import METRICS_FILE, Result, shown

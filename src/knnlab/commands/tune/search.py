@@ -11,7 +11,7 @@ import pandas as pd
 from knnlab.commands.run.space import MAX_TRIALS, Dimension, Point, points, search_space, size
 from knnlab.commands.tune.usual_values import default_space
 from knnlab.config.compose import ProjectLoader
-from knnlab.config.flat import flatten
+from knnlab.config.logged_config import flatten
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction, objective_named

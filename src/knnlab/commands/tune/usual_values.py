@@ -5,7 +5,7 @@ from typing import Any
 
 from knnlab.commands.run.space import Choices
 from knnlab.config.commands import literal
-from knnlab.config.flat import flatten
+from knnlab.config.logged_config import flatten
 from knnlab.config.schema import Config
 from knnlab.neighbors.scoring import default_ks
 from knnlab.neighbors.votes import WEIGHTS

@@ -148,7 +148,7 @@ class SklearnModel(base.ModelConfig):
         if not targets.classes:
             if isinstance(estimator, RegressorMixin) or is_regressor(estimator):
                 return estimator
-            from knnlab.project.template import is_shipped
+            from knnlab.project import is_shipped
 
             message = (
                 f"model._target_: {self.target} is not a scikit-learn regressor, which "

@@ -1,5 +1,6 @@
-"""Keeps what `${oc.env:NAME}` stands for out of logs: they get the reference, as it was written.
+"""A config as it is logged: as YAML, and as flat parameters named like their overrides.
 
+What `${oc.env:NAME}` stands for stays out of logs, which get the reference as it was written.
 Numbers and the names of options are logged by value, because leaderboards sort and group by them.
 """
 
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from knnlab.config.experiments import GROUPS
 from knnlab.config.schema import Config
 from knnlab.config.yaml_files import to_yaml
 from knnlab.errors import UserError
@@ -23,6 +25,9 @@ Key = tuple[str | int, ...]  # the way to a setting, through mappings and lists
 _NAMES = ("experiment", "task", "objective", "name", "_target_")
 # A run can be compared without its note, and a missing file is reported where it is read.
 _MAY_BE_UNSET = (("note",), ("data", "path"), ("split", "path"))
+# Mappings keyed by the user's column names stay whole: a column's name may not be a legal key.
+_WHOLE = ("data.columns", "data.window", "scaler.weights")
+_WITHOUT_EFFECT = ("note", "threads", "trusted_types", "cache", "tracking")
 
 
 class Interpolation(str):
@@ -130,3 +135,33 @@ def resolved(logged: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Key, str]]
 
 def _at(values: Any, key: Key) -> Any:
     return reduce(getitem, key, values)
+
+
+def flatten(config: Config, *, logged: bool = False) -> dict[str, Any]:
+    """Every setting that bears on the result; a group's own key holds the picked option."""
+    flat: dict[str, Any] = {}
+
+    def add(key: str, value: Any) -> None:
+        plain_keys = isinstance(value, dict) and all(re.fullmatch(r"\w+", k) for k in value)
+        if plain_keys and key not in _WHOLE:
+            for name, inner in value.items():
+                add(key if key in GROUPS and name == "name" else f"{key}.{name}", inner)
+        else:
+            flat[key] = value
+
+    for key, value in (logged_values(config) if logged else config.as_dict()).items():
+        if key not in _WITHOUT_EFFECT:
+            add(key, value)
+    return flat
+
+
+def as_params(config: Config) -> dict[str, str]:
+    """Return the MLflow parameters: text as it is, and other values as JSON.
+
+    Unset settings of the file's format and of the decision are left out.
+    """
+    return {
+        key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for key, value in flatten(config, logged=True).items()
+        if value is not None or not key.startswith(("data.format.", "data.positive", "decision."))
+    }
