@@ -1,15 +1,14 @@
-"""Predictions of classes or of numbers, and the sets of them that the train stage gives."""
+"""A model's predictions of some rows: classes with their shares, or numbers with their spread."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from knnlab.evaluation.answers import NONE
-from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.features.dataset import Dataset
 from knnlab.neighbors.averages import Average
@@ -25,7 +24,7 @@ class Predictions(ABC):
     @staticmethod
     def of(
         positions: np.ndarray, answer: Ranking | Average, classes: np.ndarray | None = None
-    ) -> Predictions:
+    ) -> "Predictions":
         """Wrap a backend's answer. `classes` holds the dataset's code for each of the model's."""
         if not hasattr(answer, "codes"):
             return NumberPredictions(positions, *answer)
@@ -112,36 +111,3 @@ def as_labels(targets: np.ndarray, classes: pa.Array) -> pa.Array:
     if targets.dtype.kind == "f":
         return pa.array(targets)
     return pa.DictionaryArray.from_arrays(targets, classes, mask=targets < 0)
-
-
-class FitInfo(NamedTuple):
-    """What a result reports of a fitted model."""
-
-    rows_kept: int
-    learned_weights: dict[str, float] | None
-
-
-class HeldOut(NamedTuple):
-    """A model's predictions of rows that it was not fitted on."""
-
-    predictions: Predictions
-    fit: FitInfo
-
-
-class Inspection(NamedTuple):
-    """What is needed to tell which columns matter, and to plot a learned space."""
-
-    columns: tuple[str, ...]
-    # A sample of validation rows as they are, then once more with each column shuffled.
-    shuffled: Predictions | None
-    placed: np.ndarray  # some test rows, if the model learns a space
-    points: np.ndarray  # their first two coordinates there
-
-
-class Trained(NamedTuple):
-    validation: Predictions
-    test: Predictions
-    fit: FitInfo  # of the model that predicted the test rows
-    calibration: Calibration  # from the validation rows, for the test rows and the final model
-    variants: dict[str, dict[str, Predictions]]  # by a variant's name, then "test" or "validation"
-    inspection: Inspection | None = None

@@ -1,15 +1,17 @@
-"""A result's folder, as `evaluate` writes it and as tracking and reports read it."""
+"""What `train` and `evaluate` give, and a result's folder as tracking and reports read it."""
 
 import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from knnlab.evaluation.predictions import Trained
+from knnlab.evaluation.calibration import Calibration
+from knnlab.evaluation.predictions import Predictions
 from knnlab.features.dataset import Dataset
 from knnlab.features.source import Finding, Source
 from knnlab.settings import Section, SplitConfig
@@ -49,6 +51,39 @@ def is_strict(split: SplitConfig, source: Source) -> bool:
     """Whether knnlab draws the test rows by groups, by time or by sets of near-copies."""
     layout = source.layout
     return bool(split.forward or layout.group or layout.near_copies) and not split.path
+
+
+class FitInfo(NamedTuple):
+    """What a result reports of a fitted model."""
+
+    rows_kept: int
+    learned_weights: dict[str, float] | None
+
+
+class HeldOut(NamedTuple):
+    """A model's predictions of rows that it was not fitted on."""
+
+    predictions: Predictions
+    fit: FitInfo
+
+
+class Inspection(NamedTuple):
+    """What is needed to tell which columns matter, and to plot a learned space."""
+
+    columns: tuple[str, ...]
+    # A sample of validation rows as they are, then once more with each column shuffled.
+    shuffled: Predictions | None
+    placed: np.ndarray  # some test rows, if the model learns a space
+    points: np.ndarray  # their first two coordinates there
+
+
+class Trained(NamedTuple):
+    validation: Predictions
+    test: Predictions
+    fit: FitInfo  # of the model that predicted the test rows
+    calibration: Calibration  # from the validation rows, for the test rows and the final model
+    variants: dict[str, dict[str, Predictions]]  # by a variant's name, then "test" or "validation"
+    inspection: Inspection | None = None
 
 
 class ResultInfo(Section):

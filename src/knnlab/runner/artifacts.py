@@ -23,14 +23,11 @@ from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import (
     ClassPredictions,
-    FitInfo,
-    Inspection,
     NumberPredictions,
     Predictions,
-    Trained,
     as_labels,
 )
-from knnlab.evaluation.result import Evaluation
+from knnlab.evaluation.result import Evaluation, FitInfo, Inspection, Trained
 from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
 from knnlab.splitting.splits import Split

@@ -8,8 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from knnlab.config.identity import next_key
-from knnlab.evaluation.predictions import Trained
-from knnlab.evaluation.result import METRICS_FILE, Result
+from knnlab.evaluation.result import METRICS_FILE, Result, Trained
 from knnlab.features.dataset import Dataset, Table
 from knnlab.progress import say
 from knnlab.report.describe import data_name, run_name, score_report

@@ -12,8 +12,7 @@ from typing import TypeVar
 
 from knnlab.config.identity import data_hash, digest, stage_inputs
 from knnlab.config.schema import Config
-from knnlab.evaluation.predictions import Trained
-from knnlab.evaluation.result import RESULT_FILES, Result
+from knnlab.evaluation.result import RESULT_FILES, Result, Trained
 from knnlab.features.dataset import Dataset, Table
 from knnlab.project import Project
 from knnlab.runner import artifacts

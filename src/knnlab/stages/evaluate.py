@@ -12,8 +12,7 @@ from knnlab.config.schema import Config
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
-from knnlab.evaluation.predictions import Trained
-from knnlab.evaluation.result import Evaluation, ResultInfo
+from knnlab.evaluation.result import Evaluation, ResultInfo, Trained
 from knnlab.features.dataset import Dataset
 from knnlab.report.class_counts import confusion_table
 from knnlab.splitting.splits import Split, row_order

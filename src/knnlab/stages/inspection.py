@@ -7,7 +7,8 @@ import pandas as pd
 
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
-from knnlab.evaluation.predictions import Inspection, Predictions
+from knnlab.evaluation.predictions import Predictions
+from knnlab.evaluation.result import Inspection
 from knnlab.features.dataset import Dataset, Features
 from knnlab.features.encoding import weight_names
 from knnlab.model.backends.base import LearnedSpace

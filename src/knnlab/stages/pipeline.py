@@ -10,8 +10,7 @@ from pathlib import Path
 
 from knnlab.config.identity import data_file, file_hash, find_test_file
 from knnlab.config.schema import Config
-from knnlab.evaluation.predictions import Trained
-from knnlab.evaluation.result import Evaluation
+from knnlab.evaluation.result import Evaluation, Trained
 from knnlab.features.dataset import Dataset, Table
 from knnlab.model.examples import Examples, sample_probe
 from knnlab.model.folder import save_model

@@ -9,7 +9,8 @@ import numpy as np
 
 from knnlab.config.schema import Config
 from knnlab.evaluation.metrics import TOP
-from knnlab.evaluation.predictions import FitInfo, HeldOut, Predictions
+from knnlab.evaluation.predictions import Predictions
+from knnlab.evaluation.result import FitInfo, HeldOut
 from knnlab.features.dataset import Dataset
 from knnlab.model.backends.base import Neighbors, Vote
 from knnlab.model.backends.knn import KnnBackend

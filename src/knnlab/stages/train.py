@@ -11,8 +11,8 @@ from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration, applied
 from knnlab.evaluation.metrics import TOP, LabelledPredictions
-from knnlab.evaluation.predictions import FitInfo, HeldOut, Predictions, Trained
-from knnlab.evaluation.result import WITHOUT
+from knnlab.evaluation.predictions import Predictions
+from knnlab.evaluation.result import WITHOUT, FitInfo, HeldOut, Trained
 from knnlab.features.dataset import Dataset
 from knnlab.model.model import Model
 from knnlab.progress import progress
