@@ -6,6 +6,7 @@ checks. The pipeline has checked its rows, so it uses them directly, without sci
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -37,27 +38,21 @@ class Voters(NamedTuple):
     weights: np.ndarray  # each query's sum to 1
 
 
+@dataclass(eq=False, repr=False)
 class NCACore:
     """The model for a numeric target. `NCAClassifierCore` extends it to classes."""
 
-    n_features_in_: int
-    feature_names_in_: np.ndarray
+    n_features_in_: int = field(init=False)
+    feature_names_in_: np.ndarray = field(init=False)
     # Sweeps and tuning fit each fold once for every k. The trained members do not depend on k, so
     # the latest ones are kept for reuse.
     _recent: ClassVar[deque[tuple[str, Members]] | None] = deque(maxlen=12)
 
-    def __init__(
-        self,
-        n_neighbors: int = 128,
-        *,
-        effort: float = 1.0,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.effort = effort
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    n_neighbors: int = 128
+    _: KW_ONLY
+    effort: float = 1.0
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def check_params(self) -> None:
         """Raise ValueError, naming the parameter, if one is not valid."""
@@ -204,18 +199,9 @@ class NCACore:
             yield Voters(rows, distances, self.vote_weights(distances, rows))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NCAClassifierCore(NCACore):
-    def __init__(
-        self,
-        n_neighbors: int = 128,
-        *,
-        class_weight: str | dict[Any, float] | None = None,
-        effort: float = 1.0,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(n_neighbors, effort=effort, random_state=random_state, n_jobs=n_jobs)
-        self.class_weight = class_weight
+    class_weight: str | dict[Any, float] | None = None
 
     def check_params(self) -> None:
         super().check_params()

@@ -6,6 +6,7 @@ pipeline uses them directly, because importing scikit-learn would slow each pred
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -20,29 +21,20 @@ from knnlab.neighbors.tree import coded_mask
 from knnlab.neighbors.votes import WEIGHTS, Ranking, class_weights, neighbors_needed, rank_votes
 
 
+@dataclass(eq=False, repr=False)
 class KNNCore:
     """What the classifier and the regressor share: the parameters, the index and the search."""
 
     overwrites_X = False  # whether `fit` may use the memory of its X for the index
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: str = "uniform",
-        power: float = 1.0,
-        metric: str = "euclidean",
-        p: float = 2,
-        coded_columns: Sequence[int] = (),
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.power = power
-        self.metric = metric
-        self.p = p
-        self.coded_columns = coded_columns
-        self.n_jobs = n_jobs
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: str = "uniform"
+    power: float = 1.0
+    metric: str = "euclidean"
+    p: float = 2
+    coded_columns: Sequence[int] = ()
+    n_jobs: int | None = None
 
     def check_params(self) -> None:
         """Raise ValueError, naming the parameter, if one is not valid."""
@@ -169,31 +161,9 @@ class KNNCore:
         search_embedded(self.index_, points, *how, convert, on_progress)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ClassifierCore(KNNCore):
-    feature_names_in_: np.ndarray  # if a KNNClassifier was fitted to a DataFrame
-
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: str = "uniform",
-        power: float = 1.0,
-        metric: str = "euclidean",
-        p: float = 2,
-        coded_columns: Sequence[int] = (),
-        class_weight: str | dict[Any, float] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(
-            n_neighbors,
-            weights=weights,
-            power=power,
-            metric=metric,
-            p=p,
-            coded_columns=coded_columns,
-            n_jobs=n_jobs,
-        )
-        self.class_weight = class_weight
+    class_weight: str | dict[Any, float] | None = None
 
     def check_params(self) -> None:
         super().check_params()

@@ -1,6 +1,7 @@
 """Choosing k and the weighting by cross-validation, with one search a fold."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -49,34 +50,23 @@ class _Fold(NamedTuple):
     leave_one_out: bool
 
 
+@dataclass(eq=False, repr=False)
 class _BaseKNNCV(BaseEstimator):
     _estimator: ClassVar[Any]
     _scorings: ClassVar[Collection[str]]
     # Under scikit-learn's metadata routing, `groups` reach `fit` without being asked for.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def __init__(
-        self,
-        n_neighbors: Sequence[int] | int | None = None,
-        *,
-        weights: Sequence[str] | str = ("uniform", "distance"),
-        cv: Any = 5,
-        scoring: str = "r2",
-        selection: str = "best",
-        power: float = 1.0,
-        metric: str = "euclidean",
-        p: float = 2,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.cv = cv
-        self.scoring = scoring
-        self.selection = selection
-        self.power = power
-        self.metric = metric
-        self.p = p
-        self.n_jobs = n_jobs
+    n_neighbors: Sequence[int] | int | None = None
+    _: KW_ONLY
+    weights: Sequence[str] | str = ("uniform", "distance")
+    cv: Any = 5
+    scoring: str = "r2"
+    selection: str = "best"
+    power: float = 1.0
+    metric: str = "euclidean"
+    p: float = 2
+    n_jobs: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Score every trial, then fit the chosen one on all rows. `groups` go to the splitter."""
@@ -166,6 +156,7 @@ class _BaseKNNCV(BaseEstimator):
         return in_threads(self._scorer(fold), trials, thread_count(self.n_jobs))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KNNClassifierCV(ClassifierMixin, _BaseKNNCV):
     """`GridSearchCV` over `KNNClassifier`'s k and weighting, at the cost of one search a fold.
 
@@ -187,23 +178,8 @@ class KNNClassifierCV(ClassifierMixin, _BaseKNNCV):
 
     _estimator, _scorings = KNNClassifier, SCORINGS
 
-    def __init__(
-        self,
-        n_neighbors: Sequence[int] | int | None = None,
-        *,
-        weights: Sequence[str] | str = ("uniform", "distance"),
-        cv: Any = 5,
-        scoring: str = "accuracy",
-        selection: str = "best",
-        power: float = 1.0,
-        metric: str = "euclidean",
-        p: float = 2,
-        class_weight: str | dict[Any, float] | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(n_neighbors, weights=weights, cv=cv, scoring=scoring, selection=selection)
-        self.power, self.metric, self.p, self.n_jobs = power, metric, p, n_jobs
-        self.class_weight = class_weight
+    scoring: str = "accuracy"
+    class_weight: str | dict[Any, float] | None = None
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the chosen model's vote shares, shape (rows, classes)."""
