@@ -40,7 +40,7 @@ from knnlab.project import Project
 added = ["scaler=maxabs", "model=nearest", "model.metric=cubic", "objective=misses"]
 config = compose(Project.find(), added)
 print(config.scaler.centre_and_spread(np.array([-4.0, 1]))[1], config.model.backend.__name__)
-print(config.model.metric, {"sklearn", "numba", "pandas"} & set(sys.modules))
+print(config.model.metric, {"sklearn"} & set(sys.modules))
 """
 
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from knnlab.neighbors.kernels.layout import LEAF, aligned
 
@@ -25,9 +27,6 @@ def read_parquet_points(path: Path) -> np.ndarray:
 
     The file has a column for each feature, which holds the bits of its floats as integers.
     """
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     try:
         with pq.ParquetFile(path) as file:
             names = file.schema_arrow.names

@@ -1,4 +1,4 @@
-"""A model's description, model.json. Reading it needs neither scikit-learn nor numba."""
+"""A model's description, model.json."""
 
 import json
 from pathlib import Path

@@ -6,7 +6,7 @@ import numpy as np
 
 from knnlab.features.dataset import Features
 from knnlab.features.transformer import FittedTransformer
-from knnlab.model.backends import Backend
+from knnlab.model.backends.base import Backend
 from knnlab.model.card import Card
 from knnlab.model.rows import Rows
 from knnlab.neighbors.averages import Average

@@ -1,4 +1,4 @@
-"""The table of distances. The schema reads it, so it imports neither scikit-learn nor numba."""
+"""The table of distances."""
 
 import math
 from collections.abc import Callable

@@ -1,36 +1,22 @@
 """What every backend provides, and what the rest of knnlab may ask of a model's settings."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
-from typing import (
-    TYPE_CHECKING,
-    Annotated,
-    Any,
-    ClassVar,
-    Literal,
-    NamedTuple,
-    Protocol,
-    Self,
-    runtime_checkable,
-)
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, SerializeAsAny
 
+from knnlab.model.rows import Rows, Targets
+from knnlab.neighbors.averages import Average
 from knnlab.neighbors.metrics import METRICS
+from knnlab.neighbors.votes import Ranking
 from knnlab.settings import Count, Option, known
-
-if TYPE_CHECKING:
-    from knnlab.model.rows import Rows, Targets
-    from knnlab.neighbors.averages import Average
-    from knnlab.neighbors.votes import Ranking
 
 OnProgress = Callable[[float], object]
 # Distances and fitted rows, each of shape (rows, n), and the target of every fitted row.
 Neighbors = tuple[np.ndarray, np.ndarray, np.ndarray]
-BACKENDS: dict[str, type[ModelConfig]] = {}
+BACKENDS: dict[str, type["ModelConfig"]] = {}
 
 
 class Backend(Protocol):

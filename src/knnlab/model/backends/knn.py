@@ -4,40 +4,37 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends import base
-
-if TYPE_CHECKING:
-    from knnlab.model.rows import Rows, Targets
-    from knnlab.neighbors.averages import Average
-    from knnlab.neighbors.votes import Ranking
+from knnlab.model.rows import Rows, Targets
+from knnlab.neighbors.averages import Average
+from knnlab.neighbors.core import ClassifierCore, RegressorCore
+from knnlab.neighbors.votes import Ranking
 
 
 @dataclass(frozen=True)
 class KnnBackend:
-    knn: Any  # a ClassifierCore or a RegressorCore
+    knn: ClassifierCore | RegressorCore
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: KnnModel, threads: int | None) -> Self:
-        from knnlab.neighbors.core import ClassifierCore, RegressorCore
-
         kind = ClassifierCore if targets.classes else RegressorCore
         knn = kind(**config.knn_params(threads), coded_columns=rows.coded_columns)
         knn.overwrites_X = rows.encodes_afresh
         return cls(knn.fit(replace(rows).coded_matrix, targets.values))
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
-        if hasattr(self.knn, "targets_"):
+        if isinstance(self.knn, RegressorCore):
             return self.knn.average(self._queries(rows), on_progress)
         return self.knn.rank(self._queries(rows), top, on_progress)
 
     def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
         distances, found = self.knn.kneighbors(self._queries(rows), min(n, self.knn.n_samples_fit_))
-        targets = self.knn.targets_ if hasattr(self.knn, "targets_") else self.knn.codes_
+        targets = self.knn.targets_ if isinstance(self.knn, RegressorCore) else self.knn.codes_
         return distances, found, targets
 
     def _queries(self, rows: Rows) -> np.ndarray:
@@ -49,8 +46,6 @@ class KnnBackend:
 
     @classmethod
     def load(cls, folder: Path, config: KnnModel, threads: int | None, trusted: set[str]) -> Self:
-        from knnlab.neighbors.core import ClassifierCore, RegressorCore
-
         arrays = load_arrays(folder)
         kind = RegressorCore if "targets" in arrays else ClassifierCore
         return cls(kind.from_arrays(arrays, **config.knn_params(threads)))

@@ -4,30 +4,29 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field, PositiveFloat
 
 from knnlab.errors import UserError
+from knnlab.features.encoding import Category, Encoder
 from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends import base
+from knnlab.model.rows import Rows, Targets
+from knnlab.nca.core import NCAClassifierCore, NCACore
+from knnlab.neighbors.averages import Average, average_targets
+from knnlab.neighbors.votes import Ranking, rank_votes
 from knnlab.progress import progress
 from knnlab.settings import Count, Natural
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from knnlab.model.rows import Rows, Targets
-    from knnlab.neighbors.averages import Average
-    from knnlab.neighbors.votes import Ranking
 
 _MIN_CALIBRATED_K = 32  # with fewer voters, a share of 0 or 1 is often chance
 
 
 @dataclass(frozen=True)
 class NcaBackend:
-    nca: Any  # an NCACore
+    nca: NCACore
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: NcaModel, threads: int | None) -> Self:
@@ -37,7 +36,8 @@ class NcaBackend:
             None if values is None else values[rows.positions]
             for values in (targets.groups, targets.order())
         )
-        nca, done = _estimator(bool(targets.classes))(**config.nca_params(threads)), 0.0
+        kind = NCAClassifierCore if targets.classes else NCACore
+        nca, done = kind(**config.nca_params(threads)), 0.0
         with progress("Learning the space", 1) as advance:
 
             def report(share: float) -> None:
@@ -55,13 +55,10 @@ class NcaBackend:
         return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _count(self, found: np.ndarray, weights: np.ndarray, top: int) -> Ranking | Average:
-        from knnlab.neighbors.averages import average_targets
-        from knnlab.neighbors.votes import rank_votes
-
         # Passing 1 / weights as the distances makes an inverse-distance vote use these weights.
         how: dict[str, Any] = {"k": found.shape[1], "weights": "distance", "power": 1}
         labels = self.nca.labels_
-        if not hasattr(self.nca, "classes_"):
+        if not isinstance(self.nca, NCAClassifierCore):
             return average_targets(1 / weights, found, labels, **how)
         how |= {"class_weights": None, "n_classes": len(self.nca.classes_), "top": top}
         return rank_votes(1 / weights, labels[found], **how)
@@ -83,7 +80,8 @@ class NcaBackend:
     def load(cls, folder: Path, config: NcaModel, threads: int | None, trusted: set[str]) -> Self:
         arrays = load_arrays(folder)
         is_number = "labels" in arrays and arrays["labels"].dtype.kind == "f"
-        return cls(_estimator(not is_number).from_arrays(arrays, **config.nca_params(threads)))
+        kind = NCACore if is_number else NCAClassifierCore
+        return cls(kind.from_arrays(arrays, **config.nca_params(threads)))
 
 
 class NcaModel(base.ModelConfig):
@@ -113,18 +111,8 @@ class NcaModel(base.ModelConfig):
 base.BACKENDS["nca"] = NcaModel
 
 
-def _estimator(classifies: bool) -> Any:
-    from knnlab.nca.core import NCAClassifierCore, NCACore
-
-    return NCAClassifierCore if classifies else NCACore
-
-
 def _frame(rows: Rows) -> pd.DataFrame:
     """The unscaled features, with levels matched and missing values refused as the encoder does."""
-    import pandas as pd
-
-    from knnlab.features.encoding import Category, Encoder
-
     if rows.transformer:
         return rows.frame
     frame = rows.frame[[column.name for column in rows.encoder.columns]]

@@ -13,13 +13,13 @@ from knnlab.errors import UserError, suggest
 from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends import base
 from knnlab.model.backends.knn import KnnBackend
+from knnlab.model.rows import Rows, Targets
+from knnlab.neighbors.votes import Ranking
+from knnlab.rerank.context import Context
 from knnlab.rerank.settings import RerankSettings
 from knnlab.settings import Names, Natural
 
 if TYPE_CHECKING:
-    from knnlab.model.rows import Rows, Targets
-    from knnlab.neighbors.votes import Ranking
-    from knnlab.rerank.context import Context
     from knnlab.rerank.reranker import Reranker
 
 
@@ -75,8 +75,6 @@ base.BACKENDS["reranked"] = RerankedModel
 
 
 def _context(rows: Rows, config: RerankedModel) -> Context:
-    from knnlab.rerank.context import Context
-
     frame, days = rows.features.take(slice(0)), rows.features.days
     if days is None:
         raise UserError(
