@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from knnlab.comparison.leaderboards import sort_into_leaderboards
-from knnlab.tracking.logged import LoggedRun
+from knnlab.tracking.reading import LoggedRun
 
 
 @pytest.fixture

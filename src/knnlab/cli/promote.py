@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> None:
 
     location, action = Location.of(project.root), go_back if arguments.previous else promote
     with open_store(location) as store:
-        promotion = action(project, store, arguments.run, force=arguments.force)
-    print(promotion.summary)
-    print(f"\nTo predict:\n  knnlab predict {promotion.champion.uri} FILE")
-    print(f"To serve:\n  {serve_command(location, promotion.champion)}")
+        champion, summary = action(project, store, arguments.run, force=arguments.force)
+    print(summary)
+    print(f"\nTo predict:\n  knnlab predict {champion.uri} FILE")
+    print(f"To serve:\n  {serve_command(location, champion)}")

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from knnlab.config.compose import compose
 from knnlab.config.experiments import Experiments
@@ -19,11 +17,7 @@ from knnlab.report.describe import run_name
 from knnlab.runner.dvc_experiment import current_config
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.trial import Trial
-from knnlab.tracking.location import SIMULATED, Location
-from knnlab.tracking.ownership import is_firm
-
-if TYPE_CHECKING:
-    from knnlab.tracking.registry import Champion
+from knnlab.tracking.location import Location
 
 
 @dataclass(frozen=True)
@@ -89,8 +83,9 @@ def _of_experiment(name: str, options: PredictOptions, project: Project, scratch
 
 def _from_store(uri: str, options: PredictOptions, project: Project, scratch: Path) -> Found:
     # Imported here because MLflow takes longer to load than most predictions take.
-    from knnlab.tracking.reading import MissingArtifact, fetch
-    from knnlab.tracking.registry import champions, resolve, run_or_none
+    from knnlab.tracking.ownership import is_firm
+    from knnlab.tracking.reading import MissingArtifact, as_logged, fetch, read_artifact
+    from knnlab.tracking.registry import champions, choose_champion, resolve, run_or_none
     from knnlab.tracking.store import open_store
 
     with open_store(Location.of(project.root)) as store:
@@ -120,42 +115,5 @@ def _from_store(uri: str, options: PredictOptions, project: Project, scratch: Pa
             ) from None
         validation = None
         if run and not any(folder.glob(f"data/*/{VALIDATION_FILE}")):
-            with suppress(MissingArtifact):
-                address = f"{run.info.artifact_uri}/{VALIDATION_FILE}"
-                with TemporaryDirectory() as other:
-                    validation = fetch(store, address, Path(other)).read_bytes()
+            validation = read_artifact(store, as_logged(run), VALIDATION_FILE)
         return Found(folder, title, run.data.tags.get("data.file") if run else None, validation)
-
-
-def choose_champion(
-    known: "dict[str, Champion]", experiment: str | None, project: Project
-) -> "Champion":
-    """The champion of `experiment`, or the only one. Refused if it predates the real data."""
-    if experiment in known:
-        return known[experiment]
-    asked = [name for name in known if experiment in (None, name.removesuffix(SIMULATED))]
-    fitting = [name for name in asked if not _superseded(name, known, project)]
-    if len(fitting) == 1:
-        return known[fitting[0]]
-    if fitting:
-        choices = " or ".join(f"experiment={name.removesuffix(SIMULATED)}" for name in fitting)
-        raise UserError(f"Several experiments have a champion. Add {choices}.")
-    if asked:
-        raise UserError(
-            f"The champion {known[asked[0]].uri} was fitted on simulated data, and its experiment "
-            "now reads real data. Promote a run on that data, or give this address as MODEL."
-        )
-    whose = f" of {experiment}" if experiment else ""
-    raise UserError(f"There is no champion{whose} yet. Make one with `knnlab promote RUN`.")
-
-
-def _superseded(name: str, known: "dict[str, Champion]", project: Project) -> bool:
-    """Whether this champion was fitted on simulated data, and its experiment now has real data."""
-    experiment = name.removesuffix(SIMULATED)
-    if experiment == name:
-        return False
-    if experiment in known:
-        return True
-    if experiment not in Experiments(project).names:
-        return False
-    return not project.is_sample(compose(project, [f"experiment={quote(experiment)}"]).data.path)

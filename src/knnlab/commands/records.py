@@ -19,10 +19,8 @@ from knnlab.evaluation.result import Result
 from knnlab.project import Project
 from knnlab.report.describe import is_ordered, notes, run_name
 from knnlab.tracking.location import SIMULATED
-from knnlab.tracking.logged import CONFIG_FILE
-from knnlab.tracking.markdown import NOTE_TAG, plain
 from knnlab.tracking.origin import git_tags
-from knnlab.tracking.runs import Record, Run, log_curves, log_folder
+from knnlab.tracking.runs import CONFIG_FILE, NOTE_TAG, Record, Run, log_curves, log_folder, plain
 from knnlab.tracking.store import Store
 
 Kind = Literal["pipeline", "run", "sweep", "trial", "tune"]

@@ -11,8 +11,8 @@ from knnlab.comparison.parameters import Settings, describe, differing, natural_
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.settings import FORWARD
-from knnlab.tracking.logged import LoggedRun
-from knnlab.tracking.markdown import NOTE_TAG, as_text
+from knnlab.tracking.reading import LoggedRun
+from knnlab.tracking.runs import NOTE_TAG, as_text
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -27,10 +27,9 @@ from knnlab.inference.python_values import typed_labels
 from knnlab.model.card import Card, load_card
 from knnlab.progress import remark
 from knnlab.project import Project
-from knnlab.tracking.carried_code import CODE_FOLDER
-from knnlab.tracking.logged import CONFIG_FILE
-from knnlab.tracking.packing import copy_code, hide_environment, requirements
+from knnlab.tracking.packing import CODE_FOLDER, copy_code, hide_environment, requirements
 from knnlab.tracking.reading import fetch
+from knnlab.tracking.runs import CONFIG_FILE
 from knnlab.tracking.store import Store
 
 MODEL_NAME = "model"

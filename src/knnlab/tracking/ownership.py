@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from mlflow.entities import RunData
+
+from knnlab.config.compose import compose
 from knnlab.config.identity import data_hash, digest
 from knnlab.config.logged_config import as_params
+from knnlab.config.overrides import quote
 from knnlab.errors import UserError
 from knnlab.project import Project
-from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.origin import git
 
 PROJECT_TAG = "knnlab.project"  # on runs, experiments, registered models and their versions
@@ -57,10 +60,10 @@ class Owner:
     root: Path
     id: str
     at_home: bool  # the store is the project's own mlflow.db
-    runs_of: Callable[[str], Iterable[LoggedRun]]  # all projects' runs, given an experiment's name
+    runs_of: Callable[[str], Iterable[RunData]]  # all projects' runs, given an experiment's name
     _tables: dict[str, set[object]] = field(default_factory=dict)
 
-    def owns(self, run: LoggedRun) -> bool:
+    def owns(self, run: RunData) -> bool:
         """Whether the run is this project's: by id if both are firm, else by commit and data."""
         project, commit = run.tags.get(PROJECT_TAG), run.tags.get("git.commit")
         if project == self.id or (is_firm(project) and is_firm(self.id)):
@@ -83,9 +86,6 @@ class Owner:
             if "data.sha256" in run.tags and _has_commit(self.root, run.tags["git.commit"]):
                 known |= {_table(run), run.tags["data.file"]}
         if not self.at_home and _declared_id(self.root) is None:
-            from knnlab.config.compose import compose
-            from knnlab.config.overrides import quote
-
             with suppress(UserError):
                 project = Project(self.root)
                 config = compose(project, [f"experiment={quote(experiment)}"])
@@ -93,7 +93,7 @@ class Owner:
         return known
 
 
-def _table(run: LoggedRun) -> tuple[str | None, str | None]:
+def _table(run: RunData) -> tuple[str | None, str | None]:
     return run.tags.get("data.sha256"), run.params.get("data.target")
 
 

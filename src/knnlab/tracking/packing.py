@@ -1,4 +1,4 @@
-"""Copies the project's code that a model needs, and checks that the copy works elsewhere."""
+"""The project's code that a logged model carries: copying it, checking it and importing it."""
 
 import ast
 import json
@@ -6,37 +6,102 @@ import os
 import re
 import shutil
 import sys
-from contextlib import chdir
+import threading
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from functools import partial
+from importlib import invalidate_caches
 from importlib.metadata import packages_distributions, version
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import ModuleType
 
+from knnlab.config.code import file_hashes
+from knnlab.config.local_settings import LocalSettings
 from knnlab.config.logged_config import logged_values, references
 from knnlab.config.schema import Config
-from knnlab.data.checksums import write_checksums
+from knnlab.data.checksums import verify_checksums, write_checksums
 from knnlab.errors import UserError
 from knnlab.features import named_estimators
-from knnlab.inference.predictor import Predictor
-from knnlab.model.card import CARD_FILE
+from knnlab.inference.predictor import Predictor, needs_custom_steps
+from knnlab.model.card import CARD_FILE, check_intact, damaged
 from knnlab.model.examples import read_probe
 from knnlab.model.needed_inputs import needed
 from knnlab.progress import remark
-from knnlab.project import Project, loaded_modules
+from knnlab.project import Project, importing_from, loaded_modules, unload
 from knnlab.project.outside_files import opened_files
-from knnlab.tracking.carried_code import (
-    CODE_FOLDER,
-    CarriedCode,
-    load_trusting,
-    own_files,
-    packages,
-    runs_own_code,
-    stored_types,
-)
 from knnlab.tracking.origin import knnlab_requirement
 
+# Beside the MLmodel file. MLflow would leave a folder named `code` on sys.path permanently.
+CODE_FOLDER = "project"
+_IMPORTING = threading.RLock()
 # Another version of one of these may read a model's files, or compute its answers, differently.
 _NUMERIC = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "skops")
 _GARBAGE = b"\xff\n\x00,\t;\xfe\n"  # bytes that no reader accepts as text or as a table
+
+
+def load_trusting(folder: Path, project: Project | None, threads: int | None = None) -> Predictor:
+    """Load a model, trusting every type in it. Custom steps that add no feature are skipped."""
+    settings = LocalSettings(trusted_types=stored_types(folder), threads=threads)
+    return Predictor.load(folder, project, settings=settings, skip_idle_steps=True)
+
+
+def stored_types(folder: Path) -> tuple[str, ...]:
+    """The classes and functions that a model's estimators name, beyond those that skops trusts."""
+    if not (files := list(folder.rglob("*.skops"))):
+        return ()
+    check_intact(folder)
+    import skops.io
+
+    return tuple(name for file in files for name in skops.io.get_untrusted_types(file=file))
+
+
+def runs_own_code(model: Path, project: Project) -> bool:
+    """Whether the model predicts with a feature step or an estimator from the project's src/."""
+    own = packages(own_files(project))
+    named = (name.partition(".")[0] for name in stored_types(model)) if own else ()
+    return not own.isdisjoint(named) or needs_custom_steps(model)
+
+
+def own_files(project: Project) -> list[str]:
+    """The files in the project's src/, other than those of knnlab itself."""
+    return list(file_hashes(project.src, skip=("knnlab/", "hydra_plugins/")))
+
+
+def packages(files: list[str]) -> set[str]:
+    """The top-level names that these files of src/ are imported under."""
+    modules = (name for name in files if name.endswith((".py", ".so")))
+    return {name.partition("/")[0].partition(".")[0] for name in modules}
+
+
+class CarriedCode:
+    """The modules that one model carries, kept apart from other modules of the same names."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            verify_checksums(folder, required=False)
+        except ValueError as error:
+            raise damaged(folder, error) from None
+        self.project = Project(folder)
+        self._packages = packages(own_files(self.project))
+        self._modules: dict[str, ModuleType] = {}
+
+    @contextmanager
+    def imported(self) -> Iterator[None]:
+        """Within the block, `import` finds these modules. Only one thread at a time enters it."""
+        if not self._packages:
+            yield
+            return
+        take_modules = partial(unload, self._packages)
+        with _IMPORTING, importing_from(self.project.src, take_modules, self._modules):
+            if not self._modules:
+                invalidate_caches()
+            # The folder may belong to the store, so Python must not write __pycache__ into it.
+            before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+            try:
+                yield
+            finally:
+                sys.dont_write_bytecode = before
 
 
 def copy_code(project: Project, model: Path, target: Path) -> list[str]:

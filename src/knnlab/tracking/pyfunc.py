@@ -12,7 +12,7 @@ from knnlab.inference.predictor import Predictor
 from knnlab.inference.python_values import answer
 from knnlab.model.card import load_card
 from knnlab.project import Project
-from knnlab.tracking.carried_code import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
+from knnlab.tracking.packing import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,45 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow.artifacts import download_artifacts, list_artifacts
+from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from knnlab.errors import UserError
 from knnlab.tracking.location import local_path
-from knnlab.tracking.logged import LoggedRun
-from knnlab.tracking.store import Store, as_logged
+from knnlab.tracking.store import Store
+
+
+@dataclass(frozen=True, eq=False)
+class LoggedRun:
+    """What is read of a run, as one flat record."""
+
+    run_id: str
+    experiment_id: str
+    name: str
+    started: int  # milliseconds since 1970
+    artifact_uri: str
+    tags: dict[str, str]
+    params: dict[str, str]
+    metrics: dict[str, float]
+
+
+def as_logged(run: Run) -> LoggedRun:
+    info, data = run.info, run.data
+    return LoggedRun(
+        info.run_id,
+        info.experiment_id,
+        info.run_name,
+        info.start_time,
+        info.artifact_uri,
+        data.tags,
+        data.params,
+        data.metrics,
+    )
 
 
 def finished_runs(

@@ -17,16 +17,19 @@ from mlflow.entities import LoggedModel, Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
+from knnlab.config.compose import compose
+from knnlab.config.experiments import Experiments
+from knnlab.config.overrides import quote
 from knnlab.errors import UserError
 from knnlab.evaluation.result import shown
 from knnlab.project import Project
 from knnlab.tracking.experiments import belongs_to_another, plain_names
-from knnlab.tracking.location import Location, run_link
-from knnlab.tracking.markdown import plain
+from knnlab.tracking.location import SIMULATED, Location, run_link
 from knnlab.tracking.models import model_of
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.packing import check_packed
 from knnlab.tracking.reading import fetch
+from knnlab.tracking.runs import plain
 from knnlab.tracking.store import NAME_TAG, Store, all_pages
 
 CHAMPION = "champion"
@@ -69,6 +72,40 @@ def champions(store: Store) -> dict[str, Champion]:
         elif _is_claimed(store, model):  # its alias was removed
             found.pop(name, None)
     return found
+
+
+def choose_champion(
+    known: dict[str, Champion], experiment: str | None, project: Project
+) -> Champion:
+    """The champion of `experiment`, or the only one. Refused if it predates the real data."""
+    if experiment in known:
+        return known[experiment]
+    asked = [name for name in known if experiment in (None, name.removesuffix(SIMULATED))]
+    fitting = [name for name in asked if not _superseded(name, known, project)]
+    if len(fitting) == 1:
+        return known[fitting[0]]
+    if fitting:
+        choices = " or ".join(f"experiment={name.removesuffix(SIMULATED)}" for name in fitting)
+        raise UserError(f"Several experiments have a champion. Add {choices}.")
+    if asked:
+        raise UserError(
+            f"The champion {known[asked[0]].uri} was fitted on simulated data, and its experiment "
+            "now reads real data. Promote a run on that data, or give this address as MODEL."
+        )
+    whose = f" of {experiment}" if experiment else ""
+    raise UserError(f"There is no champion{whose} yet. Make one with `knnlab promote RUN`.")
+
+
+def _superseded(name: str, known: dict[str, Champion], project: Project) -> bool:
+    """Whether this champion was fitted on simulated data, and its experiment now has real data."""
+    experiment = name.removesuffix(SIMULATED)
+    if experiment == name:
+        return False
+    if experiment in known:
+        return True
+    if experiment not in Experiments(project).names:
+        return False
+    return not project.is_sample(compose(project, [f"experiment={quote(experiment)}"]).data.path)
 
 
 def _is_claimed(store: Store, model: RegisteredModel) -> bool:

@@ -1,10 +1,14 @@
-"""Writes runs. A run is FINISHED only once all its metrics and files are in the store."""
+"""Writes runs, and the Markdown that describes them in MLflow's UI.
+
+A run is FINISHED only once all its metrics and files are in the store.
+"""
 
 import hashlib
 import os
+import re
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,10 +24,13 @@ from knnlab.tracking.location import Location
 from knnlab.tracking.ownership import PROJECT_TAG
 from knnlab.tracking.store import Store, open_store
 
+CONFIG_FILE = "config.yaml"  # the artifact with a run's settings
 CURRENT_TAG = "current"
+PARENT_TAG = "mlflow.parentRunId"
 _PROCESS_TAG = "knnlab.process"
 _MAX_NAME, _MAX_PARAM, _MAX_TAG = 250, 6000, 5000  # characters that every database allows
 _MAX_ROUNDS = 10  # of retrying while another machine changes the same runs
+NOTE_TAG = "mlflow.note.content"
 
 
 @dataclass(frozen=True)
@@ -216,3 +223,23 @@ def log_curves(store: Store, run: Run, curves: Mapping[str, Mapping[int, float]]
         for k, score in curve.items()
     ]
     store.client.log_batch(run.info.run_id, metrics=points)
+
+
+def plain(text: str) -> str:
+    """Escape users' text for Markdown, with entities because MLflow shows some backslashes.
+
+    >>> plain("<b> val_mae a|_b_")
+    '&#60;b&#62; val_mae a&#124;&#95;b&#95;'
+    """
+    special = r"[\\`*\[\]<>&|~#@\n\r]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)"
+    return re.sub(special, lambda found: f"&#{ord(found[0])};", text)
+
+
+def as_text(markdown: str) -> str:
+    """Undo `plain`. Stored descriptions may also escape with backslashes."""
+    escapes = r"&#(\d{2,3});|\\([\\`*_\[\]<>])"
+    return re.sub(escapes, lambda found: found[2] or chr(int(found[1])), markdown)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -13,7 +13,6 @@ from mlflow.entities import Experiment, Run, ViewType
 from knnlab.tracking import NO_TELEMETRY, database
 from knnlab.tracking.failures import STORE_FAULTS, StoreError, check_reachable, explain
 from knnlab.tracking.location import DATABASE, Location
-from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.ownership import Owner, project_id
 
 NAME_TAG = "knnlab.name"  # the plain name of an experiment or a registered model
@@ -61,7 +60,9 @@ class Store:
             root,
             known[0] if known else project_id(root),
             at_home,
-            lambda name: map(as_logged, self._search([f"tags.`experiment` = '{name}'"], None)),
+            lambda name: [
+                run.data for run in self._search([f"tags.`experiment` = '{name}'"], None)
+            ],
         )
 
     def writing(self) -> AbstractContextManager[object]:
@@ -89,7 +90,7 @@ class Store:
         return list(filter(self.owns, self._search(terms, experiment_ids)))
 
     def owns(self, run: Run) -> bool:
-        return self.owner.owns(as_logged(run))
+        return self.owner.owns(run.data)
 
     def _search(self, terms: list[str], ids: Sequence[str] | None) -> list[Run]:
         ids = [e.experiment_id for e in self.experiments()] if ids is None else list(ids)
@@ -109,20 +110,6 @@ def all_pages(search: Callable[..., Any]) -> list[Any]:
         found += page
         if not (token := page.token):
             return found
-
-
-def as_logged(run: Run) -> LoggedRun:
-    info, data = run.info, run.data
-    return LoggedRun(
-        info.run_id,
-        info.experiment_id,
-        info.run_name,
-        info.start_time,
-        info.artifact_uri,
-        data.tags,
-        data.params,
-        data.metrics,
-    )
 
 
 @contextmanager

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
 from typing import Any
 
-import psutil
 from mlflow.entities import RunData
 
 from knnlab.errors import UserError, hide_secrets
@@ -48,24 +47,16 @@ def serve(location: Location, port: int) -> Iterator[subprocess.Popen[bytes]]:
                 time.sleep(0.2)
             yield server
         finally:
-            _end(server)
+            server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(timeout=5)
+            server.kill()  # does nothing if it has ended
+            server.wait()
 
 
 def _listens(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((_HOST, port)) == 0
-
-
-def _end(server: subprocess.Popen[bytes]) -> None:
-    with suppress(psutil.NoSuchProcess):
-        launcher = psutil.Process(server.pid)
-        family = [*launcher.children(recursive=True), launcher]
-        for process in family:
-            with suppress(psutil.NoSuchProcess):
-                process.terminate()
-        for process in psutil.wait_procs(family, timeout=5)[1]:
-            process.kill()
-    server.wait()
 
 
 def experiment_links(store: Store, port: int) -> dict[str, str]:

@@ -25,8 +25,7 @@ from knnlab.report.html import Evidence, Picture
 from knnlab.report.model_plots import MAX_BARS, plot_model
 from knnlab.report.score_plots import plot_errors, plot_scores
 from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
-from knnlab.tracking.logged import LoggedRun
-from knnlab.tracking.reading import read_artifact
+from knnlab.tracking.reading import LoggedRun, read_artifact
 from knnlab.tracking.store import Store
 
 _TEST_PLOTS = {

@@ -24,8 +24,8 @@ from knnlab.progress import counted, printable, progress
 from knnlab.project import Project
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
-from knnlab.tracking.logged import PARENT_TAG, LoggedRun
-from knnlab.tracking.reading import finished_runs, read_artifact
+from knnlab.tracking.reading import LoggedRun, finished_runs, read_artifact
+from knnlab.tracking.runs import PARENT_TAG
 from knnlab.tracking.store import Store
 
 

@@ -15,10 +15,9 @@ from knnlab.comparison.recommendation import (
 )
 from knnlab.errors import UserError
 from knnlab.evaluation.paired import PairedTest
-from knnlab.tracking.logged import LoggedRun
-from knnlab.tracking.reading import finished_runs
+from knnlab.tracking.reading import LoggedRun, as_logged, finished_runs
 from knnlab.tracking.registry import champions, run_or_none
-from knnlab.tracking.store import Store, as_logged
+from knnlab.tracking.store import Store
 
 
 def rivals(

@@ -1,10 +1,9 @@
 """Makes a run's model the champion unless it is worse, or goes back to the previous champion."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from knnlab.commands.final_model import choose_champion, final_model
+from knnlab.commands.final_model import final_model
 from knnlab.commands.promote.candidate import Candidate
 from knnlab.commands.promote.new_data import NewData, Refusal
 from knnlab.comparison.leaderboards import score_terms
@@ -22,12 +21,12 @@ from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.runner.trial import Trial
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
-from knnlab.tracking.logged import LoggedRun
 from knnlab.tracking.models import log_model, model_of
-from knnlab.tracking.reading import fetch
+from knnlab.tracking.reading import LoggedRun, as_logged, fetch
 from knnlab.tracking.registry import (
     Champion,
     champions,
+    choose_champion,
     previous_champion,
     resolve,
     restore_champion,
@@ -36,23 +35,18 @@ from knnlab.tracking.registry import (
     set_champion,
 )
 from knnlab.tracking.runs import Run
-from knnlab.tracking.store import Store, as_logged
+from knnlab.tracking.store import Store
 
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True)
-class Promotion:
-    champion: Champion
-    summary: str
-
-
-def promote(project: Project, store: Store, name: str, *, force: bool) -> Promotion:
+def promote(project: Project, store: Store, name: str, *, force: bool) -> tuple[Champion, str]:
+    """Return the champion afterwards, and the text that tells the user what was done."""
     run = find_run(project, store, name)
     registered = plain_names(store)[run.info.experiment_id]
     present = champions(store).get(registered)
     if present and present.run_id == run.info.run_id:
-        return Promotion(present, f"Run {run.info.run_id[:8]} is the champion already.")
+        return present, f"Run {run.info.run_id[:8]} is the champion already."
     with TemporaryDirectory() as folder:
         scratch = Path(folder)
         candidate = Candidate.of(project, store, as_logged(run))
@@ -80,10 +74,12 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> Promot
     ]
     if present:
         lines.append(f"`knnlab promote --previous {card.experiment}` undoes this.")
-    return Promotion(champion, "\n".join(lines))
+    return champion, "\n".join(lines)
 
 
-def go_back(project: Project, store: Store, experiment: str | None, *, force: bool) -> Promotion:
+def go_back(
+    project: Project, store: Store, experiment: str | None, *, force: bool
+) -> tuple[Champion, str]:
     """Give the alias back to the version that the champion replaced, if that still loads."""
     known = champions(store)
     names = {name.removesuffix(SIMULATED) for name in known}
@@ -107,10 +103,9 @@ def go_back(project: Project, store: Store, experiment: str | None, *, force: bo
             "back to it anyway."
         ) from None
     restore_champion(store, previous)
-    return Promotion(
-        previous,
+    return previous, (
         f"{previous.uri} is version {previous.version} again. Version {present.version} stays in "
-        f"the registry as {present.version_uri}.",
+        f"the registry as {present.version_uri}."
     )
 
 

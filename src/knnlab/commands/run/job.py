@@ -23,8 +23,8 @@ from knnlab.report.describe import data_name, run_name, score_report
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
-from knnlab.tracking.logged import PARENT_TAG
 from knnlab.tracking.runs import (
+    PARENT_TAG,
     Record,
     Run,
     discard_unfinished,

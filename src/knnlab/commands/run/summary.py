@@ -9,9 +9,7 @@ from knnlab.comparison.tables import leaderboard_table, legend
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.result import shown
 from knnlab.tracking.location import run_link, runs_link
-from knnlab.tracking.logged import PARENT_TAG
-from knnlab.tracking.markdown import plain, table
-from knnlab.tracking.runs import Run, log_folder
+from knnlab.tracking.runs import PARENT_TAG, Run, log_folder, plain, table
 from knnlab.tracking.store import Store
 
 Compared = Mapping[str, Sequence[DataLeaderboards]]  # by objective
