@@ -13,7 +13,7 @@ from knnlab.data.infer.notation import clock_unit, is_span, shared_unit
 from knnlab.data.infer.row_ids import fills_range, numbers_rows
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date, is_period
-from knnlab.data.parse.numbers import FRACTION, is_number, without_stand_ins
+from knnlab.data.parse.numbers import FRACTION, is_number
 from knnlab.data.parse.units import DURATION
 from knnlab.data.read.header import UNNAMED
 from knnlab.data.read.raw import as_text, characters, without_missing
@@ -24,7 +24,6 @@ TOO_MANY_LEVELS = f"more than {MAX_CATEGORIES:,} values, the limit for a categor
 _SHAPE_SAMPLE = 2_000
 _MAX_NUMBERED_LEVELS = 120  # ages up to "90+" fit
 _EXACT_DIGITS = 15  # of a float64
-_LONG_NUMBER = 10**7  # from here on it may be a date such as 20240131, or a code
 _JOINED_NUMBERS = r"^\d+([-/_]\d+)+$"  # a code such as 651-1
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
@@ -48,7 +47,6 @@ _DATE_NAME = re.compile(
 _TIME_NAME = re.compile(
     r"(.* )?(date|day|time|timestamp|datetime|ts|epoch|created|updated|dob)( .*)?|.*日期"
 )
-_HINTS = (_OWNER_NAME, _ID_NAME, _COUNTER_NAME, _CODE_NAME, _TIME_NAME)
 _UNNAMED = (UNNAMED, "__index_level_")
 
 
@@ -125,15 +123,8 @@ class _Sample:
         return len(self.distinct) < 0.98 * self.rows
 
 
-def infer_kind(
-    name: str, cells: pa.Array, file_format: FileFormat, values: np.ndarray | None = None
-) -> Inferred:
-    """Return the kind of a column, given its cells in the file's order.
-
-    `values` are the cells as numbers, if all are plain ones.
-    """
-    if values is not None and (verdict := _kind_of_plain_numbers(name, cells, values, file_format)):
-        return verdict
+def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
+    """Return the kind of a column, given its cells in the file's order."""
     cells = as_text(cells)
     text = without_missing(cells, file_format.missing).drop_null()
     if not len(text):
@@ -145,42 +136,6 @@ def infer_kind(
     verdict = verdict or _by_name(sample) or _text(sample)
     # In a category, NA and None are values.
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
-
-
-def _kind_of_plain_numbers(
-    name: str, cells: pa.Array, values: np.ndarray, file_format: FileFormat
-) -> Inferred | None:
-    """Judge a column of plain numbers quickly; return None if it may hold dates, codes or ids.
-
-    This is the fast path for wide tables, where matching patterns would take most of a run.
-    """
-    values, words = without_stand_ins(values, file_format.missing), name_words(name)
-    values = values[is_filled := ~np.isnan(values)]
-    if not len(values) or _DATE_NAME.search(words):
-        return None
-    spread = values[:: -(-len(values) // _SHAPE_SAMPLE)]
-    fractions = np.count_nonzero(spread != np.rint(spread))
-    if fractions > len(spread) / 10:
-        return Inferred("number", "numbers")
-    if name.startswith(_UNNAMED) or any(hint.fullmatch(words) for hint in _HINTS):
-        return None
-    if np.count_nonzero(spread >= _LONG_NUMBER) > len(spread) / 2:
-        return None
-    if fractions:
-        return Inferred("number", "numbers")
-    filled = cells if len(values) + cells.null_count == len(cells) else cells.filter(is_filled)
-    if _may_be_padded(filled, values) or numbers_rows(values):
-        return None
-    return Inferred("number", WHOLE_NUMBERS)
-
-
-def _may_be_padded(cells: pa.Array, values: np.ndarray) -> bool:
-    """Say whether the numbers may be written with leading zeros, as codes such as 00202 are."""
-    if cells.type != pa.string():
-        return False
-    shortest = pc.min(pc.binary_length(cells)).as_py()
-    is_short = shortest > 2 and 0 <= values.min() < 10.0 ** min(shortest - 1, _EXACT_DIGITS)
-    return is_short and b"." not in characters(cells)
 
 
 def _by_digits(sample: _Sample, file_format: FileFormat) -> Inferred | None:

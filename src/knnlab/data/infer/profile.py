@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -26,14 +25,7 @@ from knnlab.data.infer.notation import first_year
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Converter, column_formats
 from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
-from knnlab.data.parse.numbers import (
-    PlainNumbers,
-    UnitCheck,
-    decimal_evidence,
-    parse_numbers,
-    plain_numbers,
-    without_stand_ins,
-)
+from knnlab.data.parse.numbers import UnitCheck, decimal_evidence, parse_numbers, plain_numbers
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import UNNAMED, Wanted, locate_columns, name_key
 from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, characters, without_missing
@@ -80,13 +72,11 @@ def profile_table(
     names = Wanted([n for n in table.header if n != target and (n in asked or not only_given)])
     positions = locate_columns(table.name, table.header, names)
     sample = _sample(table, [label_position, *positions.values()], _sample_rows(len(positions)))
-    labels, cells = sample.columns[0], dict(zip(positions, sample.columns[1:], strict=True))
-    plain = _plain_columns(table, positions, cells, file_format)
-    cells |= {name: as_text(column) for name, column in cells.items() if name not in plain}
+    labels, stored = sample.columns[0], dict(zip(positions, sample.columns[1:], strict=True))
+    cells = {name: as_text(column) for name, column in stored.items()}
     # If the sample stops short of the file's end, later rows may change a column's kind.
     is_cut = len(sample.lines) == _sample_rows(len(positions))
-    unread = {name: column for name, column in cells.items() if name not in plain}
-    late = _late_cells(table, positions, unread, file_format) if is_cut else {}
+    late = _late_cells(table, positions, cells, file_format) if is_cut else {}
     for name in positions:
         is_empty = cells[name].null_count == len(sample.lines) and name not in late
         if is_empty and name.startswith(UNNAMED) and name not in asked:
@@ -96,17 +86,13 @@ def profile_table(
             f"{table.name} has no column besides the label {target!r}. Add columns to predict from."
         )
     distinct = _distinct_rows(cells)
-    judged = {name: _judge(name, cells, plain.get(name), distinct, file_format) for name in cells}
+    judged = {name: _judge(name, cells, distinct, file_format) for name in cells}
     judged |= {name: infer_kind(name, late[name].text, file_format) for name in late}
     if is_cut:
-        judged |= _with_late_words(table, positions, cells, judged, file_format)
+        judged |= _with_late_words(table, positions, stored, judged, file_format)
     for name, column in column_formats(file_format, cells).items():
         if column.unit:
             judged[name] = Inferred("time" if column.unit == SERIAL else "number", GIVEN)
-    for name in list(plain):
-        if judged[name].kind != "number" or asked.get(name, "number") != "number":
-            cells[name] = as_text(cells[name])
-            del plain[name]
     shown = {name: late.get(name, _Cells(cells[name], sample.lines)) for name in cells}
     if is_cut:
         judged |= _past_the_limit(table, positions, shown, judged)
@@ -119,7 +105,7 @@ def profile_table(
         table, {name: positions[name] for name in cells}, kinds, _adding(file_format, units)
     )
     conventions = {
-        name: converter.training_convention(name, *shown[name], plain.get(name))
+        name: converter.training_convention(name, *shown[name])
         for name, kind in kinds.items()
         if kind in ("number", "time")
     }
@@ -128,11 +114,13 @@ def profile_table(
         if kinds[name] == "time" and not column.first_year:
             notations |= _century(table, name, shown[name], conventions[name], file_format)
     file_format = _adding(file_format, notations | _label_unit(target, labels, file_format))
-    numbers = {name: cells[name] for name in kinds if kinds[name] == "number"}
-    measured = {name: column.values for name, column in plain.items()}
-    for name, column in (numbers | {target: labels}).items():
-        if name not in plain:
-            measured |= _as_numbers(name, column, conventions.get(name), file_format)
+    numbers = {name: stored[name] for name in kinds if kinds[name] == "number"}
+    label_mark = file_format.decimal or _agreed(set(decimal_evidence(as_text(labels).unique())))
+    measured: dict[str, np.ndarray] = {}
+    for name, column in numbers.items():
+        is_typed = table.is_typed(positions[name])
+        measured |= _as_numbers(name, column, conventions[name], file_format, is_typed)
+    measured |= _as_numbers(target, as_text(labels), label_mark, file_format, is_typed=False)
     file_format = with_stand_ins(file_format, measured)
     times = {name: cells[name] for name in kinds if kinds[name] == "time"}
     settled = {
@@ -148,19 +136,6 @@ def profile_table(
         reasons={name: verdict.reason for name, verdict in verdicts.items()},
         file_format=file_format.model_copy(update=settled),
     )
-
-
-def _plain_columns(
-    table: RawTable, positions: dict[str, int], cells: dict[str, pa.Array], file_format: FileFormat
-) -> dict[str, PlainNumbers]:
-    """Return the columns that `plain_numbers` can read, unless all their values are missing."""
-    found = {}
-    for name, column in cells.items():
-        is_typed = table.is_typed(positions[name])
-        plain = plain_numbers(column, file_format.missing, is_typed=is_typed)
-        if plain and not np.isnan(without_stand_ins(plain.values, file_format.missing)).all():
-            found[name] = plain
-    return found
 
 
 def _as_in_header(
@@ -192,13 +167,11 @@ def _adding(file_format: FileFormat, found: Mapping[str, ColumnFormat]) -> FileF
 
 
 def _as_numbers(
-    name: str, cells: pa.Array, decimal: str | None, file_format: FileFormat
+    name: str, cells: pa.Array, decimal: str | None, file_format: FileFormat, is_typed: bool
 ) -> dict[str, np.ndarray]:
     """Return `{name: values}`, or an empty dict if the column is empty or not all numbers."""
-    text = as_text(cells)
-    decimal = decimal or file_format.decimal or _agreed(set(decimal_evidence(text.unique())))
     try:
-        values = parse_numbers(text, None, decimal, file_format, UnitCheck(), accept_plain=False)
+        values = parse_numbers(cells, decimal, file_format, UnitCheck(), accept_plain=is_typed)
     except BadCellError:
         return {}
     return {} if np.isnan(values).all() else {name: values}
@@ -292,7 +265,7 @@ def _with_late_words(
             below = column[max(0, len(cells[name]) - rows) :]
             if name in late or characters(below).isdigit():
                 continue
-            if not plain_numbers(below, file_format.missing, is_typed=False):
+            if all(plain_numbers(below, file_format.missing, mark) is None for mark in ".,"):
                 late[name] = pa.concat_arrays([cells[name], below])
         rows += len(chunk.lines)
     return {name: infer_kind(name, column, file_format) for name, column in late.items()}
@@ -319,27 +292,16 @@ def _past_the_limit(
 
 def _distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
     """Return the position of the first of each set of equal rows."""
-    hashes = np.zeros(len(next(iter(cells.values()))), np.uint64)
-    for column in cells.values():
-        codes = column.dictionary_encode().indices.fill_null(-1).to_numpy()
-        hashes = pd.util.hash_array(hashes + codes.astype(np.uint64))
-    return np.sort(np.unique(hashes, return_index=True)[1])
+    return np.flatnonzero(~pa.table(dict(cells)).to_pandas().duplicated())
 
 
 def _judge(
-    name: str,
-    cells: dict[str, pa.Array],
-    plain: PlainNumbers | None,
-    distinct: np.ndarray,
-    file_format: FileFormat,
+    name: str, cells: dict[str, pa.Array], distinct: np.ndarray, file_format: FileFormat
 ) -> Inferred:
     """Infer a column's kind, recognising a row counter even where whole rows are duplicated."""
-    # 1,000 may be a whole number, so only an evident mark is taken for a decimal mark.
-    values = plain.values if plain and (plain.mark != "," or plain.is_evident) else None
-    verdict = infer_kind(name, cells[name], file_format, values)
+    verdict = infer_kind(name, cells[name], file_format)
     if verdict.reason == WHOLE_NUMBERS and FEW_VALUES < len(distinct) < len(cells[name]):
-        values = None if values is None else values[distinct]
-        once = infer_kind(name, cells[name].take(distinct), file_format, values)
+        once = infer_kind(name, cells[name].take(distinct), file_format)
         if once.reason != ROW_COUNTER:
             return verdict
         # If no other column tells the rows apart, this one is a measurement, not a counter.

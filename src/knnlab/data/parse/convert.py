@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnFormat, ColumnKind, FileFormat
 from knnlab.data.parse import dates, numbers, units
-from knnlab.data.parse.numbers import PlainNumbers
 from knnlab.data.read.header import name_key
 from knnlab.data.read.raw import (
     BadCellError,
@@ -27,6 +26,7 @@ from knnlab.errors import UserError
 
 Column: TypeAlias = np.ndarray | pa.Array  # numbers are NumPy's, with NaN where missing
 _MAX_COLUMNS_NAMED = 20
+_FIRST_NUMBERS = 100
 _AMBIGUOUS_MARK = (
     "could have a decimal mark or a thousands mark, and no other number settles it. "
     "Set data.format.decimal to the decimal mark, '.' or ','."
@@ -85,13 +85,11 @@ class Converter:
             lines.append(f"{more:,} more columns have such cells.")
         raise UserError("\n".join(lines))
 
-    def training_convention(
-        self, name: str, cells: pa.Array, lines: np.ndarray, plain: PlainNumbers | None
-    ) -> str | None:
+    def training_convention(self, name: str, cells: pa.Array, lines: np.ndarray) -> str | None:
         """Return a training column's convention, or None if these cells do not need one."""
         try:
             text = self._without_unit(name, cells)
-            convention = self._convention(name, text, plain or self._plain(name, text))
+            convention = self._convention(name, text)
             is_guess = name in self._assumed and "." not in self._evident.values()
             if convention == "." and is_guess and numbers.looks_grouped(text):
                 raise BadCellError(numbers.first_ambiguous_number(text) or 0, _AMBIGUOUS_MARK)
@@ -116,11 +114,6 @@ class Converter:
             return units.without_unit(as_text(cells), unit)
         return cells
 
-    def _plain(self, name: str, cells: pa.Array) -> PlainNumbers | None:
-        if self._kinds[name] != "number":
-            return None
-        return numbers.plain_numbers(cells, self._format.missing, is_typed=self._is_typed(name))
-
     def _convert(self, name: str, cells: pa.Array) -> Column:
         column = self._columns[name]
         match self._kinds[name]:
@@ -136,10 +129,9 @@ class Converter:
                 if pa.types.is_boolean(cells.type):
                     cells = as_text(cells)
                 cells = self._without_unit(name, cells)
-                plain = self._plain(name, cells)
-                decimal, is_typed = self._convention(name, cells, plain), self._is_typed(name)
+                decimal, is_typed = self._convention(name, cells), self._is_typed(name)
                 values = numbers.parse_numbers(
-                    cells, plain, decimal, self._format, self._units[name], accept_plain=is_typed
+                    cells, decimal, self._format, self._units[name], accept_plain=is_typed
                 )
                 return numbers.without_stand_ins(values, column.missing or ())
             case "time":
@@ -149,9 +141,7 @@ class Converter:
             case "identifier":
                 return as_text(cells)
 
-    def _convention(
-        self, name: str, cells: pa.Array, plain: PlainNumbers | None = None
-    ) -> str | None:
+    def _convention(self, name: str, cells: pa.Array) -> str | None:
         kind = self._kinds[name]
         if self._given[kind] or cells.type != pa.string():
             return self._given[kind]
@@ -159,9 +149,9 @@ class Converter:
             self._refuse_year_first(name, cells)
         if known := self._assumed.get(name) or self._evident.get(name):
             return known
-        if plain and plain.mark is None:
+        if kind == "number" and not numbers.has_marks(cells):
             return None
-        if self._record_evidence(name, cells, plain):
+        if self._record_evidence(name, cells):
             return self._evident[name]
         text = self._undecided(name, cells)
         find = numbers.first_ambiguous_number if kind == "number" else dates.first_ambiguous_date
@@ -194,14 +184,17 @@ class Converter:
             return dates.without_matches(text, self._format.date_format)
         return numbers.without_plain_numbers(text) if self._is_typed(name) else text
 
-    def _record_evidence(self, name: str, cells: pa.Array, plain: PlainNumbers | None) -> bool:
+    def _record_evidence(self, name: str, cells: pa.Array) -> bool:
         """Store the convention that these cells show, and return whether they show one."""
-        if plain and (plain.is_evident or not plain.mark):
-            if plain.mark:
-                self._evident[name] = plain.mark
-            return plain.is_evident
-        text, is_number = self._undecided(name, cells), self._kinds[name] == "number"
-        votes = numbers.decimal_evidence(text) if is_number else dates.order_evidence(text)
+        text = self._undecided(name, cells)
+        if self._kinds[name] == "time":
+            votes = dates.order_evidence(text)
+        elif numbers.has_marks(text):
+            # The first cells nearly always settle it, which spares a search of the whole column.
+            first = numbers.decimal_evidence(text[:_FIRST_NUMBERS])
+            votes = first or numbers.decimal_evidence(text)
+        else:
+            return False
         if votes:
             self._evident[name] = votes.most_common(1)[0][0]
         return bool(votes)
@@ -215,8 +208,7 @@ class Converter:
         for chunk in self._table.chunks([self._positions[other] for other in alike]):
             for other, cells in zip(alike, chunk.columns, strict=True):
                 if other not in self._evident and cells.type == pa.string():
-                    text = self._without_unit(other, cells)
-                    self._record_evidence(other, text, self._plain(other, text))
+                    self._record_evidence(other, self._without_unit(other, cells))
             if name in self._evident:
                 return
         self._fully_read.add(kind)

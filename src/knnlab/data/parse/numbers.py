@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +13,6 @@ from knnlab.data.read.raw import BadCellError, blank_out, characters, first_true
 
 FRACTION = r"[.,]\d*[1-9]"
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-# A mark that cannot separate thousands: it follows a lone zero, or no three digits follow it.
-_EVIDENT = r"^[+-]?0?[.,]|[.,](\d{0,2}|\d{4,})([eE]|$)"
 _SPACES = " \u00a0\u202f\u2009'’"
 _CURRENCY = "[$€£¥]"
 
@@ -28,41 +25,25 @@ def _spelling(decimal: str, thousands: str) -> str:
 _WITH_MARK = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
-class PlainNumbers(NamedTuple):
-    """A column without units or thousands marks, read as if its one mark were the decimal mark."""
-
-    values: np.ndarray  # NaN where missing
-    mark: str | None  # None if the values are the same under either decimal mark
-    is_evident: bool  # whether some cell shows that `mark` is the decimal mark
-
-
 def plain_numbers(
-    cells: pa.Array, missing: tuple[str, ...], *, is_typed: bool
-) -> PlainNumbers | None:
+    cells: pa.Array, missing: tuple[str, ...], decimal: str | None
+) -> np.ndarray | None:
     """Read a column by a direct cast; return None if a cell needs the patterns of `parse_numbers`.
 
     This is the fast path for ordinary numbers. The patterns take several times as long.
 
-    >>> plain_numbers(pa.array(["1,5", "NA"]), ("NA",), is_typed=False)
-    PlainNumbers(values=array([1.5, nan]), mark=',', is_evident=True)
+    >>> plain_numbers(pa.array(["1,5", "NA"]), ("NA",), ",")
+    array([1.5, nan])
     """
     if cells.type != pa.string():
         is_numeric = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
-        values = _finite(cells) if is_numeric else None
-        return None if values is None else PlainNumbers(values, None, False)
-    if (values := _finite(cells)) is None:
-        cells = blank_out(cells, pc.is_in(cells, pa.array(missing, pa.string())))
-    content = characters(cells)
-    mark = "," if b"," in content else "." if b"." in content else None
-    if values is None and not (mark == "," and b"." in content):
-        values = _finite(pc.replace_substring(cells, ",", ".") if mark == "," else cells)
-    if values is None:
-        return None
-    if mark is None or (mark == "." and is_typed):
-        return PlainNumbers(values, None, False)
-    # The first few cells nearly always settle it, which spares a search of the whole column.
-    evidence = (pc.match_substring_regex(part, _EVIDENT).true_count for part in (cells[:4], cells))
-    return PlainNumbers(values, mark, any(evidence))
+        return _finite(cells) if is_numeric else None
+    if decimal != "," and (values := _finite(cells)) is not None:
+        return values
+    cells = blank_out(cells, pc.is_in(cells, pa.array(missing, pa.string())))
+    if decimal != ",":
+        return _finite(cells)
+    return None if b"." in characters(cells) else _finite(pc.replace_substring(cells, ",", "."))
 
 
 def _finite(cells: pa.Array) -> np.ndarray | None:
@@ -83,6 +64,12 @@ def without_stand_ins(values: np.ndarray, missing: tuple[str, ...]) -> np.ndarra
 def is_number(text: pa.Array) -> pa.Array:
     """Say which cells are numbers under some decimal mark."""
     return pc.match_substring_regex(_bare(text), "|".join(_WITH_MARK.values()))
+
+
+def has_marks(text: pa.Array) -> bool:
+    """Say whether any cell has a point or a comma, without which the decimal mark is moot."""
+    content = characters(text)
+    return b"." in content or b"," in content
 
 
 def decimal_evidence(text: pa.Array) -> Counter[str]:
@@ -149,7 +136,6 @@ class UnitCheck:
 
 def parse_numbers(
     cells: pa.Array,
-    plain: PlainNumbers | None,
     decimal: str | None,
     file_format: FileFormat,
     units: UnitCheck,
@@ -158,12 +144,11 @@ def parse_numbers(
 ) -> np.ndarray:
     """Return finite float64 values, with NaN for missing values.
 
-    `plain` is the result of `plain_numbers`. With `accept_plain`, a cell such as 1.5 is read with
-    a decimal point whatever `decimal` says.
+    With `accept_plain`, a cell such as 1.5 is read with a decimal point whatever `decimal` says.
     """
-    if plain and plain.mark in (None, decimal or "."):
-        values, is_percent = plain.values, np.zeros(len(cells), bool)
-    else:
+    values = plain_numbers(cells, file_format.missing, decimal)
+    is_percent = np.zeros(len(cells), bool)
+    if values is None:
         text = without_missing(cells, file_format.missing)
         values = _read(text, decimal, accept_plain).to_numpy(zero_copy_only=False)
         is_percent = pc.ends_with(text, "%").fill_null(False).to_numpy(zero_copy_only=False)
