@@ -17,7 +17,6 @@ from knnlab.config import code
 from knnlab.config.compose import compose
 from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import from_shell, quote
-from knnlab.config.schema import Config
 from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 from knnlab.evaluation.result import Result
@@ -25,6 +24,7 @@ from knnlab.inference.predictor import Predictor
 from knnlab.inference.python_values import answer
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
+from knnlab.tracking.location import Location
 
 code.loaded_files()  # hash knnlab's source now, so that a later edit of it is noticed
 
@@ -73,8 +73,9 @@ class OpenProject:
 
     def data(self, experiment: str | None = None, *overrides: str) -> pd.DataFrame:
         """A line per labelled row: its unscaled features, `label`, `side`, `fold`, `validates`."""
+        named = [f"experiment={quote(experiment)}"] if experiment else []
         with _present_code(Project(self.root)) as project:
-            trial = Trial(project, _config(project, experiment, *overrides))
+            trial = Trial(project, compose(project, [*named, *from_shell(overrides, project)]))
             data, split = trial.data, trial.split
         side = np.full(len(data.labels), "unused")
         side[split.train], side[split.test] = "train", "test"
@@ -92,13 +93,12 @@ class OpenProject:
 
     def leaderboard(self, experiment: str | None = None, objective: Any = None) -> pd.DataFrame:
         """The lines that `knnlab compare` prints, with the fields of its JSON as columns."""
-        from knnlab.commands.compare.leaderboard import compare, results_on_file
+        from knnlab.commands.compare.leaderboard import compare, config_to_rank, results_on_file
         from knnlab.comparison.as_json import as_json
-        from knnlab.tracking.location import Location
         from knnlab.tracking.store import open_store
 
         project = Project(self.root)
-        config = _config(project, experiment).ranked_by(objective)
+        config = config_to_rank(project, experiment, objective)
         with open_store(Location.of(self.root)) as store, project.fresh_modules():
             results, _ = results_on_file(project, store, config, config.data.path)
             compared = compare(store, results, config.objective)
@@ -137,11 +137,6 @@ def _load(project: Project | None, model: str, overrides: tuple[str, ...]) -> Lo
     return LoadedModel(
         predictor, scratch, options.format_over(predictor.layout.format), found.title
     )
-
-
-def _config(project: Project, experiment: str | None, *overrides: str) -> Config:
-    named = [f"experiment={quote(experiment)}"] if experiment else []
-    return compose(project, [*named, *from_shell(overrides, project)])
 
 
 @contextmanager

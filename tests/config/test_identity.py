@@ -93,7 +93,7 @@ def test_an_edit_reruns_from_the_stage_that_it_bears_on(make_trial, edit_package
         ("model/folder.py", "train"),
         ("report/class_counts.py", "evaluate"),
         ("commands/helper.py", "train", *own),
-        *((name, None) for name in ("cli/ui.py", "report/fonts.py", "tracking/runs.py")),
+        *((name, None) for name in ("cli/ui.py", "report/canvas.py", "tracking/runs.py")),
     ]:
         before = make_trial(*overrides)
         edit_package(name)

@@ -159,7 +159,7 @@ def test_conf_and_the_projects_own_copy_of_knnlab_are_watched(project):
 
     own = project.root / "src/knnlab"
     shutil.copytree(Path(knnlab.__file__).parent, own, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("report/fonts.py", "cli/ui.py", "tracking/runs.py"):
+    for name in ("report/canvas.py", "cli/ui.py", "tracking/runs.py"):
         with (own / name).open("a") as file:
             file.write("# edited\n")
     sections = yaml.safe_load((project.root / "params.yaml").read_text())["experiments"]

@@ -12,8 +12,7 @@ from knnlab.report.canvas import shorten
 from knnlab.report.class_counts import confusion_table
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.data_plots import plot_map, plot_pairs
-from knnlab.report.model_plots import plot_weights
-from knnlab.report.score_plots import draw_confusion
+from knnlab.report.result_plots import draw_confusion, plot_weights
 
 
 def pairs(names, path):
@@ -87,7 +86,7 @@ def test_shortened_names_keep_their_ends_apart():
 def test_only_drawing_loads_matplotlib_and_nothing_loads_pyplot():
     script = (
         "import sys, knnlab.report.class_counts; assert 'matplotlib' not in sys.modules;"
-        "from knnlab.report import curves, data_plots, score_plots;"
+        "from knnlab.report import curves, data_plots, result_plots;"
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix
 
 from knnlab.report.class_counts import MAX_CLASSES, ConfusionTable, confusion_table
-from knnlab.report.score_plots import draw_confusion
+from knnlab.report.result_plots import draw_confusion
 
 
 def labels(values):

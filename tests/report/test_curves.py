@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from knnlab.report.curves import MAX_SERIES, plot_k_curves
-from knnlab.report.model_plots import MAX_WEIGHTS, plot_weights
+from knnlab.report.result_plots import MAX_WEIGHTS, plot_weights
 
 
 def curves(count, ks):

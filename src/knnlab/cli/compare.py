@@ -5,7 +5,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.project import Project
 
@@ -29,16 +28,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     project = Project.find()
     _check(arguments)
-    config = _config(project, arguments.experiment).ranked_by(arguments.objective)
-    objective, experiment = config.objective, config.experiment
-    path = None if arguments.all else _data_path(project, config, arguments.data)
 
-    from knnlab.commands.compare.leaderboard import compare, results_on_file
+    from knnlab.commands.compare.leaderboard import compare, config_to_rank, results_on_file
     from knnlab.comparison.as_json import as_json
     from knnlab.comparison.terminal import print_boards
     from knnlab.tracking.location import Location
     from knnlab.tracking.store import open_store
 
+    config = config_to_rank(project, arguments.experiment, arguments.objective)
+    objective, path = config.objective, None if arguments.all else config.data.path
+    if arguments.data:  # written as in data.path: relative to the project's root
+        file = arguments.data.absolute()
+        path = str(file.relative_to(project.root) if file.is_relative_to(project.root) else file)
     with open_store(Location.of(project.root)) as store:
         results, elsewhere = results_on_file(project, store, config, path)
         compared = compare(store, results, objective)
@@ -50,7 +51,7 @@ def run(arguments: Namespace) -> None:
             arguments.html.parent.mkdir(parents=True, exist_ok=True)
             arguments.html.write_text(page, encoding="utf-8")
     if arguments.json:
-        print(json.dumps(as_json(experiment, objective, compared), indent=2))
+        print(json.dumps(as_json(config.experiment, objective, compared), indent=2))
     else:
         print_boards(compared, objective, arguments.top)
         if elsewhere:
@@ -70,24 +71,3 @@ def _check(arguments: Namespace) -> None:
         raise UserError("--no-rows is an option of the report. Add --html FILE.")
     if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--html would write over {page}. Name a file that ends in .html.")
-
-
-def _config(project: Project, name: str | None) -> Config:
-    from knnlab.config.compose import ProjectLoader
-    from knnlab.config.overrides import quote
-    from knnlab.tracking.location import SIMULATED
-
-    loader = ProjectLoader(project)
-    if name is None:
-        return loader.config([])
-    if name not in loader.experiments.names:
-        name = name.removesuffix(SIMULATED)  # as MLflow lists it
-    return loader.config([f"experiment={quote(name)}"])
-
-
-def _data_path(project: Project, config: Config, given: Path | None) -> str:
-    """The file to compare runs on, written as in data.path: relative to the project's root."""
-    if given is None:
-        return config.data.path
-    path = given.absolute()
-    return str(path.relative_to(project.root) if path.is_relative_to(project.root) else path)

@@ -2,17 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from statistics import fmean, stdev
 from typing import NamedTuple, TypeVar
+from zipfile import BadZipFile
 
 from knnlab.comparison.parameters import Settings, describe, differing, natural_order
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
+from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.settings import FORWARD
-from knnlab.tracking.reading import LoggedRun
+from knnlab.tracking.reading import LoggedRun, read_artifact
 from knnlab.tracking.runs import NOTE_TAG, as_text
+from knnlab.tracking.store import Store
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -213,3 +218,11 @@ def _with_code_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
             tags = entry.runs[0].tags
             settings = {**entry.settings, CODE: tags.get(CODE, tags["fingerprint"])[:6]}
             yield replace(entry, settings=settings) if len(twins) > 1 else entry
+
+
+def validation_rows(store: Store, runs: Sequence[LoggedRun]) -> list[LabelledPredictions] | None:
+    """Each run's predictions of its validation rows, or None if any are lost."""
+    files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in runs]
+    with suppress(BadZipFile, EOFError, ValueError):  # a file is missing or damaged
+        return [LabelledPredictions.from_bytes(content) for content in files]
+    return None

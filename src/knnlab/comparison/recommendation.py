@@ -1,16 +1,30 @@
-"""Picks the leaderboard to recommend from, and its best line's rivals. No test score is read."""
+"""Picks the leaderboard to recommend from, and the rivals of its best line.
 
+The rivals are baselines, the tuned choice and the champion. No test score is read.
+"""
+
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard, grouped
+from knnlab.comparison.leaderboards import (
+    DataLeaderboards,
+    Entry,
+    Leaderboard,
+    grouped,
+    validation_rows,
+)
 from knnlab.comparison.parameters import Settings, differing, model_choices
+from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
-from knnlab.evaluation.paired import Word
+from knnlab.evaluation.paired import PairedTest, Word
 from knnlab.settings import FORWARD, SplitConfig
+from knnlab.tracking.reading import LoggedRun, as_logged, finished_runs
+from knnlab.tracking.registry import champions, run_or_none
+from knnlab.tracking.store import Store
 
 Role = Literal["constant", "model", "tuned", "champion"]
 
@@ -54,7 +68,7 @@ def honest_first(data: DataLeaderboards, configured: SplitConfig) -> list[Leader
     return sorted(data.boards, key=order)
 
 
-def rival_at(board: Leaderboard, entry: Entry, role: Role, objective: str) -> Rival:
+def _rival_at(board: Leaderboard, entry: Entry, role: Role, objective: str) -> Rival:
     score, rank = entry.score(f"val_{objective}").mean, board.entries.index(entry) + 1
     return Rival(role, entry.settings, score, entry.verdict.word, rank)
 
@@ -66,7 +80,7 @@ def other_models(board: Leaderboard, objective: str) -> list[Rival]:
     )
     best = [lines[0] for lines in kinds.values()][1:]
     return [
-        rival_at(board, e, "model", objective) for e in best if e.settings["model"] != "majority"
+        _rival_at(board, e, "model", objective) for e in best if e.settings["model"] != "majority"
     ]
 
 
@@ -91,7 +105,70 @@ def constant_answer(rows: LabelledPredictions, objective: str) -> LabelledPredic
     return max(options, key=lambda option: direction(objective) * option.score(objective))
 
 
-def same_rows(board: Leaderboard, tags: Settings) -> bool:
+def _same_rows(board: Leaderboard, tags: Settings) -> bool:
     """Whether a run with these tags was validated on exactly the rows of this leaderboard."""
     own = [(run.tags["data.sha256"], run.tags["split.hash"]) for run in board.entries[0].runs]
     return own == [(tags.get("data.sha256"), tags.get("split.hash"))]
+
+
+def rivals(
+    store: Store, board: Leaderboard, objective: str, tuning: LoggedRun | None, registered_as: str
+) -> list[Rival]:
+    found = (
+        _constant(store, board, objective),
+        *other_models(board, objective),
+        tuning and _tuned(tuning, board, objective),
+        _champion(store, registered_as, board, objective),
+    )
+    return [rival for rival in found if rival]
+
+
+def last_tuning(store: Store, board: Leaderboard) -> LoggedRun | None:
+    """The newest `knnlab tune` on this data and label, on this split if there is one."""
+    best = board.entries[0].runs[0]
+    everywhere = [experiment.experiment_id for experiment in store.experiments()]
+    runs = [
+        run
+        for run in finished_runs(store, everywhere, ("kind", "tune"))
+        if all(run.tags.get(name) == best.tags[name] for name in ("experiment", "data.sha256"))
+        and run.params["data.target"] == best.params["data.target"]
+    ]
+    return max(runs, key=lambda run: (_same_rows(board, run.tags), run.started), default=None)
+
+
+def _constant(store: Store, board: Leaderboard, objective: str) -> Rival | None:
+    if best := validation_rows(store, board.entries[0].runs):
+        with suppress(UserError):  # a project's own objective may have no score for a constant
+            constant = [constant_answer(rows, objective) for rows in best]
+            score = sum(rows.score(objective) for rows in constant) / len(constant)
+            (verdict,) = PairedTest(best, objective).verdicts([constant])
+            return Rival("constant", {}, score, verdict.word)
+    return None
+
+
+def _tuned(run: LoggedRun, board: Leaderboard, objective: str) -> Rival:
+    if entry := line_with(board, run.params):
+        return _rival_at(board, entry, "tuned", objective)
+    if _same_rows(board, run.tags) and run.params.get("tune.leave_one_out") != "true":
+        score = run.metrics.get(f"val_{objective}")
+        remark = "It has no run on this split yet, so it has no test score and is not ranked."
+        return Rival("tuned", run.params, score, remark=remark)
+    return Rival("tuned", run.params, remark="It was validated on other rows, so cannot be ranked.")
+
+
+def _champion(store: Store, name: str, board: Leaderboard, objective: str) -> Rival | None:
+    if (champion := champions(store).get(name)) is None:
+        return None
+    logged = run_or_none(store, champion.run_id)
+    if logged is None or "fingerprint" not in logged.data.tags:
+        return Rival("champion", {}, remark=f"Version {champion.version} has no run to compare.")
+    run = as_logged(logged)
+    for entry in board.entries:
+        if any(own.tags["fingerprint"] == run.tags["fingerprint"] for own in entry.runs):
+            return _rival_at(board, entry, "champion", objective)
+    origin = f"Version {champion.version} comes from another run, on {run.tags['data.file']}"
+    origin += f" ({int(run.tags['data.rows']):,} rows, split {run.params['split']})"
+    if twin := line_with(board, run.params):
+        remark = f"{origin}; this is the score of its settings on these rows."
+        return replace(_rival_at(board, twin, "champion", objective), remark=remark)
+    return Rival("champion", run.params, remark=f"{origin}; its settings have no score here.")

@@ -55,7 +55,7 @@ def confusion_table(true: pd.Series, predicted: pd.Series) -> ConfusionTable:
     """
     both = union_categoricals([true.astype("category"), predicted.astype("category")])
     codes, names = encode(pd.Series(both))
-    actual, guessed = (half[true.notna().to_numpy()] for half in np.split(codes, 2))
+    actual, guessed = np.split(codes, 2)
     sizes = count_classes(actual, len(names))
     present = np.flatnonzero(sizes + count_classes(guessed, len(names)))
     if len(present) > MAX_CLASSES:

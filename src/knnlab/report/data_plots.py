@@ -38,16 +38,15 @@ def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: P
     plot_pairs(data.features.frame, labels, folder / "pairs.png", title=title)
     if config.data.map:
         numbers = list(table.frame.select_dtypes("number").columns)
-        name = next((name for name in config.data.map if name not in numbers), None)
-        if name is not None:
-            raise UserError(f"data.map: {name!r} is no number column. {suggest(name, numbers)}")
+        for name in config.data.map:
+            if name not in numbers:
+                raise UserError(f"data.map: {name!r} is no number column. {suggest(name, numbers)}")
         x, y = (table.frame[name] for name in config.data.map)
         plot_map(x, y, labels, folder / "map.png", title=title)
 
 
 def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: str) -> None:
     """Scatter each pair of columns, coloured by class; a single column, against the class."""
-    labels = labels.astype("category")
     colouring = colour_classes(labels, PAIR_CLASSES)
     rows = _rows_showing_every_class(colouring)
     groups = colouring.groups[rows]
@@ -77,7 +76,7 @@ def plot_map(x: pd.Series, y: pd.Series, labels: pd.Series, path: Path, *, title
     sample = sample[np.isfinite(east[sample]) & np.isfinite(north[sample])]
     rows = _close_up_rows(east, north, sample)
     colouring = colour_classes(labels.iloc[rows], CLOSE_UP_CLASSES)
-    names = {"xlabel": shorten(x.name or "x"), "ylabel": shorten(y.name or "y")}
+    names = {"xlabel": shorten(x.name), "ylabel": shorten(y.name)}
     note = f"The close-up shows {len(rows):,} of {len(east):,} rows."
     if len(east) > DENSITY_ROWS:
         note += f" The density is estimated from a sample of {len(sample):,}."

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
 from knnlab.comparison.parameters import short_name
-from knnlab.comparison.tables import TextTable
+from knnlab.comparison.tables import TextTable, legend
 from knnlab.report.answer import Answer
 from knnlab.report.explanation import Explained
 
@@ -60,9 +60,7 @@ class DataPart:
     across: TextTable | None
 
 
-def render(
-    experiment: str, parts: Sequence[DataPart], legend: list[str], elsewhere: str, with_rows: bool
-) -> str:
+def render(experiment: str, parts: Sequence[DataPart], elsewhere: str, with_rows: bool) -> str:
     """Return the page's HTML. `elsewhere` says which runs the report leaves out."""
     templates = Environment(
         loader=PackageLoader("knnlab.report", "."),
@@ -75,7 +73,7 @@ def render(
     return templates.get_template("page.html.jinja").render(
         experiment=experiment,
         parts=parts,
-        legend=legend,
+        legend=legend([part.data for part in parts]),
         elsewhere=elsewhere,
         with_rows=with_rows,
         today=date.today(),

@@ -1,4 +1,4 @@
-"""The parts of a scatter plot: colours for the classes, and axes for columns of any type."""
+"""The parts of a scatter plot: colours for the classes, and axes for numbers and categories."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -7,20 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import XAxis, YAxis
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
+from pandas.api.types import is_numeric_dtype
 
 from knnlab.report.canvas import COLOURS, GREY, others, shorten
-from knnlab.report.class_counts import (
-    NO_LABEL,
-    count_classes,
-    encode,
-    largest_classes,
-    positions_in,
-)
+from knnlab.report.class_counts import count_classes, encode, largest_classes, positions_in
 
 LAYERS = 4
 MAX_CATEGORIES = 8
@@ -68,14 +61,11 @@ def colour_classes(labels: pd.Series, limit: int) -> Colouring:
     codes, names = encode(labels)
     counts = count_classes(codes, len(names))
     named = np.sort(largest_classes(counts, limit))
-    rest = []
+    legend = [shorten(name) for name in names[named]]
     if pooled := np.count_nonzero(counts) - len(named):
-        rest.append(others(int(pooled)))
-    if (codes == NO_LABEL).any():
-        rest.append("(no label)")
-    legend = [shorten(name) for name in names[named]] + ([" ".join(rest)] if rest else [])
-    title = shorten("class" if labels.name is None else labels.name)
-    return Colouring(title, legend, len(named), positions_in(named, codes, len(names)))
+        legend.append(others(int(pooled)))
+    groups = positions_in(named, codes, len(names))
+    return Colouring(shorten(labels.name), legend, len(named), groups)
 
 
 @dataclass(frozen=True)
@@ -85,7 +75,6 @@ class Column:
     name: str
     values: np.ndarray
     categories: list[str] = field(default_factory=list)  # the names of positions 0, 1, …
-    is_time: bool = False
 
     @property
     def texts(self) -> list[str]:
@@ -107,10 +96,6 @@ class Column:
             axis.set_ticks(range(len(self.categories)), self.categories)
             if axis.axis_name == "x" and sum(map(len, self.categories)) > 14:
                 axis.set_tick_params(labelrotation=90)
-        elif self.is_time:
-            locator = AutoDateLocator(minticks=2, maxticks=5)
-            axis.set_major_locator(locator)
-            axis.set_major_formatter(ConciseDateFormatter(locator))
         else:
             axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
 
@@ -130,9 +115,7 @@ def categories_column(name: str, positions: np.ndarray, names: list[str], seed: 
 
 def _to_column(values: pd.Series, position: int) -> Column:
     name = shorten(values.name, 26)
-    if is_datetime64_any_dtype(values):
-        return Column(name, date2num(values.dt.tz_localize(None).to_numpy()), is_time=True)
-    if is_numeric_dtype(values) and not is_bool_dtype(values):
+    if is_numeric_dtype(values):
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
         return Column(name, np.where(np.isfinite(numbers), numbers, np.nan))
     largest = colour_classes(values.dropna(), MAX_CATEGORIES)
@@ -143,7 +126,7 @@ def _to_column(values: pd.Series, position: int) -> Column:
 
 def _separation(values: np.ndarray, codes: np.ndarray) -> float:
     """Return the share of the variance that lies between classes, less what chance would give."""
-    known = np.isfinite(values) & (codes != NO_LABEL)
+    known = np.isfinite(values)
     values, classes = values[known], pd.factorize(codes[known])[0]
     if not len(values) or values.min() == values.max():
         return -np.inf

@@ -93,8 +93,7 @@ class DvcStage(Runner):
 
     def _publish(self) -> None:
         """Put the metrics and plots in results/, and print the scores."""
-        from knnlab.report.model_plots import plot_model
-        from knnlab.report.score_plots import plot_scores
+        from knnlab.report.result_plots import plot_model, plot_scores
 
         config, result = self.config, Result.read(self._outputs.path(RESULT))
         rows = data_name(self.project, config, result.info.source.rows)

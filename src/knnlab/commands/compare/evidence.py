@@ -1,30 +1,48 @@
-"""The report's sections on the recommended run, from the store and, where needed, its data."""
+"""The report's sections on the recommended run, from the store or by repeating the run."""
 
 import json
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
-from knnlab.commands.compare.run_details import RunDetails
 from knnlab.commands.repeat import RepeatedRun, Unavailable
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
+from knnlab.config.code import loaded_files
+from knnlab.config.identity import digest
 from knnlab.errors import UserError
-from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, ResultInfo, shown
+from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, Result, ResultInfo, shown
 from knnlab.features.source import quoted
+from knnlab.inference.explain import Explainer
+from knnlab.inference.predictor import Predictor
+from knnlab.model.examples import Examples, sample_probe
+from knnlab.progress import remark
 from knnlab.project import Project
 from knnlab.report.class_counts import MAX_CLASSES
 from knnlab.report.data_plots import plot_data
 from knnlab.report.describe import giveaway_notes, split_notes
-from knnlab.report.explanation import MAX_COLUMNS, by_importance
+from knnlab.report.explanation import (
+    MAX_COLUMNS,
+    Explained,
+    by_importance,
+    for_report,
+    rows_to_explain,
+)
 from knnlab.report.html import Evidence, Picture
-from knnlab.report.model_plots import MAX_BARS, plot_model
-from knnlab.report.score_plots import plot_errors, plot_scores
+from knnlab.report.result_plots import MAX_BARS, plot_errors, plot_model, plot_scores
+from knnlab.runner.artifacts import write_evaluation
+from knnlab.runner.outputs import Outputs
+from knnlab.stages.evaluate import evaluate
+from knnlab.stages.fit import fit_model
 from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
+from knnlab.stages.train import train
 from knnlab.tracking.reading import LoggedRun, read_artifact
 from knnlab.tracking.store import Store
 
@@ -42,6 +60,7 @@ _MODEL_PLOTS = {
     "space": "Test rows in the space that the model learned, where neighbours are found",
 }
 _MAX_NARROW_CLASSES = 9  # a larger confusion matrix takes the page's width
+_EXPLAINED_FILE, _STORED = "explained.json", TypeAdapter(list[Explained])
 _DATA_PLOTS = {"pairs": "The features, pair by pair", "map": "The rows on a map"}
 
 
@@ -88,7 +107,7 @@ class RunEvidence:
         info = ResultInfo.model_validate_json(content) if content else None
         if info and not _is_audited(info):
             with suppress(UserError):
-                return self._details.result.info
+                return self._result.info
         return info
 
     def interval(self, entry: Entry) -> tuple[float, float] | None:
@@ -96,7 +115,7 @@ class RunEvidence:
         low, high = f"{self.objective}_low", f"{self.objective}_high"
         try:
             metrics = [
-                run.metrics if low in run.metrics else self._of(run)._details.result.metrics
+                run.metrics if low in run.metrics else self._of(run)._result.metrics
                 for run in entry.runs
             ]
         except UserError:
@@ -115,10 +134,6 @@ class RunEvidence:
     @cached_property
     def _repeated(self) -> RepeatedRun:
         return RepeatedRun.of(self.project, self.store, self.run, self.data_path)
-
-    @cached_property
-    def _details(self) -> RunDetails:
-        return RunDetails(self._repeated, self.objective, self.scratch / self.run.run_id)
 
     def _test_rows(self, board: Leaderboard, with_rows: bool) -> Evidence:
         info, notes = self._info, []
@@ -142,7 +157,7 @@ class RunEvidence:
 
     def _columns(self, with_rows: bool) -> Evidence:
         # Only a pipeline run logs its importances and its learned space.
-        info = self._info if self._info.importances else self._details.result.info
+        info = self._info if self._info.importances else self._result.info
         if not info.importances:
             return Evidence(["They could not be measured for this model on these rows."])
         notes = [
@@ -198,11 +213,11 @@ class RunEvidence:
                 f"best that has: {voter.run.name}."
             )
         notes += filter(None, [voter._repeated.config.model.explain_note])
-        info = voter._details.result.info
+        info = voter._result.info
         columns = by_importance(list(info.source.layout.columns), info.importances)
         if len(columns) > MAX_COLUMNS:
             notes.append(f"Shown: the {MAX_COLUMNS} of {len(columns):,} columns that matter most.")
-        return Evidence(notes, explained=voter._details.explained(columns[:MAX_COLUMNS]))
+        return Evidence(notes, explained=voter._explanations(columns[:MAX_COLUMNS]))
 
     def _data_plots(self, data: DataLeaderboards) -> Evidence:
         """Show the data plots that a pipeline run logged, or else draw them from the file."""
@@ -222,3 +237,56 @@ class RunEvidence:
     def _pictures(self, captions: dict[str, str], *, wide: bool = False) -> list[Picture]:
         files = {caption: self.scratch / f"{name}.png" for name, caption in captions.items()}
         return [Picture(c, file.read_bytes(), wide) for c, file in files.items() if file.exists()]
+
+    @cached_property
+    def _result(self) -> Result:
+        """The run's result with the columns' importances. Raises unless its scores repeat.
+
+        It costs a fit of the model, as do the explanations, so the project's cache keeps both.
+        """
+        trial, run, folder = self._repeated.trial, self.run, self.scratch / self.run.run_id
+        built = Outputs(trial.project, trial.config.experiment)
+        if self.objective == trial.config.objective and built.is_intact("result"):
+            result = Result.read(built.path("result"))
+            if result.info.fingerprint == run.tags["fingerprint"] == trial.fingerprint:
+                return result
+        copy, key = partial(shutil.copytree, dirs_exist_ok=True), self._cache_key("result")
+        if not trial.cache.load(key, lambda kept: copy(kept, folder)):
+            remark(f"Repeating {run.name} for the report ...")
+            trained = train(trial.data, trial.split, trial.config, inspect=True)
+            scored = trial.config.model_copy(update={"objective": self.objective})
+            evaluation = evaluate(trial.data, trial.split, trained, scored)
+            self._repeated.check_scores(evaluation.metrics)
+            write_evaluation(evaluation, folder, trial.fingerprint)
+            trial.cache.save(key, lambda kept: copy(folder, kept))
+        return Result.read(folder)
+
+    def _explanations(self, columns: list[str]) -> list[Explained]:
+        """Explain a few test rows' predictions, showing these columns of their neighbours."""
+        return self._repeated.trial.cache.reuse(
+            "explained",
+            self._cache_key(columns),
+            lambda: self._explain(columns),
+            lambda found, folder: (folder / _EXPLAINED_FILE).write_bytes(_STORED.dump_json(found)),
+            lambda folder: _STORED.validate_json((folder / _EXPLAINED_FILE).read_bytes()),
+        )
+
+    def _cache_key(self, part: object) -> str:
+        """A cache key. It covers all of knnlab's code, since the report's is in no fingerprint."""
+        fingerprint = self._repeated.trial.fingerprint
+        return digest([part, self.run.run_id, fingerprint, self.objective, loaded_files()])
+
+    def _explain(self, columns: list[str]) -> list[Explained]:
+        predictions, trial = self._result.predictions, self._repeated.trial
+        data, folder = trial.data, self.scratch / "examples"
+        examples = Examples(trial.table, data.source, data.groups, sample_probe(data))
+        examples.save(folder, list(data.source.layout.columns))
+        model = fit_model(data, trial.split.train, trial.config)  # as it was tested
+        explainer = Explainer(Predictor(model, folder, trial.project))
+        test, found = trial.split.test, []
+        for line, title in rows_to_explain(predictions).items():
+            position = test[np.flatnonzero(data.file_rows(test) == predictions["row"][line])]
+            row = trial.table.frame.iloc[position]
+            near = explainer.neighbors(row)
+            found.append(for_report(title, predictions.iloc[line], row.iloc[0], near, columns))
+        return found

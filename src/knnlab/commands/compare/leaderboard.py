@@ -1,10 +1,9 @@
 """Picks the runs to compare from the store, ranks them and judges their differences."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import isclose
-from zipfile import BadZipFile
+from typing import Any
 
 from knnlab.comparison.leaderboards import (
     DataLeaderboards,
@@ -12,19 +11,21 @@ from knnlab.comparison.leaderboards import (
     grouped,
     is_result,
     sort_into_leaderboards,
+    validation_rows,
 )
+from knnlab.config.compose import ProjectLoader
 from knnlab.config.identity import file_hash
+from knnlab.config.overrides import quote
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import USUAL, is_own
 from knnlab.evaluation.paired import UNKNOWN, PairedTest, Verdict
-from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.progress import counted, printable, progress
 from knnlab.project import Project
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
-from knnlab.tracking.reading import LoggedRun, finished_runs, read_artifact
+from knnlab.tracking.reading import LoggedRun, finished_runs
 from knnlab.tracking.runs import PARENT_TAG
 from knnlab.tracking.store import Store
 
@@ -50,6 +51,14 @@ class Results:
             details = f"{simulated}sha256 {sha256[:8]}, {counted(len(runs), 'run')}"
             files.append(f"{runs[0].tags['data.file']} ({details})")
         return files
+
+
+def config_to_rank(project: Project, name: str | None, objective: Any) -> Config:
+    """The config of this experiment, or of the first, with `objective` if that is given."""
+    loader = ProjectLoader(project)
+    if name and name not in loader.experiments.names:
+        name = name.removesuffix(SIMULATED)  # as MLflow lists it
+    return loader.config([f"experiment={quote(name)}"] if name else []).ranked_by(objective)
 
 
 def results_on_file(
@@ -152,11 +161,3 @@ def _judged(
         rest = [UNKNOWN] * (len(board.entries) - 1)
     pairs = zip(board.entries, [Verdict("best"), *rest], strict=True)
     return replace(board, entries=[replace(entry, verdict=verdict) for entry, verdict in pairs])
-
-
-def validation_rows(store: Store, runs: Sequence[LoggedRun]) -> list[LabelledPredictions] | None:
-    """Each run's predictions of its validation rows, or None if any are lost."""
-    files = [read_artifact(store, run, VALIDATION_FILE) or b"" for run in runs]
-    with suppress(BadZipFile, EOFError, ValueError):  # a file is missing or damaged
-        return [LabelledPredictions.from_bytes(content) for content in files]
-    return None

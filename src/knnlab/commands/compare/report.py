@@ -10,11 +10,10 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from knnlab.commands.compare.evidence import RunEvidence
-from knnlab.commands.compare.rivals import last_tuning, rivals
 from knnlab.commands.repeat import logged_config
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
-from knnlab.comparison.recommendation import flaws, honest_first, line_with
-from knnlab.comparison.tables import across_table, leaderboard_table, legend
+from knnlab.comparison.recommendation import flaws, honest_first, last_tuning, line_with, rivals
+from knnlab.comparison.tables import across_table, leaderboard_table
 from knnlab.config.commands import CommandWriter
 from knnlab.config.logged_config import as_params
 from knnlab.config.schema import Config
@@ -46,7 +45,7 @@ class ComparisonReport:
         """Return the page. `names` are the names of MLflow's experiments, by their ids."""
         with on_page():
             parts = [self._data_part(data, names) for data in sorted(compared, key=self._unusual)]
-        return render(self.config.experiment, parts, legend(compared), elsewhere, self.with_rows)
+        return render(self.config.experiment, parts, elsewhere, self.with_rows)
 
     def _unusual(self, data: DataLeaderboards) -> int:
         """Count in how many of path, label and window these rows differ from today's settings."""
