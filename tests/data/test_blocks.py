@@ -2,25 +2,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from knnlab.data import blocks
+from knnlab.data import columnar
 from knnlab.data.format import FileFormat
 from knnlab.data.infer.profile import profile_table
 from knnlab.data.read import workbook
 from knnlab.data.table import read_table
 
 
-@pytest.mark.parametrize("cells", [1, 12, 1000])
-def test_a_frame_in_blocks_equals_a_plain_one_and_gives_its_numbers_back(cells, monkeypatch):
-    monkeypatch.setattr(blocks, "_WIDE_COLUMNS", cells)
-    monkeypatch.setattr(blocks, "_BLOCK_CELLS", cells)
+@pytest.mark.parametrize("wide", [1, 1000])
+def test_a_wide_frame_equals_a_plain_one(wide, monkeypatch):
+    monkeypatch.setattr(columnar, "_WIDE_COLUMNS", wide)
     numbers = np.random.default_rng(0).normal(size=(7, 4))
     columns = {f"x{place}": values for place, values in enumerate(numbers)}
     columns |= {"x1": pd.Categorical(list("abab")), "x4": np.arange(4).astype("M8[us]")}
-    frame = blocks.frame_of(columns, pd.Index([3, 5, 7, 9]))
+    frame = columnar.frame_of(columns, pd.Index([3, 5, 7, 9]))
     pd.testing.assert_frame_equal(frame, pd.DataFrame(columns, [3, 5, 7, 9]))
-    found = blocks.number_blocks(frame, ["x6", "x0", "x3", "x2"])
-    assert np.array_equal(np.vstack([values for _, values in found]), numbers[[6, 0, 3, 2]])
-    assert list(dict(blocks.number_columns(frame))) == ["x0", "x2", "x3", "x5", "x6"]
 
 
 def test_padded_codes_among_missing_values_are_no_numbers(tmp_path):

@@ -4,18 +4,11 @@ pandas and NumPy have a fixed cost for each call. Over thousands of columns, it 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-_WIDE_COLUMNS = 100  # pandas slows down, and warns, if more columns than this are stored apart
 _BLOCK_CELLS = 2**17  # few enough to stay in the processor's cache
-
-
-def frame_of(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
-    """Make a frame of these arrays. Only a wide table's are copied, into one block of memory."""
-    return pd.DataFrame(columns, index, copy=len(columns) > _WIDE_COLUMNS)
 
 
 def number_names(frame: pd.DataFrame) -> list[str]:

@@ -12,7 +12,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knnlab.data.blocks import frame_of
 from knnlab.progress import progress
 
 ROW = "__row__"
@@ -20,6 +19,7 @@ _METADATA_KEY = b"knnlab"
 _GROUP_ROWS = 4_000_000  # large, because each row group stores all of a column's categories
 _BATCH_ROWS = 262_144
 _MAX_READERS = 4
+_WIDE_COLUMNS = 100  # pandas slows down, and warns, if more columns than this are stored apart
 _BLOCK_CELLS = 2**24  # what one thread reads at a time
 
 
@@ -105,3 +105,8 @@ def as_frame(columns: dict[str, Any], rows: int = 0) -> pd.DataFrame:
     rows = rows or len(next(iter(columns.values())))
     index = pd.Index(columns.pop(ROW), copy=False) if ROW in columns else pd.RangeIndex(rows)
     return frame_of(columns, index)
+
+
+def frame_of(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
+    """Make a frame of these arrays. Only a wide table's are copied, into one block of memory."""
+    return pd.DataFrame(columns, index, copy=len(columns) > _WIDE_COLUMNS)

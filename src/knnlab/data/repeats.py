@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 # Equal rows are copies if, by chance alone, a row would have fewer equals than this on average.
 CHANCE_TWINS = 0.2
 # Up to this average, they are copies if their counts show copying. Beyond it, they never are.
 SATURATED = 0.8
 _SAMPLE_ROWS = 200_000
-_ROWS_HASHED_AT_ONCE = 2**17  # few enough to stay in the processor's cache
 
 
 def first_with_same(codes: np.ndarray) -> np.ndarray:
@@ -21,9 +22,6 @@ def first_with_same(codes: np.ndarray) -> np.ndarray:
 
 def linked(rows: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Number the rows so that those joined by any chain of (left, right) pairs share a number."""
-    from scipy.sparse import coo_array  # slow to import, and most tables have nothing to link
-    from scipy.sparse.csgraph import connected_components
-
     graph = coo_array((np.ones(len(left), bool), (left, right)), (rows, rows))
     return connected_components(graph, directed=False)[1]
 
@@ -39,17 +37,9 @@ def merge_groupings(groupings: Sequence[np.ndarray]) -> np.ndarray:
     return first_with_same(linked(len(rows), np.tile(rows, len(groupings)), firsts))
 
 
-def _hashes(records: pd.DataFrame) -> np.ndarray:
-    hashes = np.empty(len(records), np.uint64)
-    for start in range(0, len(records), _ROWS_HASHED_AT_ONCE):
-        rows = slice(start, start + _ROWS_HASHED_AT_ONCE)
-        hashes[rows] = pd.util.hash_pandas_object(records.iloc[rows], index=False)
-    return hashes
-
-
 def first_copies(records: pd.DataFrame) -> np.ndarray | None:
     """Return the position of each row's first copy; None if rows are equal only by chance."""
-    hashes = _hashes(records)
+    hashes = pd.util.hash_pandas_object(records, index=False).to_numpy()
     ordered = np.sort(hashes)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeated):

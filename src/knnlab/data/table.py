@@ -11,21 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api.types import union_categoricals
 
-from knnlab.data.blocks import frame_of
-from knnlab.data.columnar import to_pandas
+from knnlab.data.columnar import frame_of, to_pandas
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Column, Converter
 from knnlab.data.read.arff import open_arff
 from knnlab.data.read.delimited import open_delimited
-from knnlab.data.read.header import Wanted, locate_columns
+from knnlab.data.read.header import Wanted, locate_columns, name_key
 from knnlab.data.read.input_file import ZIP_START, InputFile
 from knnlab.data.read.json_records import open_json_array, open_jsonl
 from knnlab.data.read.parquet import open_parquet
 from knnlab.data.read.raw import Chunk, RawTable, as_text, blank_out, characters, spell
 from knnlab.data.read.text import TextFile, encoding_of
 from knnlab.data.read.workbook import open_workbook
-from knnlab.data.window import Window
 from knnlab.errors import UserError
 
 _ARFF_START = re.compile(r"@relation\s", re.IGNORECASE)
@@ -115,7 +113,7 @@ def parse_frame(
     positions = locate_columns(table.name, table.header, Wanted(list(columns)))
     chunk = next(chunks(list(positions.values())))
     converted = Converter(table, positions, columns, file_format).convert(chunk)
-    return _to_frame([_Part(converted, range(len(frame)))], columns).set_axis(frame.index)
+    return _to_frame([_Part(converted, frame.index)], columns)
 
 
 def open_table(
@@ -157,7 +155,51 @@ class _Part:
     """One chunk's typed columns, and its rows' positions among the data rows of the file."""
 
     columns: dict[str, Column]
-    rows: range | np.ndarray
+    rows: pd.Index
+
+
+class _Window:
+    """Applies `data.window` to chunks. It records the ranges seen, to explain an empty result."""
+
+    def __init__(
+        self, bounds: Mapping[str, tuple[float, float]], kinds: Mapping[str, ColumnKind]
+    ) -> None:
+        asked = {name_key(name): name for name in kinds}
+        self.bounds = {
+            name if name in kinds else asked.get(name_key(name), name): span
+            for name, span in bounds.items()
+        }
+        for name in self.bounds:
+            if kinds.get(name, "number") != "number":
+                raise UserError(
+                    f"data.window limits {name!r}, which is not a number column. "
+                    "Remove it from data.window, or make it a number in data.columns."
+                )
+        self._seen = dict.fromkeys(self.bounds, (np.nan, np.nan))
+        self._kept = 0
+
+    def contains(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        masks = []
+        for name, (low, high) in self.bounds.items():
+            values = columns[name]
+            masks.append((low < values) & (values < high))
+            least, most = self._seen[name]
+            self._seen[name] = (
+                np.fmin.reduce(values, initial=least),
+                np.fmax.reduce(values, initial=most),
+            )
+        inside = np.logical_and.reduce(masks)
+        self._kept += int(inside.sum())
+        return inside
+
+    def check_not_empty(self, source: str) -> None:
+        if self.bounds and not self._kept:
+            asked = (f"{low:.10g} < {n} < {high:.10g}" for n, (low, high) in self.bounds.items())
+            seen = (f"{n} from {low:.10g} to {high:.10g}" for n, (low, high) in self._seen.items())
+            raise UserError(
+                f"No row of {source} has {' and '.join(asked)}. The file has "
+                f"{' and '.join(seen)}. Change data.window, or set data.window=null for all rows."
+            )
 
 
 def _with_target(
@@ -181,12 +223,11 @@ def _read_parts(
     optional: Collection[str],
     bounds: Mapping[str, tuple[float, float]],
 ) -> Iterator[_Part]:
-    window = Window(bounds, kinds)
+    window = _Window(bounds, kinds)
     needed: dict[str, ColumnKind] = {**kinds, **dict.fromkeys(window.bounds, "number")}
     wanted = Wanted(list(needed), target)
     labelled = target is not None and target not in optional
     table = open_table(path, wanted, file_format, labelled=labelled)
-    window.check_columns(table.name, table.header)
     positions = locate_columns(table.name, table.header, wanted, {*optional} - {*window.bounds})
     converter = Converter(table, positions, needed, file_format)
     levels = {n: pa.array([], pa.string()) for n in positions if needed[n] == "category"}
@@ -196,11 +237,11 @@ def _read_parts(
         columns = converter.convert(chunk)
         if target and target in columns and needed[target] == "category":
             columns[target] = _without_missing_labels(columns[target], file_format)
-        rows: range | np.ndarray = range(count, count + len(chunk.lines))
+        rows: pd.Index = pd.RangeIndex(count, count + len(chunk.lines))
         if window.bounds:
             kept = np.flatnonzero(window.contains(columns))
             columns = {name: columns[name].take(kept) for name in kinds if name in columns}
-            rows = kept + count
+            rows = pd.Index(kept + count)
         count += len(chunk.lines)
         levels = {n: _add_levels(table, n, seen, columns[n]) for n, seen in levels.items()}
         if len(rows):
@@ -267,12 +308,7 @@ def _to_frame(parts: list[_Part], kinds: Mapping[str, ColumnKind]) -> pd.DataFra
         columns[name] = _joined([part.columns.pop(name) for part in parts], kinds[name])
         if len(parts) > 1:
             pa.default_memory_pool().release_unused()
-    first, last = parts[0].rows, parts[-1].rows
-    if isinstance(first, range) and isinstance(last, range):
-        index: pd.Index = pd.RangeIndex(first.start, last.stop)
-    else:
-        index = pd.Index(np.concatenate([part.rows for part in parts]), dtype=np.int64)
-    return frame_of(columns, index)
+    return frame_of(columns, parts[0].rows.append([part.rows for part in parts[1:]]))
 
 
 def _joined(parts: list[Column], kind: ColumnKind) -> np.ndarray | pd.api.extensions.ExtensionArray:

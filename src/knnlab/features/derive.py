@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from knnlab.data.columnar import frame_of
 from knnlab.data.parse.convert import column_formats
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import name_key
@@ -39,12 +40,7 @@ def derive(
             raise UserError(f"Two features are called {name!r}. Rename the column or the step's.")
     kept = _select(dict(made), config, layout)
     days = moments[layout.time].days if layout.time in moments else None
-    new = {name: values for name, values in kept.items() if values is not None}
-    parts = [
-        joined[[name for name in kept if name not in new]],
-        pd.DataFrame(new, frame.index, copy=False),
-    ]
-    return Features(pd.concat(parts, axis=1)[list(kept)], days)
+    return Features(frame_of(kept, frame.index), days)
 
 
 def _join_times_of_day(inputs: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]:
@@ -84,8 +80,8 @@ def _check(config: FeaturesConfig, layout: Layout, *, has_time: bool) -> None:
 def _built_in(
     inputs: pd.DataFrame, moments: dict[str, TimeColumn], clocks: list[str], config: FeaturesConfig
 ) -> Iterator[tuple[str, Any]]:
-    """Yield each feature's name and values; None for a column that is a feature as it is."""
-    for name in inputs.columns.tolist():
+    """Yield each feature's name and values."""
+    for name in inputs.columns:
         if name in moments:
             yield from moments[name].features(config)
         elif name in clocks:
@@ -93,7 +89,7 @@ def _built_in(
         elif name in config.log10:
             yield f"log10_{name}", _log10(inputs[name])
         else:
-            yield name, None
+            yield name, inputs[name]
 
 
 def _log10(column: pd.Series) -> pd.Series:

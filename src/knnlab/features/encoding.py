@@ -1,6 +1,6 @@
 """Encodes features as a matrix: fills missing values, expands categories and scales."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError
 from knnlab.neighbors.kernels.layout import new_matrix
 from knnlab.neighbors.threads import in_threads
@@ -98,10 +97,8 @@ class Encoder(Section):
         widths = [1 + isinstance(c, Category) for c in self.columns] if coded else self.widths
         matrix = allocate(len(rows), sum(widths))
         starts = dict(zip((c.name for c in self.columns), accumulate([0, *widths]), strict=False))
-        numbers = {c.name: c for c in self.columns if isinstance(c, Number)}
-        blocks = [
-            (_as_slice([starts[name] for name in names]), [numbers[name] for name in names], values)
-            for names, values in number_blocks(frame, list(numbers))
+        numbers = [
+            (c, frame[c.name].to_numpy(np.float64)) for c in self.columns if isinstance(c, Number)
         ]
         categories = [
             (c, c.recode(frame[c.name], c.gap_place))
@@ -111,8 +108,8 @@ class Encoder(Section):
 
         def encode_chunk(first: int) -> None:
             chunk, block = rows[first : first + _CHUNK_ROWS], matrix[first : first + _CHUNK_ROWS]
-            for where, columns, values in blocks:
-                block[:, where] = _scale(columns, values.take(chunk, axis=1), frame.index, chunk).T
+            for number, values in numbers:
+                block[:, starts[number.name]] = _scale(number, values[chunk], frame.index, chunk)
             for column, places in categories:
                 start, values = starts[column.name], places[chunk]
                 _refuse_missing(column.name, values == _REFUSED, frame.index, chunk, "categories")
@@ -155,33 +152,23 @@ def ranks(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     return np.select([values <= quantiles[0], values >= quantiles[-1]], [0, 1], middle / 2)
 
 
-def _as_slice(places: list[int]) -> slice | list[int]:
-    """Turn consecutive positions into a slice, which NumPy assigns to faster than to a list."""
-    return slice(places[0], places[-1] + 1) if places[-1] - places[0] < len(places) else places
-
-
-def _scale(
-    columns: Sequence[Number], values: np.ndarray, index: pd.Index, rows: np.ndarray
-) -> np.ndarray:
-    """Fill and scale `values`, shape (columns, rows), in place."""
-    if (missing := np.isnan(values)).any():
-        fills = np.array([column.fill for column in columns], float)
-        for place in np.flatnonzero(np.isnan(fills)).tolist():
-            _refuse_missing(columns[place].name, missing[place], index, rows, "numbers")
-        np.copyto(values, fills[:, None], where=missing)
-    for place, column in enumerate(columns):
-        if column.quantiles:
-            values[place] = ranks(values[place], np.array(column.quantiles))
-    centres, spreads, weights = np.array([(c.centre, c.spread, c.weight) for c in columns]).T
+def _scale(column: Number, values: np.ndarray, index: pd.Index, rows: np.ndarray) -> np.ndarray:
+    """Fill and scale the `values` of these rows, overwriting them."""
+    if column.fill is None:
+        _refuse_missing(column.name, np.isnan(values), index, rows, "numbers")
+    else:
+        values[np.isnan(values)] = column.fill
+    if column.quantiles:
+        values = ranks(values, np.array(column.quantiles))
     with np.errstate(over="ignore"):
-        values -= centres[:, None]
-        values /= spreads[:, None]
-        values *= weights[:, None]
+        values -= column.centre
+        values /= column.spread
+        values *= column.weight
     if not -LARGEST <= values.min() <= values.max() <= LARGEST:
-        place, row = np.argwhere(~(np.abs(values) <= LARGEST))[0]
+        row = rows[np.argmin(np.abs(values) <= LARGEST)]
         raise UserError(
-            f"{columns[place].name!r} in data row {index[rows[row]] + 1} is too large, once "
-            "scaled, to measure a distance from. Correct the value or its weight."
+            f"{column.name!r} in data row {index[row] + 1} is too large, once scaled, to measure "
+            "a distance from. Correct the value or its weight."
         )
     return values
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from knnlab.errors import UserError
 from knnlab.features import named_estimators
@@ -50,8 +51,6 @@ def _checked(transformer: Any, apply: Callable[[], Any], matrix: np.ndarray) -> 
     name = type(transformer).__name__
     try:
         made = apply()
-        from scipy.sparse import issparse
-
         if issparse(made):
             made = made.astype(np.float64).toarray(out=allocate(*made.shape))
         made = np.ascontiguousarray(made, np.float64)

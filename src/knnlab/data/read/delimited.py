@@ -3,14 +3,15 @@
 import csv
 import io
 import re
+from _csv import Reader
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
+from clevercsv import Detector
 
 from knnlab.data import limits
 from knnlab.data.format import FileFormat
@@ -19,9 +20,6 @@ from knnlab.data.read.input_file import InputFile
 from knnlab.data.read.raw import Chunk, RawTable, characters
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 BLOCK_CHARACTERS = 8_000_000
 # Each column of a block has a fixed cost, so a wide table is read in larger blocks.
@@ -56,8 +54,6 @@ def _separator_of(
         return _NO_SEPARATOR
     if declared := re.fullmatch(r'"?sep=([,;\t|])"?\s*', filled[0], re.IGNORECASE):
         return declared[1]
-    from clevercsv import Detector  # slow to import, and typed rows do not need it
-
     fitting = max(3, _SNIFFED_CHARACTERS // max(map(len, filled)))
     sample = "".join(line.strip(" \n") + "\n" for line in filled[-fitting:])
     dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
@@ -68,7 +64,7 @@ def _separator_of(
     return dialect.delimiter or _NO_SEPARATOR
 
 
-def _split(lines: Iterable[str], separator: str, *, strict: bool) -> "Reader":
+def _split(lines: Iterable[str], separator: str, *, strict: bool) -> Reader:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

@@ -14,8 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from knnlab.data.simulate.places import draw_places, draw_spells
-from knnlab.data.simulate.visits import draw_accuracy, draw_positions, draw_times
+from knnlab.data.simulate import places
 from knnlab.progress import progress
 
 COLUMNS = ("row_id", "x", "y", "accuracy", "time", "place_id")
@@ -85,19 +84,19 @@ def _draw_chunks(
     """Yield x, y, accuracy, time and place_id for the window's rows, in random order."""
     world_height = min(window.height + MARGIN_KM, TOWN_KM)
     place_count = round(TOWN_PLACES * world_height / TOWN_KM)
-    places = draw_places(rng, place_count, TOWN_KM, world_height)
-    spells = draw_spells(rng, place_count)
+    town = places.draw_places(rng, place_count, TOWN_KM, world_height)
+    spells = places.draw_spells(rng, place_count)
     missing = window.rows
     while missing:
         # Drawn in order of place, which keeps look-ups in the CPU's cache, and shuffled after.
         spell = np.repeat(np.arange(len(spells.share)), rng.multinomial(CHUNK_DRAWS, spells.share))
         place = spells.place[spell]
-        accuracy = draw_accuracy(rng, places, place)
-        x, y = draw_positions(rng, places, place, accuracy)
+        accuracy = places.draw_accuracy(rng, town, place)
+        x, y = places.draw_positions(rng, town, place, accuracy)
         # The world wraps around, so its edges are as busy as its middle.
         x, y = x % TOWN_KM, y % world_height
         inside = np.flatnonzero((x < window.width) & (y < window.height))
-        time = draw_times(rng, places, spells, spell[inside])
+        time = places.draw_times(rng, town, spells, spell[inside])
         order = rng.permutation(len(inside))[:missing]
         kept = inside[order]
         missing -= len(kept)
