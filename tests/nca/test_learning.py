@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from knnlab.nca.embedding import Embedding, gradients, pair_distances, vote_losses
 from knnlab.nca.encoding import LevelMeans
-from knnlab.nca.folds import assign_folds
-from knnlab.nca.training import stop_together
+from knnlab.nca.training import assign_folds, stop_together
 from knnlab.nca.trees import boost
 
 

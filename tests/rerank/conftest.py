@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from knnlab.neighbors.classifier import KNNClassifier
-from knnlab.rerank.context import Context
+from knnlab.rerank.inputs import Context, RerankSettings
 from knnlab.rerank.reranker import Reranker
-from knnlab.rerank.settings import RerankSettings
 
 
 class Visits(NamedTuple):

@@ -4,8 +4,8 @@ import numpy as np
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.rerank.backtests import Sample
+from knnlab.rerank.inputs import RerankSettings
 from knnlab.rerank.sampling import compact_regions
-from knnlab.rerank.settings import RerankSettings
 
 
 def test_cuts_run_from_earlier_to_later(earlier):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from knnlab.rerank import densities
-from knnlab.rerank.context import Context
 from knnlab.rerank.densities import WINDOW_ROWS, ClassRows, Densities, Near, by_class_and_time
 from knnlab.rerank.grid import Grid, class_centres
-from knnlab.rerank.history import History
+from knnlab.rerank.inputs import Context
+from knnlab.rerank.profiles import History
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,7 +1,7 @@
 import numpy as np
 
-from knnlab.rerank.context import Context
 from knnlab.rerank.grid import Grid
+from knnlab.rerank.inputs import Context
 
 
 def test_the_last_digit_of_an_attribute_does_not_change_its_bin():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from knnlab.errors import UserError
-from knnlab.rerank.context import Context
+from knnlab.rerank.inputs import Context
 
 
 def rank(model, rows, n=3, **options):

@@ -20,10 +20,11 @@ from knnlab.features.dataset import Dataset, Features, Table
 from knnlab.features.source import Source
 from knnlab.model.card import Card, damaged
 from knnlab.model.needed_inputs import blanked, used_columns
-from knnlab.model.training_profile import PROFILE_FILE, TrainingProfile
+from knnlab.model.training_profile import TrainingProfile
 from knnlab.project import Project
 
 EXAMPLES_FILE = "examples.parquet"
+PROFILE_FILE = "profile.json"
 PROBE_FILE = "probe.parquet"
 _GROUP_ROWS = 65_536  # the least that can be read to look up one row
 _PROBE_ROWS = 1_000
@@ -65,7 +66,8 @@ class Examples:
             use_dictionary=list(inputs.select_dtypes("category")),
             column_encoding={ROW: "DELTA_BINARY_PACKED"},
         )
-        TrainingProfile.of(inputs, self.groups).save(folder)
+        profile = TrainingProfile.of(inputs, self.groups)
+        (folder / PROFILE_FILE).write_text(profile.model_dump_json(), encoding="utf-8")
         sides = (
             blanked(self.probe_inputs, unused).add_prefix("input:"),
             self.probe.frame.add_prefix("feature:"),

@@ -1,6 +1,5 @@
 """A summary of each training column, kept in the model to compare later files with."""
 
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 
 from knnlab.settings import Section
 
-PROFILE_FILE = "profile.json"
 _MAX_ROWS = 100_000
 _MAX_RELATED, _RELATED_ROWS = 100, 10_000
 _QUANTILES = np.linspace(0, 1, 21)
@@ -109,9 +107,6 @@ class TrainingProfile(Section):
         related = dict(zip(names, (ranks.T @ ranks / len(ranks)).round(3).tolist(), strict=True))
         size = group_size(groups) if known else None
         return cls(rows=count, group_size=size, columns=columns, related=related)
-
-    def save(self, folder: Path) -> None:
-        (folder / PROFILE_FILE).write_text(self.model_dump_json(), encoding="utf-8")
 
 
 def standard_ranks(numbers: pd.DataFrame) -> np.ndarray:

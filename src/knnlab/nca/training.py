@@ -1,25 +1,38 @@
-"""Learning the space: train the members side by side, stop them together, and join them."""
+"""Learning the space: deal the rows into folds, train a member for each, and join the members.
+
+Joining them gives one narrow space, scaled for the vote.
+"""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import joblib
 import numpy as np
+import pandas as pd
 
-from knnlab.nca import embedding, trees
-from knnlab.nca.calibration import calibrate, fit_projection
+from knnlab.data.repeats import merge_groupings
+from knnlab.nca import trees
 from knnlab.nca.columns import record_hashes
+from knnlab.nca.embedding import planned_checks, train_embedding, vote_losses, vote_weights
 from knnlab.nca.encoding import Encoder, LevelMeans
-from knnlab.nca.folds import assign_folds
 from knnlab.nca.space import Members, Space
+from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads
 
 MAX_TREE_CLASSES = 32  # the trees see all rarer classes as one
 PATIENCE = 3  # training stops after this many checks without a better held-out loss
 MIN_GAIN, MIN_ROW_GAIN = 0.002, 1e-4  # a better loss is lower by this share, plus this much a row
 TAIL = 3  # a target's tails begin this many upper-quartile deviations from its median
+FOLDS = 5
+# For `calibrate`. The first tree weight and the first scale are the defaults, which
+# another must beat by a standard error.
+TREE_WEIGHTS = (6.0, 1.5, 24.0)
+SCALES = (0.7, 0.12, 0.18, 0.25, 0.35, 0.5, 1.0, 1.4, 2.0, 2.8)
+QUERIES = 2000
+MAX_DIMENSIONS = 24
+LOST_SHARE = 0.5  # dropped axes may hold this share of the squared distance to a typical voter
 
 State = TypeVar("State")
 
@@ -86,7 +99,7 @@ def _train_members(
     ranks, scaled = encoder.encode(values)
     scaled = scaled.T.copy()
     tree_checks = math.ceil(effort * trees.ROUNDS / trees.ROUNDS_PER_CHECK)
-    checks = embedding.planned_checks(int(np.count_nonzero(folds)), effort)
+    checks = planned_checks(int(np.count_nonzero(folds)), effort)
     boosters, trainers = [], []
     for member in range(folds.max() + 1):
         own, held_out = means.encode(values, folds, member), folds == member
@@ -94,7 +107,7 @@ def _train_members(
         first, second = rng.spawn(2)
         all_ranks, inputs = np.vstack([ranks, own.ranks]), (scaled, own.scaled.T.copy())
         boosters.append(trees.boost(all_ranks, targets, held_out, classify, tree_checks, first))
-        trainers.append(embedding.train_embedding(inputs, labels, held_out, checks, second))
+        trainers.append(train_embedding(inputs, labels, held_out, checks, second))
 
     def run(learners: list[Iterator[tuple[float, State]]], start: float, most: int) -> list[State]:
         def on_check(done: int) -> None:
@@ -147,3 +160,101 @@ def _compress_tails(target: np.ndarray) -> np.ndarray:
         return offsets.astype(np.float32)
     tamed = np.arcsinh(offsets / (TAIL * np.quantile(np.abs(offsets[offsets != 0]), 0.75)))
     return ((tamed - tamed.mean()) / tamed.std()).astype(np.float32)
+
+
+def assign_folds(
+    records: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    time: np.ndarray | None,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return each row's fold, of 2 to FOLDS, for two rows or more.
+
+    Rows with one value of `records` are copies, and share a fold, as does each group. With `time`,
+    the folds are consecutive periods, and rows that stay together go where the latest of them
+    belongs. Without it, the folds are stratified by label.
+    """
+    sets = _inseparable_sets(records, groups)
+    by_set = pd.Series(labels if time is None else time).groupby(sets).max().to_numpy()
+    if time is None:
+        order = rng.permutation(len(by_set))
+        order = order[np.argsort(by_set[order], kind="stable")]
+        return (np.argsort(order) % FOLDS)[sets]
+    # Simultaneous rows stay together too, unless all are.
+    moments = np.unique(by_set, return_inverse=True)[1][sets] if np.ptp(by_set) else sets
+    sizes = np.bincount(moments)
+    middles = sizes.cumsum() - sizes / 2
+    return np.unique(middles * FOLDS // len(sets), return_inverse=True)[1][moments]
+
+
+def _inseparable_sets(records: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Number the sets of rows that must share a fold. There are always two or more."""
+    records = pd.factorize(records)[0]
+    n = len(records)
+    if groups is not None and (groups := pd.factorize(groups, use_na_sentinel=False)[0]).any():
+        linked = pd.factorize(merge_groupings([records, groups]))[0]
+        # A few common records can chain most groups together. Then only the groups stay whole.
+        return linked if np.bincount(linked).max() <= n / 2 else groups
+    return records if records.any() else np.arange(n)
+
+
+class Calibration(NamedTuple):
+    tree_weight: float  # of the trees' coordinates against the networks'
+    scale: float  # of the whole space: the inverse of the vote's temperature
+    reach: float  # the median query's mean squared distance to its voters, before scaling
+
+
+def calibrate(
+    embedded: np.ndarray,
+    predicted: np.ndarray,
+    labels: np.ndarray,
+    folds: np.ndarray,
+    judges: Sequence[int],
+    k: int,
+    threads: int,
+    rng: np.random.Generator,
+) -> Calibration:
+    """Choose the trees' weight and the scale that give the least loss on the folds `judges`.
+
+    The other folds vote on each such fold, in the space of the member that held it out.
+    `embedded` and `predicted` are what `Members.coordinates` returns.
+    """
+    queries = {
+        fold: rng.permutation(np.flatnonzero(folds == fold))[: QUERIES // len(judges)]
+        for fold in judges
+    }
+
+    def try_out(task: tuple[float, int]) -> np.ndarray:
+        weight, fold = task
+        points = np.vstack([embedded[fold], weight * predicted]).T.astype(np.float64)
+        voters, asked = np.flatnonzero(folds != fold), queries[fold]
+        index = Index.build(points[voters], 1)
+        distances, found = index.nearest(points[asked], min(k, len(voters)), 2.0, 1)
+        votes = labels[voters[found]]
+        losses = [vote_losses(scale * distances, labels[asked], votes) for scale in SCALES]
+        reaches = [(vote_weights(scale * distances) * distances**2).sum(1) for scale in SCALES]
+        return np.array([losses, reaches])
+
+    tasks = [(weight, fold) for weight in TREE_WEIGHTS for fold in judges]
+    tried = np.concatenate([*in_threads(try_out, tasks, threads)], axis=2)
+    # Each has shape (scales, tree weights, queries).
+    losses, reaches = tried.reshape(2, len(SCALES), len(TREE_WEIGHTS), -1)
+    changes = losses - losses[0, 0]
+    bounds = changes.mean(axis=2) + changes.std(axis=2) / np.sqrt(changes.shape[2])
+    scale, weight = np.unravel_index(bounds.argmin(), bounds.shape)
+    return Calibration(
+        TREE_WEIGHTS[weight], SCALES[scale], float(np.median(reaches[scale, weight]))
+    )
+
+
+def fit_projection(embedded: np.ndarray, predicted: np.ndarray, chosen: Calibration) -> np.ndarray:
+    """Return the linear layer that weighs the coordinates and keeps their main principal axes."""
+    points = np.vstack([*embedded, predicted])
+    weights = np.full(len(points), len(embedded) ** -0.5)
+    weights[-len(predicted) :] = chosen.tree_weight
+    variances, axes = np.linalg.eigh(np.cov(points) * np.outer(weights, weights))
+    # Two rows differ along an axis by twice its variance, on average.
+    needed = np.count_nonzero(2 * variances.cumsum() > LOST_SHARE * chosen.reach)
+    layer = axes.T[::-1][: np.clip(needed, 2, MAX_DIMENSIONS)] * weights * chosen.scale
+    return np.column_stack([layer, -layer @ points.mean(axis=1)]).astype(np.float32)

@@ -99,7 +99,7 @@ class KNNCore:
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
         self._check_fitted()
-        return self._target_arrays() | self.index_.to_arrays()
+        return self.index_.to_arrays()
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
@@ -113,9 +113,6 @@ class KNNCore:
             raise ValueError(f"The saved model lacks the array {missing}.") from None
         model.coded_columns = tuple(model.index_.coded_columns)
         return model
-
-    def _target_arrays(self) -> dict[str, np.ndarray]:
-        raise NotImplementedError
 
     def _restore_targets(self, arrays: Mapping[str, np.ndarray]) -> None:
         raise NotImplementedError
@@ -202,8 +199,8 @@ class ClassifierCore(KNNCore):
         self._search_voters(queries, vote, on_progress)
         return ranking
 
-    def _target_arrays(self) -> dict[str, np.ndarray]:
-        return {"codes": self.codes_, **name_arrays(self)}
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return super().to_arrays() | {"codes": self.codes_} | name_arrays(self)
 
     def _restore_targets(self, arrays: Mapping[str, np.ndarray]) -> None:
         classes, codes = np.asarray(arrays["classes"]), np.asarray(arrays["codes"])
@@ -240,8 +237,8 @@ class RegressorCore(KNNCore):
         self._search_voters(queries, store, on_progress)
         return result
 
-    def _target_arrays(self) -> dict[str, np.ndarray]:
-        return {"targets": self.targets_}
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return super().to_arrays() | {"targets": self.targets_}
 
     def _restore_targets(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.targets_ = np.asarray(arrays["targets"])

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.base import clone
 
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.votes import rank_votes
@@ -36,26 +35,18 @@ def reduce_rows(
     model = KNNClassifier(k, metric=metric, p=p, coded_columns=coded_columns)
     kept = np.arange(len(X))
     if method != "condense" and len(kept) > k:
-        kept = _edit(X, codes, clone(model))
+        kept = _edit(X, codes, model)
     if method != "edit" and len(kept) > k:
-        kept = kept[_condense(X[kept], codes[kept], clone(model), seed)]
+        kept = kept[_condense(X[kept], codes[kept], model, seed)]
     return kept
 
 
 def _edit(X: np.ndarray, codes: np.ndarray, model: KNNClassifier) -> np.ndarray:
     distances, indices = model.fit(X, codes).kneighbors()
     neighbor_codes = model.codes_[indices]
-    winners = rank_votes(
-        distances,
-        neighbor_codes,
-        k=model.n_neighbors,
-        weights="uniform",
-        power=1,
-        class_weights=None,
-        n_classes=len(model.classes_),
-        top=1,
-    ).codes[:, 0]
-    keep = winners == model.codes_
+    k, n_classes = model.n_neighbors, len(model.classes_)
+    vote = rank_votes(distances, neighbor_codes, k=k, weights="uniform", n_classes=n_classes, top=1)
+    keep = vote.codes[:, 0] == model.codes_
     support = (neighbor_codes == model.codes_[:, None]).sum(axis=1)
     return np.flatnonzero(_made_usable(keep, codes, np.lexsort((-support, ~keep)), model))
 

@@ -98,8 +98,6 @@ def choose_trial(means: ArrayLike, errors: ArrayLike, ks: ArrayLike, selection: 
     >>> choose_trial(*trials, "best"), choose_trial(*trials, "one_se")
     (1, 2)
     """
-    if selection not in SELECTIONS:
-        raise ValueError(f"Unknown selection {selection!r}. Choose from: {', '.join(SELECTIONS)}.")
     mean, error, k = np.asarray(means), np.asarray(errors), np.asarray(ks)
     best = int(mean.argmax())
     if selection == "best":

@@ -80,11 +80,11 @@ def rank_votes(
     neighbor_codes: np.ndarray,
     *,
     k: int,
-    weights: str,
-    power: float,
-    class_weights: np.ndarray | None,
     n_classes: int,
     top: int,
+    weights: str,
+    power: float = 1,
+    class_weights: np.ndarray | None = None,
 ) -> Ranking:
     """Return the `top` classes by vote. A tie goes to the class whose nearest member comes first.
 

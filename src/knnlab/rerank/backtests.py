@@ -9,11 +9,10 @@ from sklearn.base import clone
 from knnlab.errors import UserError
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.rerank.candidates import Candidates, Description, describe, propose
-from knnlab.rerank.context import Context
 from knnlab.rerank.grid import Grid
+from knnlab.rerank.inputs import Context, RerankSettings
 from knnlab.rerank.profiles import Profiles
 from knnlab.rerank.sampling import compact_regions
-from knnlab.rerank.settings import RerankSettings
 
 MIN_QUERIES = 200
 FIRST_CUT, LAST_CUT = 0.25, 0.87

@@ -7,9 +7,8 @@ import numpy as np
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.compiled import frozen, kernel
 from knnlab.neighbors.votes import neighbor_weights, rank_votes
-from knnlab.rerank.context import Context
+from knnlab.rerank.inputs import Context, RerankSettings
 from knnlab.rerank.profiles import Profiles
-from knnlab.rerank.settings import RerankSettings
 
 VOTE_FEATURES = 7
 
@@ -51,19 +50,11 @@ def propose(model: KNNClassifier, X: np.ndarray, settings: RerankSettings) -> Ca
     voters = model.codes_.take(found)
     # Without the offset, a neighbour at distance 0 would take the whole vote.
     relative = (distances + 1e-30) / (distances[:, -1:] + 1e-30) + 0.02
-    wide = rank_votes(
-        relative,
-        voters,
-        k=reach,
-        weights="distance",
-        power=1,
-        class_weights=None,
-        n_classes=len(model.classes_),
-        top=settings.candidates,
-    )
+    n_classes, top = len(model.classes_), settings.candidates
+    wide = rank_votes(relative, voters, k=reach, weights="distance", n_classes=n_classes, top=top)
     own = neighbor_weights(distances, k=model.n_neighbors, weights=model.weights, power=model.power)
     votes = np.zeros((VOTE_FEATURES, *wide.codes.shape), np.float32)
-    slots = np.full(len(model.classes_), -1, np.int32)
+    slots = np.full(n_classes, -1, np.int32)
     _tally(frozen(relative), frozen(voters), frozen(own), frozen(wide.codes), slots, votes)
     votes[0] /= own.sum(axis=1, keepdims=True)
     votes[5] = wide.shares

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from knnlab.rerank.context import Context
+from knnlab.rerank.inputs import Context
 
 TIME_BINS = 512
 PHASE_BINS = 168

@@ -1,7 +1,8 @@
-"""Fitting a re-ranker, and ranking classes with it, a row at a time or in batch mode."""
+"""Fitting and storing a re-ranker, and ranking classes with it, by row or in batch mode."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import fields
 from functools import partial
 from typing import Any, Self
 
@@ -12,19 +13,20 @@ from sklearn.base import clone
 from knnlab.neighbors.classifier import KNNClassifier
 from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.neighbors.votes import Ranking
-from knnlab.rerank import storage
 from knnlab.rerank.backtests import Backtest, Cut, Sample
-from knnlab.rerank.batch_prior import PASSES_PER_ROUND, BatchPrior, Scored, revise
-from knnlab.rerank.batch_revision import Batch
-from knnlab.rerank.candidates import describe, propose
-from knnlab.rerank.context import Context
-from knnlab.rerank.profiles import Profiles
-from knnlab.rerank.scorer import Scorer
-from knnlab.rerank.scoring_network import Network
-from knnlab.rerank.settings import RerankSettings
+from knnlab.rerank.batch_mode import PASSES_PER_ROUND, WINDOWS, Batch, BatchPrior, Scored, revise
+from knnlab.rerank.candidates import VOTE_FEATURES, Candidates, describe, propose
+from knnlab.rerank.densities import ClassRows
+from knnlab.rerank.grid import ATTRIBUTE_BINS, TIME_BINS, Grid
+from knnlab.rerank.inputs import Context, RerankSettings
+from knnlab.rerank.profiles import History, Profiles
+from knnlab.rerank.scorer import Networks, Scorer
+from knnlab.rerank.scoring_network import WIDTHS, Network
 
 CHUNK_ROWS = 1_024
 MAX_PROFILED_ROWS = 10_000_000  # in all the backtests that run at once, to bound their memory
+
+Arrays = Mapping[str, np.ndarray]
 
 
 class Reranker:
@@ -44,8 +46,6 @@ class Reranker:
 
         With `overwrite`, the index may take the memory of X.
         """
-        if not np.bincount(codes).all():
-            raise ValueError("Every class code from 0 to the largest must occur.")
         rng = np.random.default_rng(self.settings.seed)
         sample = Sample.choose(X, codes, context, self.settings)
         k, threads = self.classifier.n_neighbors, thread_count(self.classifier.n_jobs)
@@ -89,19 +89,47 @@ class Reranker:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
-        return storage.pack(self.classifier, self.profiles, self.scorer)
+        profiles, scorer = self.profiles, self.scorer
+        parts: dict[str, Arrays] = {
+            "knn": self.classifier.to_arrays(),
+            "grid": vars(profiles.grid),
+            "class": {name: getattr(profiles, name) for name in ("centres", "traits", "timeline")},
+            "lift": {str(axis): table for axis, table in enumerate(profiles.lifts)},
+            "batch": {"trust": scorer.trust},
+            **{name: vars(network) for name, network in scorer.networks._asdict().items()},
+        }
+        if profiles.history and scorer.reviser:
+            parts["history"] = {**vars(profiles.history.rows), "shapes": profiles.history.shapes}
+            parts["reviser"] = vars(scorer.reviser)
+        return {f"{part}_{name}": array for part in parts for name, array in parts[part].items()}
 
     @classmethod
     def from_arrays(
-        cls,
-        arrays: Mapping[str, np.ndarray],
-        classifier_params: Mapping[str, Any],
-        settings: RerankSettings,
+        cls, arrays: Arrays, params: Mapping[str, Any], settings: RerankSettings
     ) -> Self:
-        """Return a fitted model that uses the arrays in place. Damaged ones raise ValueError."""
-        classifier, profiles, scorer = storage.unpack(arrays, classifier_params)
-        model = cls(classifier, settings)
-        model.profiles, model.scorer = profiles, scorer
+        """Return a fitted model that uses the arrays in place. Damaged ones raise ValueError.
+
+        `params` are those of its `KNNClassifier`.
+        """
+        own = {key.removeprefix("knn_"): arrays[key] for key in arrays if key.startswith("knn_")}
+        model = cls(KNNClassifier.from_arrays(own, **params), settings)
+        profiles = _profiles(arrays, _grid(arrays), len(model.classifier.classes_))
+        # One made-up row shows how many inputs each network must have.
+        grid = profiles.grid
+        context = Context(grid.span[:1], profiles.centres[:1], grid.edges[None, :, 0])
+        candidates = Candidates(np.zeros((1, 1), np.int32), np.zeros((VOTE_FEATURES, 1, 1)))
+        row = describe(profiles, context, candidates)
+        networks = Networks(
+            _network(arrays, "fit", len(row.fit)),
+            _network(arrays, "popularity", len(row.popularity)),
+            _network(arrays, "direct", len(row.features)),
+        )
+        trust, reviser = _checked(arrays, "batch_trust", np.float64, len(WINDOWS) + 1), None
+        if profiles.history:
+            alone = networks.score(row)
+            batch = Batch.gather(grid, profiles.centres, context, alone, alone.scores)
+            reviser = _network(arrays, "reviser", len(batch.features_under(slice(None), profiles)))
+        model.profiles, model.scorer = profiles, Scorer(networks, trust, reviser)
         return model
 
     def _backtests(self, sample: Sample, cuts: list[Cut]) -> list[Backtest]:
@@ -186,3 +214,75 @@ class Reranker:
 
         self._in_chunks(sort, len(codes))
         return ranking
+
+
+def _checked(arrays: Arrays, name: str, dtype: type, *shape: int | None) -> np.ndarray:
+    """Return an array of the given type and shape, in which None is any length."""
+    if name not in arrays:
+        raise ValueError(f"The saved model lacks the array {name!r}.")
+    array = np.asarray(arrays[name])
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+    )
+    if array.dtype != dtype or not fits or not np.isfinite(array).all():
+        raise ValueError(f"The saved model's array {name!r} is damaged or from another model.")
+    return array
+
+
+def _grid(arrays: Arrays) -> Grid:
+    grid = Grid(
+        _checked(arrays, "grid_span", np.float64, 2),
+        _checked(arrays, "grid_periods", np.float64, None),
+        _checked(arrays, "grid_edges", np.float64, None, ATTRIBUTE_BINS - 1),
+        _checked(arrays, "grid_spread", np.float64, None),
+        _checked(arrays, "grid_clock", np.float64, TIME_BINS)
+        if _has_history(arrays)
+        else np.zeros(TIME_BINS),
+    )
+    if (np.concatenate([np.diff(grid.span), grid.periods, grid.spread]) <= 0).any():
+        raise ValueError("The saved model is damaged: its time span and scales must be positive.")
+    return grid
+
+
+def _profiles(arrays: Arrays, grid: Grid, classes: int) -> Profiles:
+    return Profiles(
+        grid,
+        _checked(arrays, "class_centres", np.float64, classes, len(grid.spread)),
+        _checked(arrays, "class_traits", np.float32, 2 + len(grid.spread), classes),
+        _checked(arrays, "class_timeline", np.int32, classes, TIME_BINS + 1),
+        tuple(
+            _checked(arrays, f"lift_{index}", np.float16, classes, axis.bins, len(axis.widths))
+            for index, axis in enumerate(grid.axes)
+        ),
+        _history(arrays, grid, classes),
+    )
+
+
+def _has_history(arrays: Arrays) -> bool:
+    """Models up to format 2 have no `Grid.clock`, `History` or reviser."""
+    return any(name.startswith("history_") for name in arrays)
+
+
+def _history(arrays: Arrays, grid: Grid, classes: int) -> History | None:
+    if not _has_history(arrays):
+        return None
+    starts = _checked(arrays, "history_starts", np.int64, classes + 1)
+    if starts[0] or (np.diff(starts) < 0).any():
+        raise ValueError("The saved model is damaged: its classes' rows are out of order.")
+    points = _checked(arrays, "history_points", np.float32, grid.position_columns.stop, starts[-1])
+    weights = _checked(arrays, "history_weights", np.float32, starts[-1])
+    shapes = _checked(arrays, "history_shapes", np.float32, len(grid.spread), 2, classes)
+    if (weights <= 0).any() or (shapes[:, 1] <= 0).any():
+        raise ValueError("The saved model is damaged: its weights and scales must be positive.")
+    return History(ClassRows(starts, points, weights), shapes)
+
+
+def _network(arrays: Arrays, name: str, inputs: int) -> Network:
+    wide, narrow = WIDTHS
+    shapes = ((2, inputs), (wide, inputs + 1), (narrow, wide + 1), (1, narrow + 1))
+    return Network(
+        *(
+            _checked(arrays, f"{name}_{field.name}", np.float32, *shape)
+            for field, shape in zip(fields(Network), shapes, strict=True)
+        )
+    )

@@ -18,8 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from knnlab.neighbors.threads import in_threads
 from knnlab.rerank.backtests import Backtest
-from knnlab.rerank.batch_prior import WINDOWS, Scored, batch_counts, fit_trust
-from knnlab.rerank.batch_revision import Batch
+from knnlab.rerank.batch_mode import WINDOWS, Batch, Scored, batch_counts, fit_trust
 from knnlab.rerank.candidates import VOTE_FEATURES, Description
 from knnlab.rerank.scoring_network import ABSENT, Examples, Network, train_network
 
@@ -45,8 +44,8 @@ class Networks(NamedTuple):
 @dataclass(frozen=True)
 class Scorer:
     networks: Networks
-    trust: np.ndarray  # how much batch mode believes the batch; see `batch_prior.revise`
-    reviser: Network | None  # see batch_revision.py; models up to format 2 have none
+    trust: np.ndarray  # how much batch mode believes the batch; see `batch_mode.revise`
+    reviser: Network | None  # batch mode's last step; models up to format 2 have none
 
     @classmethod
     def learn(

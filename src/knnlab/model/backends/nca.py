@@ -60,8 +60,8 @@ class NcaBackend:
         labels = self.nca.labels_
         if not isinstance(self.nca, NCAClassifierCore):
             return average_targets(1 / weights, found, labels, **how)
-        how |= {"class_weights": None, "n_classes": len(self.nca.classes_), "top": top}
-        return rank_votes(1 / weights, labels[found], **how)
+        n_classes = len(self.nca.classes_)
+        return rank_votes(1 / weights, labels[found], **how, n_classes=n_classes, top=top)
 
     def neighbors(self, rows: Rows, n: int) -> base.Neighbors:
         found, distances, _ = self.nca.voters(_frame(rows))

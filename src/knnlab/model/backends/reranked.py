@@ -15,8 +15,7 @@ from knnlab.model.backends import base
 from knnlab.model.backends.knn import KnnBackend
 from knnlab.model.rows import Rows, Targets
 from knnlab.neighbors.votes import Ranking
-from knnlab.rerank.context import Context
-from knnlab.rerank.settings import RerankSettings
+from knnlab.rerank.inputs import Context, RerankSettings
 from knnlab.settings import Names, Natural
 
 if TYPE_CHECKING:

@@ -1,28 +1,77 @@
 """Any scikit-learn classifier or regressor, saved with skops."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field, PositiveFloat
+from threadpoolctl import threadpool_limits
 
 from knnlab.errors import UserError, suggest
 from knnlab.features import named_estimators
+from knnlab.features.encoding import Category
 from knnlab.model.backends import base
+from knnlab.model.rows import Rows, Targets
+from knnlab.model.sklearn_backend import InverseDistance
+from knnlab.neighbors.averages import Average
+from knnlab.neighbors.votes import Ranking, balanced_class_weights
+from knnlab.project import is_shipped
+from knnlab.settings import Section
 
-if TYPE_CHECKING:
-    from knnlab.model.estimator_inputs import Raw, Standardised
-    from knnlab.model.rows import Rows, Targets
-    from knnlab.neighbors.averages import Average
-    from knnlab.neighbors.votes import Ranking
-
+_MAX_LEVELS = 255  # of scikit-learn's boosting; rarer ones count as missing
 _FILE, _WEIGHTS_FILE = "classifier.skops", "class_weights.npy"
 _INPUTS_FILE = "inputs.json"
 _THREADED_ROWS = 20_000  # on fewer rows, boosting's threads mostly wait for each other
 _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
+
+
+class Standardised(Section):
+    """The encoded matrix with every number standardised, whatever the scaler has done."""
+
+    centres: tuple[float, ...]
+    spreads: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, rows: Rows) -> Self:
+        matrix = rows.matrix
+        low, high = matrix.min(axis=0), matrix.max(axis=0)
+        # A flag keeps a step of 1: standardised, a rare one would escape the penalty.
+        is_flag = ((matrix == low) | (matrix == high)).all(axis=0)
+        spreads = np.where(is_flag, high - low, matrix.std(axis=0))
+        return cls(centres=matrix.mean(axis=0).tolist(), spreads=np.where(spreads, spreads, 1))
+
+    def of(self, rows: Rows) -> np.ndarray:
+        return (rows.matrix - self.centres) / self.spreads
+
+
+class Raw(Section):
+    """The features as a DataFrame: unscaled, with missing values, and categories as such."""
+
+    categories: tuple[Category, ...]
+    empty: tuple[str, ...]  # without a value in the training rows
+
+    @classmethod
+    def fit(cls, rows: Rows) -> Self:
+        frame, categories = rows.frame, []
+        for name, column in frame.select_dtypes("category").items():
+            counts = column.value_counts().sort_index().nlargest(_MAX_LEVELS)
+            levels = tuple(sorted(counts.index[counts > 0]))
+            categories.append(Category(name=name, levels=levels, fill=None, refuse_gaps=False))
+        return cls(categories=categories, empty=frame.columns[frame.isna().all()].tolist())
+
+    def of(self, rows: Rows) -> pd.DataFrame:
+        frame = rows.frame
+        for category in self.categories:
+            places = category.recode(frame[category.name])
+            frame[category.name] = pd.Categorical.from_codes(places, range(len(category.levels)))
+        frame[list(self.empty)] = 0.0
+        return frame
+
+
+# The two other forms in which an estimator may take its rows: `model.inputs`.
+INPUTS: dict[str, type[Standardised | Raw]] = {"standardised": Standardised, "raw": Raw}
 
 
 @dataclass(frozen=True)
@@ -33,11 +82,6 @@ class SklearnBackend:
 
     @classmethod
     def fit(cls, rows: Rows, targets: Targets, config: Any, threads: int | None) -> Self:
-        from threadpoolctl import threadpool_limits
-
-        from knnlab.model.estimator_inputs import INPUTS
-        from knnlab.neighbors.votes import balanced_class_weights
-
         estimator, codes, weights = config.estimator(targets, threads), targets.values, None
         if _weighs_probabilities(estimator, config):
             weights = balanced_class_weights(codes, len(targets.classes))
@@ -59,22 +103,15 @@ class SklearnBackend:
         try:
             if hasattr(self.estimator, "classes_"):
                 return self._rank(matrix, top, on_progress)
-            return self._numbers(matrix)
+            numbers = np.asarray_chkfinite(self.estimator.predict(matrix), np.float64)
+            return Average(numbers.reshape(len(matrix)), np.zeros(len(matrix)))
         except named_estimators.REFUSALS as error:
             raise UserError(
                 f"{type(self.estimator).__name__} cannot predict these rows. Change "
                 f"model.params, the scaler or the model. It says: {named_estimators.brief(error)}"
             ) from None
 
-    def _numbers(self, matrix: Any) -> Average:
-        from knnlab.neighbors.averages import Average
-
-        numbers = np.asarray_chkfinite(self.estimator.predict(matrix), np.float64)
-        return Average(numbers.reshape(len(matrix)), np.zeros(len(matrix)))
-
     def _rank(self, matrix: Any, top: int, on_progress: base.OnProgress) -> Ranking:
-        from knnlab.neighbors.votes import Ranking
-
         count, classes = len(matrix), len(self.estimator.classes_)
         ranking = Ranking(np.full((count, top), -1, np.int32), np.zeros((count, top)))
         step = max(1, _CHUNK_CELLS // max(classes, _class_pairs(self.estimator, classes)))
@@ -125,8 +162,6 @@ class SklearnBackend:
 
     @classmethod
     def load(cls, folder: Path, config: Any, threads: int | None, trusted: set[str]) -> Self:
-        from knnlab.model.estimator_inputs import INPUTS
-
         estimator, inputs = named_estimators.load(folder / _FILE, trusted), None
         if config.inputs in INPUTS:
             inputs = INPUTS[config.inputs].model_validate_json((folder / _INPUTS_FILE).read_bytes())
@@ -148,8 +183,6 @@ class SklearnModel(base.ModelConfig):
         if not targets.classes:
             if isinstance(estimator, RegressorMixin) or is_regressor(estimator):
                 return estimator
-            from knnlab.project import is_shipped
-
             message = (
                 f"model._target_: {self.target} is not a scikit-learn regressor, which "
                 f"task=regression needs. Replace it, in conf/model/{self.name}.yaml or where you "
@@ -175,8 +208,6 @@ class SklearnKnnModel(base.NeighborModel):
 
     def estimator(self, targets: Targets, threads: int | None) -> Any:
         from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-
-        from knnlab.model.sklearn_backend import InverseDistance
 
         params = self.knn_params(threads or -1)
         params.pop("class_weight", None)

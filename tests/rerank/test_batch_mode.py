@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.optimize import approx_fprime
 
-from knnlab.rerank.batch_prior import NEGLIGIBLE, WINDOWS, BatchPrior, Scored, cross_entropy
+from knnlab.rerank.batch_mode import NEGLIGIBLE, WINDOWS, BatchPrior, Scored, cross_entropy
 from knnlab.rerank.scoring_network import ABSENT, probabilities
 
 
