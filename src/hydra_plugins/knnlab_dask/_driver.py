@@ -1,8 +1,8 @@
 """Hands a sweep to a Dask cluster, one task for each group of trials that share a search."""
 
 import pickle
-from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,10 +16,11 @@ from hydra.core.utils import JobReturn
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from hydra_plugins.knnlab_dask._requirements import Requirements
 from hydra_plugins.knnlab_dask._tasks import check_worker, run_trials
+from hydra_plugins.knnlab_dask._worker import Requirements, SharedSweep
 from knnlab.commands.cluster import connect, live_workers
 from knnlab.commands.run.job import SweepJob
+from knnlab.comparison.leaderboards import grouped
 from knnlab.config.schema import Config
 from knnlab.errors import UserError, hide_secrets
 from knnlab.tracking.store import open_store
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from distributed import Client, Future
 
 _POLL_SECONDS = 1  # between checks for new workers
-Group = dict[int, list[str]]  # the overrides of each job, by its number
+Group = dict[int, Sequence[str]]  # the overrides of each job, by its number
 
 
 @contextmanager
@@ -72,27 +73,36 @@ class Cluster:
     required: Requirements
 
     def run(
-        self,
-        job: SweepJob,
-        context: HydraContext,
-        master: DictConfig,
-        jobs: Mapping[int, Sequence[str]],
+        self, job: SweepJob, context: HydraContext, master: DictConfig, jobs: Group
     ) -> list[JobReturn]:
         import cloudpickle
 
-        from hydra_plugins.knnlab_dask._worker import SharedSweep
+        topic, returns = f"knnlab-{uuid4().hex}", {}
+        unshown, printing = set(jobs), Lock()
 
-        topic, progress, returns = f"knnlab-{uuid4().hex}", _Progress(job), {}
-        self.client.subscribe_topic(topic, lambda event: progress.show(*event[1]))
+        def show(number: int, summary: str) -> None:
+            """Print a trial's summary once, though an event and the task's result both bring it."""
+            with printing:
+                if number in unshown:
+                    unshown.remove(number)
+                    job.announce(number, summary)
+
+        self.client.subscribe_topic(topic, lambda event: show(*event[1]))
         bare = replace(job.location, uri=self.required.store_address)
         sent = replace(job, location=bare, quiet=True)
         sweep = SharedSweep(sent, context, master, Singleton.get_state(), self.required, topic)
         # A task, unlike scattered data, is made again if the worker that holds it dies.
         shared = self.client.submit(bytes, cloudpickle.dumps(sweep), key=topic)
-        for future in self._spread(shared, _groups(job, jobs)):
-            for number, returned in _result(future).items():
+        by_search = grouped(jobs, lambda number: job.plan[number].search_key).values()
+        groups = [{number: jobs[number] for number in numbers} for numbers in by_search]
+        for future in self._spread(shared, groups):
+            try:
+                done = future.result()
+            except (ImportError, AttributeError, pickle.UnpicklingError) as error:
+                raise UserError(f"A worker cannot run this sweep. {_explain(error)}") from None
+            for number, returned in done.items():
                 returns[number] = returned
-                progress.show(number, returned.return_value.summary)
+                show(number, returned.return_value.summary)
             future.release()  # or Dask would run it again when its worker dies
         return [returns[number] for number in jobs]
 
@@ -121,31 +131,3 @@ class Cluster:
             except Empty:
                 continue
             yield running.pop(worker)
-
-
-def _groups(job: SweepJob, jobs: Mapping[int, Sequence[str]]) -> list[Group]:
-    groups: dict[str, Group] = defaultdict(dict)
-    for number, overrides in jobs.items():
-        groups[job.plan[number].search_key][number] = list(overrides)
-    return list(groups.values())
-
-
-def _result(future: "Future") -> dict[int, JobReturn]:
-    try:
-        return future.result()
-    except (ImportError, AttributeError, pickle.UnpicklingError) as error:
-        raise UserError(f"A worker cannot run this sweep. {_explain(error)}") from None
-
-
-class _Progress:
-    """Prints each trial's summary once, though an event and the task's result both report it."""
-
-    def __init__(self, job: SweepJob) -> None:
-        self._job, self._lock = job, Lock()
-        self._shown: set[int] = set()
-
-    def show(self, number: int, summary: str) -> None:
-        with self._lock:
-            if number not in self._shown:
-                self._shown.add(number)
-                self._job.announce(number, summary)

@@ -2,6 +2,7 @@
 
 import asyncio
 import pickle
+from collections.abc import Sequence
 from threading import Lock
 from typing import Any
 
@@ -14,6 +15,6 @@ async def check_worker(required: bytes) -> None:
     await asyncio.to_thread(lambda: pickle.loads(required).check())
 
 
-def run_trials(sweep: bytes, jobs: dict[int, list[str]]) -> dict[int, Any]:
+def run_trials(sweep: bytes, jobs: dict[int, Sequence[str]]) -> dict[int, Any]:
     with _one_at_a_time:
         return pickle.loads(sweep).run(jobs)

@@ -55,16 +55,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from knnlab.commands.new.files import dependency_url, project_files, stored_path
-    from knnlab.commands.new.repository import check_room, create
+    from knnlab.commands.new.files import (
+        check_room,
+        create,
+        dependency_url,
+        project_files,
+        stored_path,
+    )
+    from knnlab.commands.new.plan import make_plan
 
     root, data = arguments.folder.expanduser().resolve(), arguments.data.expanduser()
     data_path, url = stored_path(data), dependency_url(arguments.knnlab)
     files = project_files(root.name, data_path, arguments.target, f"knnlab @ {url}")
-    check_room(root, files, {data_path: data})  # before the slow imports and the reading
-
-    from knnlab.commands.new.plan import make_plan
-
+    check_room(root, files, {data_path: data})  # before the table is read
     plan = make_plan(data, arguments.target, arguments.overrides, _ask)
     notes = create(root, files | plan.section.files(), plan.tables)
     _print_plan(plan)

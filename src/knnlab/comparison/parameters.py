@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
 
 Settings = Mapping[str, str]
 _FIRST = ("model", "model.k", "scaler", "model.weights", "model.metric")
@@ -42,16 +41,17 @@ def distinguishing(settings: Sequence[Settings]) -> list[dict[str, str]]:
     >>> distinguishing([{"model": n, "model._target_": n.title()} for n in ("ridge", "svm")])
     [{'model': 'ridge'}, {'model': 'svm'}]
     """
-
-    @cache
-    def varying(group: str, option: str | None) -> list[str]:
-        return differing([one for one in settings if one.get(group) == option])
+    varying = {
+        (group, option): differing([one for one in settings if one.get(group) == option])
+        for group in ("model", "scaler")
+        for option in {one.get(group) for one in settings}
+    }
 
     def is_shown(key: str, one: Settings) -> bool:
         group, option = _group(key), one.get(_group(key))
         if group not in ("model", "scaler") or key in _FIRST:
             return True
-        return key in varying(group, option) or (key.endswith("._target_") and option == _ANY_CLASS)
+        return key in varying[group, option] or (key.endswith("._target_") and option == _ANY_CLASS)
 
     keys = differing(settings)
     return [

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from knnlab.commands.new.repository import create
+from knnlab.commands.new.files import create
 from knnlab.errors import UserError
 
 FILES = {"README.md": b"new", "src/step.py": b"", ".dvc/config": b"[core]\nanalytics = false\n"}

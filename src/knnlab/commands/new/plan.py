@@ -5,20 +5,23 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import cast, get_args
 
 import numpy as np
 
 from knnlab.commands.new import defaults
 from knnlab.commands.new.files import EXAMPLE_STEP, conf_files, stored_path
-from knnlab.commands.new.request import ProjectRequest, read_request
 from knnlab.commands.new.section import Choice, ExperimentSection, column_choice
 from knnlab.commands.new.split_settings import Ask, changed_kinds, date_features, split_choices
 from knnlab.commands.new.task import choose_task
 from knnlab.config.compose import compose
+from knnlab.config.experiments import GROUPS
 from knnlab.config.identity import find_test_file
+from knnlab.config.overrides import from_shell, parse
 from knnlab.config.schema import Config
+from knnlab.data.format import ColumnKind
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
-from knnlab.errors import UserError
+from knnlab.errors import UserError, suggest
 from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.fit_encoder import fit_encoder
@@ -38,6 +41,16 @@ _FEATURES = {
     "features.missing_numbers": Choice("median", "of the training rows; or mean, refuse"),
     "features.missing_categories": Choice("own", "a category of its own; or most_frequent, refuse"),
 }
+_COLUMN = "data.columns."
+_ELSEWHERE = {
+    "data.path": "Use --data.",
+    "data.target": "Use --target.",
+    "data.columns": "Set one column at a time: data.columns.NAME=category.",
+    **dict.fromkeys(
+        ("experiment", "file_from", "hydra", "data.name", "features.custom"),
+        "Set it in the project once that is made.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -53,44 +66,44 @@ class ProjectPlan:
 def make_plan(
     file: Path, target: str, overrides: Sequence[str], ask: Ask = lambda *question: question[-1]
 ) -> ProjectPlan:
-    request = read_request(overrides)
+    kinds, asked = _read_overrides(overrides)
     with TemporaryDirectory() as folder:
         project = Project(Path(folder))
         _write(project, conf_files())
-        return _Planner(file, request, project).plan(target, ask)
+        return _Planner(file, asked, project).plan(target, kinds, ask)
 
 
 @dataclass(frozen=True)
 class _Planner:
     file: Path
-    request: ProjectRequest
+    asked: dict[str, Choice]  # the user's settings, which win over every guess
     project: Project  # a scratch one, so that what is tried is the very text that will be written
 
-    def plan(self, target: str, ask: Ask) -> ProjectPlan:
+    def plan(self, target: str, kinds: dict[str, ColumnKind], ask: Ask) -> ProjectPlan:
         located = {
             "data.path": Choice(stored_path(self.file)),
             "data.target": column_choice(target),
         }
-        objective = self.request.settings.get("objective")
+        objective = self.asked.get("objective")
         if objective and str(objective.value) in OBJECTIVES:
             implied = OBJECTIVES[objective.value].task
             located["task"] = Choice(implied, f"you have asked for {objective.value}")
         file_format = self._quick_config(ExperimentSection({}, located)).data.format
-        profile = profile_table(self.file, target, file_format, self.request.columns)
+        profile = profile_table(self.file, target, file_format, kinds)
         columns = {name: Choice(k, profile.reasons[name]) for name, k in profile.columns.items()}
         section = ExperimentSection(columns, located | _data_settings(profile) | _FEATURES)
-        task = self._as_asked(section).settings.get("task") or choose_task(self.file, profile)
+        task = (located | self.asked).get("task") or choose_task(self.file, profile)
         section, table = self._read(_with(section, {"task": task}))
-        if rare := defaults.choose_rare_classes(table.frame[profile.target], self.request.settings):
+        if rare := defaults.choose_rare_classes(table.frame[profile.target], self.asked):
             section, table = self._read(_with(section, rare))
         section, data, split = self._split(section, table, ask)
         dates = date_features(table, data, split.train)
-        if dates and not any(key.startswith("features.") for key in self.request.settings):
+        if dates and not any(key.startswith("features.") for key in self.asked):
             section = _with(section, dates)
             data = featurize(
                 table.under(data.source.layout), self._quick_config(section).features, self.project
             )
-        section = self._as_asked(_with(section, self._learning(data, split)))
+        section = _with(section, self._learning(data, split) | self.asked)
         config = self._config_from_files(section)
         self._try_training(config, data, split)
         example = Choice([EXAMPLE_STEP], "your own steps, in src/")
@@ -132,13 +145,13 @@ class _Planner:
             )
         reason = "it only renames the label, so the score would be a leak"
         left_out = dict.fromkeys(leaks, Choice("identifier", reason))
-        return self._read(replace(section, columns={**section.columns, **left_out}))
+        return self._read(replace(section, columns=section.columns | left_out))
 
     def _split(
         self, section: ExperimentSection, table: Table, ask: Ask
     ) -> tuple[ExperimentSection, Dataset, Split]:
         """Take the strictest of the audit's splits that leaves enough rows to train on."""
-        *stricter, last = split_choices(table, ask, self.request.settings)
+        *stricter, last = split_choices(table, ask, self.asked)
         for choices in stricter:
             with suppress(UserError):
                 tried, data, split = self._try_split(_with(section, choices), table)
@@ -152,9 +165,7 @@ class _Planner:
         config = self._quick_config(section)
         given = [name for name, choice in section.columns.items() if choice.reason == GIVEN]
         layout = find_layout(self.file, config.data, config.task)
-        section = replace(
-            section, columns={**section.columns, **changed_kinds(table, layout, given)}
-        )
+        section = replace(section, columns=section.columns | changed_kinds(table, layout, given))
         config = self._quick_config(section)
         table = table.under(find_layout(self.file, config.data, config.task))
         data = featurize(table, config.features, self.project)
@@ -163,7 +174,7 @@ class _Planner:
     def _learning(self, data: Dataset, split: Split) -> dict[str, Choice]:
         """Choose the objective, the scaler, the model and its vote, from the training rows."""
         sizes = np.unique(data.codes[split.train], return_counts=True)[1]
-        asked = self.request.settings
+        asked = self.asked
         objective = defaults.choose_objective(sizes)
         if data.is_numeric:
             sizes, objective = np.array([len(split.train)]), Choice("rmse", "or mae, r2")
@@ -191,9 +202,6 @@ class _Planner:
         encoder = fit_encoder(features, split.train, config.features, config.scaler)
         encoder.transform(features, np.arange(len(features)), coded=True)
 
-    def _as_asked(self, section: ExperimentSection) -> ExperimentSection:
-        return _with(section, self.request.settings)
-
     def _quick_config(self, section: ExperimentSection) -> Config:
         """Return the section's config. The columns bypass YAML, which is slow for thousands."""
         config = self._config_from_files(replace(section, columns={}))
@@ -202,7 +210,7 @@ class _Planner:
         return config.model_copy(update={"data": data})
 
     def _config_from_files(self, section: ExperimentSection) -> Config:
-        _write(self.project, self._as_asked(section).files())
+        _write(self.project, _with(section, self.asked).files())
         return compose(self.project, [])
 
 
@@ -242,3 +250,27 @@ def _write(project: Project, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         (project.root / name).parent.mkdir(parents=True, exist_ok=True)
         (project.root / name).write_bytes(content)
+
+
+def _read_overrides(overrides: Sequence[str]) -> tuple[dict[str, ColumnKind], dict[str, Choice]]:
+    """Return the columns' kinds and the other settings that the user has given."""
+    kinds: dict[str, ColumnKind] = {}
+    settings: dict[str, Choice] = {}
+    for line in overrides:
+        override = parse(*from_shell([line], Project(Path.cwd())))
+        if override.is_delete() or override.is_sweep_override():
+            raise UserError(f"{line} must give one value. Write a list in brackets: key=[a,b].")
+        key, value = override.key_or_group, override.value()
+        key = f"{key}.name" if key in GROUPS else key
+        if fix := _ELSEWHERE.get(key) or _ELSEWHERE.get(key.split(".")[0]):
+            raise UserError(f"`knnlab new` does not take {line}. {fix}")
+        if key == "data.format" and isinstance(value, dict):
+            settings |= {f"{key}.{name}": Choice(inner, GIVEN) for name, inner in value.items()}
+        elif key.startswith(_COLUMN):
+            name, kind, known = key.removeprefix(_COLUMN), str(value), get_args(ColumnKind)
+            if kind not in known:
+                raise UserError(f"Column {name!r} cannot be {kind!r}. {suggest(kind, known)}")
+            kinds[name] = cast(ColumnKind, kind)
+        else:
+            settings[key] = Choice(value, GIVEN)
+    return kinds, settings

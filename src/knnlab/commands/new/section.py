@@ -37,7 +37,7 @@ def column_choice(name: str, reason: str = "") -> Choice:
 
 @dataclass(frozen=True)
 class ExperimentSection:
-    columns: Mapping[str, Choice]
+    columns: dict[str, Choice]
     settings: Mapping[str, Choice]  # by the key that overrides them, such as `split.name`
 
     def files(self) -> dict[str, bytes]:

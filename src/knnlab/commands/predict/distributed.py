@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -25,18 +24,11 @@ TASK_CELLS = 200_000
 _LOADING = Lock()
 
 
-@dataclass(frozen=True)
-class _ModelPlace:
-    folder: Path
-    key: str
-    project: Project | None
-
-
 def spread(
     client: "Client", predictor: Predictor, frames: Iterable[pd.DataFrame], top: int
 ) -> Iterator[Predicted]:
     """Yield the predictions in order. To bound memory, only two tasks per thread are under way."""
-    place = _ModelPlace(predictor.folder, predictor.card.key, predictor.project)
+    place = predictor.folder, predictor.card.key, predictor.project
     inputs = list(predictor.layout.inputs)
     rows = max(1, TASK_CELLS // len(inputs))
     pending: deque[tuple[pd.DataFrame, Future]] = deque()
@@ -55,18 +47,18 @@ def spread(
     yield from finish(0)
 
 
-def _predict(place: _ModelPlace, frame: pd.DataFrame, top: int) -> Predictions:
+def _predict(place: tuple[Path, str, Project | None], frame: pd.DataFrame, top: int) -> Predictions:
     with _LOADING:
-        predictor = _load(place)
+        predictor = _load(*place)
     return predictor.predict(frame, top)
 
 
 @lru_cache(maxsize=1)  # a worker loads the model once, not for every task
-def _load(place: _ModelPlace) -> Predictor:
-    if not place.folder.is_dir() or load_card(place.folder).key != place.key:
+def _load(folder: Path, key: str, project: Project | None) -> Predictor:
+    if not folder.is_dir() or load_card(folder).key != key:
         raise UserError(
-            f"A Dask worker does not find this model in {place.folder}. Give the workers that "
+            f"A Dask worker does not find this model in {folder}. Give the workers that "
             "folder under the same path, on a shared file system."
         )
     # One thread, since Dask already runs a task on each of the worker's cores.
-    return Predictor.load(place.folder, place.project, threads=1)
+    return Predictor.load(folder, project, threads=1)

@@ -16,9 +16,7 @@ from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
-from knnlab.model.backends.base import Vote
 from knnlab.neighbors.scoring import choose_trial
-from knnlab.neighbors.threads import in_threads, thread_count
 from knnlab.progress import progress
 from knnlab.project import Project
 from knnlab.report.describe import giveaway_notes
@@ -254,14 +252,8 @@ def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[Predictions
             raise UserError("--leave-one-out needs knnlab's kNN as it is shipped. Drop it.")
         yield from (predict_folds(data, split, config) for config in fit.candidates)
         return
-
-    def count(vote: Vote) -> Predictions:
-        return Predictions.joined([search.vote(vote).predictions for search in searches])
-
-    threads = thread_count(trial.config.threads)
-    step = 8 * threads  # a few votes at a time, to bound memory
-    for start in range(0, len(votes), step):
-        yield from in_threads(count, votes[start : start + step], threads)
+    for vote in votes:
+        yield Predictions.joined([search.vote(vote).predictions for search in searches])
 
 
 def _check(config: Config, rule: str, leave_one_out: bool) -> None:
