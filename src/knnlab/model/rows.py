@@ -32,7 +32,7 @@ class Rows:
     @property
     def matrix(self) -> np.ndarray:
         if self.encoded is None:
-            plain = self._encode(coded=False)
+            plain = self.encoder.transform(self.features.frame, self.positions)
             self.encoded = self.transformer.transform(plain) if self.transformer else plain
         return self.encoded
 
@@ -50,11 +50,7 @@ class Rows:
         """`matrix`, with a pair of columns at each of `coded_columns` in place of one-hot ones."""
         if not self.coded_columns:
             return self.matrix
-        return self._encode(coded=True)
-
-    def _encode(self, coded: bool) -> np.ndarray:
-        features = self.features
-        return self.encoder.transform(features.frame, self.positions, coded)
+        return self.encoder.transform(self.features.frame, self.positions, coded=True)
 
 
 class Targets(NamedTuple):

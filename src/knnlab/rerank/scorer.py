@@ -7,8 +7,6 @@ Keeping `fit` apart lets batch mode swap the forecast for what the batch shows.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
-from operator import call
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,21 +78,14 @@ class Scorer:
                 parts[: len(forward)], passes, rng, auxiliary=parts[len(forward) :]
             )
 
-        def factors() -> list[Network]:
+        # With more threads BLAS would round differently, and be no faster on such small matrices.
+        with threadpool_limits(1, user_api="blas"):
             true_shares = map(_true_share, described, rights)
             fit = train([rows.fit for rows in described], true_shares, epochs, one)
             bases = (fit.score(rows.fit) + _recent_share(rows) for rows in described)
-            return [
-                fit,
-                train([rows.popularity for rows in described], bases, -(-epochs // 2), one),
-            ]
-
-        def direct() -> list[Network]:
-            return [train([rows.features for rows in described], [0] * len(rights), epochs, other)]
-
-        # With more threads BLAS would round differently, and be no faster on such small matrices.
-        with threadpool_limits(1, user_api="blas"):
-            networks = Networks(*chain(*in_threads(call, [factors, direct], threads)))
+            popularity = train([rows.popularity for rows in described], bases, -(-epochs // 2), one)
+            direct = train([rows.features for rows in described], [0] * len(rights), epochs, other)
+            networks = Networks(fit, popularity, direct)
             alone = list(in_threads(networks.score, described[: len(forward)], threads))
             right = np.vstack(rights[: len(forward)])
             trust, scores = fit_trust(alone, right)
