@@ -8,9 +8,8 @@ from contextlib import closing
 import pytest
 
 from knnlab.tracking.location import Location
-from knnlab.tracking.reading import finished_runs
 from knnlab.tracking.runs import Record, new_run, start_run
-from knnlab.tracking.store import open_store
+from knnlab.tracking.store import finished_runs, open_store
 
 OTHER = "data/raw/it's (2) données.txt"
 

@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from knnlab.comparison.leaderboards import sort_into_leaderboards
-from knnlab.tracking.reading import LoggedRun
+from knnlab.tracking.store import LoggedRun
 
 
 @pytest.fixture

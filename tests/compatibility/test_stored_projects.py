@@ -17,8 +17,7 @@ from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.model.arrays import read_parquet_points
 from knnlab.project import Project
 from knnlab.tracking.location import Location
-from knnlab.tracking.reading import fetch
-from knnlab.tracking.store import open_store
+from knnlab.tracking.store import fetch, open_store
 
 MODELS = {
     "heights": "knn",

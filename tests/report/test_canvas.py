@@ -3,6 +3,7 @@ import sys
 import warnings
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import font_manager
@@ -26,7 +27,8 @@ def chart(names, path):
 
 
 def confusion(names, path):
-    draw_confusion(confusion_table(pd.Series(names), pd.Series(names)), path, title=names[0])
+    codes = np.arange(len(names))
+    draw_confusion(confusion_table(codes, codes, pd.Index(names)), path, title=names[0])
 
 
 def curves(names, path):

@@ -16,6 +16,11 @@ def labels(values):
     return pd.Series(values, dtype="category")
 
 
+def counted(true, predicted):
+    names = true.cat.categories.union(predicted.cat.categories)
+    return confusion_table(names.get_indexer(true), names.get_indexer(predicted), names)
+
+
 def label_pairs(classes, fewest):
     label = st.integers(0, classes - 1).map(str)
     return st.lists(st.tuples(label, label), min_size=fewest, max_size=80)
@@ -24,7 +29,7 @@ def label_pairs(classes, fewest):
 @given(label_pairs(12, fewest=1) | label_pairs(60, fewest=40))
 def test_counts_agree_with_scikit_learn(pairs):
     true, predicted = map(list, zip(*pairs, strict=True))
-    table = confusion_table(labels(true), labels(predicted))
+    table = counted(labels(true), labels(predicted))
     pooled = [[x if x in table.labels else "rest" for x in side] for side in (true, predicted)]
     expected = confusion_matrix(*pooled, labels=[*table.labels, "rest"])
     side = len(table.counts)
@@ -37,7 +42,7 @@ def test_counts_agree_with_scikit_learn(pairs):
 
 def test_rows_without_a_prediction_are_counted_and_unused_categories_are_not():
     true = pd.Series(pd.Categorical(["10", "10", "2"], categories=["10", "2", "unused"]))
-    table = confusion_table(true, labels(["10", None, "10"]))
+    table = counted(true, labels(["10", None, "10"]))
     assert table == ConfusionTable(["2", "10"], [[0, 1], [0, 1]], [0, 1], 0, 0)
 
 
@@ -46,7 +51,7 @@ def test_many_classes_take_little_memory_and_show_the_largest_with_its_rival():
     true = labels(names + ["place 7"] * 50)
     predicted = labels(names + ["place 99999"] * 50)
     tracemalloc.start()
-    table = confusion_table(true, predicted)
+    table = counted(true, predicted)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert table.labels[:2] == ["place 7", "place 99999"]
@@ -64,7 +69,7 @@ def test_pooled_mistakes_are_drawn_off_the_diagonal(tmp_path, drawn):
 
 def test_a_table_stored_as_json_redraws_the_same_picture(tmp_path):
     true, predicted = map(labels, np.random.default_rng(0).integers(30, size=(2, 99)).astype(str))
-    stored = json.dumps(asdict(confusion_table(true, predicted)))
-    draw_confusion(confusion_table(true, predicted), tmp_path / "direct.png", title="Test rows")
+    stored = json.dumps(asdict(counted(true, predicted)))
+    draw_confusion(counted(true, predicted), tmp_path / "direct.png", title="Test rows")
     draw_confusion(ConfusionTable(**json.loads(stored)), tmp_path / "stored.png", title="Test rows")
     assert (tmp_path / "direct.png").read_bytes() == (tmp_path / "stored.png").read_bytes()

@@ -25,7 +25,8 @@ def connect(address: str | None, workers: int | None = None) -> Iterator["Client
     """
     if not find_spec("distributed"):
         raise UserError("Dask is not installed. Install it: pip install 'dask[distributed]'.")
-    from distributed import Client
+    from distributed import Client, KilledWorker
+    from distributed.comm import CommClosedError
 
     with ExitStack() as stack:
         # The client logs a traceback for failures that it also raises.
@@ -42,9 +43,21 @@ def connect(address: str | None, workers: int | None = None) -> Iterator["Client
                 f"No Dask scheduler answers at {address} ({error}). Start one with "
                 "`dask scheduler`, and give the address that it prints, such as tcp://host:8786."
             ) from None
-        with _explaining_losses(client):
+        try:
             live_workers(client)
             yield client
+        except KilledWorker:
+            raise UserError(
+                "The same task ended one Dask worker after another, as running out of memory does. "
+                f"See the workers' logs, and give them more. {_AGAIN}"
+            ) from None
+        except Exception as error:
+            # A client that has lost its scheduler fails in many ways.
+            if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
+                raise UserError(
+                    f"The Dask scheduler went away or cancelled the work. {_AGAIN}"
+                ) from None
+            raise
 
 
 def live_workers(client: "Client") -> dict[str, int]:
@@ -56,28 +69,6 @@ def live_workers(client: "Client") -> dict[str, int]:
         remark(f"Waiting for a worker to join the scheduler at {address}.")
         client.wait_for_workers(1)
     return threads
-
-
-@contextmanager
-def _explaining_losses(client: "Client") -> Iterator[None]:
-    """Turn the loss of workers or of the scheduler into a message for the user."""
-    from distributed import KilledWorker
-    from distributed.comm import CommClosedError
-
-    try:
-        yield
-    except KilledWorker:
-        raise UserError(
-            "The same task ended one Dask worker after another, as running out of memory does. "
-            f"See the workers' logs, and give them more. {_AGAIN}"
-        ) from None
-    except Exception as error:
-        # A client that has lost its scheduler fails in many ways.
-        if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
-            raise UserError(
-                f"The Dask scheduler went away or cancelled the work. {_AGAIN}"
-            ) from None
-        raise
 
 
 def _local_cluster(workers: int | None) -> "LocalCluster":

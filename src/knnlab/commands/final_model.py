@@ -84,9 +84,8 @@ def _of_experiment(name: str, options: PredictOptions, project: Project, scratch
 def _from_store(uri: str, options: PredictOptions, project: Project, scratch: Path) -> Found:
     # Imported here because MLflow takes longer to load than most predictions take.
     from knnlab.tracking.ownership import is_firm
-    from knnlab.tracking.reading import MissingArtifact, as_logged, fetch, read_artifact
     from knnlab.tracking.registry import champions, choose_champion, resolve, run_or_none
-    from knnlab.tracking.store import open_store
+    from knnlab.tracking.store import MissingArtifact, as_logged, fetch, open_store, read_artifact
 
     with open_store(Location.of(project.root)) as store:
         title = uri

@@ -15,9 +15,8 @@ from knnlab.errors import UserError
 from knnlab.evaluation.objectives import OBJECTIVES
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
-from knnlab.tracking.reading import LoggedRun, read_artifact
 from knnlab.tracking.runs import CONFIG_FILE
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 # How far a network's score may move on another processor: about half a standard error.
 _MIN_SLACK, _ROW_SLACK = 0.0025, 0.25

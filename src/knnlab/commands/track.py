@@ -25,7 +25,7 @@ def track(project: Project) -> None:
 
 
 def _update_store(project: Project, location: Location, record: SkipRecord | None) -> None:
-    from knnlab.commands.pipeline_runs import run_of
+    from knnlab.commands.records import run_of
     from knnlab.config.experiments import pipeline_sections
     from knnlab.runner.dvc_experiment import DvcExperiment
     from knnlab.tracking.runs import CURRENT_TAG, logging_to, make_current

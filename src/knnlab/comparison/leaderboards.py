@@ -15,9 +15,8 @@ from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.settings import FORWARD
-from knnlab.tracking.reading import LoggedRun, read_artifact
 from knnlab.tracking.runs import NOTE_TAG, as_text
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -22,9 +22,8 @@ from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.paired import PairedTest, Word
 from knnlab.settings import FORWARD, SplitConfig
-from knnlab.tracking.reading import LoggedRun, as_logged, finished_runs
 from knnlab.tracking.registry import champions, run_or_none
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import LoggedRun, Store, as_logged, finished_runs
 
 Role = Literal["constant", "model", "tuned", "champion"]
 

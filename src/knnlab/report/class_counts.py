@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 NO_LABEL = -1
 MAX_CLASSES = 20
@@ -48,14 +47,11 @@ class ConfusionTable:
     pooled_correct: int
 
 
-def confusion_table(true: pd.Series, predicted: pd.Series) -> ConfusionTable:
-    """Count pairs of true and predicted labels, in memory linear in the rows and the classes.
+def confusion_table(actual: np.ndarray, guessed: np.ndarray, names: pd.Index) -> ConfusionTable:
+    """Count pairs of true and predicted codes, in memory linear in the rows and the classes.
 
     Past MAX_CLASSES, it keeps the largest classes, each with the one it is most mistaken for.
     """
-    both = union_categoricals([true.astype("category"), predicted.astype("category")])
-    codes, names = encode(pd.Series(both))
-    actual, guessed = np.split(codes, 2)
     sizes = count_classes(actual, len(names))
     present = np.flatnonzero(sizes + count_classes(guessed, len(names)))
     if len(present) > MAX_CLASSES:

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from knnlab.config.identity import digest
 from knnlab.config.schema import Config
@@ -57,6 +56,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
     test_file = data.source.test_file
     kept = hashlib.sha256(data.labels.index[: data.source.rows].to_numpy(np.int64)).hexdigest()
     numbers = ["as numbers"] if data.is_numeric else []
+    table = None if data.is_numeric else confusion_table(test.true, test.prediction, data.classes)
     info = ResultInfo(
         source=data.source,
         rows_hash=digest([data.source.sha256, data.source.layout.target, kept, *numbers])[:16],
@@ -65,7 +65,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         positive_class=None if test.positive < 0 else data.classes[test.positive],
         learned_weights=trained.fit.learned_weights,
         giveaways=split.giveaways,
-        confusion={} if data.is_numeric else _confusion(data, test),
+        confusion=asdict(table) if table else {},
         curves=curves(test),
         threshold=getattr(trained.calibration, "threshold", None),
         importances=_importances(data, trained, objective),
@@ -104,14 +104,6 @@ def _space(data: Dataset, trained: Trained) -> tuple[list[Any], ...] | None:
     if not found or not len(found.placed):
         return None
     return *found.points.T.round(3).tolist(), data.labels.iloc[found.placed].tolist()
-
-
-def _confusion(data: Dataset, test: LabelledPredictions) -> dict[str, Any]:
-    true, predicted = (
-        pd.Series(pd.Categorical.from_codes(codes, dtype=data.labels.dtype))
-        for codes in (test.true, test.prediction)
-    )
-    return asdict(confusion_table(true, predicted))
 
 
 def class_metrics(test: LabelledPredictions, training: np.ndarray) -> dict[str, float]:

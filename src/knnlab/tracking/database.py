@@ -19,7 +19,7 @@ from mlflow import __version__ as mlflow_version
 from sqlalchemy import Connection, Engine, NullPool, Pool, create_engine, event
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from knnlab.tracking.failures import StoreError
+from knnlab.tracking.failures import StoreError, explain
 from knnlab.tracking.location import ARTIFACTS, Location, sqlite_uri
 
 _CURSORS = "knnlab.cursors"
@@ -27,8 +27,16 @@ _CURSORS = "knnlab.cursors"
 
 def check_version(location: Location) -> None:
     """Refuse a database of another MLflow release. MLflow might migrate it without a backup."""
-    with create_engine(location.uri, poolclass=NullPool).connect() as connection:
-        found = MigrationContext.configure(connection).get_current_revision()
+    try:  # This also fails quickly, where MLflow would retry a dead database for two minutes.
+        with create_engine(location.uri, poolclass=NullPool).connect() as connection:
+            found = MigrationContext.configure(connection).get_current_revision()
+    except ImportError as error:
+        raise StoreError(
+            f"The MLflow store at {location} needs a database driver ({error}). For "
+            "postgresql://, pip install 'psycopg[binary]'."
+        ) from None
+    except ValueError as error:  # such as a port that is no number
+        raise StoreError(explain(location, error)) from None
     migrations = ScriptDirectory(str(files("mlflow") / "store" / "db_migrations"))
     if found in (None, migrations.get_current_head()):  # None: MLflow has yet to make its tables
         return

@@ -8,7 +8,6 @@ from urllib.parse import unquote
 
 import requests
 from mlflow.exceptions import MlflowException
-from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from knnlab.errors import SECRET_VARIABLES, UserError, hide_secrets
@@ -24,7 +23,7 @@ class StoreError(UserError):
 
 
 def check_reachable(location: Location) -> None:
-    """Connect once, so as to fail quickly. MLflow would retry a dead database for two minutes."""
+    """Refuse a folder as the store, and connect to a server once, so as to fail quickly."""
     if "://" not in location.uri or location.uri.startswith("file:"):
         raise StoreError(
             f"MLFLOW_TRACKING_URI is {location}, a folder, where MLflow no longer keeps runs. "
@@ -34,20 +33,6 @@ def check_reachable(location: Location) -> None:
         # A certificate error shows that the server is there, and MLflow may be set to trust it.
         with suppress(requests.exceptions.SSLError):
             requests.get(f"{location.ui()}health", timeout=_PROBE_SECONDS, allow_redirects=False)
-    elif not location.database:
-        _check_database(location)
-
-
-def _check_database(location: Location) -> None:
-    try:
-        create_engine(location.uri, poolclass=NullPool).connect().close()
-    except ImportError as error:
-        raise StoreError(
-            f"The MLflow store at {location} needs a database driver ({error}). For "
-            "postgresql://, pip install 'psycopg[binary]'."
-        ) from None
-    except (SQLAlchemyError, ValueError) as error:
-        raise StoreError(explain(location, error)) from None
 
 
 def timed_out(error: BaseException) -> bool:

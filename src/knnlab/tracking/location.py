@@ -39,11 +39,6 @@ class Location:
         return Path(path) if self.uri.startswith(_SQLITE) else None
 
     @property
-    def is_database(self) -> bool:
-        """Whether MLflow opens the store through SQLAlchemy."""
-        return bool(re.match(r"(sqlite|postgresql|mysql|mssql)[+:]", self.uri))
-
-    @property
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
 

@@ -28,9 +28,8 @@ from knnlab.model.card import Card, load_card
 from knnlab.progress import remark
 from knnlab.project import Project
 from knnlab.tracking.packing import CODE_FOLDER, copy_code, hide_environment, requirements
-from knnlab.tracking.reading import fetch
 from knnlab.tracking.runs import CONFIG_FILE
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import Store, fetch
 
 MODEL_NAME = "model"
 _TYPES = {"number": "double", "time": "datetime"}  # MLflow's, by kind of column

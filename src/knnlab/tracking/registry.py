@@ -28,9 +28,8 @@ from knnlab.tracking.location import SIMULATED, Location, run_link
 from knnlab.tracking.models import model_of
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.packing import check_packed
-from knnlab.tracking.reading import fetch
 from knnlab.tracking.runs import plain
-from knnlab.tracking.store import NAME_TAG, Store, all_pages
+from knnlab.tracking.store import NAME_TAG, Store, all_pages, fetch
 
 CHAMPION = "champion"
 _VERSIONS_TAG = "mlflow.modelVersions"

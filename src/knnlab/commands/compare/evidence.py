@@ -43,8 +43,7 @@ from knnlab.stages.evaluate import evaluate
 from knnlab.stages.fit import fit_model
 from knnlab.stages.inspection import MAX_COLUMNS as MAX_SHUFFLED
 from knnlab.stages.train import train
-from knnlab.tracking.reading import LoggedRun, read_artifact
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 _TEST_PLOTS = {
     "confusion": "What each class was taken for. The diagonal holds the right answers.",

@@ -25,9 +25,8 @@ from knnlab.progress import counted, printable, progress
 from knnlab.project import Project
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
-from knnlab.tracking.reading import LoggedRun, finished_runs
 from knnlab.tracking.runs import PARENT_TAG
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import LoggedRun, Store, finished_runs
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,7 @@ from knnlab.report.answer import answer
 from knnlab.report.canvas import on_page
 from knnlab.report.curves import MAX_SERIES, best_curves, leaderboard_curves, plot_k_curves
 from knnlab.report.html import BoardPart, DataPart, Evidence, Picture, render
-from knnlab.tracking.reading import LoggedRun, read_artifact
-from knnlab.tracking.store import Store
+from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 MAX_ILLUSTRATED_BOARDS = 8  # for each set of rows
 MAX_TUNING_CURVES = 6

@@ -88,7 +88,7 @@ class _Planner:
         if objective and str(objective.value) in OBJECTIVES:
             implied = OBJECTIVES[objective.value].task
             located["task"] = Choice(implied, f"you have asked for {objective.value}")
-        file_format = self._quick_config(ExperimentSection({}, located)).data.format
+        file_format = self._config(ExperimentSection({}, located)).data.format
         profile = profile_table(self.file, target, file_format, kinds)
         columns = {name: Choice(k, profile.reasons[name]) for name, k in profile.columns.items()}
         section = ExperimentSection(columns, located | _data_settings(profile) | _FEATURES)
@@ -101,10 +101,10 @@ class _Planner:
         if dates and not any(key.startswith("features.") for key in self.asked):
             section = _with(section, dates)
             data = featurize(
-                table.under(data.source.layout), self._quick_config(section).features, self.project
+                table.under(data.source.layout), self._config(section).features, self.project
             )
         section = _with(section, self._learning(data, split) | self.asked)
-        config = self._config_from_files(section)
+        config = self._config(section)
         self._try_training(config, data, split)
         example = Choice([EXAMPLE_STEP], "your own steps, in src/")
         source = data.source
@@ -128,7 +128,7 @@ class _Planner:
 
     def _read(self, section: ExperimentSection) -> tuple[ExperimentSection, Table]:
         """Read and audit the whole file, leaving out the columns that only rename the label."""
-        config = self._quick_config(section)
+        config = self._config(section)
         test = find_test_file(Project(Path.cwd()), config)
         table = prepare(self.file, config.data, "", test, task=config.task)
         layout, rows = table.source.layout, np.arange(table.source.rows)
@@ -162,11 +162,11 @@ class _Planner:
     def _try_split(
         self, section: ExperimentSection, table: Table
     ) -> tuple[ExperimentSection, Dataset, Split]:
-        config = self._quick_config(section)
+        config = self._config(section)
         given = [name for name, choice in section.columns.items() if choice.reason == GIVEN]
         layout = find_layout(self.file, config.data, config.task)
         section = replace(section, columns=section.columns | changed_kinds(table, layout, given))
-        config = self._quick_config(section)
+        config = self._config(section)
         table = table.under(find_layout(self.file, config.data, config.task))
         data = featurize(table, config.features, self.project)
         return section, data, make_split(data, config.split)
@@ -202,14 +202,7 @@ class _Planner:
         encoder = fit_encoder(features, split.train, config.features, config.scaler)
         encoder.transform(features, np.arange(len(features)), coded=True)
 
-    def _quick_config(self, section: ExperimentSection) -> Config:
-        """Return the section's config. The columns bypass YAML, which is slow for thousands."""
-        config = self._config_from_files(replace(section, columns={}))
-        columns = {name: choice.value for name, choice in section.columns.items()}
-        data = config.data.model_copy(update={"columns": columns or None})
-        return config.model_copy(update={"data": data})
-
-    def _config_from_files(self, section: ExperimentSection) -> Config:
+    def _config(self, section: ExperimentSection) -> Config:
         _write(self.project, _with(section, self.asked).files())
         return compose(self.project, [])
 
@@ -246,12 +239,6 @@ def _with(section: ExperimentSection, settings: Mapping[str, Choice]) -> Experim
     return replace(section, settings={**section.settings, **settings})
 
 
-def _write(project: Project, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (project.root / name).write_bytes(content)
-
-
 def _read_overrides(overrides: Sequence[str]) -> tuple[dict[str, ColumnKind], dict[str, Choice]]:
     """Return the columns' kinds and the other settings that the user has given."""
     kinds: dict[str, ColumnKind] = {}
@@ -274,3 +261,9 @@ def _read_overrides(overrides: Sequence[str]) -> tuple[dict[str, ColumnKind], di
         else:
             settings[key] = Choice(value, GIVEN)
     return kinds, settings
+
+
+def _write(project: Project, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (project.root / name).write_bytes(content)
