@@ -1,15 +1,12 @@
 """Refusals of data on which no honest score can be had."""
 
-from itertools import compress
-
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import number_blocks
 from knnlab.errors import UserError
 from knnlab.features.dataset import Dataset
 
-_CHECKED_ROWS, _FIRST_ROWS = 200_000, 500
+_CHECKED_ROWS = 200_000
 _MIN_REPEATS = 8
 
 
@@ -28,16 +25,7 @@ def refuse_renamed_label(data: Dataset) -> None:
 def renamed_labels(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) -> list[str]:
     """List the columns whose values pair off one to one with the label's."""
     rows = rows[:: max(1, len(rows) // _CHECKED_ROWS)]
-    # Nearly all numbers show within a few rows that they differ where the label does not.
-    few = rows[:_FIRST_ROWS]
-    codes = pd.factorize(labels.iloc[few], use_na_sentinel=False)[0]
-    like = few[np.unique(codes, return_index=True)[1][codes]]
-    cleared: set[str] = set()
-    for names, block in number_blocks(features):
-        usual = labels.to_numpy()[few] if labels.dtype.kind == "f" else block[:, like]
-        cleared.update(compress(names, (np.abs(block[:, few] - usual) > 0).any(axis=1)))
-    others = (name for name in features.columns.tolist() if name not in cleared)
-    return [name for name in others if _renames_label(features[name], labels, rows)]
+    return [name for name in features.columns if _renames_label(features[name], labels, rows)]
 
 
 def _renames_label(column: pd.Series, labels: pd.Series, rows: np.ndarray) -> bool:

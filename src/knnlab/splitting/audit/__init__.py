@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import number_blocks, number_names
+from knnlab.data.blocks import number_columns
 from knnlab.data.labels import label_codes
 from knnlab.features.source import Finding
 from knnlab.splitting.audit.orders import Order, clock, runs_in_order, series, time_columns
@@ -198,16 +198,13 @@ def _in_spells(classes: np.ndarray) -> bool:
 
 def _narrowed(frame: pd.DataFrame) -> pd.DataFrame:
     """Of many number columns, keep an even spread, and a few whole or rising ones."""
-    names = number_names(frame)
+    names = [name for name, _ in number_columns(frame)]
     if len(names) <= _MAX_NUMBERS:
         return frame
-    blocks = [np.nan_to_num(block) for _, block in number_blocks(frame.head(500), names)]
+    first = np.nan_to_num(frame.head(500)[names].to_numpy().T)
     kept = np.zeros(len(names), bool)
     kept[:: -(-len(kept) // _MAX_NUMBERS)] = kept[:4] = kept[-4:] = True
-    for stands_out in (
-        np.concatenate([(block % 1 == 0).all(axis=1) for block in blocks]),
-        np.concatenate([(np.diff(block) >= 0).mean(axis=1) > 0.95 for block in blocks]),
-    ):
+    for stands_out in ((first % 1 == 0).all(axis=1), (np.diff(first) >= 0).mean(axis=1) > 0.95):
         kept |= stands_out & (stands_out.sum() <= _MAX_NUMBERS)
     dropped = {name for name, keep in zip(names, kept, strict=True) if not keep}
     return frame[[name for name in frame.columns.tolist() if name not in dropped]]
