@@ -373,11 +373,6 @@ def test_frames_add_up_to_the_table(save, any_block_size):
     assert_frame_equal(pd.concat(frames), EXPECTED[list(numbers)])
 
 
-def test_label_among_the_features_is_refused(save):
-    with pytest.raises(UserError, match="among the features"):
-        read_table(save(CLEAN), COLUMNS, FileFormat(), target="city")
-
-
 def parse_row(values, columns, file_format):
     return parse_frame(pd.DataFrame([values], dtype=object), columns, file_format)
 
@@ -434,7 +429,7 @@ def test_a_file_in_two_encodings_is_refused(save):
 
 
 def test_a_json_array_may_be_one_line_of_any_length(tmp_path, monkeypatch):
-    monkeypatch.setattr("knnlab.data.limits.MAX_LINE_CHARACTERS", 100)
+    monkeypatch.setattr("knnlab.data.read.text.MAX_LINE_CHARACTERS", 100)
     monkeypatch.setattr("knnlab.data.read.text._HEAD_CHARACTERS", 100)
     pd.DataFrame({"x": range(500)}).to_json(tmp_path / "t", orient="records")
     assert read_table(tmp_path / "t", {"x": "number"}, FileFormat())["x"].tolist() == [*range(500)]

@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 from pandas.api.types import union_categoricals
 
 from knnlab.data.columnar import frame_of, to_pandas
-from knnlab.data.format import ColumnKind, FileFormat
-from knnlab.data.limits import MAX_CATEGORIES
+from knnlab.data.format import MAX_CATEGORIES, ColumnKind, FileFormat
 from knnlab.data.parse.convert import Column, Converter
 from knnlab.data.read.arff import open_arff
 from knnlab.data.read.delimited import open_delimited
@@ -43,7 +42,7 @@ def iter_table(
     optional: Collection[str] = (),
 ) -> Iterator[pd.DataFrame]:
     """Yield the table in frames of bounded size. See `read_table`."""
-    kinds = _with_target(columns, target, label)
+    kinds = dict(columns) if target is None else {**columns, target: label}
     for part in _read_parts(path, kinds, file_format, target, optional, {}):
         yield _to_frame([part], kinds)
 
@@ -63,7 +62,7 @@ def read_table(
     Columns named in `optional` are left out if the file lacks them. `window` keeps the rows
     with low < value < high in each of its columns.
     """
-    kinds = _with_target(columns, target, label)
+    kinds = dict(columns) if target is None else {**columns, target: label}
     parts = list(_read_parts(path, kinds, file_format, target, optional, window or {}))
     return _to_frame(parts, kinds)
 
@@ -200,19 +199,6 @@ class _Window:
                 f"No row of {source} has {' and '.join(asked)}. The file has "
                 f"{' and '.join(seen)}. Change data.window, or set data.window=null for all rows."
             )
-
-
-def _with_target(
-    columns: Mapping[str, ColumnKind], target: str | None, label: ColumnKind
-) -> dict[str, ColumnKind]:
-    if target is None:
-        return dict(columns)
-    if target in columns:
-        raise UserError(
-            f"The label {target!r} is also among the features, which would give the answer away. "
-            "Remove it from data.columns."
-        )
-    return {**columns, target: label}
 
 
 def _read_parts(

@@ -96,22 +96,21 @@ class Encoder(Section):
         """
         widths = [1 + isinstance(c, Category) for c in self.columns] if coded else self.widths
         matrix = allocate(len(rows), sum(widths))
-        starts = dict(zip((c.name for c in self.columns), accumulate([0, *widths]), strict=False))
-        numbers = [
-            (c, frame[c.name].to_numpy(np.float64)) for c in self.columns if isinstance(c, Number)
-        ]
-        categories = [
-            (c, c.recode(frame[c.name], c.gap_place))
-            for c in self.columns
+        cells = [
+            c.recode(frame[c.name], c.gap_place)
             if isinstance(c, Category)
+            else frame[c.name].to_numpy(np.float64)
+            for c in self.columns
         ]
+        starts = list(accumulate([0, *widths[:-1]]))
 
         def encode_chunk(first: int) -> None:
             chunk, block = rows[first : first + _CHUNK_ROWS], matrix[first : first + _CHUNK_ROWS]
-            for number, values in numbers:
-                block[:, starts[number.name]] = _scale(number, values[chunk], frame.index, chunk)
-            for column, places in categories:
-                start, values = starts[column.name], places[chunk]
+            for column, start, whole in zip(self.columns, starts, cells, strict=False):
+                values = whole[chunk]
+                if isinstance(column, Number):
+                    block[:, start] = _scale(column, values, frame.index, chunk)
+                    continue
                 _refuse_missing(column.name, values == _REFUSED, frame.index, chunk, "categories")
                 seen = np.flatnonzero(values >= 0)
                 if coded:

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.data.format import MAX_CATEGORIES, ColumnKind, FileFormat
 from knnlab.data.infer.notation import clock_unit, is_span, shared_unit
 from knnlab.data.infer.row_ids import fills_range, numbers_rows
-from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date, is_period
 from knnlab.data.parse.numbers import FRACTION, is_number
 from knnlab.data.parse.units import DURATION

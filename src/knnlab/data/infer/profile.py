@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.format import ColumnFormat, ColumnKind, FileFormat
+from knnlab.data.format import MAX_CATEGORIES, ColumnFormat, ColumnKind, FileFormat
 from knnlab.data.infer.kinds import (
     FEW_VALUES,
     ROW_COUNTER,
@@ -22,7 +22,6 @@ from knnlab.data.infer.kinds import (
 )
 from knnlab.data.infer.missing import missing_labels, with_stand_ins
 from knnlab.data.infer.notation import first_year
-from knnlab.data.limits import MAX_CATEGORIES
 from knnlab.data.parse.convert import Converter, column_formats
 from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
 from knnlab.data.parse.numbers import UnitCheck, decimal_evidence, parse_numbers, plain_numbers

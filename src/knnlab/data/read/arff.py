@@ -7,8 +7,7 @@ from typing import Any
 
 import arff
 
-from knnlab.data.limits import check_width
-from knnlab.data.read.raw import Chunk, RawTable, batches, spell
+from knnlab.data.read.raw import Chunk, RawTable, batches, check_width, spell
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
 

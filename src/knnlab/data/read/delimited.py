@@ -13,11 +13,10 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 from clevercsv import Detector
 
-from knnlab.data import limits
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_layout, fit_row
 from knnlab.data.read.input_file import InputFile
-from knnlab.data.read.raw import Chunk, RawTable, characters
+from knnlab.data.read.raw import Chunk, RawTable, cell_too_long, characters, check_width
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
 
@@ -38,7 +37,7 @@ def open_delimited(
     above = max(0, (file_format.header_row or 0) - 1)
     rows = list(islice(_head_rows(source, lines, separator, above), HEAD_ROWS))
     layout = find_layout(source.name, rows, wanted, file_format)
-    limits.check_width(source.name, len(layout.header))
+    check_width(source.name, len(layout.header))
     chunks = _Body(text, separator, layout).chunks
     return RawTable(source.name, layout.header, chunks, separator, unit="line")
 
@@ -79,7 +78,7 @@ def _head_rows(source: InputFile, lines: list[str], separator: str, skip: int) -
                 yield Row(line, cells)
             line = skip + reader.line_num + 1
     except csv.Error:
-        raise limits.cell_too_long(f"{source.name}, line {line}") from None
+        raise cell_too_long(f"{source.name}, line {line}") from None
 
 
 @dataclass(frozen=True)
@@ -168,7 +167,7 @@ class _Body:
         except csv.Error as error:
             place = self._place(first_line + done)
             if "field limit" in str(error):
-                raise limits.cell_too_long(place) from error
+                raise cell_too_long(place) from error
             if "end of data" not in str(error):
                 raise UserError(
                     f"{place} has a stray quotation mark. Put the whole cell in quotes, "

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from knnlab.data.format import FileFormat
-from knnlab.data.limits import check_width
+from knnlab.data.read.raw import check_width
 from knnlab.errors import UserError, suggest
 
 HEAD_ROWS = 60

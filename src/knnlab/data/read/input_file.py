@@ -10,12 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
-from knnlab.data.limits import MAX_UNPACKED_BYTES, MAX_WORKBOOK_BYTES, check_unpacked
 from knnlab.errors import UserError, suggest
 
 ZIP_START = b"PK\x03\x04"
 _GZIP_START = b"\x1f\x8b"
 _MAX_LAYERS = 2  # Kaggle packs each zipped table into another zip.
+_MAX_UNPACKED_BYTES = 50 * 10**9
+_MAX_WORKBOOK_BYTES = 2 * 10**9
+# Real tables compress 3 to 50 times, so a far higher ratio is a zip bomb. A file that unpacks to
+# at most _ALWAYS_UNPACKED_BYTES is read whatever its ratio.
+_MAX_PACKING_RATIO = 500
+_ALWAYS_UNPACKED_BYTES = 100 * 10**6
 _NOTES = ("readme", "license", "licence")
 
 
@@ -42,6 +47,14 @@ class InputFile:
     @property
     def size(self) -> int:
         return self.path.stat().st_size
+
+    def check_unpacked(self, unpacked: int, most: int = _MAX_UNPACKED_BYTES) -> None:
+        limit = min(most, max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * self.size))
+        if unpacked > max(limit, self.size):
+            raise UserError(
+                f"{self.name} unpacks to more than {limit / 1e6:,.0f} MB, the limit for a file of "
+                "its size. If it is the table you meant, give it as a plain CSV file."
+            )
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], Callable[[], int]]]:
@@ -73,8 +86,8 @@ class InputFile:
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 is_workbook = "xl/workbook.xml" in archive.namelist()
                 unpacked = sum(entry.file_size for entry in archive.infolist())
-                most = MAX_WORKBOOK_BYTES if is_workbook else MAX_UNPACKED_BYTES
-                check_unpacked(self.name, unpacked, self.size, most)
+                most = _MAX_WORKBOOK_BYTES if is_workbook else _MAX_UNPACKED_BYTES
+                self.check_unpacked(unpacked, most)
                 if is_workbook:
                     stream.seek(0)
                     return stream

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from knnlab.data.limits import MAX_JSON_ARRAY_CHARACTERS, check_width
-from knnlab.data.read.raw import Chunk, RawTable, batches, spell
+from knnlab.data.read.raw import Chunk, RawTable, batches, check_width, spell
 from knnlab.data.read.text import TextFile
 from knnlab.errors import UserError
 
+MAX_JSON_ARRAY_CHARACTERS = 500_000_000
 _Record = tuple[int, dict[str, Any]]  # its number, from 1, and its cells
 
 

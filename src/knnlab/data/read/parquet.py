@@ -13,9 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from knnlab.data.limits import check_unpacked, check_width
 from knnlab.data.read.input_file import InputFile, table_files
-from knnlab.data.read.raw import Chunk, RawTable, as_text
+from knnlab.data.read.raw import Chunk, RawTable, as_text, check_width
 from knnlab.errors import UserError
 from knnlab.progress import progress
 
@@ -122,7 +121,7 @@ def _describe(source: InputFile, partition: dict[str, str | None]) -> _File:
     with _load(source) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_unpacked(source.name, sum(group.total_byte_size for group in groups), source.size)
+        source.check_unpacked(sum(group.total_byte_size for group in groups))
     unstored: dict[str, range | str | None] = dict(partition)
     for index in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] is not None and not partition:

@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.limits import MAX_CELL_CHARACTERS, cell_too_long
+from knnlab.errors import UserError
 
+MAX_COLUMNS = 25_000
+MAX_CELL_CHARACTERS = 100_000
 _BATCH_CELLS = 500_000
 _FLOATS = (float, np.floating)
 
@@ -86,6 +88,21 @@ class RawTable:
                 row = first_true(pc.greater(pc.utf8_length(cells), MAX_CELL_CHARACTERS))
                 if row is not None:
                     raise cell_too_long(self.place(chunk.lines[row]))
+
+
+def check_width(source: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise UserError(
+            f"{source} has {columns:,} columns; the limit is {MAX_COLUMNS:,}. "
+            "A table needs one row per example and one column per measurement."
+        )
+
+
+def cell_too_long(place: str) -> UserError:
+    return UserError(
+        f"{place} has a cell longer than the limit of {MAX_CELL_CHARACTERS:,} characters. "
+        "Shorten it, or close the quotation mark that opens there."
+    )
 
 
 class BadCellError(Exception):

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TextIO, cast
 
-from knnlab.data import limits
 from knnlab.data.read.input_file import InputFile
 from knnlab.errors import UserError
 from knnlab.progress import progress
 
+MAX_LINE_CHARACTERS = 4_000_000
 _HEAD_CHARACTERS = 1_000_000
 # Bytes that do not decode become NUL, which no table has, so that their line can be named.
 _MARK_AS_NUL = "knnlab.nul"
@@ -68,7 +68,7 @@ class TextFile:
             while size <= limit and (block := text.read(_HEAD_CHARACTERS)):
                 blocks.append(block)
                 size += len(block)
-                limits.check_unpacked(self.source.name, size, self.source.size)
+                self.source.check_unpacked(size)
         content = "".join(blocks).removeprefix("\ufeff")
         if (position := content.find("\0")) >= 0:
             raise self._not_text(1 + content.count("\n", 0, position))
@@ -90,7 +90,7 @@ class TextFile:
                 text.readline()
             while block := self._read(text, characters, line):
                 unpacked += len(block)
-                limits.check_unpacked(source.name, unpacked, source.size)
+                source.check_unpacked(unpacked)
                 yield block if block.endswith("\n") else block + "\n"
                 advance(position() - done)
                 line, done = line + block.count("\n"), position()
@@ -109,14 +109,14 @@ class TextFile:
 
     def _read(self, text: TextIO, characters: int, line: int) -> str:
         """Read about that many characters, in whole lines. `line` numbers the first of them."""
-        block, rest = text.read(characters), text.readline(limits.MAX_LINE_CHARACTERS)
+        block, rest = text.read(characters), text.readline(MAX_LINE_CHARACTERS)
         block += rest
         if (position := block.find("\0")) >= 0:
             raise self._not_text(line + block.count("\n", 0, position))
-        if len(rest) == limits.MAX_LINE_CHARACTERS:
+        if len(rest) == MAX_LINE_CHARACTERS:
             raise UserError(
                 f"{self.source.name} has a line longer than the limit of "
-                f"{limits.MAX_LINE_CHARACTERS:,} characters. A table needs a line for each row."
+                f"{MAX_LINE_CHARACTERS:,} characters. A table needs a line for each row."
             )
         # Files joined end to end have a BOM at the start of each.
         return block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
