@@ -24,7 +24,7 @@ from numpy.random import Generator
 from workspace import project
 
 from knnlab.commands.predict.command import PredictRequest, check
-from knnlab.commands.promote.new_data import NewData, Refusal
+from knnlab.commands.promote.new_data import NewData
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import quote
@@ -81,6 +81,13 @@ def spoilt(
     label = new.label
     if label.nunique() > 1:
         yield "shuffled labels", "shuffled", new.assign(label=random.permutation(label))
+        yield "sorted labels", "sorted", new.assign(label=np.sort(label))
+    is_blank = np.arange(len(new)) >= 0.75 * len(new)
+    if label.dtype.kind != "f":
+        yield "placeholders", "unknown", new.assign(label="unknown")
+    else:
+        blank = -2 * old.label.abs().max()
+        yield "placeholders", "the label|label of", new.assign(label=label.mask(is_blank, blank))
     if label.dtype.kind == "f":
         yield "flipped labels", "flipped", new.assign(label=label.min() + label.max() - label)
         for factor in (1000, 0.001, 2.2):
@@ -133,7 +140,7 @@ class Bench:
             NewData(
                 self.trial(table, *parts), champion, validation, champion.card.objective
             ).judge()
-        except Refusal as refusal:
+        except UserError as refusal:  # which includes a file that is left with one class
             return str(refusal)
         return ""
 
@@ -163,6 +170,8 @@ class Bench:
         self.count(table, "sliding window", self.promote(champion, table, old[size:], new))
         cut = self.promote(champion, table, old[: len(old) // 3])
         self.count(table, "file cut to a third", cut, "cut short")
+        cut = self.promote(champion, table, old.sort_values("label")[: len(old) * 7 // 10])
+        self.count(table, "sorted and cut to 70%", cut, "cut short")
         self.count(table, "check: next month", self.check(champion, new))
         numbers = [name for name, kind in champion.layout.columns.items() if kind == "number"]
         columns = [n for n in numbers if n != table.date and new[n].nunique() > 10]

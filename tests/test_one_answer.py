@@ -81,3 +81,15 @@ def test_labels_that_parquet_holds_as_text_stay_text(make_trial, tmp_path, kind)
     trial = make_trial("experiment=iris", f"data.path={file}", "data.target=label")
     trial.save_final_model(tmp_path / "model")
     pd.testing.assert_series_equal(load_model(tmp_path / "model").predict(rows), rows["label"])
+
+
+def test_python_warns_if_pandas_has_merged_two_categories(make_trial, tmp_path, recwarn):
+    regions = np.tile(["NA", "None", "EU"], 20)
+    rows = pd.DataFrame({"region": regions, "age": np.arange(60) / 7, "label": regions == "NA"})
+    make_trial(table=rows).save_final_model(tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    rows.to_csv(file := tmp_path / "new.csv", index=False)
+    model.predict(pd.read_csv(file, keep_default_na=False))
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"In 40 of the rows, 'region' .* \['NA', 'None'\]"):
+        model.predict(pd.read_csv(file))

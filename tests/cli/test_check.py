@@ -91,6 +91,27 @@ def test_a_labelled_file_is_judged_against_the_validation_score(check_houses):
     assert "data row 407 is 1,000,000,000" in check_houses(absurd, ok=False)
 
 
+def test_wrong_labels_fail_though_they_lie_in_one_block(check_houses):
+    rows = houses(1, 150)
+    spoilt = rows.assign(label=rows.label.mask(rows.index >= 125, rows.label + 150_000))
+    assert "do not fit the model" in check_houses(spoilt, ok=False)
+
+
+def test_a_file_with_no_known_label_fails(shared_workspace, make_trial, tmp_path):
+    rows = houses(0, 100).assign(label=["cheap", "dear"] * 50)
+    make_trial(table=rows).save_final_model(tmp_path / "model")
+    houses(1, 50).assign(label="unknown").to_csv(new := tmp_path / "new.csv", index=False)
+    printed = shared_workspace.knnlab("check", tmp_path / "model", new, ok=False)
+    assert "In the file, the model knows none of the labels" in printed
+
+
+def test_a_few_rows_show_only_gross_faults(check_houses):
+    rows = houses(1, 8)
+    printed = check_houses(rows)
+    assert "too few labelled rows to judge" in printed and "passes" not in printed
+    assert "times smaller" in check_houses(rows.assign(label=rows.label / 1000), ok=False)
+
+
 def test_a_column_that_is_no_feature_may_change(check_houses):
     rows = houses(1, 300).drop(columns="label")
     assert "passes" in check_houses(rows.assign(age=rows.age * 100))

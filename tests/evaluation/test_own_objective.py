@@ -52,7 +52,8 @@ def test_it_ranks_tunes_and_promotes_and_an_edit_counts(workspace, goals):
     assert "Chosen: k=5 scaler=standard" in tuned
     workspace.knnlab("promote", good["run_ids"][0])
     assert "validates worse" in workspace.knnlab("promote", bad["run_ids"][0], ok=False)
-    assert "goals.hits 0.9" in workspace.knnlab("predict", "champion", data["path"])
+    workspace.knnlab("simulate", "dating", "--rows", 300, "--seed", 2, "-o", "next.txt")
+    assert "goals.hits 0.9" in workspace.knnlab("predict", "champion", "next.txt")
 
     goals(sign="-")
     assert "No run was scored by goals.hits as it is now" in workspace.knnlab("compare", ok=False)

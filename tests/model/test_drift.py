@@ -28,6 +28,15 @@ def test_a_change_of_unit_shows_in_a_column_of_mostly_zeros():
     assert failing(fresh.assign(x1=fresh.x1 / 100)) == {"x1"}
 
 
+def test_a_shift_among_the_few_values_that_are_not_zero_passes():
+    random = np.random.default_rng(0)
+    old, new = (
+        pd.DataFrame({"x0": random.normal(mean, 1, 3_000) * (random.random(3_000) < 0.4)})
+        for mean in (10, 10.55)
+    )
+    assert not checker(old)(new)
+
+
 def test_a_slight_shift_passes_however_many_rows_show_it():
     draw, random = SIMULATION["plain"], np.random.default_rng(0)
     assert not checker(draw(random, 50_000))(draw(random, 50_000) + 0.1)

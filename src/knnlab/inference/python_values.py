@@ -1,5 +1,6 @@
 """Answers rows that arrive as Python values: a JSON request, or a caller's DataFrame."""
 
+import warnings
 from collections.abc import Sequence
 from functools import lru_cache
 from io import StringIO
@@ -14,6 +15,7 @@ from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import ClassPredictions
 from knnlab.inference.predictor import Predictor
 from knnlab.model.card import Card
+from knnlab.model.spelling import unclear_gaps
 
 
 def answer(
@@ -27,7 +29,10 @@ def answer(
                 f"Column {name!r} holds a list or an object. Send one value for each cell, with "
                 "the rows under dataframe_records."
             )
-    made = predictor.predict(parse_frame(cells, layout.inputs, file_format or layout.format), TOP)
+    frame = parse_frame(cells, layout.inputs, file_format or layout.format)
+    for text in unclear_gaps(frame, predictor.card):
+        warnings.warn(text, stacklevel=3)
+    made = predictor.predict(frame, TOP)
     columns = {name: column.to_pandas() for name, column in predictor.columns(made, TOP).items()}
     if isinstance(made, ClassPredictions):
         labels = typed_labels(predictor.card)

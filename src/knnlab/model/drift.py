@@ -189,7 +189,8 @@ def _of_numbers(
     if len(others) and trained.quantiles:
         among = test.among(len(others) / len(values), 1 - trained.zeros)
         shares = shares_below(others, np.array(trained.quantiles))
-        if among.differs(shares, trained.shares, MIN_SHIFT):
+        # Where many values are 0, a share of the others makes a smaller share of the rows.
+        if among.differs(shares, trained.shares, MIN_SHIFT / max(1 - trained.zeros, 0.5)):
             yield moved
         outside, expected = min(shares[0] + 1 - shares[-1], 1), 1 / (among.draws[1] + 1)
         if outside > expected and among.differs(outside, expected, MIN_UNSEEN):

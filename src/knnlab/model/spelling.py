@@ -4,7 +4,7 @@ Tools respell a value without changing it: Excel writes `TRUE`, pandas `True` an
 and pandas turns `1.50` into 1.5 and `NA` into a missing value.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
@@ -19,13 +19,10 @@ _TRUTHS = {"false": 0, "true": 1}
 
 def with_trained_spelling(frame: pd.DataFrame, card: Card) -> pd.DataFrame:
     """Respell the input columns that are categories, and the label if the rows have one."""
-    layout, respelt = card.source.layout, {}
-    # Under the other policies a missing value is filled or refused, so it is no category.
-    missing = layout.format.missing if card.features.missing_categories == "own" else ()
-    known = {c.name: c.levels for c in card.encoder.columns if isinstance(c, Category)}
-    for name, levels in (known | card.step_levels).items():
-        if layout.columns.get(name) == "category" and name in frame:
-            respelt[name] = _respelt(frame[name], levels, {text.lower() for text in missing})
+    layout = card.source.layout
+    respelt = {
+        name: _respelt(frame[name], levels, gaps) for name, levels, gaps in _categories(frame, card)
+    }
     if card.classes and layout.target in frame and _are_numbers_or_truths(card.classes):
         respelt[layout.target] = _respelt(frame[layout.target], card.classes, ())
     frame = frame.copy(deep=False)
@@ -33,6 +30,31 @@ def with_trained_spelling(frame: pd.DataFrame, card: Card) -> pd.DataFrame:
         if cells is not None:
             frame[name] = cells
     return frame
+
+
+def unclear_gaps(frame: pd.DataFrame, card: Card) -> Iterator[str]:
+    """Name the columns in which a missing value may be any of several levels, as NA or None."""
+    for name, levels, missing in _categories(frame, card):
+        same = [level for level in levels if _meaning(level, missing) is None]
+        if len(same) > 1 and frame[name].hasnans and not frame[name].dropna().isin(same).any():
+            yield (
+                f"In {frame[name].isna().sum():,} of the rows, {name!r} is missing, which may "
+                f"stand for any of the categories {[level or '' for level in same]}, so the answer "
+                "may be wrong. Keep them apart with pandas.read_csv(..., keep_default_na=False)."
+            )
+
+
+def _categories(
+    frame: pd.DataFrame, card: Card
+) -> Iterator[tuple[str, Collection[str | None], Collection[str]]]:
+    """Yield each category column's name, its levels, and the spellings that mean "missing"."""
+    layout = card.source.layout
+    # Under the other policies a missing value is filled or refused, so it is no category.
+    missing = layout.format.missing if card.features.missing_categories == "own" else ()
+    known = {c.name: c.levels for c in card.encoder.columns if isinstance(c, Category)}
+    for name, levels in (known | card.step_levels).items():
+        if layout.columns.get(name) == "category" and name in frame:
+            yield name, levels, {text.lower() for text in missing}
 
 
 def _respelt(

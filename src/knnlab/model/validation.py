@@ -26,12 +26,14 @@ from knnlab.model.unit_changes import Jump, is_signed, log_size, stretches
 _RANGE_FILE = "label_range.npy"
 MAX_ROWS = 10_000  # the most rows that are judged, and the most validation rows that a model keeps
 _CORRELATION = "the rank correlation"
-_MIN_ROWS = 10  # with fewer rows, only an absurd label can be detected
+MIN_ROWS = 10  # with fewer rows, only an absurd label or a far smaller or larger unit shows
+_FAR_UNIT = 50
 _MIN_SKILL = 2 / 3  # the share that must be left of the validation score's lead over chance
 _MAX_ERROR = 1.5  # times the validation error
 # A label is absurd if it is this many times as far from the median as the next one. The factor is
 # 4 for labels with light tails, and rises to 10 for heavy tails.
 _GAPS = 4, 10
+_MIN_GAP = 3  # for a label that doubles the rmse
 
 
 @dataclass(frozen=True)
@@ -77,15 +79,16 @@ class Validation:
         `refit` gives out-of-fold predictions of these rows by a model that also learns from them.
         """
         rows = _sample(rows.take(rows.true < classes) if classes else rows)
-        if len(rows.true) < _MIN_ROWS:
-            return None
+        if len(rows.true) < MIN_ROWS:
+            return self._other_unit(rows) if rows.is_numeric else None
         fault = self._lost_skill(rows, refit)
         return fault or (self._other_unit(rows) if rows.is_numeric else self._mostly_wrong(rows))
 
-    def absurd_label(self, labels: pd.Series) -> str | None:
+    def absurd_label(self, labels: pd.Series, fitted_rows: int | None = None) -> str | None:
         """Name a label that lies far beyond the model's, and beyond the bulk of its own file.
 
-        `labels` holds numbers, and is indexed by the rows' places in their file.
+        `labels` holds numbers, and is indexed by the rows' places in their file. If a model
+        will be fitted on them, as some of `fitted_rows`, a label that doubles its rmse counts too.
         """
         known = np.append(self.rows.true, self.label_range)
         centre = np.median(known)
@@ -95,6 +98,9 @@ class Validation:
         if not reach.any():
             return None
         gap = np.clip((reach.max() / np.quantile(reach[reach > 0], 0.9)) ** 2, *_GAPS)
+        if fitted_rows:
+            doubling = np.sqrt(3 * fitted_rows) * self.rows.score("rmse")
+            gap = np.clip(1 + doubling / reach.max(), _MIN_GAP, gap)
         far = distances[(distances > gap * nearer).cummax()].index
         if far.empty:
             return None
@@ -111,9 +117,9 @@ class Validation:
         Two scores must agree, because a few large labels sway rmse, and another mix of classes
         sways accuracy.
         """
-        rows = _sample(rows)
+        rows = _sample(_shuffled(rows))
         names = ("rmse", "mae") if rows.is_numeric else ("accuracy", "balanced_accuracy")
-        if len(rows.true) < _MIN_ROWS:
+        if len(rows.true) < MIN_ROWS:
             return None
         for name in names:
             best = objective_named(name).best
@@ -139,7 +145,7 @@ class Validation:
 
         parts = stretches(len(self.rows.true), len(rows.true))
         jump = Jump.of([excess(self.rows.take(part)) for part in parts], excess(rows))
-        if not jump.is_clear:
+        if not jump.is_clear or (len(rows.true) < MIN_ROWS and not jump.exceeds(_FAR_UNIT)):
             return None
         return f"The labels are {jump} the model expects, as if their unit had changed."
 
@@ -155,20 +161,28 @@ class Validation:
             name, error = _CORRELATION, "mae"
         elif not (old.why_not("roc_auc") or rows.why_not("roc_auc")):
             name = error = "roc_auc"
-        now, before = _measured(rows, name), _measured(old, name)
+        is_sorted = _is_sorted(rows.true) and not _is_sorted(old.true)
+        now, before = _measured(_shuffled(rows) if is_sorted else rows, name), _measured(old, name)
         chance = 0.5 if name == "roc_auc" else 0.0
         needed = chance + _MIN_SKILL * (before.score - chance)
+        # In a series the interval is wide, but shuffling shows as larger steps between labels.
+        is_series = _come_in_runs(old.true) and _come_in_runs(rows.prediction)
+        is_rough = not _come_in_runs(rows.true) and _step(rows) > _MAX_ERROR * _step(old)
+        if is_series and is_rough and now.low <= chance:
+            return "The labels came in runs, and now jump from row to row, as if shuffled."
         if before.low <= chance or now.high >= min(needed, before.low):
             return None
         # Labels that hardly vary, as in a short stretch of a series, correlate with nothing.
         if _spread(rows) < _spread(old) / 2 and not _is_clearly_worse(rows, old, error):
             return None
         figures = f"{name} is {_against(now.score, before.score)}"
+        if is_sorted:
+            return f"The labels hardly follow the predictions, as if sorted alone: {figures}."
         if now.high < chance and now.score < chance - (before.score - chance) / 3:
             return f"The labels run against the predictions, as if flipped: {figures}."
-        # Shuffled labels do not come in runs and cannot be learned, so either one points to drift.
+        # Shuffled labels cannot be learned, and a drifting series keeps its runs.
         # Swapped classes can be learned too, but they score below chance.
-        if rows.is_numeric and _come_in_runs(rows.true):
+        if rows.is_numeric and _come_in_runs(rows.true) and _come_in_runs(old.true):
             return None
         learned = None if name == "mcc" and now.score < chance else refit()
         if learned and _measured(learned, name).low > max(now.high, chance):
@@ -210,10 +224,34 @@ def _spread(rows: LabelledPredictions) -> float:
     return float(1 - ((rows.counts[0] / len(rows.true)) ** 2).sum())
 
 
+def _step(rows: LabelledPredictions) -> float:
+    """The mean distance between successive labels, or how often the class changes."""
+    steps = np.abs(np.diff(rows.true))
+    return float(np.mean(steps if rows.is_numeric else steps > 0))
+
+
+def correlation(rows: LabelledPredictions) -> float:
+    """Pearson's or Matthews's correlation of labels and predictions; NaN for equal labels."""
+    if not np.ptp(rows.true):
+        return np.nan
+    if rows.is_numeric and np.ptp(rows.prediction):
+        return float(np.corrcoef(rows.true, rows.prediction)[0, 1])
+    return 0.0 if rows.is_numeric else rows.score("mcc")
+
+
+def _is_sorted(labels: np.ndarray) -> bool:
+    return len(np.setdiff1d(np.sign(np.diff(labels)), 0)) == 1
+
+
 def _come_in_runs(labels: np.ndarray) -> bool:
     """Whether successive labels are alike, by three standard errors."""
     ranks = standard_ranks(pd.DataFrame(labels))[:, 0]
     return bool(ranks[1:] @ ranks[:-1] > 3 * np.sqrt(len(ranks)))
+
+
+def _shuffled(rows: LabelledPredictions) -> LabelledPredictions:
+    """In their own order, a block of wrong labels would widen an interval and so hide itself."""
+    return rows.take(np.random.default_rng(0).permutation(len(rows.true)))
 
 
 def _sample(rows: LabelledPredictions) -> LabelledPredictions:

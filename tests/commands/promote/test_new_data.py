@@ -165,3 +165,111 @@ def test_true_and_false_may_be_respelt(gate):
     old, new = (graded(n).assign(label=lambda t: t.label == "high") for n in (1, 2))
     judge = gate(old.assign(label=old.label.map({True: "TRUE", False: "FALSE"})), *CLASSES)
     assert "accuracy is 0.9" in judge(old, new)
+
+
+def rents(seed, rows):
+    random = np.random.default_rng(seed)
+    area, distance = random.uniform(20, 150, rows), random.gamma(3, 2, rows)
+    label = (300 + 8 * area - 15 * distance) * random.lognormal(0, 0.06, rows)
+    return pd.DataFrame({"area": area, "distance": distance, "label": label}).round(2)
+
+
+def grades(seed, rows):
+    table = rents(seed, rows)
+    grade = np.digitize(table.label, [500, 700, 900, 1100, 1300])
+    return table.assign(label=np.array(list("ABCDEF"))[grade])
+
+
+RENTS = ("task=regression", "scaler=standard", "split=random")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (np.sort, "as if sorted alone"),
+        (lambda label: label.mask(label.index % 10 == 0, -500), "-500.0, in 15 new rows"),
+        (lambda label: label.mask(label.index < 40, 0), "0.0, in 40 new rows"),
+        (lambda label: label.mask(label.index >= 110, label / 1000), "wrong|worse"),
+    ],
+)
+def test_labels_that_are_sorted_or_partly_spoilt_are_refused(gate, spoil, cause):
+    old, new = rents(0, 500), rents(1, 150)
+    with pytest.raises(Refusal, match=cause):
+        gate(old, *RENTS)(old, new.assign(label=spoil(new.label)))
+
+
+def test_placeholders_among_the_old_rows_are_refused(gate):
+    old = rents(0, 500)
+    with pytest.raises(Refusal, match=r"was fitted on.*far worse"):
+        gate(old, *RENTS)(old.assign(label=old.label.mask(old.index < 30, 0)))
+
+
+@pytest.mark.parametrize(
+    ("label", "cause"), [("unknown", "old rows .* unknown, in 300 new rows"), ("A", "mcc is 0")]
+)
+def test_new_rows_that_all_have_one_label_are_refused(gate, label, cause):
+    old = grades(0, 500)
+    with pytest.raises(Refusal, match=cause):
+        gate(old, *CLASSES)(old, grades(1, 300).assign(label=label))
+
+
+def test_a_month_of_one_unknown_label_is_refused(gate):
+    old = OLD.assign(label=np.where(OLD.label > 200, "high", "low"))
+    with pytest.raises(Refusal, match="none of the labels, such as 'unknown'"):
+        gate(old, *PRICES[1:])(old, NEW.assign(label="unknown"))
+
+
+def test_drift_is_accepted_though_it_harms_the_old_rows(gate):
+    old, new = rents(0, 500), rents(1, 400)
+    judge = gate(old, *RENTS)
+    assert "neither" in judge(old, new.assign(label=new.label * 1.3))
+    assert "neither" in judge(old, new.assign(label=new.label + 60 * (new.distance - 6)))
+
+
+@pytest.mark.parametrize("column", ["label", "area"])
+def test_a_sorted_file_that_is_cut_is_refused_and_a_sample_is_not(gate, column):
+    old = rents(0, 500).sort_values(column)
+    judge = gate(old, *RENTS)
+    with pytest.raises(Refusal, match=r"cut short: 190 of the champion's rows are gone"):
+        judge(old[:310])
+    assert "No row of the file is new" in judge(old.sample(350, random_state=0))
+
+
+def test_a_few_new_rows_do_not_make_up_for_lost_classes(gate):
+    old = grades(0, 500).sort_values("label")
+    with pytest.raises(Refusal, match=r"no row has the label '[EF]'"):
+        gate(old, *CLASSES)(grades(1, 99).query("label == 'A'")[:5], old[:325])
+
+
+def test_a_series_may_wander_but_its_labels_may_not_be_shuffled(gate):
+    steps = np.random.default_rng(1).normal(size=(600, 2))
+    rows = pd.DataFrame(steps.cumsum(axis=0), columns=["x", "label"]).round(3)
+    rows = rows.assign(label=rows.label + rows.x + 100, day=pd.date_range("2020", periods=600))
+    judge, new = gate(rows[:500], *PRICES), rows[500:]
+    assert "neither" in judge(rows)
+    with pytest.raises(Refusal, match="came in runs"):
+        judge(rows[:500], new.assign(label=np.random.default_rng(0).permutation(new.label)))
+
+
+def test_eight_rows_show_a_thousandfold_unit(gate):
+    old, new = rents(0, 500), rents(1, 8)
+    judge = gate(old, *RENTS)
+    assert "neither" in judge(old, new)
+    with pytest.raises(Refusal, match="times smaller"):
+        judge(old, new.assign(label=new.label / 1000))
+
+
+def test_a_label_that_doubles_the_error_is_refused_though_the_tail_is_heavy(gate):
+    old, new = (rents(seed, 500).assign(label=lambda t: np.exp(t.label / 150)) for seed in (0, 1))
+    judge = gate(old, *RENTS)
+    assert "neither" in judge(old, new[:100])
+    with pytest.raises(Refusal, match="data row 501"):
+        judge(old, new[:100].assign(label=new.label.mask(new.index == 0, 7 * old.label.max())))
+
+
+def test_a_month_in_fahrenheit_is_refused_though_the_label_does_not_show_it(gate):
+    old, new = (
+        graded(n, rows).assign(noise=lambda t: t.noise * 15) for n, rows in ((1, 400), (2, 35))
+    )
+    with pytest.raises(Refusal, match=r"'noise' are about 3.* larger"):
+        gate(old, *CLASSES)(old, new.assign(noise=new.noise * 1.8 + 32))

@@ -29,7 +29,7 @@ from knnlab.inference.explain import Explainer
 from knnlab.inference.predictor import Predictor
 from knnlab.model.card import Card
 from knnlab.model.spelling import with_trained_spelling
-from knnlab.model.validation import Validation
+from knnlab.model.validation import MIN_ROWS, Validation
 from knnlab.progress import counted, remark
 from knnlab.project import Project
 from knnlab.report.explanation import for_terminal
@@ -91,8 +91,13 @@ def check(request: PredictRequest, project: Project | None) -> str:
     if faults := summary.faults():
         raise UserError(faults)
     rows = counted(summary.rows, "row")
-    verdict = f"{request.rows} passes: in {rows}, no input column clearly differs from training."
-    if not summary.scored_rows():
+    columns = f"in {rows}, no input column clearly differs from training."
+    scored = summary.scored_rows()
+    if (len(scored.true) if scored else summary.rows) < MIN_ROWS:
+        few = "labelled rows" if scored else "rows"
+        return f"{request.rows} has too few {few} to judge, except for gross faults: {columns}"
+    verdict = f"{request.rows} passes: {columns}"
+    if not scored:
         return verdict
     if summary.validation:
         return f"{verdict} The score is not clearly far below the validation score."

@@ -85,6 +85,8 @@ class PredictionSummary:
                 finding_lines(findings),
                 "Check the units and the order of the columns.",
             ]
+        if mismatch := self._running_score.label_mismatch():
+            lines.append(f"The file's labels do not fit the model.\n  In the file, {mismatch}.")
         if validation and answers:
             fault = validation.label_fault(answers, len(self.card.classes))
             if answers.is_numeric and not fault:

@@ -1,8 +1,8 @@
 """Decides whether a model fitted on changed data will serve later rows as well as the champion.
 
 The data passes if its labels and units are sound, and if the champion's settings, refitted on it,
-do no worse on the latest rows. The candidate run's own settings play no part here, so every run
-on one file gets the same verdict, and no run is chosen by its test rows.
+do no worse on the latest rows. They may do worse on old rows only where new rows show a drift.
+The candidate run's own settings play no part here, so no run is chosen by its test rows.
 """
 
 import math
@@ -21,7 +21,7 @@ from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.metrics import TOP, LabelledPredictions
 from knnlab.evaluation.objectives import USUAL, objective_named
 from knnlab.evaluation.paired import PairedTest
-from knnlab.evaluation.predictions import ClassPredictions
+from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.evaluation.result import shown
 from knnlab.evaluation.running_score import RunningScore
 from knnlab.features.source import names_of
@@ -32,10 +32,11 @@ from knnlab.model.spelling import with_trained_spelling
 from knnlab.model.trained_rows import row_hashes, were_trained_on
 from knnlab.model.training_profile import TrainingProfile
 from knnlab.model.unit_changes import Jump, is_signed, log_size, stretches
-from knnlab.model.validation import MAX_ROWS, Validation, some
+from knnlab.model.validation import MAX_ROWS, MIN_ROWS, Validation, correlation, some
 from knnlab.progress import counted
 from knnlab.runner.trial import Trial
 from knnlab.splitting.splits import Fold, row_order
+from knnlab.stages.fit import fit_model
 from knnlab.stages.train import fit_and_predict
 
 _RISK = 0.005  # the chance of calling one of two equally good sets of predictions worse
@@ -43,7 +44,8 @@ _MARGIN = 0.15  # a refit is worse if its distance from a perfect score is this 
 _MAX_HELD_OUT = 0.2  # the largest share of the file that the two models are compared on
 _PERIODS = 12  # under a split by time, the held-out rows form this many groups
 _MIN_ROWS = 0.6  # a file with a smaller share of the champion's rows must clearly beat it
-_MAX_LOST_CLASSES = 0.1  # the share of the champion's validation rows whose class may be gone
+_FEW = 0.05  # this share of the champion's rows may be dropped unexamined
+_REPEATS = 3  # an unseen number that fills this many labels may be a placeholder
 _STRAY = 2  # a stray value lies this many widths of its column's old range from the middle
 # A column whose values jump by the first factor has changed its unit, unless the labels show the
 # jump to be real. One that jumps by the second factor has changed its unit in any case.
@@ -71,7 +73,9 @@ class NewData:
                 fault += self._drift(new)  # an emptied or swapped column may be the cause
                 raise Refusal(f"something is wrong with the {len(rows):,} {kind}. {fault}")
         wins, verdict = self._contest(new)
-        loss = None if wins else self._loss(has_new_rows=len(new) > 0)
+        if len(new) and (harm := self._harm(some(new), known)):
+            raise Refusal(f"its data makes the model worse. {harm}{self._drift(new)}")
+        loss = None if wins else self._loss(len(new))
         if loss:
             raise Refusal(f"the file looks cut short: {loss}. {verdict}")
         return verdict + self._drift(new)
@@ -113,9 +117,10 @@ class NewData:
         rows = np.flatnonzero(mask)
         return rows if self._order is None else rows[self._order[rows].argsort(kind="stable")]
 
-    def _score(self, rows: pd.DataFrame) -> RunningScore:
-        score = RunningScore(self.champion.card.classes)
-        score.add(rows[self.champion.layout.target], self.champion.predict(rows, TOP))
+    def _score(self, rows: pd.DataFrame, model: Predictor | None = None) -> RunningScore:
+        model = model or self.champion
+        score = RunningScore(model.card.classes)
+        score.add(rows[self.champion.layout.target], model.predict(rows, TOP))
         return score
 
     def _answers(self, positions: np.ndarray, **columns: pd.Series) -> LabelledPredictions:
@@ -133,10 +138,11 @@ class NewData:
         if are_new:
             yield from self._changed_units(sample, answers)
         classes = len(self.champion.card.classes)
-        # Rows of one new class are no fault, but several unknown labels may be old ones renamed.
-        if classes and answers.true.max() >= classes and np.ptp(answers.true):
+        # Rows of one new class are no fault, unless they are all that a period has.
+        is_period = self._order is not None and len(sample) >= MIN_ROWS
+        if classes and answers.true.max() >= classes and (np.ptp(answers.true) or is_period):
             mismatch = self._score(self._rows.iloc[sample]).label_mismatch()
-            yield mismatch and f"Their labels are spelt differently: {mismatch}."
+            yield mismatch and f"Their labels are not the champion's: {mismatch}."
         yield self.validation.label_fault(
             answers, classes, lambda: self._cross_fitted(sample, answers) if are_new else None
         )
@@ -144,7 +150,9 @@ class NewData:
             validation = self.validation
             if not len(validation.label_range):  # a model of formats 1 to 3
                 validation = replace(validation, label_range=labels[self._is_known].to_numpy())
-            yield validation.absurd_label(labels.iloc[positions])
+            yield validation.absurd_label(labels.iloc[positions], len(labels) if are_new else None)
+        if not are_new:
+            yield self.validation.shortfall(answers)
 
     def _changed_units(self, positions: np.ndarray, answers: LabelledPredictions) -> Iterator[str]:
         """Name the columns whose size has jumped, unless the labels show the jump to be real."""
@@ -164,10 +172,50 @@ class NewData:
             if not jump.is_possible:
                 continue
             undone = self._answers(positions, **{name: rows[name] / jump.factor})
-            is_gross = jump.is_clear and jump.exceeds(_GROSS)
+            # Columns that change their unit together gain nothing when only one is undone.
+            beyond = abs(np.median(now) - np.clip(np.median(now), before.min(), before.max()))
+            is_gross = (jump.is_clear and jump.exceeds(_GROSS)) or beyond > np.ptp(before) / 4
             is_real = not jump.exceeds(_NEVER_REAL) and _far_beats(answers, undone, score)
             if _beats(undone, answers, score) or (is_gross and not is_real):
                 yield f"The values of {name!r} are {jump} before, as if their unit had changed."
+
+    def _harm(self, new: np.ndarray, known: np.ndarray) -> str | None:
+        """Say so if the new rows teach nothing, and make the predictions of old rows worse.
+
+        Wrong labels cannot show that themselves, since every model is scored against them.
+        """
+        answers = self._answers(new)
+        skill, usual = correlation(answers), correlation(self.validation.rows)
+        if skill >= usual - _MARGIN * min(usual, 1 - usual) or len(known) < 2:
+            return None
+        losses = (answers.true - answers.prediction) ** 2 if answers.is_numeric else ~answers.right
+        labels = self._rows[self.champion.layout.target].to_numpy()[new]
+        by_label = pd.Series(losses, dtype=float).groupby(labels).sum()
+        worst, cause = by_label.idxmax(), "Check the new rows' labels."
+        if by_label.max() > by_label.sum() / 2:
+            rows = (labels == worst).sum()
+            cause = (
+                f"Most of the error comes from the label {worst}, in {counted(rows, 'new row')}."
+            )
+            if answers.is_numeric and rows >= _REPEATS and worst not in self.validation.rows.true:
+                return f"{cause} It looks like a placeholder; leave such labels empty."
+        known = np.random.default_rng(0).permutation(known) if self._order is None else known
+        held_out = some(known[len(known) // 2 :: 2])  # late rows are the most like those to come
+        old = self._answers(held_out)
+        before, after = self._refit(held_out, old, learns=False), self._refit(held_out, old)
+        if not (before and after and _far_beats(before, after, name := self._objective(old))):
+            return None
+        learned = self._cross_fitted(new, answers)
+        if learned and correlation(learned) - skill > 2 * (1 - skill**2) / math.sqrt(len(new)):
+            return None
+        return (
+            f"On {counted(len(held_out), 'old row')} left out of both fits, {name} is "
+            f"{shown(after.score(name))} with the new rows and {shown(before.score(name))} "
+            f"without. {cause}"
+        )
+
+    def _objective(self, rows: LabelledPredictions) -> str:
+        return USUAL[self.champion.card.task] if rows.why_not(self.objective) else self.objective
 
     def _contest(self, new: np.ndarray) -> tuple[bool, str]:
         """Predict the latest new rows by the stored champion, and by a refit without them.
@@ -190,7 +238,7 @@ class NewData:
             old = replace(old, groups=np.arange(count) * _PERIODS // count)
         if (refit := self._refit(held_out, old)) is None:
             return False, "Its rows belong to too few groups to compare the models on."
-        name = USUAL[self.champion.card.task] if old.why_not(self.objective) else self.objective
+        name = self._objective(old)
         verdict = (
             f"On {counted(count, 'new row')} that neither was fitted on, {name} "
             f"is {shown(refit.score(name))} for the champion's settings refitted on this file, "
@@ -218,13 +266,20 @@ class NewData:
                     )
         return found
 
-    def _refit(self, held_out: np.ndarray, old: LabelledPredictions) -> LabelledPredictions | None:
-        """Predict these rows as `old` does, but by a model fitted on the rest of the file."""
+    def _refit(
+        self, held_out: np.ndarray, old: LabelledPredictions, *, learns: bool = True
+    ) -> LabelledPredictions | None:
+        """Predict these rows as `old` does, but by a model fitted on the rest of the file.
+
+        Unless it `learns`, that model is fitted on no new row.
+        """
         data, rows = self.trial.data, len(self._rows)
-        # The refit must not gain from other new rows of the same subjects, or from their copies.
+        # The refit must not gain from other rows of the same subjects, unless the champion has.
         groups = np.arange(rows) if data.groups is None else data.groups[:rows]
-        fit = np.flatnonzero(self._is_known | ~np.isin(groups, groups[held_out]))
-        if len(fit) < rows / 3:
+        is_shared = self._is_known & ~self._is_known[held_out[0]]
+        is_free = is_shared | ~np.isin(groups, groups[held_out])
+        fit = np.flatnonzero(is_free & (self._is_known | learns))
+        if len(fit) < max((rows if learns else self._is_known.sum()) / 3, 2):
             return None
         made = fit_and_predict(data, Fold(fit, held_out), self.trial.config).predictions
         if isinstance(made, ClassPredictions):
@@ -245,18 +300,34 @@ class NewData:
         first, second = (self._refit(positions[half], old.take(half)) for half in halves)
         return first.followed_by(second) if first and second else None
 
-    def _loss(self, *, has_new_rows: bool) -> str | None:
-        """Say what the file lacks of the champion's data, if it lacks many rows or classes."""
-        if (rows := len(self._rows)) < _MIN_ROWS * len(self._old_rows):
-            return f"it has {rows:,} labelled rows, and the champion had {len(self._old_rows):,}"
-        validated = self.validation.rows
-        if has_new_rows or not len(validated.classes):
+    def _loss(self, new_rows: int) -> str | None:
+        """Say what the file lacks of the champion's data, unless new rows take its place."""
+        old, rows, target = self._old_rows, self._rows, self.champion.layout.target
+        if len(rows) < _MIN_ROWS * len(old):
+            return f"it has {len(rows):,} labelled rows, and the champion had {len(old):,}"
+        dropped = np.flatnonzero(~is_known(rows[list(old)], old))
+        if len(dropped) <= max(_FEW * len(old), 2 * new_rows):
             return None
-        labels = pd.Index(validated.classes)[validated.true]
-        lost = labels[~labels.isin(self._rows[self.champion.layout.target].unique())]
-        if len(lost) > _MAX_LOST_CLASSES * len(labels):
-            return f"no row has the label {lost.value_counts().index[0]!r} any more"
-        return None
+        # The champion was fitted on these rows, so its predictions stand in for their labels.
+        gone = old.iloc[some(dropped)].join(rows.drop(columns=[*old, target]).iloc[:0])
+        made = self.champion.model.predict(self.champion.encode(gone), TOP)
+        labels = self.champion.labels(Predictions.of(dropped, made).beside(dropped).prediction)
+        is_numeric = self.trial.data.is_numeric
+        gone[target] = pd.array(labels.to_pylist(), "float64" if is_numeric else "category")
+        loss = f"{len(dropped):,} of the champion's rows are gone"
+        left, lost = rows[target], gone[target]
+        is_left = lost.between(left.min(), left.max()) if is_numeric else lost.isin(left)
+        if (~is_left).mean() * len(dropped) > _FEW * len(old):
+            if is_numeric:
+                return (
+                    f"{loss}, and the labels now run only from {left.min():,g} to {left.max():,g}"
+                )
+            return f"{loss}, and no row has the label {lost[~is_left].mode()[0]!r} any more"
+        refit = fit_model(self.trial.data, np.arange(len(rows)), self.trial.config)
+        gone = with_trained_spelling(gone, refit.card)
+        answers = self._score(gone, replace(self.champion, model=refit)).answers()
+        is_worse = answers and self.validation.shortfall(answers)
+        return f"{loss}, and a refit predicts them far worse" if is_worse else None
 
     def _drift(self, new: np.ndarray) -> str:
         """Name the columns whose values have drifted. Drift is no reason to refuse the data."""
