@@ -172,6 +172,8 @@ class Bench:
         self.count(table, "file cut to a third", cut, "cut short")
         cut = self.promote(champion, table, old.sort_values("label")[: len(old) * 7 // 10])
         self.count(table, "sorted and cut to 70%", cut, "cut short")
+        thinned = old.sample(frac=0.8, random_state=0).sort_index()
+        self.count(table, "random 80% kept", self.promote(champion, table, thinned))
         self.count(table, "check: next month", self.check(champion, new))
         numbers = [name for name, kind in champion.layout.columns.items() if kind == "number"]
         columns = [n for n in numbers if n != table.date and new[n].nunique() > 10]
