@@ -109,8 +109,8 @@ def test_refusals(project, tmp_path, monkeypatch):
     for model in ("svm", LogisticRegression):
         with pytest.raises(UserError, match="takes an estimator such as"):
             project.run(model=model)
-    monkeypatch.setitem(code.loaded_files(), "model/folder.py", "as it was before an edit")
-    with pytest.raises(UserError, match=r"model/folder\.py has changed.*Restart Python"):
+    monkeypatch.setitem(code.loaded_files(), "model/model.py", "as it was before an edit")
+    with pytest.raises(UserError, match=r"model/model\.py has changed.*Restart Python"):
         project.run()
 
 

@@ -90,7 +90,7 @@ def test_an_edit_reruns_from_the_stage_that_it_bears_on(make_trial, edit_package
         ("neighbors/kernels/walk.py", "prepare"),
         ("my_classifier.py", "prepare"),
         ("mine/weights.csv", "prepare"),
-        ("model/folder.py", "train"),
+        ("model/model.py", "train"),
         ("report/class_counts.py", "evaluate"),
         ("commands/helper.py", "train", *own),
         *((name, None) for name in ("cli/ui.py", "report/canvas.py", "tracking/runs.py")),

@@ -26,7 +26,7 @@ from knnlab import KNNClassifier
 from knnlab.errors import UserError
 from knnlab.features import named_estimators
 from knnlab.features.transformer import FittedTransformer
-from knnlab.model.folder import load_model, save_model
+from knnlab.model.model import load_model, save_model
 from knnlab.project import Project
 from knnlab.stages.fit import fit_model
 

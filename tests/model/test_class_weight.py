@@ -5,7 +5,7 @@ import pytest
 from knnlab.config.commands import CommandWriter
 from knnlab.config.compose import compose
 from knnlab.errors import UserError
-from knnlab.model.folder import load_model, save_model
+from knnlab.model.model import load_model, save_model
 from knnlab.project import Project
 from knnlab.stages.fit import fit_model
 

@@ -13,7 +13,7 @@ from knnlab.config.schema import Config
 from knnlab.evaluation.result import Evaluation, Trained
 from knnlab.features.dataset import Dataset, Table
 from knnlab.model.examples import Examples, sample_probe
-from knnlab.model.folder import save_model
+from knnlab.model.model import save_model
 from knnlab.model.validation import Validation
 from knnlab.project import Project
 from knnlab.splitting.splits import Split

@@ -20,8 +20,7 @@ from knnlab.config.identity import digest
 from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, Result, ResultInfo, shown
 from knnlab.features.source import quoted
-from knnlab.inference.explain import Explainer
-from knnlab.inference.predictor import Predictor
+from knnlab.inference.predictor import Explainer, Predictor
 from knnlab.model.examples import Examples, sample_probe
 from knnlab.progress import remark
 from knnlab.project import Project

@@ -25,8 +25,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.objectives import OBJECTIVES, USUAL
-from knnlab.inference.explain import Explainer
-from knnlab.inference.predictor import Predictor
+from knnlab.inference.predictor import Explainer, Predictor
 from knnlab.model.card import Card
 from knnlab.model.spelling import with_trained_spelling
 from knnlab.model.validation import MIN_ROWS, Validation

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
-from knnlab.inference.explain import Explainer
-from knnlab.inference.predictor import Predictor
+from knnlab.inference.predictor import Explainer, Predictor
 
 MAX_CELLS = 4_000_000  # of one piece of the output
 

@@ -5,7 +5,7 @@ import pytest
 
 from knnlab.data.checksums import files_in
 from knnlab.errors import UserError
-from knnlab.model.folder import load_model, save_model
+from knnlab.model.model import load_model, save_model
 from knnlab.stages.fit import fit_model
 from knnlab.stages.train import predict
 
