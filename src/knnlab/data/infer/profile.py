@@ -20,8 +20,7 @@ from knnlab.data.infer.kinds import (
     holds_serial_dates,
     infer_kind,
 )
-from knnlab.data.infer.missing import missing_labels, with_stand_ins
-from knnlab.data.infer.notation import first_year
+from knnlab.data.infer.notation import first_year, missing_labels, with_stand_ins
 from knnlab.data.parse.convert import Converter, column_formats
 from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
 from knnlab.data.parse.numbers import UnitCheck, decimal_evidence, parse_numbers, plain_numbers

@@ -126,8 +126,6 @@ class Converter:
                 seconds = blank_out(text, clocks.is_valid()).cast(pa.float64())
                 return np.asarray(pc.coalesce(units.parse_clocks(clocks, column.unit), seconds))
             case "number":
-                if pa.types.is_boolean(cells.type):
-                    cells = as_text(cells)
                 cells = self._without_unit(name, cells)
                 decimal, is_typed = self._convention(name, cells), self._is_typed(name)
                 values = numbers.parse_numbers(
