@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
 
     from knnlab.commands.compare.leaderboard import compare, config_to_rank, results_on_file
     from knnlab.comparison.as_json import as_json
-    from knnlab.comparison.terminal import print_boards
+    from knnlab.comparison.tables import print_boards
     from knnlab.tracking.location import Location
     from knnlab.tracking.store import open_store
 

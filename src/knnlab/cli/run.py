@@ -60,7 +60,7 @@ def _sweep(project: Project, overrides: list[str]) -> None:
 def _summarise(project: Project, report: "SweepReport") -> None:
     """Print the sweep's leaderboards, then its link."""
     from knnlab.commands.run.summary import SUMMARY_FILE
-    from knnlab.comparison.terminal import print_boards
+    from knnlab.comparison.tables import print_boards
     from knnlab.tracking.location import Location, run_link
 
     location, experiment_id = Location.of(project.root), report.experiment_id

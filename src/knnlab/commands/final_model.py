@@ -101,12 +101,12 @@ def _from_store(uri: str, options: PredictOptions, project: Project, scratch: Pa
             uri, title = champion.uri, f"{champion.uri} (version {champion.version})"
             if not champion.has_alias:
                 remark(f"Another project holds the alias of {champion.name}. This one's is {uri}.")
-        stored = resolve(store, uri)
-        run = run_or_none(store, stored.run_id)
+        address, run_id = resolve(store, uri)
+        run = run_or_none(store, run_id)
         if run and title == uri and not store.owns(run):
             remark(f"{uri} comes from another project. `champion` names this project's own.")
         try:
-            folder = fetch(store, stored.address, scratch)
+            folder = fetch(store, address, scratch)
         except MissingArtifact as error:
             raise UserError(
                 f"The files of {title} are gone. {error} Name another model, or replace a champion "

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote, unquote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode
 
 from knnlab.errors import UserError, hide_secrets
 
@@ -85,13 +85,6 @@ def _absolute_sqlite_uri(root: Path, uri: str) -> str:
 
 def sqlite_uri(database: Path) -> str:
     return _SQLITE + str(database).replace("%", "%25").replace("?", "%3F")
-
-
-def local_path(address: str) -> Path | None:
-    """The path behind an artifact address, unless it is on a server or in a cloud."""
-    if address.startswith("file:"):
-        return Path(unquote(urlsplit(address).path))
-    return Path(address) if address.startswith("/") else None
 
 
 def default_port() -> int:

@@ -38,12 +38,6 @@ _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
 @dataclass(frozen=True)
-class StoredModel:
-    address: str  # of its files
-    run_id: str | None
-
-
-@dataclass(frozen=True)
 class Champion:
     name: str  # of the registered model
     version: str
@@ -248,10 +242,15 @@ def runs_starting_with(store: Store, start: str) -> list[Run]:
     return store.client.search_runs(ids, f"attributes.run_id LIKE '{start}%'", max_results=2)
 
 
-def resolve(store: Store, uri: str) -> StoredModel:
-    """Find the model behind a runs:/ or models:/ address."""
+def resolve(store: Store, uri: str) -> tuple[str, str | None]:
+    """For a runs:/ or models:/ URI, return the address of the model's files and its run's id."""
     try:
-        return _of_run(store, uri) if uri.startswith("runs:") else _registered(store, uri)
+        if not uri.startswith("runs:"):
+            return _registered(store, uri)
+        run_id = uri.removeprefix("runs:").strip("/").split("/")[0]
+        if (model := model_of(store, run_id)) is None:
+            raise UserError(f"Run {run_id} holds no model. `knnlab promote {run_id}` builds it.")
+        return model.artifact_location, run_id
     except MlflowException as error:
         if error.error_code not in _NOT_FOUND:
             raise
@@ -261,14 +260,7 @@ def resolve(store: Store, uri: str) -> StoredModel:
         ) from None
 
 
-def _of_run(store: Store, uri: str) -> StoredModel:
-    run_id = uri.removeprefix("runs:").strip("/").split("/")[0]
-    if (model := model_of(store, run_id)) is None:
-        raise UserError(f"Run {run_id} holds no model. `knnlab promote {run_id}` builds it.")
-    return StoredModel(model.artifact_location, run_id)
-
-
-def _registered(store: Store, uri: str) -> StoredModel:
+def _registered(store: Store, uri: str) -> tuple[str, str | None]:
     path = uri.removeprefix("models:").strip("/")
     name, _, which = path.partition("/")
     if which.isdecimal():
@@ -284,9 +276,9 @@ def _registered(store: Store, uri: str) -> StoredModel:
         version = store.client.get_model_version_by_alias(*name.rsplit("@", 1))
     else:
         model = store.client.get_logged_model(name)
-        return StoredModel(model.artifact_location, model.source_run_id)
+        return model.artifact_location, model.source_run_id
     address = store.client.get_model_version_download_uri(version.name, str(version.version))
-    return StoredModel(address, version.run_id)
+    return address, version.run_id
 
 
 def serve_command(location: Location, champion: Champion) -> str:

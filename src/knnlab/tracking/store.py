@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -18,7 +19,7 @@ from mlflow.exceptions import MlflowException
 from knnlab.errors import UserError
 from knnlab.tracking import NO_TELEMETRY, database
 from knnlab.tracking.failures import STORE_FAULTS, StoreError, check_reachable, explain
-from knnlab.tracking.location import DATABASE, Location, local_path
+from knnlab.tracking.location import DATABASE, Location
 from knnlab.tracking.ownership import Owner, project_id
 
 NAME_TAG = "knnlab.name"  # the plain name of an experiment or a registered model
@@ -191,7 +192,10 @@ class MissingArtifact(UserError):
 def fetch(store: Store, address: str, scratch: Path) -> Path:
     """The file or folder at an artifact address: in place if it is local, else downloaded."""
     uri = store.location.uri
-    if path := local_path(address):
+    path = Path(address) if address.startswith("/") else None
+    if address.startswith("file:"):
+        path = Path(unquote(urlsplit(address).path))
+    if path:
         if path.exists():
             return path
     else:

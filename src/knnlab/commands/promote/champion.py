@@ -243,7 +243,10 @@ def _compare(store: Store, candidate: Candidate, present: Champion, scratch: Pat
         remark("Judging this run's data with the champion ...")
         candidate.check_data()
         stored = _stored_model(project, store, present, scratch / "model")
-        validation = Validation.load(stored.folder) or _logged_validation(store, champion, scratch)
+        validation = Validation.load(stored.folder)
+        if not validation:  # an older model's validation rows are only in its run
+            file = fetch(store, f"{champion.run.artifact_uri}/{VALIDATION_FILE}", scratch / "run")
+            validation = Validation.from_bytes(file.read_bytes())
         trial = Trial(project, champion.settings_on(candidate))
         data = NewData(trial, stored, validation, candidate.objective)
         return f"{data.judge()}\n{_contest(candidate, champion)}"
@@ -299,10 +302,5 @@ def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[
 
 
 def _stored_model(project: Project, store: Store, champion: Champion, scratch: Path) -> Predictor:
-    folder = fetch(store, resolve(store, champion.version_uri).address, scratch)
-    return Predictor.load(folder, project)
-
-
-def _logged_validation(store: Store, champion: Candidate, scratch: Path) -> Validation:
-    address = f"{champion.run.artifact_uri}/{VALIDATION_FILE}"
-    return Validation.from_bytes(fetch(store, address, scratch / "validation").read_bytes())
+    address, _ = resolve(store, champion.version_uri)
+    return Predictor.load(fetch(store, address, scratch), project)

@@ -1,6 +1,6 @@
 import pytest
 
-from knnlab.comparison.terminal import print_boards
+from knnlab.comparison.tables import print_boards
 
 
 @pytest.fixture
