@@ -12,15 +12,14 @@ import pandas as pd
 from knnlab.commands.cluster import connect
 from knnlab.commands.final_model import Found, find_model
 from knnlab.commands.predict import tables
-from knnlab.commands.predict.destination import protect_files, protect_model
 from knnlab.commands.predict.distributed import spread
-from knnlab.commands.predict.new_rows import file_rows, typed_rows
 from knnlab.commands.predict.summary import PredictionSummary
 from knnlab.commands.predict.tables import MAX_CELLS, Predicted
-from knnlab.config.experiments import Experiments
+from knnlab.config.experiments import Experiments, read_mapping
+from knnlab.config.identity import file_hash
 from knnlab.config.local_settings import LocalSettings, PredictOptions
 from knnlab.config.overrides import parse
-from knnlab.data.output import write_tables
+from knnlab.data.output import check_destination, location, write_tables
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
@@ -35,6 +34,13 @@ from knnlab.report.explanation import for_terminal
 
 if TYPE_CHECKING:
     from distributed import Client
+# The files of a project that -o must not write over.
+_OWN = (
+    *("data/raw", "data/samples", "data/stages", "conf", "src", "tests", "mlartifacts"),
+    *(".git", ".github", ".dvc", ".venv", ".gitignore", ".dvcignore", ".env", "mlflow.db*"),
+    *("params.yaml", "dvc.yaml", "dvc.lock", "pyproject.toml", "constraints.txt", "uv.lock"),
+    *("Makefile", "README.md", "results/*/*.json"),
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ def predict(request: PredictRequest, project: Project | None) -> None:
             "Leave one of them out."
         )
     if request.output:
-        protect_files(request.output, request.rows, project)
+        _protect_files(request.output, request.rows, project)
     with ExitStack() as stack:
         client = stack.enter_context(connect(request.dask)) if request.dask else None
         shared = project.scratch if client and project else None  # where workers can see it
@@ -112,7 +118,7 @@ def _load(
         found.folder, project, batch_rounds=options.batch_rounds, threads=options.threads
     )
     if request.output:
-        protect_model(request.output, found.folder, predictor.card)
+        _protect_model(request.output, found.folder, predictor.card)
     remark(_introduction(found, predictor.card, request))
     logged = found.validation
     validation = Validation.from_bytes(logged) if logged else Validation.load(predictor.folder)
@@ -130,9 +136,9 @@ def _predicted(
     layout, whole = predictor.layout, request.options.batch_rounds > 0
     file_format, top = request.options.format_over(layout.format), max(request.top or 1, TOP)
     if isinstance(request.rows, Path):
-        frames = file_rows(request.rows, layout, file_format, whole=whole)
+        frames = tables.file_rows(request.rows, layout, file_format, whole=whole)
     else:
-        frames = iter([typed_rows(request.rows, layout, file_format)])
+        frames = iter([tables.typed_rows(request.rows, layout, file_format)])
     frames = summary.watch_rows(with_trained_spelling(frame, predictor.card) for frame in frames)
     if client:
         return summary.watch_answers(spread(client, predictor, frames, top))
@@ -207,3 +213,42 @@ def _objective(card: Card, options: PredictOptions, project: Project | None) -> 
         return LocalSettings.of(project, card.experiment).objective_for(card.task)
     # Any other objective is a function's path, and a model's files must not choose code to run.
     return card.objective if card.objective in OBJECTIVES else USUAL[card.task]
+
+
+def _protect_files(output: Path, rows: object, project: Project | None) -> None:
+    """Refuse an output that would harm the file `rows`, this project, or the one it lies in."""
+    check_destination(output)
+    if isinstance(rows, Path) and output.exists() and output.samefile(rows):
+        raise UserError(f"{output} is the file being read. Give -o another name.")
+    if isinstance(rows, Path) and rows.resolve() in location(output).parents:
+        raise UserError(f"{output} lies in the folder being read. Give -o another place.")
+    for owner in filter(None, {project, Project.around(output.parent.resolve())}):
+        _protect_project(output, owner)
+
+
+def _protect_model(output: Path, folder: Path, card: Card) -> None:
+    if location(output).is_relative_to(folder.resolve()):
+        raise UserError(f"{output} lies inside the model's folder. Give -o another place.")
+    if output.is_file() and file_hash(output) == card.source.sha256:
+        raise UserError(f"{output} holds the model's training data. Give -o another name.")
+
+
+def _protect_project(output: Path, project: Project) -> None:
+    if any(path.resolve() in output.resolve().parents for path in _data_files(project)):
+        raise UserError(f"{output} lies in a folder of training data. Give -o another place.")
+    if not output.exists():
+        return
+    if any(path.exists() and output.samefile(path) for path in _data_files(project)):
+        raise UserError(f"{output} holds an experiment's training data. Give -o another name.")
+    own = [path for pattern in _OWN for path in project.root.glob(pattern)]
+    places = [*map(location, own), *map(Path.resolve, own)]
+    if output.suffix == ".dvc" or any(map(location(output).is_relative_to, places)):
+        raise UserError(f"{output} is one of the project's own files. Give -o another name.")
+
+
+def _data_files(project: Project) -> list[Path]:
+    experiments = Experiments(project)
+    layers = (layer for name in experiments.names for layer in experiments.layers(name))
+    settings = [layer.get(group, {}) for layer in layers for group in ("data", "split")]
+    settings += map(read_mapping, (project.conf / "data").glob("*.yaml"))
+    return [project.root / str(data["path"]) for data in settings if "path" in data]

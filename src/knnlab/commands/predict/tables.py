@@ -1,6 +1,8 @@
-"""Turns predicted rows into the tables that `knnlab predict` writes."""
+"""The tables of `knnlab predict`: the rows that it reads, and the predictions that it writes."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +10,58 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.data.read.header import UNNAMED, Wanted, name_key
+from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
+from knnlab.features.source import Layout
 from knnlab.inference.predictor import Explainer, Predictor
 
 MAX_CELLS = 4_000_000  # of one piece of the output
+
+
+def file_rows(
+    path: Path, layout: Layout, file_format: FileFormat, *, whole: bool
+) -> Iterator[pd.DataFrame]:
+    """Yield the file in chunks, or `whole`. No window applies: every row gets an answer."""
+    target = layout.target
+    wanted = Wanted([*layout.columns, *layout.identifiers, target], target)
+    header = open_table(path, wanted, file_format, labelled=False).header
+    columns, label = _with_ids(layout, header), layout.label
+    if whole:
+        yield read_table(path, columns, file_format, target=target, label=label, optional=[target])
+    else:
+        yield from iter_table(
+            path, columns, file_format, target=target, label=label, optional=[target]
+        )
+
+
+def typed_rows(
+    rows: Sequence[Mapping[str, str]], layout: Layout, file_format: FileFormat
+) -> pd.DataFrame:
+    names = list(rows[0])
+    for row in rows[1:]:
+        if differing := set(row) ^ set(names):
+            raise UserError(f"Only some of the rows give {min(differing)!r}. Give it in each.")
+    columns = _with_ids(layout, names)
+    if name_key(layout.target) in map(name_key, names):
+        columns[layout.target] = layout.label
+    return parse_frame(pd.DataFrame(rows, dtype=object), columns, file_format)
+
+
+def _with_ids(layout: Layout, header: Sequence[str]) -> dict[str, ColumnKind]:
+    """Return the columns to read: the model's inputs, and every other named column as an id."""
+    counts = Counter(map(name_key, header))
+    used = {name_key(name) for name in (*layout.columns, layout.target)}
+    others = [name for name in header if not name.startswith(UNNAMED)]
+    ids: dict[str, str] = {}
+    for name in (*layout.identifiers, *others):
+        key = name_key(name)
+        if counts[key] == 1 and key not in used:
+            ids.setdefault(key, name)
+    columns: dict[str, ColumnKind] = dict.fromkeys(ids.values(), "identifier")
+    return columns | layout.inputs
 
 
 class Predicted(NamedTuple):
