@@ -6,7 +6,7 @@ import pytest
 
 from knnlab.data.format import FileFormat
 from knnlab.data.infer import profile
-from knnlab.data.infer.row_ids import numbers_rows
+from knnlab.data.infer.notation import numbers_rows
 from knnlab.data.read import delimited
 from knnlab.data.table import parse_frame, read_table
 from knnlab.errors import UserError

@@ -9,10 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import MAX_CATEGORIES, ColumnKind, FileFormat
-from knnlab.data.infer.notation import clock_unit, is_span, shared_unit
-from knnlab.data.infer.row_ids import fills_range, numbers_rows
+from knnlab.data.infer.notation import clock_unit, fills_range, is_span, numbers_rows, shared_unit
 from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date, is_period
-from knnlab.data.parse.numbers import FRACTION, is_number
+from knnlab.data.parse.numbers import FRACTION, is_number, plain_numbers
 from knnlab.data.parse.units import DURATION
 from knnlab.data.read.header import UNNAMED
 from knnlab.data.read.raw import as_text, characters, without_missing
@@ -139,6 +138,9 @@ def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
 
 def _by_digits(sample: _Sample, file_format: FileFormat) -> Inferred | None:
     """Recognise clock times, dates, amounts with a unit, and numbers, in that order."""
+    values = plain_numbers(sample.text, (), ".")
+    if values is not None and np.mean(values % 1 > 0) > 0.1 and not _DATE_NAME.search(sample.words):
+        return Inferred("number", "numbers")  # Skipping the patterns keeps wide tables fast.
     fits = is_number(sample.spread)
     is_numeric = _fitting_share(sample.spread, fits) >= 0.5
     # Clocks come first, since 18.00.00 has the shape of a date too.

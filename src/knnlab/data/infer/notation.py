@@ -1,4 +1,4 @@
-"""Work out how a file writes its values: units, centuries, and marks for missing values."""
+"""Recognise how columns are written: with units, as row numbers, with short years or stand-ins."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import USUAL_MISSING, ColumnFormat, FileFormat
-from knnlab.data.infer.row_ids import fills_range, numbers_rows
 from knnlab.data.labels import FEW_CLASSES
 from knnlab.data.parse import units
 from knnlab.data.parse.dates import USUAL_FIRST_YEAR
@@ -22,6 +21,9 @@ _LAST_START = 2029  # as in spreadsheets, 29 is 2029 and 30 is 1930
 _NINES = re.compile(r"-9|-?99+(\.9+)?")
 _ROUND = re.compile(r"-[1-9]00+")
 _ROUND_COLUMNS = 3  # in fewer columns, -100 may well be a loss
+_MIN_ROWS = 10  # fewer rows may be in order by chance
+# The standard deviation of the log gaps between uniformly random points.
+_LOG_SPACING_DEVIATION = 1.28
 
 
 def clock_unit(text: pa.Array) -> str | None:
@@ -98,6 +100,44 @@ def _are_numbered_names(text: pa.Array, amounts: pa.Array) -> bool:
     return len(digits) > _MIN_AMOUNTS and (
         lengths.min() == lengths.max() > 4 or fills_range(values) or numbers_rows(values)
     )
+
+
+def numbers_rows(values: np.ndarray) -> bool:
+    """Say whether mostly distinct whole numbers, in the file's order, are row ids."""
+    distinct = np.unique(values)
+    if len(distinct) >= 0.98 * len(values) and fills_range(distinct):
+        return True
+    steps = np.diff(values)
+    # An id may start again: in each class of a sorted file, or where rows were appended.
+    if len(distinct) < _MIN_ROWS or min((steps > 0).mean(), (steps < 0).mean()) > 0.1:
+        return False
+    return not _spaced_like_measurements(distinct, ties=int((steps == 0).sum()))
+
+
+def fills_range(values: np.ndarray) -> bool:
+    """Say whether the values, in any order, count from 0, 1, 101, 1001 or so, with few holes."""
+    distinct = np.unique(values)
+    low, span = distinct[0], np.ptp(distinct) + 1
+    is_start = low <= max(1, span / 100) or (low > 100 and np.log10(low - 1).is_integer())
+    most = 1.5 * len(distinct) if len(distinct) >= 50 else len(distinct)
+    return bool(len(distinct) >= 5 and is_start and span <= most)
+
+
+def _spaced_like_measurements(distinct: np.ndarray, ties: int) -> bool:
+    """Whether sorted values repeat or thin out towards an end, as measurements do and ids don't."""
+    spacing = np.diff(distinct)
+    # Independent values are equal about half as often as they are 1 apart.
+    if np.count_nonzero(spacing == 1) > 4 * ties + 8:
+        return False
+    if ties > 1:
+        return True
+    logs, tenth = np.log(spacing), max(2, len(spacing) // 10)
+    middle = logs[2 * tenth : -2 * tenth]
+    for end in (logs[:tenth], logs[-tenth:], np.r_[logs[:tenth], logs[-tenth:]]):
+        error = _LOG_SPACING_DEVIATION * np.sqrt(1 / len(end) + 1 / len(middle))
+        if end.mean() - middle.mean() > max(np.log(2), 3 * error):
+            return True
+    return False
 
 
 def first_year(years: np.ndarray) -> int | None:
