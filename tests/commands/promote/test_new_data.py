@@ -204,13 +204,19 @@ def test_placeholders_among_the_old_rows_are_refused(gate):
         gate(old, *RENTS)(old.assign(label=old.label.mask(old.index < 30, 0)))
 
 
-@pytest.mark.parametrize(
-    ("label", "cause"), [("unknown", "old rows .* unknown, in 300 new rows"), ("A", "mcc is 0")]
-)
+@pytest.mark.parametrize(("label", "cause"), [("unknown", "none of the labels"), ("A", "mcc is 0")])
 def test_new_rows_that_all_have_one_label_are_refused(gate, label, cause):
     old = grades(0, 500)
     with pytest.raises(Refusal, match=cause):
         gate(old, *CLASSES)(old, grades(1, 300).assign(label=label))
+
+
+def test_a_new_class_is_refused_only_if_it_harms_the_old_rows(gate):
+    old, new = grades(0, 500), grades(1, 600)
+    judge = gate(old, *CLASSES)
+    assert "neither" in judge(old, new[:60].assign(distance=new.distance + 30, label="far"))
+    with pytest.raises(Refusal, match=r"old rows left out .* label unknown, in 500 new rows"):
+        judge(old, new.assign(label=new.label.mask(new.index >= 100, "unknown")))
 
 
 def test_a_month_of_one_unknown_label_is_refused(gate):

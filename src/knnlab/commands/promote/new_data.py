@@ -46,6 +46,7 @@ _PERIODS = 12  # under a split by time, the held-out rows form this many groups
 _MIN_ROWS = 0.6  # a file with a smaller share of the champion's rows must clearly beat it
 _FEW = 0.05  # this share of the champion's rows may be dropped unexamined
 _REPEATS = 3  # an unseen number that fills this many labels may be a placeholder
+_MANY = 50  # this many rows of a real new class differ from the others in some column
 _STRAY = 2  # a stray value lies this many widths of its column's old range from the middle
 # A column whose values jump by the first factor has changed its unit, unless the labels show the
 # jump to be real. One that jumps by the second factor has changed its unit in any case.
@@ -138,9 +139,16 @@ class NewData:
         if are_new:
             yield from self._changed_units(sample, answers)
         classes = len(self.champion.card.classes)
-        # Rows of one new class are no fault, unless they are all that a period has.
-        is_period = self._order is not None and len(sample) >= MIN_ROWS
-        if classes and answers.true.max() >= classes and (np.ptp(answers.true) or is_period):
+        # Rows of one new class are no fault, unless they fill a period or look like any other rows.
+        if (
+            classes
+            and answers.true.max() >= classes
+            and (
+                np.ptp(answers.true)
+                or (len(sample) >= MIN_ROWS and self._order is not None)
+                or (len(sample) >= _MANY and not self._drift(sample))
+            )
+        ):
             mismatch = self._score(self._rows.iloc[sample]).label_mismatch()
             yield mismatch and f"Their labels are not the champion's: {mismatch}."
         yield self.validation.label_fault(
@@ -158,6 +166,7 @@ class NewData:
         """Name the columns whose size has jumped, unless the labels show the jump to be real."""
         times, rows = names_of(self.champion.layout.time), self._rows.iloc[positions]
         old = self._old_rows.sort_values([name for name in times if name in self._old_rows])
+        is_new_class = 0 < len(self.champion.card.classes) <= answers.true.min()
         score = "mae" if answers.is_numeric else "accuracy"
         for name, values in number_columns(old[list(self._profile.columns)]):
             before, now = (
@@ -174,7 +183,8 @@ class NewData:
             undone = self._answers(positions, **{name: rows[name] / jump.factor})
             # Columns that change their unit together gain nothing when only one is undone.
             beyond = abs(np.median(now) - np.clip(np.median(now), before.min(), before.max()))
-            is_gross = (jump.is_clear and jump.exceeds(_GROSS)) or beyond > np.ptp(before) / 4
+            is_outside = beyond > np.ptp(before) / 4 and not is_new_class
+            is_gross = is_outside or (jump.is_clear and jump.exceeds(_GROSS))
             is_real = not jump.exceeds(_NEVER_REAL) and _far_beats(answers, undone, score)
             if _beats(undone, answers, score) or (is_gross and not is_real):
                 yield f"The values of {name!r} are {jump} before, as if their unit had changed."
