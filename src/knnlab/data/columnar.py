@@ -1,7 +1,7 @@
-"""knnlab's own Parquet files, read a few columns at a time so that big tables fit in memory."""
+"""Tables column by column, in memory and in knnlab's own Parquet files, so that big ones fit."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -110,3 +110,10 @@ def as_frame(columns: dict[str, Any], rows: int = 0) -> pd.DataFrame:
 def frame_of(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
     """Make a frame of these arrays. Only a wide table's are copied, into one block of memory."""
     return pd.DataFrame(columns, index, copy=len(columns) > _WIDE_COLUMNS)
+
+
+def number_columns(frame: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each number column's name and read-only values."""
+    for name, column in frame.items():
+        if column.dtype.kind == "f":
+            yield str(name), column.to_numpy(np.float64)

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
-from knnlab.data.blocks import number_columns
+from knnlab.data.columnar import number_columns
 from knnlab.features.encoding import Category
 from knnlab.features.source import Layout, names_of
 from knnlab.model.training_profile import (

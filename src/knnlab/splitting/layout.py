@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from knnlab.data.blocks import number_columns
+from knnlab.data.columnar import number_columns
 from knnlab.data.format import ColumnKind
 from knnlab.data.infer.kinds import counts_time
 from knnlab.data.infer.profile import profile_table

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.commands.new.section import Choice
-from knnlab.data.blocks import number_columns
+from knnlab.data.columnar import number_columns
 from knnlab.data.labels import LEARNABLE_ROWS, stray_classes
 from knnlab.model.backends.nca import NcaModel
 from knnlab.nca.encoding import MAX_INDICATORS, MAX_LEARNING_ROWS

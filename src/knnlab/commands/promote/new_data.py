@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.commands.promote.matching import is_known
-from knnlab.data.blocks import number_columns
+from knnlab.data.columnar import number_columns
 from knnlab.data.table import read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import applied

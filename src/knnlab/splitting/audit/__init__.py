@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from knnlab.data.blocks import number_columns
+from knnlab.data.columnar import number_columns
 from knnlab.data.labels import label_codes
 from knnlab.features.source import Finding
 from knnlab.splitting.audit.orders import Order, clock, runs_in_order, series, time_columns
