@@ -288,9 +288,9 @@ def _past_the_limit(
     return {name: left_out for name in names if len(levels[name]) > MAX_CATEGORIES}
 
 
-def _distinct_rows(cells: Mapping[str, pa.Array]) -> np.ndarray:
+def _distinct_rows(cells: dict[str, pa.Array]) -> np.ndarray:
     """Return the position of the first of each set of equal rows."""
-    return np.flatnonzero(~pa.table(dict(cells)).to_pandas().duplicated())
+    return np.flatnonzero(~pa.table(cells).to_pandas().duplicated())
 
 
 def _judge(

@@ -36,8 +36,7 @@ _AMBIGUOUS_MARK = (
 def column_formats(file_format: FileFormat, names: Iterable[str]) -> dict[str, ColumnFormat]:
     """Return each name's entry in `data.format.columns`, however it is spelt there."""
     given = {name_key(name): column for name, column in file_format.columns.items()}
-    plain = ColumnFormat()
-    return {name: given.get(name_key(name), plain) if given else plain for name in names}
+    return {name: given.get(name_key(name), ColumnFormat()) for name in names}
 
 
 class Converter:
