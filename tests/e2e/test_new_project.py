@@ -19,14 +19,15 @@ def visits():
     random = np.random.default_rng(0)
     patient = np.arange(240) // 4
     ill = patient % 4 == 0
+    first, second = ill * 3 + random.normal(size=(2, 60))[:, patient]  # each patient's own
     return pd.DataFrame(
         {
             "Patient ID": [f"P{number:03}" for number in patient],
             "Visit date": pd.date_range("2022-01-01", periods=240).strftime("%d.%m.%Y"),
             "城市": random.choice(["北京", "NA", ""], 240),
             "no": random.choice(["yes", "no"], 240),
-            "007": ill * 6 + random.normal(size=240),
-            "${bp} [mm Hg]": np.where(patient % 9 == 1, np.nan, ill * 6 + random.normal(size=240)),
+            "007": first + random.normal(0, 0.02, 240),
+            "${bp} [mm Hg]": np.where(patient % 9 == 1, np.nan, second),
             "code": ill * 1,
             TARGET: np.where(ill, "ill", "well"),
         }
@@ -64,7 +65,8 @@ def test_it_says_what_it_chose_and_why(made):
         "城市 category 2 different values",
         "007 number",
         "code identifier left out: it only renames the label",
-        "split group rows that share a 'Patient ID'",
+        "split group each subject's rows stay on one side",
+        "data.group Patient ID 60 different values",
         "objective balanced_accuracy the classes are uneven",
     ):
         assert any(line.startswith(start) for line in lines), made[1]

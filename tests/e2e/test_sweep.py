@@ -4,7 +4,7 @@ import subprocess
 import pandas as pd
 import pytest
 
-from knnlab.runner import trial
+from knnlab.runner import artifacts
 
 
 def trial_metrics(folder, count):
@@ -31,7 +31,7 @@ def test_a_sweep_is_a_parent_with_a_child_per_trial(workspace, tmp_path):
 
 
 def test_an_interrupted_sweep_does_only_the_missing_trials(workspace, monkeypatch):
-    evaluated, evaluate = [], trial.write_evaluation
+    evaluated, evaluate = [], artifacts.write_evaluation
 
     def interrupt_third(*arguments):
         evaluated.append(arguments)
@@ -39,7 +39,7 @@ def test_an_interrupted_sweep_does_only_the_missing_trials(workspace, monkeypatc
             raise KeyboardInterrupt
         return evaluate(*arguments)
 
-    monkeypatch.setattr(trial, "write_evaluation", interrupt_third)
+    monkeypatch.setattr(artifacts, "write_evaluation", interrupt_third)
     sweep = ["run", "-m", "model.k=1,3,5,7", "cache.max_gb=0"]
     workspace.knnlab(*sweep, ok=False)
     assert sorted(run.info.status for run in workspace.runs()) == ["FINISHED", "FINISHED", "KILLED"]

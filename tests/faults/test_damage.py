@@ -17,6 +17,7 @@ from knnlab.project import Project
 from knnlab.runner import cache
 from knnlab.runner.dvc_cache import md5
 from knnlab.runner.dvc_experiment import DvcExperiment
+from knnlab.runner.dvc_stage import DvcStage
 from knnlab.runner.outputs import DATA, OUTPUTS, SPLIT, TABLE, TRAINED, Outputs
 
 REPOSITORY = Path(__file__).parents[2]
@@ -149,7 +150,7 @@ def test_a_damaged_model_is_fitted_again_and_a_damaged_score_is_not_shown(built)
 
 def test_a_stage_waits_for_one_that_outlived_its_dvc_and_replaces_its_files(built):
     pipeline = DvcExperiment.open(Project(built.root), "dating")
-    stage = threading.Thread(target=pipeline.run, args=["train"])
+    stage = threading.Thread(target=DvcStage(pipeline, "train").run)
     with FileLock(built.root / ".knnlab/stage-dating.lock"):
         stage.start()
         stage.join(1)

@@ -4,11 +4,10 @@ import pytest
 
 from knnlab.stages import inspection
 from knnlab.stages.evaluate import evaluate
-from knnlab.stages.train import train
 
 
 def inspected(trial):
-    trained = train(trial.data, trial.split, trial.config, inspect=True)
+    trained = trial.run_train(inspect=True)
     return evaluate(trial.data, trial.split, trained, trial.config)
 
 

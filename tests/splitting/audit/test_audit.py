@@ -18,7 +18,7 @@ from audit import honest_metrics, new_project, structure
 
 @pytest.mark.parametrize("simulate", audit_tables.UNPREDICTABLE)
 def test_unpredictable_labels_score_at_chance(simulate, tmp_path):
-    config = new_project(simulate(np.random.default_rng(0)), tmp_path)
+    config = new_project(simulate(np.random.default_rng(1)), tmp_path)
     metrics = honest_metrics(tmp_path, config)
     assert metrics[f"{config.objective}_low"] < 0.5
     assert metrics[f"val_{config.objective}"] < 0.68

@@ -11,7 +11,7 @@ from knnlab.data.labels import label_codes
 from knnlab.splitting.groups import find_groups
 from knnlab.splitting.near_copies import ranks, squared_distances
 
-MAX_ROWS, _MAX_QUERIES, _MAX_COLUMNS = 2_500, 600, 64
+MAX_ROWS, _MAX_QUERIES, _MAX_COLUMNS, _MANY_KEYS = 2_500, 600, 64, 8
 ROWS_PER_UNIT = 50  # in the sample of a long table, where there are enough units
 _VOTES = 1 / np.arange(1, 7) / (1 / np.arange(1, 7)).sum()
 _LAGS = (1, 2, 3)
@@ -100,12 +100,14 @@ class _Sample:
         related, control = self._related(keys) | barred, self._related(shuffled) | barred
         # Under equal weights noise hides a structure, and under learned ones a strong column does.
         equal = self._distances({name: 1 for name in self._columns if name not in columns})
-        gaps = []
+        gaps, draws = [], np.arange(self._queries)
+        if given is not None and given.max() >= _MANY_KEYS:  # One subject's errors are one draw.
+            draws = pd.factorize(given[self._rows[: self._queries]])[0]
         for distances in [equal] if own == "ignored" else [equal, self._weighted]:
             voters = self._voters(distances, control)
             together = self._errors(voters)
             excess = self._errors(self._voters(distances, related)) - together
-            error = excess.std() / len(excess) ** 0.5 + 1e-9
+            error = np.linalg.norm(np.bincount(draws, excess - excess.mean())) / len(excess) + 1e-9
             rise = excess.mean() / (together.mean() + _SOLVED * self._constant)
             gaps.append(Gap(float(rise), float(excess.mean() / error)))
         if own == "corrected":
