@@ -32,7 +32,7 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The libraries' millions of objects live to the end: collecting among them wastes seconds.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
         _dispatch(sys.argv[1:] if argv is None else list(argv))

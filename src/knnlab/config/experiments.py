@@ -2,6 +2,7 @@
 
 import re
 from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,7 @@ def pipeline_sections(project: Project) -> dict[str, Layer]:
 class Experiments:
     def __init__(self, project: Project, sections: dict[str, Layer] | None = None) -> None:
         self._files = {path.stem: path for path in (project.conf / "experiment").glob("*.yaml")}
+        self._read = cache(read_mapping)  # A sweep asks twice for each trial.
         self._sections = pipeline_sections(project) if sections is None else sections
 
     @property
@@ -86,8 +88,8 @@ class Experiments:
         return layers
 
     def _own_layers(self, name: str) -> list[Layer]:
-        layers = [read_mapping(self._files[name])] if name in self._files else []
-        layers.append(deepcopy(self._sections.get(name, {})))
+        layers = [self._read(self._files[name])] if name in self._files else []
+        layers = deepcopy([*layers, self._sections.get(name, {})])
         for layer in layers:
             for group in layer.keys() & GROUPS:
                 if isinstance(layer[group], str):

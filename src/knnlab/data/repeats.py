@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 # Equal rows are copies if, by chance alone, a row would have fewer equals than this on average.
 CHANCE_TWINS = 0.2
@@ -22,8 +20,10 @@ def first_with_same(codes: np.ndarray) -> np.ndarray:
 
 def linked(rows: int, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Number the rows so that those joined by any chain of (left, right) pairs share a number."""
+    from scipy.sparse import coo_array, csgraph  # Slow to load, and most commands link nothing.
+
     graph = coo_array((np.ones(len(left), bool), (left, right)), (rows, rows))
-    return connected_components(graph, directed=False)[1]
+    return csgraph.connected_components(graph, directed=False)[1]
 
 
 def merge_groupings(groupings: Sequence[np.ndarray]) -> np.ndarray:

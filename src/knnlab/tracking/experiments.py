@@ -46,13 +46,17 @@ def experiment_ids(store: Store, name: str) -> list[str]:
 
     That one is created if the project has none. The others may hold earlier runs of the project.
     """
+    # Only SQLite has a lock. On a server, another machine may create the same experiment at once.
+    if store.location.database and name in store.found_ids:
+        return store.found_ids[name]
     with store.writing():
         tagged = [e for e in store.experiments(having=NAME_TAG) if e.tags[NAME_TAG] == name]
         own = [e.experiment_id for e in tagged if e.tags.get(PROJECT_TAG) == store.owner.id]
         # A project with only a provisional id may share an experiment that a clone of it tagged.
         own += [e.experiment_id for e in tagged if e.experiment_id in store.adopted]
         first = own[0] if own else _adopt(store, name) or _create(store, name)
-        return list(dict.fromkeys([first, *(e.experiment_id for e in tagged)]))
+    store.found_ids[name] = list(dict.fromkeys([first, *(e.experiment_id for e in tagged)]))
+    return store.found_ids[name]
 
 
 def belongs_to_another(store: Store, tags: Mapping[str, str]) -> bool:

@@ -42,6 +42,7 @@ class Store:
     def __init__(self, location: Location) -> None:
         self.location = location
         self.adopted: set[str] = set()  # ids of experiments shared with a clone of the project
+        self.found_ids: dict[str, list[str]] = {}  # `experiment_ids` since the store was opened
         self._lock = FileLock(f"{location.database}.lock") if location.database else None
         check_reachable(location)
         file = location.database
@@ -124,7 +125,9 @@ def open_store(location: Location) -> Iterator[Store]:
     """Yield the store. An error of MLflow or its database in the block becomes a StoreError."""
     try:
         with _client_settings():
-            yield _connect(location)
+            store = _connect(location)
+            store.found_ids.clear()
+            yield store
     except STORE_FAULTS as error:
         raise StoreError(explain(location, error)) from None
 

@@ -11,7 +11,6 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
-from clevercsv import Detector
 
 from knnlab.data.format import FileFormat
 from knnlab.data.read.header import HEAD_ROWS, HeaderLayout, Row, Wanted, find_layout, fit_row
@@ -53,6 +52,8 @@ def _separator_of(
         return _NO_SEPARATOR
     if declared := re.fullmatch(r'"?sep=([,;\t|])"?\s*', filled[0], re.IGNORECASE):
         return declared[1]
+    from clevercsv import Detector  # Slow to load, and only the prepare stage needs it.
+
     fitting = max(3, _SNIFFED_CHARACTERS // max(map(len, filled)))
     sample = "".join(line.strip(" \n") + "\n" for line in filled[-fitting:])
     dialect = Detector().detect(sample, delimiters=list(_SEPARATORS))
