@@ -9,10 +9,18 @@ from knnlab.neighbors.index import Index
 FORMAT_3_POINTS = Path(__file__).parents[1] / "compatibility/format-3-points.parquet"
 
 
-def test_points_load_to_the_bit(tmp_path):
-    X = np.random.default_rng(0).choice([0.0, -0.0, 0.1, 1e150, 5e-324], (1001, 3))
-    arrays = Index.build(X, 1).to_arrays()
+@pytest.mark.parametrize(
+    ("values", "file"),
+    [([0.0, -0.0, 0.1, 1e150, 5e-324], "points.parquet"), (np.arange(10**5) / 7, "points.npy")],
+)
+def test_points_load_to_the_bit_and_only_repetitive_ones_use_parquet(
+    values, file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("knnlab.model.arrays._MIN_LEAVES", 0)
+    monkeypatch.setattr("knnlab.model.arrays._GROUP_LEAVES", 7)
+    arrays = Index.build(np.random.default_rng(0).choice(values, (1001, 3)), 1).to_arrays()
     save_arrays(arrays, tmp_path)
+    assert {path.name for path in tmp_path.glob("arrays/*")} == {file, "rows.npy"}
     points = Index.from_arrays(load_arrays(tmp_path)).to_arrays()["points"]
     assert points.shape == arrays["points"].shape
     assert points.tobytes() == arrays["points"].tobytes()

@@ -24,6 +24,7 @@ from knnlab.data.read.raw import Chunk, RawTable, as_text, blank_out, characters
 from knnlab.data.read.text import TextFile, encoding_of
 from knnlab.data.read.workbook import open_workbook
 from knnlab.errors import UserError
+from knnlab.overlap import read_ahead
 
 _ARFF_START = re.compile(r"@relation\s", re.IGNORECASE)
 _JSON_START = re.compile(r'\[$|\[?\s*\{\s*("|$)')
@@ -219,7 +220,7 @@ def _read_parts(
     levels = {n: pa.array([], pa.string()) for n in positions if needed[n] == "category"}
     levels.pop(target or "", None)
     count = 0
-    for chunk in _data_chunks(table, list(positions.values())):
+    for chunk in read_ahead(_data_chunks(table, list(positions.values()))):
         columns = converter.convert(chunk)
         if target and target in columns and needed[target] == "category":
             columns[target] = _without_missing_labels(columns[target], file_format)

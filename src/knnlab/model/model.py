@@ -24,6 +24,7 @@ from knnlab.model.needed_inputs import used_columns
 from knnlab.model.rows import Rows
 from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
+from knnlab.overlap import both
 from knnlab.progress import progress
 
 _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
@@ -52,7 +53,6 @@ def save_model(model: Model, folder: Path, examples: Examples | None = None) -> 
     """Write the model and, if given, its `examples` and its answers for their probe rows."""
     folder.mkdir(parents=True, exist_ok=True)
     card = model.card
-    model.backend.save(folder)
     if model.transformer is not None:
         model.transformer.save(folder / _TRANSFORMER_FILE)
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
@@ -60,8 +60,10 @@ def save_model(model: Model, folder: Path, examples: Examples | None = None) -> 
         columns = used_columns(examples.probe_inputs, card, examples.project)
         if card.features.custom:
             card = card.model_copy(update={"step_levels": _step_levels(card, examples, columns)})
-        examples.save(folder, columns)
+        both(lambda: model.backend.save(folder), lambda: examples.save(folder, columns))
         _save_answers(model, examples.probe, folder)
+    else:
+        model.backend.save(folder)
     (folder / CARD_FILE).write_text(card.model_dump_json(indent=1), encoding="utf-8")
     write_checksums(folder)  # last, so that an interrupted save leaves none
 

@@ -10,6 +10,7 @@ from filelock import FileLock
 from knnlab.config.identity import next_key
 from knnlab.evaluation.result import METRICS_FILE, Result, Trained
 from knnlab.features.dataset import Dataset, Table
+from knnlab.overlap import both
 from knnlab.progress import say
 from knnlab.report.describe import data_name, run_name, score_report
 from knnlab.runner import artifacts
@@ -45,8 +46,8 @@ class DvcStage(Runner):
                 artifacts.write_table(self.run_prepare(), path(TABLE), self.keys["prepare"])
             case "featurize":
                 self.data = self.run_featurize()
-                artifacts.write_data(self.data, path(DATA), self._key_after(TABLE))
-                self._plot_data()
+                key = self._key_after(TABLE)
+                both(self._plot_data, lambda: artifacts.write_data(self.data, path(DATA), key))
             case "split":
                 artifacts.write_split(
                     self.run_split(), path(SPLIT), self._key_after(DATA), self.data

@@ -8,6 +8,7 @@ from knnlab.features.dataset import Dataset, Table
 from knnlab.features.derive import derive
 from knnlab.features.source import names_of
 from knnlab.features.times import moments
+from knnlab.overlap import both
 from knnlab.project import Project
 from knnlab.settings import FeaturesConfig
 from knnlab.splitting.groups import (
@@ -31,11 +32,13 @@ def featurize(table: Table, config: FeaturesConfig, project: Project) -> Dataset
             layout = layout.withholding(naming_columns(frame, layout))
     if layout.crossed:
         crossed = first_with_same(subject_codes(frame, [layout.crossed], None))
-    groups = find_groups(records, subjects, layout.near_copies)
     needed = identifiers_read(config.custom, frame, layout.columns, layout.identifiers, project)
     layout = layout.model_copy(update={"read_by_steps": needed})
     inputs = frame[list(layout.inputs)]
-    features = derive(inputs, layout, config, project)
+    features, groups = both(
+        lambda: derive(inputs, layout, config, project),
+        lambda: find_groups(records, subjects, layout.near_copies),
+    )
     if layout.time and features.days is None:  # The time is an identifier, or comes in parts.
         features = replace(features, days=moments(frame, names_of(layout.time)))
     for step in config.custom:
