@@ -11,6 +11,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from knnlab.neighbors.averages import Average, average_targets
@@ -263,7 +264,7 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     (array([3, 7]), array([1, 0, 1], dtype=int32))
     """
     if y.dtype.kind == "i" and y.min() >= 0 and y.max() < max(len(y), 2**16):
-        # Labels that are codes already need no sort, which is slow on millions of rows.
+        # Labels that are codes already need no hashing, which is slow on millions of rows.
         present = np.zeros(int(y.max()) + 1, bool)
         present[y] = True
         return np.flatnonzero(present).astype(y.dtype), (present.cumsum(dtype=np.int32) - 1)[y]
@@ -271,8 +272,8 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.utils.multiclass import check_classification_targets
 
         check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
-    return classes, codes.astype(np.int32)
+    codes, classes = pd.factorize(y, sort=True)
+    return classes.astype(y.dtype), codes.astype(np.int32)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

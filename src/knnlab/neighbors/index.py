@@ -19,7 +19,7 @@ from knnlab.neighbors.tree import OUT_OF_RANGE, build_tree, check_coded, restore
 
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
 _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
-_ROWS_LOCATED_AT_ONCE, _CACHED_LEVELS = 2**16, 4
+_ROWS_LOCATED_AT_ONCE, _CACHED_LEVELS = (2**12, 2**16), 4
 
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
 Consumer = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
@@ -127,14 +127,15 @@ class Index:
         # A large tree's lowest level outgrows the cache, so the rows are placed one level higher.
         skipped = int(len(self._tree.level_starts) > _CACHED_LEVELS)
         top = self._tree._replace(level_starts=self._tree.level_starts[skipped:])
+        step = int(np.clip(math.ceil(len(X) / threads), *_ROWS_LOCATED_AT_ONCE))
 
         def find_homes(start: int) -> np.ndarray:
-            queries = frozen(X[start : start + _ROWS_LOCATED_AT_ONCE])
+            queries = frozen(X[start : start + step])
             homes = np.empty(len(queries), np.int64)
             locate(top, queries, homes)
             return homes * len(X) + np.arange(start, start + len(homes))
 
-        starts = range(0, len(X), _ROWS_LOCATED_AT_ONCE)
+        starts = range(0, len(X), step)
         # Sorting (home, row) as one integer is several times quicker than an argsort.
         return np.sort(np.concatenate([*in_threads(find_homes, starts, threads)])) % len(X)
 
