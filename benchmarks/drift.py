@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.random import Generator
 
 from knnlab.data.format import FileFormat
-from knnlab.features.source import Layout
+from knnlab.features.dataset import Layout
 from knnlab.model.drift import DriftCheck
 from knnlab.model.training_profile import TrainingProfile
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from knnlab import load_model, open_project
-from knnlab.config import code
+from knnlab.config import identity
 from knnlab.errors import UserError
 
 IRIS = "experiment=iris"
@@ -109,7 +109,7 @@ def test_refusals(project, tmp_path, monkeypatch):
     for model in ("svm", LogisticRegression):
         with pytest.raises(UserError, match="takes an estimator such as"):
             project.run(model=model)
-    monkeypatch.setitem(code.loaded_files(), "model/model.py", "as it was before an edit")
+    monkeypatch.setitem(identity.loaded_files(), "model/model.py", "as it was before an edit")
     with pytest.raises(UserError, match=r"model/model\.py has changed.*Restart Python"):
         project.run()
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.commands.final_model import find_model
-from knnlab.config import code
+from knnlab.config import identity
 from knnlab.config.compose import compose
 from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import from_shell, quote
@@ -26,7 +26,7 @@ from knnlab.project import Project
 from knnlab.runner.trial import Trial
 from knnlab.tracking.location import Location
 
-code.loaded_files()  # hash knnlab's source now, so that a later edit of it is noticed
+identity.loaded_files()  # hash knnlab's source now, so that a later edit of it is noticed
 
 
 @dataclass(frozen=True)
@@ -145,9 +145,9 @@ def _present_code(project: Project) -> Iterator[Project]:
 
     A result's fingerprint hashes the code on disk, so that must be the code which runs.
     """
-    now = code.file_hashes(code.PACKAGE)
-    edited = sorted(name for name, _ in now.items() ^ code.loaded_files().items())
-    edited = [name for name in edited if code.first_stage(name) not in (None, "plots")]
+    now = identity.file_hashes(identity.PACKAGE)
+    edited = sorted(name for name, _ in now.items() ^ identity.loaded_files().items())
+    edited = [name for name in edited if identity.first_stage(name) not in (None, "plots")]
     if edited:
         raise UserError(f"knnlab's {edited[0]} has changed since it was imported. Restart Python.")
     with project.fresh_modules():

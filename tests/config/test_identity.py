@@ -4,7 +4,7 @@ from pathlib import Path
 import grimp
 import pytest
 
-from knnlab.config import code, identity
+from knnlab.config import identity
 from knnlab.config.identity import STAGES
 from knnlab.errors import UserError
 from knnlab.project import Project
@@ -55,22 +55,22 @@ def test_the_projects_own_code_counts(make_trial, shared_workspace):
 
 
 def test_knnlabs_own_plugins_are_not_the_projects_code(tmp_path):
-    shutil.copytree(code.PACKAGE.parent / "hydra_plugins", tmp_path / "src/hydra_plugins")
-    assert code.project_code(Project(tmp_path)) is None
+    shutil.copytree(identity.PACKAGE.parent / "hydra_plugins", tmp_path / "src/hydra_plugins")
+    assert identity.project_code(Project(tmp_path)) is None
     (tmp_path / "src/hydra_plugins/mine.py").touch()
-    assert code.project_code(Project(tmp_path))
+    assert identity.project_code(Project(tmp_path))
 
 
 @pytest.fixture
 def edit_package(tmp_path, monkeypatch):
     """Appends to a file of a copy of knnlab, as if before the process started."""
     ignore = shutil.ignore_patterns("__pycache__")
-    copy = shutil.copytree(code.PACKAGE, tmp_path / "knnlab", ignore=ignore)
-    monkeypatch.setattr(code, "PACKAGE", copy)
+    copy = shutil.copytree(identity.PACKAGE, tmp_path / "knnlab", ignore=ignore)
+    monkeypatch.setattr(identity, "PACKAGE", copy)
 
     def forget():
-        code.loaded_files.cache_clear()
-        code.package_code.cache_clear()
+        identity.loaded_files.cache_clear()
+        identity.package_code.cache_clear()
 
     def edit(name):
         (copy / name).parent.mkdir(exist_ok=True)
@@ -110,8 +110,8 @@ def test_no_stage_imports_code_that_its_key_leaves_out():
         used = graph.find_upstream_modules(f"knnlab.stages.{stage}")
         for module in used - {"knnlab.errors", "knnlab.progress"}:
             path = module.removeprefix("knnlab.").replace(".", "/")
-            path += "/" if (code.PACKAGE / path).is_dir() else ".py"
-            assert code.first_stage(path) in STAGES[: place + 1], (stage, module)
+            path += "/" if (identity.PACKAGE / path).is_dir() else ".py"
+            assert identity.first_stage(path) in STAGES[: place + 1], (stage, module)
 
 
 def test_dvc_can_tell_a_whole_number_from_a_fraction_and_a_flag(make_trial):

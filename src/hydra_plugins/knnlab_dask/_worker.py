@@ -15,8 +15,14 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, open_dict
 
 from knnlab.commands.run.job import SweepJob, SweepStopped
-from knnlab.config.code import loaded_files, project_code
-from knnlab.config.identity import data_hash, digest, file_hash, find_test_file
+from knnlab.config.identity import (
+    data_hash,
+    digest,
+    file_hash,
+    find_test_file,
+    loaded_files,
+    project_code,
+)
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.project import Project

@@ -12,8 +12,7 @@ from pydantic import Field
 
 from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.predictions import Predictions
-from knnlab.features.dataset import Dataset
-from knnlab.features.source import Finding, Source
+from knnlab.features.dataset import Dataset, Finding, Source
 from knnlab.settings import Section, SplitConfig
 
 METRICS_FILE = "metrics.json"

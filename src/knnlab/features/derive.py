@@ -13,8 +13,7 @@ from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError, suggest
 from knnlab.features.custom import run_step
-from knnlab.features.dataset import Features
-from knnlab.features.source import Layout
+from knnlab.features.dataset import Features, Layout
 from knnlab.features.times import TimeColumn, at_time_of_day, on_circle
 from knnlab.project import Project
 from knnlab.settings import FeaturesConfig

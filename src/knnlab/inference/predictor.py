@@ -14,9 +14,8 @@ from knnlab.data.columnar import ROW
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.predictions import Predictions, as_labels
-from knnlab.features.dataset import Features
+from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
-from knnlab.features.source import Layout
 from knnlab.model.backends.base import LearnedSpace
 from knnlab.model.card import CARD_FILE, Card, load_card
 from knnlab.model.examples import read_examples, read_probe

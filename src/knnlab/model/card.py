@@ -9,8 +9,8 @@ from pydantic import Field
 from knnlab.data.checksums import verify_checksums
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration
+from knnlab.features.dataset import Source
 from knnlab.features.encoding import Encoder
-from knnlab.features.source import Source
 from knnlab.model.backends.base import AnyModel
 from knnlab.settings import FeaturesConfig, Section
 

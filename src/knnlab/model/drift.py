@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from scipy.special import rel_entr
 
 from knnlab.data.columnar import number_columns
+from knnlab.features.dataset import Layout, names_of
 from knnlab.features.encoding import Category
-from knnlab.features.source import Layout, names_of
 from knnlab.model.training_profile import (
     CategoryProfile,
     NumberProfile,

@@ -16,8 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knnlab.data.columnar import ROW, as_columns, as_frame, read_columns, write_in_groups
-from knnlab.features.dataset import Dataset, Features, Table
-from knnlab.features.source import Source
+from knnlab.features.dataset import Dataset, Features, Source, Table
 from knnlab.model.card import Card, damaged
 from knnlab.model.needed_inputs import blanked, used_columns
 from knnlab.model.training_profile import TrainingProfile

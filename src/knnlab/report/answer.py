@@ -11,7 +11,7 @@ from knnlab.evaluation.objectives import direction
 from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.result import STRICT, WITHOUT, ResultInfo, interval_ends, shown
 from knnlab.evaluation.uncertainty import LEVEL
-from knnlab.features.source import quoted
+from knnlab.features.dataset import quoted
 
 _MODELS = {
     "knn": "nearest neighbours",

@@ -18,7 +18,7 @@ from knnlab.evaluation.result import (
     shown,
 )
 from knnlab.evaluation.uncertainty import LEVEL
-from knnlab.features.source import Source, quoted
+from knnlab.features.dataset import Source, quoted
 from knnlab.progress import counted
 from knnlab.project import Project
 from knnlab.settings import Columns

@@ -28,8 +28,7 @@ from knnlab.evaluation.predictions import (
     as_labels,
 )
 from knnlab.evaluation.result import Evaluation, FitInfo, Inspection, Trained
-from knnlab.features.dataset import Dataset, Features, Table
-from knnlab.features.source import Source
+from knnlab.features.dataset import Dataset, Features, Source, Table
 from knnlab.splitting.splits import Split
 
 _LABEL, _DAYS, _GROUP, _CROSSED = "__label__", "__days__", "__unit__", "__crossed__"

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from knnlab.config.code import package_code
 from knnlab.config.identity import (
     StageInputs,
     data_file,
     data_hash,
     digest,
     find_test_file,
+    package_code,
     stage_inputs,
     stage_keys,
 )

@@ -14,9 +14,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from knnlab.config.code import PACKAGE, loaded_files, project_code
-from knnlab.config.identity import digest, file_hash
-from knnlab.project import Project
+from knnlab.config.identity import digest, file_hash, loaded_files, project_code
+from knnlab.project import PACKAGE, Project
 from knnlab.project.outside_files import changed_files
 
 # With an interpolation, or configs from elsewhere, equal files may give another config.

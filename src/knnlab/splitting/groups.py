@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.repeats import first_copies, first_with_same, merge_groupings
-from knnlab.features.source import Layout, names_of
+from knnlab.features.dataset import Layout, names_of
 from knnlab.splitting.near_copies import copy_sets, measurements
 
 _SAMPLE_ROWS = 200_000

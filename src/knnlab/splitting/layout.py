@@ -12,8 +12,7 @@ from knnlab.data.infer.profile import profile_table
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import open_table
 from knnlab.errors import UserError, suggest
-from knnlab.features.dataset import Table
-from knnlab.features.source import Finding, Layout, names_of
+from knnlab.features.dataset import Finding, Layout, Table, names_of
 from knnlab.settings import Columns, DataConfig
 from knnlab.splitting.audit import audit
 from knnlab.splitting.audit.orders import are_births, clock, runs_in_order

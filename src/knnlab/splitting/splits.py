@@ -14,8 +14,7 @@ import pandas as pd
 
 from knnlab.data.labels import label_codes
 from knnlab.errors import UserError
-from knnlab.features.dataset import Dataset
-from knnlab.features.source import quoted
+from knnlab.features.dataset import Dataset, quoted
 from knnlab.settings import SplitConfig
 from knnlab.splitting.leaks import refuse_sorted_labels
 

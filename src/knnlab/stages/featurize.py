@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from knnlab.data.repeats import first_with_same
 from knnlab.features.custom import check_row_by_row, identifiers_read
-from knnlab.features.dataset import Dataset, Table
+from knnlab.features.dataset import Dataset, Table, names_of
 from knnlab.features.derive import derive
-from knnlab.features.source import names_of
 from knnlab.features.times import moments
 from knnlab.overlap import both
 from knnlab.project import Project

@@ -11,8 +11,7 @@ from knnlab.data.labels import check_labels
 from knnlab.data.read.parquet import stores_text
 from knnlab.data.table import read_table, with_test_rows
 from knnlab.errors import UserError
-from knnlab.features.dataset import Table
-from knnlab.features.source import HeldOutFile, Layout, Source, names_of
+from knnlab.features.dataset import HeldOutFile, Layout, Source, Table, names_of
 from knnlab.settings import DataConfig, Names
 from knnlab.splitting.layout import (
     as_its_test_file_asks,

@@ -14,8 +14,7 @@ from typing import NamedTuple
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, is_strict, open_question
-from knnlab.features.dataset import Dataset, Table
-from knnlab.features.source import Finding
+from knnlab.features.dataset import Dataset, Finding, Table
 from knnlab.project import Project
 from knnlab.settings import SplitConfig
 from knnlab.splitting.layout import grouped_by, ungrouped

@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
-from knnlab.config.code import file_hashes
+from knnlab.config.identity import file_hashes
 from knnlab.config.local_settings import LocalSettings
 from knnlab.config.logged_config import logged_values, references
 from knnlab.config.schema import Config

@@ -15,11 +15,10 @@ from pydantic import TypeAdapter
 
 from knnlab.commands.repeat import RepeatedRun, Unavailable
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
-from knnlab.config.code import loaded_files
-from knnlab.config.identity import digest
+from knnlab.config.identity import digest, loaded_files
 from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, Result, ResultInfo, shown
-from knnlab.features.source import quoted
+from knnlab.features.dataset import quoted
 from knnlab.inference.predictor import Explainer, Predictor
 from knnlab.model.examples import Examples, sample_probe
 from knnlab.progress import remark

@@ -7,8 +7,7 @@ import pandas as pd
 
 from knnlab.commands.new.section import Choice, column_choice
 from knnlab.data.labels import label_codes
-from knnlab.features.dataset import Dataset, Table
-from knnlab.features.source import Finding, Layout, quoted
+from knnlab.features.dataset import Dataset, Finding, Layout, Table, quoted
 from knnlab.features.times import TimeColumn
 from knnlab.splitting.audit.orders import runs_in_order
 

@@ -15,7 +15,7 @@ from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
-from knnlab.features.source import Layout
+from knnlab.features.dataset import Layout
 from knnlab.inference.predictor import Explainer, Predictor
 
 MAX_CELLS = 4_000_000  # of one piece of the output

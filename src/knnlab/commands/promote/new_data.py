@@ -24,7 +24,7 @@ from knnlab.evaluation.paired import PairedTest
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.evaluation.result import shown
 from knnlab.evaluation.running_score import RunningScore
-from knnlab.features.source import names_of
+from knnlab.features.dataset import names_of
 from knnlab.inference.predictor import Predictor
 from knnlab.model.drift import DriftCheck, finding_lines
 from knnlab.model.examples import read_all_examples, read_profile

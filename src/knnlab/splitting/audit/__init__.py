@@ -15,7 +15,7 @@ import pandas as pd
 
 from knnlab.data.columnar import number_columns
 from knnlab.data.labels import label_codes
-from knnlab.features.source import Finding
+from knnlab.features.dataset import Finding
 from knnlab.splitting.audit.orders import Order, clock, runs_in_order, series, time_columns
 from knnlab.splitting.audit.quick_model import MAX_ROWS, ROWS_PER_UNIT, Gap, QuickModel
 from knnlab.splitting.audit.subjects import ALIKE, NAMED, SubjectFinder, Subjects

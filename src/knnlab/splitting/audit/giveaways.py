@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from knnlab.features.dataset import Dataset
-from knnlab.features.source import names_of
+from knnlab.features.dataset import Dataset, names_of
 from knnlab.splitting.splits import Split
 
 MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 5_000, 3_000_000, 1_000
