@@ -26,9 +26,10 @@ MODELS = {
     "diabetes": "knn",
     "virginica": "boosting",
     "renewals": "nca",
+    "towns": "knn",
     "spending": "nca",
 }
-FORMATS = ["format-1.zip", "format-2.zip", "format-3.zip"]
+FORMATS = ["format-1.zip", "format-2.zip", "format-3.zip", "format-4.zip"]
 
 
 @pytest.fixture(scope="module", params=[*FORMATS, "format-3-nca.zip"])
@@ -131,7 +132,7 @@ def test_stored_models_check_files(stored, tmp_path):
     assert repr(name) in stored.knnlab("check", model, tmp_path / "millimetres.csv", ok=False)
 
 
-@pytest.mark.parametrize("archive", FORMATS, indirect=True)
+@pytest.mark.parametrize("archive", FORMATS[:3], indirect=True)  # which hold no validation rows
 def test_a_stored_champion_judges_new_rows(archive, stored, tmp_path):
     archive.extractall(tmp_path / "project")
     project = replace(stored, root=tmp_path / "project")

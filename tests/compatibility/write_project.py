@@ -47,6 +47,10 @@ EXPERIMENTS = {
         "data": {"path": MEMBERS, "target": "renews", "group": None, "time": None},
         "model": NCA,
     },
+    "towns": {
+        "data": {"path": MEMBERS, "target": "renews", "group": ["town", "plan"], "time": None},
+        "split": {"name": "group"},
+    },
     "spending": {
         "task": "regression",
         "data": {"path": MEMBERS, "target": "spend", "group": None, "time": None},
