@@ -2,7 +2,6 @@
 
 import re
 from copy import deepcopy
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +67,7 @@ def pipeline_sections(project: Project) -> dict[str, Layer]:
 class Experiments:
     def __init__(self, project: Project, sections: dict[str, Layer] | None = None) -> None:
         self._files = {path.stem: path for path in (project.conf / "experiment").glob("*.yaml")}
-        self._read = cache(read_mapping)  # A sweep asks twice for each trial.
+        self._read: dict[str, Layer] = {}  # A sweep asks for a file twice in each trial.
         self._sections = pipeline_sections(project) if sections is None else sections
 
     @property
@@ -88,7 +87,9 @@ class Experiments:
         return layers
 
     def _own_layers(self, name: str) -> list[Layer]:
-        layers = [self._read(self._files[name])] if name in self._files else []
+        if name in self._files and name not in self._read:
+            self._read[name] = read_mapping(self._files[name])
+        layers = [self._read[name]] if name in self._files else []
         layers = deepcopy([*layers, self._sections.get(name, {})])
         for layer in layers:
             for group in layer.keys() & GROUPS:
