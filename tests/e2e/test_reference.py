@@ -77,7 +77,9 @@ def map_at_3(model, trial):
 def test_learned_weights_match_the_hand_tuned_ones(make_trial, window):
     trial = make_trial("experiment=checkins", window, "scaler=learned")
     model = fit_model(trial.data, trial.split.train, trial.config)
-    assert map_at_3(model, trial) >= 0.525
+    hand_set = make_trial("experiment=checkins", window)
+    recipe = fit_model(hand_set.data, hand_set.split.train, hand_set.config)
+    assert map_at_3(model, trial) >= map_at_3(recipe, hand_set) - 0.002
     assert len(model.card.learned_weights) == 7
 
 

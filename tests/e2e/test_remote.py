@@ -55,7 +55,10 @@ def test_one_clone_pushes_and_another_pulls(team_workspace, server, gateway, mon
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     second.knnlab("stage", "track")
     (own,) = second.runs(kind="pipeline", current="true")
-    assert (own.data.metrics, own.data.params) == (run.data.metrics, run.data.params)
+    # Timings stay on the machine that ran the stages.
+    scores = {k: v for k, v in run.data.metrics.items() if not k.startswith("seconds/")}
+    assert {k: v for k, v in own.data.metrics.items() if not k.startswith("seconds/")} == scores
+    assert own.data.params == run.data.params
     assert own.data.tags["fingerprint"] == run.data.tags["fingerprint"]
     predictions = [clone.knnlab("predict", name, DATA) for clone in (first, second)]
     assert predictions[0] == predictions[1] and len(predictions[0].splitlines()) > 1000

@@ -110,7 +110,7 @@ def test_threads_chunks_and_query_order_change_nothing(n_features, monkeypatch):
     X, queries = np.split(TABLES["integer grid"](rng, (20_600, n_features)), [20_000])
     distances, rows = neighbors(X, queries, 9)
     monkeypatch.setattr(index, "_CHUNK_NEIGHBORS", 100)
-    monkeypatch.setattr(index, "_ROWS_LOCATED_AT_ONCE", 70)
+    monkeypatch.setattr(index, "_ROWS_LOCATED_AT_ONCE", (70, 70))
     for threads, order in [(2, rng.permutation(600)), (5, np.arange(600)[::-1]), (3, [17])]:
         found = neighbors(X, queries[order], 9, n_jobs=threads)
         np.testing.assert_equal(found, (distances[order], rows[order]))
