@@ -1,4 +1,4 @@
-"""Predicts and explains raw rows with a saved model. Loading it runs no code from its files."""
+"""Predicts raw rows with a saved model. Loading it runs no code from its files."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,24 +10,19 @@ import pandas as pd
 import pyarrow as pa
 
 from knnlab.config.local_settings import LocalSettings
-from knnlab.data.columnar import ROW
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.predictions import Predictions, as_labels
 from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
-from knnlab.model.backends.base import LearnedSpace
 from knnlab.model.card import CARD_FILE, Card, load_card
-from knnlab.model.examples import read_examples, read_probe
+from knnlab.model.examples import read_probe
 from knnlab.model.model import ANSWERS_FILE, Model, check_answers, load_model
 from knnlab.model.rows import Rows
 from knnlab.model.spelling import with_trained_spelling
 from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import (
     Ranking,
-    balanced_class_weights,
-    neighbor_weights,
-    neighbors_needed,
 )
 from knnlab.project import Project
 
@@ -141,43 +136,3 @@ def _without_steps(card: Card) -> Card:
 def decoded(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """The cells, with dictionary-encoded categories as plain text."""
     return cells.cast(pa.string()) if pa.types.is_dictionary(cells.type) else cells
-
-
-class Explainer:
-    """Finds the neighbours behind predictions, in their original units."""
-
-    def __init__(self, predictor: Predictor) -> None:
-        config = predictor.card.model
-        if config.vote is None:
-            raise UserError(
-                f"--explain shows a prediction's neighbours, and model={config.name} has none. "
-                "Leave it out, or use model=knn."
-            )
-        self.predictor, self.vote = predictor, config.vote
-
-    def neighbors(self, frame: pd.DataFrame) -> pa.Table:
-        """Each row's k neighbours, nearest first, with their columns, label, distance and vote."""
-        predictor, (k, weights, power, balanced) = self.predictor, self.vote
-        needed = neighbors_needed(k, weights, predictor.card.rows)
-        backend = predictor.model.backend
-        distances, found, fitted = backend.neighbors(predictor.encode(frame), needed)
-        codes = fitted[found[:, :k]].ravel()
-        if isinstance(backend, LearnedSpace):
-            votes = backend.votes(distances, found).ravel()
-        else:
-            votes = neighbor_weights(distances, k=k, weights=weights, power=power).ravel()
-            if balanced:
-                votes *= balanced_class_weights(fitted, len(predictor.card.classes))[codes]
-        found = found[:, :k].ravel()
-        examples = read_examples(predictor.folder, predictor.model.fitted_rows[found])
-        inputs = [name for name in examples.column_names if name != ROW]
-        return pa.Table.from_arrays(
-            [
-                examples[ROW],
-                *(decoded(examples[name]) for name in inputs),
-                predictor.labels(codes),
-                distances[:, :k].ravel(),
-                votes,
-            ],
-            ["training_row", *inputs, predictor.layout.target, "distance", "vote"],
-        )

@@ -19,7 +19,8 @@ from knnlab.config.identity import digest, loaded_files
 from knnlab.errors import UserError
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, Result, ResultInfo, shown
 from knnlab.features.dataset import quoted
-from knnlab.inference.predictor import Explainer, Predictor
+from knnlab.inference.explainer import Explainer
+from knnlab.inference.predictor import Predictor
 from knnlab.model.examples import Examples, sample_probe
 from knnlab.progress import remark
 from knnlab.project import Project

@@ -24,7 +24,8 @@ from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.objectives import OBJECTIVES, USUAL
-from knnlab.inference.predictor import Explainer, Predictor
+from knnlab.inference.explainer import Explainer
+from knnlab.inference.predictor import Predictor
 from knnlab.model.card import Card
 from knnlab.model.spelling import with_trained_spelling
 from knnlab.model.validation import MIN_ROWS, Validation

@@ -16,7 +16,8 @@ from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.features.dataset import Layout
-from knnlab.inference.predictor import Explainer, Predictor
+from knnlab.inference.explainer import Explainer
+from knnlab.inference.predictor import Predictor
 
 MAX_CELLS = 4_000_000  # of one piece of the output
 
