@@ -15,6 +15,7 @@ objective: null      # null: accuracy, or rmse for a number. A score's name, or 
 note: null           # printed and logged with every score
 threads: null        # null: every core
 trusted_types: []    # types, beyond knnlab's own list, that a saved scikit-learn model may hold
+share_ids: false     # whether a model in a shared MLflow store keeps its training rows' ids
 
 decision:            # between two classes; if both are null, the vote decides
   costs: null        # such as {false_negative: 5, false_positive: 1}

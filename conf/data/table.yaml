@@ -3,6 +3,7 @@ path: ???
 target: ???
 columns: null      # name: number, category, time or identifier. null works them out
 other_columns: infer  # or ignore: what becomes of the columns that `columns` does not list
+ids: null          # the identifiers that explanations show; null picks one, and [] keeps none
 format: {}         # separator, encoding, decimal, date_format, sheet and more, where needed
 window: null       # ranges to keep, such as {x: [2, 2.5]}
 time: auto         # the column that orders events, or several: [year, month, day]

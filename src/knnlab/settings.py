@@ -120,6 +120,7 @@ class DataConfig(Section):
     positive: Annotated[str, BeforeValidator(str)] | None = None
     columns: dict[str, ColumnKind] | None = None
     other_columns: Literal["infer", "ignore"] = "infer"
+    ids: Names | None = None
     format: FileFormat = FileFormat()
     window: dict[str, tuple[float, float]] | None = None
     time: Columns | None = "auto"

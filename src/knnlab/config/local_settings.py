@@ -21,6 +21,7 @@ class LocalSettings(Section):
     objective: ObjectiveName | None = None
     threads: Count | None = None
     trusted_types: tuple[str, ...] = ()
+    share_ids: bool = False
 
     def objective_for(self, task: str) -> str:
         return self.objective if self.objective and fits(self.objective, task) else USUAL[task]

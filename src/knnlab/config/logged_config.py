@@ -27,7 +27,8 @@ _NAMES = ("experiment", "task", "objective", "name", "_target_")
 _MAY_BE_UNSET = (("note",), ("data", "path"), ("split", "path"))
 # Mappings keyed by the user's column names stay whole: a column's name may not be a legal key.
 _WHOLE = ("data.columns", "data.window", "scaler.weights")
-_WITHOUT_EFFECT = ("note", "threads", "trusted_types", "cache", "tracking")
+_LOGGED_IF_SET = ("data.format.", "data.ids", "data.positive", "decision.")
+_WITHOUT_EFFECT = ("note", "threads", "trusted_types", "share_ids", "cache", "tracking")
 
 
 class Interpolation(str):
@@ -163,5 +164,5 @@ def as_params(config: Config) -> dict[str, str]:
     return {
         key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for key, value in flatten(config, logged=True).items()
-        if value is not None or not key.startswith(("data.format.", "data.positive", "decision."))
+        if value is not None or not key.startswith(_LOGGED_IF_SET)
     }

@@ -49,6 +49,7 @@ class Config(Section):
     model: AnyModel
     threads: Count | None = None
     trusted_types: tuple[str, ...] = ()
+    share_ids: bool = False
     cache: CacheConfig = CacheConfig()
     tracking: TrackingConfig = TrackingConfig()
 

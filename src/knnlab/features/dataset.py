@@ -111,6 +111,7 @@ class Source(Section):
     notes: tuple[str, ...]
     findings: tuple[Finding, ...] = ()
     left_out: tuple[str, ...] = ()  # the file's columns that are not features
+    ids: tuple[str, ...] = ()  # the identifiers that a model keeps, to name its training rows
     test_file: HeldOutFile | None = None
     text_labels: bool = False  # whether the file declares its labels as text, as Parquet can
 

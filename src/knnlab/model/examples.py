@@ -1,7 +1,8 @@
-"""The labelled rows kept in a model's folder, in their original units and without identifiers.
+"""The labelled rows kept in a model's folder, in their original units.
 
-`--explain` shows neighbours from these "examples". The "probe" is up to 1,000 of them together with
-their features, and is used to test whether the project's code still computes the same values.
+`--explain` shows neighbours from these "examples". Their ids have a file of their own, so that a
+model can be shared without them. The "probe" is up to 1,000 of the rows together with their
+features, and is used to test whether the project's code still computes the same values.
 """
 
 import zipfile
@@ -15,14 +16,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from knnlab.data.checksums import write_checksums
 from knnlab.data.columnar import ROW, as_columns, as_frame, read_columns, write_in_groups
 from knnlab.features.dataset import Dataset, Features, Source, Table
-from knnlab.model.card import Card, damaged
+from knnlab.model.card import Card, check_intact, damaged
 from knnlab.model.needed_inputs import blanked, used_columns
 from knnlab.model.training_profile import TrainingProfile
 from knnlab.project import Project
 
 EXAMPLES_FILE = "examples.parquet"
+IDS_FILE = "ids.parquet"
 PROFILE_FILE = "profile.json"
 PROBE_FILE = "probe.parquet"
 _GROUP_ROWS = 65_536  # the least that can be read to look up one row
@@ -51,7 +54,7 @@ class Examples:
         return rows[list(self.source.layout.inputs)]
 
     def save(self, folder: Path, columns: list[str]) -> None:
-        """Write the labelled rows, their profile and the probe.
+        """Write the labelled rows, their ids, their profile and the probe.
 
         Only the input `columns` are kept. The probe has the other inputs too, but empty.
         """
@@ -65,6 +68,11 @@ class Examples:
             use_dictionary=list(inputs.select_dtypes("category")),
             column_encoding={ROW: "DELTA_BINARY_PACKED"},
         )
+        if self.source.ids:
+            ids = self.table.frame.iloc[: self.source.rows][list(self.source.ids)]
+            counters = dict.fromkeys(ids.select_dtypes("int64"), "DELTA_BINARY_PACKED")
+            options = {"use_dictionary": False, "column_encoding": counters, "compression": "zstd"}
+            write_in_groups(pa.table(dict(ids.items())), folder / IDS_FILE, _GROUP_ROWS, **options)
         profile = TrainingProfile.of(inputs, self.groups)
         (folder / PROFILE_FILE).write_text(profile.model_dump_json(), encoding="utf-8")
         sides = (
@@ -105,10 +113,10 @@ def read_profile(folder: Path, card: Card) -> TrainingProfile:
     return profile.model_copy(update={"columns": used})
 
 
-def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:
+def read_examples(folder: Path, positions: np.ndarray, name: str = EXAMPLES_FILE) -> pa.Table:
     """The rows at these positions among the labelled rows. Only their row groups are read."""
     wanted, order = np.unique(positions, return_inverse=True)
-    with reading(folder), pq.ParquetFile(folder / EXAMPLES_FILE) as file:
+    with reading(folder), pq.ParquetFile(folder / name) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         starts = np.cumsum([0, *sizes])
         by_group = np.split(wanted, np.searchsorted(wanted, starts[1:-1]))
@@ -118,6 +126,14 @@ def read_examples(folder: Path, positions: np.ndarray) -> pa.Table:
             if len(rows)
         ]
     return pa.concat_tables(parts).take(order)
+
+
+def remove_ids(folder: Path) -> None:
+    """Take the training rows' ids out of a copy of a model."""
+    if (folder / IDS_FILE).exists():
+        check_intact(folder)  # since new checksums would hide any damage
+        (folder / IDS_FILE).unlink()
+        write_checksums(folder)
 
 
 def read_probe(folder: Path) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -9,6 +9,7 @@ from knnlab.config.identity import file_hash
 from knnlab.data.format import ColumnKind
 from knnlab.data.labels import check_labels
 from knnlab.data.read.parquet import stores_text
+from knnlab.data.row_ids import choose_ids, compact
 from knnlab.data.table import read_table, with_test_rows
 from knnlab.errors import UserError
 from knnlab.features.dataset import HeldOutFile, Layout, Source, Table, names_of
@@ -32,11 +33,12 @@ def prepare(
 ) -> Table:
     """Read the file at `path`, whose content has the hash `sha256`, into typed columns.
 
-    The rows of `test_path` follow its own. Identifiers are kept if there are custom `steps`.
+    The rows of `test_path` follow its own. All identifiers are kept if there are custom
+    `steps`, and otherwise those that name the rows or that the split needs.
     """
     layout = find_layout(path, config, task)
-    keeps_all = steps or "auto" in (config.group, config.time)
-    ids = [name for name in layout.identifiers if keeps_all or name in _splitting(layout)]
+    reads_all = steps or config.ids != () or "auto" in (config.group, config.time)
+    ids = [name for name in layout.identifiers if reads_all or name in _splitting(layout)]
     kinds: dict[str, ColumnKind] = {**layout.columns, **dict.fromkeys(ids, "identifier")}
     frame = read_table(
         path,
@@ -71,12 +73,14 @@ def prepare(
         notes=tuple(notes),
         findings=findings,
         left_out=left_out(header, layout),
+        ids=choose_ids(rows[ids], config.ids, names_of(layout.group)),
         test_file=test_file,
         text_labels=stores_text(path, layout.target),
     )
     needed = _splitting(layout).union(*(names_of(finding.column) for finding in findings))
     unused = [] if steps else [name for name in ids if name not in needed]
-    return as_its_test_file_asks(Table(frame.drop(columns=unused), source))
+    only_shown = {name: compact(frame[name]) for name in source.ids if name in unused}
+    return as_its_test_file_asks(Table(frame.drop(columns=unused).assign(**only_shown), source))
 
 
 def _splitting(layout: Layout) -> set[str]:

@@ -20,13 +20,16 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
+from knnlab.config.local_settings import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
 from knnlab.evaluation.metrics import TOP
 from knnlab.inference.python_values import typed_labels
 from knnlab.model.card import Card, load_card
+from knnlab.model.examples import remove_ids
 from knnlab.progress import remark
 from knnlab.project import Project
+from knnlab.tracking.location import DATABASE
 from knnlab.tracking.packing import CODE_FOLDER, copy_code, hide_environment, requirements
 from knnlab.tracking.runs import CONFIG_FILE
 from knnlab.tracking.store import Store, fetch
@@ -37,7 +40,10 @@ _LABEL_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}  # by N
 
 
 def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedModel:
-    """Attach the model to the run, with the code that it needs, its settings and its scores."""
+    """Attach the model to the run, with the code that it needs, its settings and its scores.
+
+    The training rows' ids go only to the project's own mlflow.db, unless `share_ids` is set.
+    """
     card, run_id = load_card(folder), run.info.run_id
     run = store.client.get_run(run_id)  # again, to get its parameters and metrics
     tags: dict[str, str] = {"fitted_on": card.fitted_on}
@@ -64,6 +70,9 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
             file = fetch(store, f"{run.info.artifact_uri}/{CONFIG_FILE}", Path(scratch, "config"))
             config = validate(from_written_yaml(file.read_bytes()))
             hide_environment(packed / "data" / folder.name, config)
+        is_private = store.location.database == store.location.root / DATABASE
+        if not (is_private or LocalSettings.of(project, card.experiment).share_ids):
+            remove_ids(packed / "data" / folder.name)
         if carried:
             code.rename(packed / CODE_FOLDER)
         store.client.log_model_artifacts(logged.model_id, str(packed))

@@ -38,7 +38,8 @@ from knnlab.tracking.store import Store, open_store
 MakeTrial = Callable[[Project, Config], Trial]
 # Overrides that stay out of a run's name: they are shown elsewhere, or change no result.
 _UNNAMED = re.compile(
-    r"\W*(experiment|data\.path|model\._target_|note|threads|trusted_types|cache|tracking)\b"
+    r"\W*(experiment|data\.path|model\._target_"
+    r"|note|threads|trusted_types|share_ids|cache|tracking)\b"
 )
 
 
