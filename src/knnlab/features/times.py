@@ -8,7 +8,7 @@ import pandas as pd
 from knnlab.errors import UserError
 from knnlab.settings import FeaturesConfig, TimeUnit
 
-_PER_DAY = {"seconds": 86_400, "minutes": 1_440, "hours": 24, "days": 1}
+PER_DAY = {"seconds": 86_400, "minutes": 1_440, "hours": 24, "days": 1}
 _MICROSECONDS_PER_DAY = 86_400e6
 _DATE_FIELDS = {
     "year": "year",
@@ -75,7 +75,7 @@ class TimeColumn:
             self._per_day = _MICROSECONDS_PER_DAY
         else:
             self._ticks = column.to_numpy(np.float64)
-            self._per_day = _PER_DAY[unit] if unit else 1
+            self._per_day = PER_DAY[unit] if unit else 1
         self.days = self._ticks / self._per_day
 
     def features(self, config: FeaturesConfig) -> Iterator[tuple[str, np.ndarray]]:

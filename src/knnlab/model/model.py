@@ -20,6 +20,7 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.backends.base import Backend
 from knnlab.model.card import CARD_FILE, Card, check_intact, damaged
 from knnlab.model.examples import Examples, read_probe, reading
+from knnlab.model.familiarity import Familiarity
 from knnlab.model.needed_inputs import used_columns
 from knnlab.model.rows import Rows
 from knnlab.neighbors.averages import Average
@@ -37,6 +38,7 @@ class Model:
     backend: Backend
     fitted_rows: np.ndarray  # positions among the labelled rows
     transformer: FittedTransformer | None = None
+    familiarity: Familiarity | None = None  # only a deployed model has it
 
     def encode(self, features: Features, positions: np.ndarray | None = None) -> Rows:
         if positions is None:
@@ -55,6 +57,8 @@ def save_model(model: Model, folder: Path, examples: Examples | None = None) -> 
     card = model.card
     if model.transformer is not None:
         model.transformer.save(folder / _TRANSFORMER_FILE)
+    if model.familiarity:
+        model.familiarity.save(folder)
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
     if examples:
         columns = used_columns(examples.probe_inputs, card, examples.project)
@@ -99,7 +103,8 @@ def load_model(
         backend = config.backend.load(folder, config, threads, trusted)
         file = folder / _TRANSFORMER_FILE
         transformer = FittedTransformer.load(file, trusted) if card.transformed_width else None
-        return Model(card, backend, np.load(folder / _ROWS_FILE, mmap_mode="r"), transformer)
+        rows = np.load(folder / _ROWS_FILE, mmap_mode="r")
+        return Model(card, backend, rows, transformer, Familiarity.load(folder))
     except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, error) from None
 

@@ -5,6 +5,7 @@ Both runners are subclasses of `Pipeline` that say where a stage's value is kept
 API use `runner.trial.Trial`, which keeps it in a cache.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from knnlab.model.validation import Validation
 from knnlab.project import Project
 from knnlab.splitting.splits import Split
 from knnlab.stages.evaluate import evaluate
+from knnlab.stages.familiar import fit_familiarity, sample_folds
 from knnlab.stages.featurize import featurize
 from knnlab.stages.prepare import prepare
 from knnlab.stages.split import split
@@ -63,8 +65,10 @@ class Pipeline:
         """
         Validation.of(self.trained.validation, self.data).save(folder)
         calibration, giveaways = self.trained.calibration, self.split.giveaways
+        folds = sample_folds(self.data, self.split)
         del self.trained, self.split  # A long table's model needs their memory.
         model = fit_final_model(self.data, self.config, calibration, giveaways, key)
+        model = replace(model, familiarity=fit_familiarity(model, self.data, folds))
         kept = self.data.source, self.data.groups, sample_probe(self.data)
         del self.data
         save_model(model, folder, Examples(self.table, *kept, self.project))
