@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from knnlab.commands.cluster import connect
+from knnlab.commands.destination import protect_files
 from knnlab.commands.final_model import Found, find_model
 from knnlab.commands.predict import tables
 from knnlab.commands.predict.distributed import spread
 from knnlab.commands.predict.summary import PredictionSummary
 from knnlab.commands.predict.tables import MAX_CELLS, Predicted
-from knnlab.config.experiments import Experiments, read_mapping
+from knnlab.config.experiments import Experiments
 from knnlab.config.identity import file_hash
 from knnlab.config.local_settings import LocalSettings, PredictOptions
 from knnlab.config.overrides import parse
-from knnlab.data.output import check_destination, location, write_tables
+from knnlab.data.output import location, write_tables
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
@@ -35,13 +36,6 @@ from knnlab.report.explanation import for_terminal
 
 if TYPE_CHECKING:
     from distributed import Client
-# The files of a project that -o must not write over.
-_OWN = (
-    *("data/raw", "data/samples", "data/stages", "conf", "src", "tests", "mlartifacts"),
-    *(".git", ".github", ".dvc", ".venv", ".gitignore", ".dvcignore", ".env", "mlflow.db*"),
-    *("params.yaml", "dvc.yaml", "dvc.lock", "pyproject.toml", "constraints.txt", "uv.lock"),
-    *("Makefile", "README.md", "results/*/*.json"),
-)
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ def predict(request: PredictRequest, project: Project | None) -> None:
             "Leave one of them out."
         )
     if request.output:
-        _protect_files(request.output, request.rows, project)
+        protect_files(request.output, request.rows, project)
     with ExitStack() as stack:
         client = stack.enter_context(connect(request.dask)) if request.dask else None
         shared = project.scratch if client and project else None  # where workers can see it
@@ -216,40 +210,8 @@ def _objective(card: Card, options: PredictOptions, project: Project | None) -> 
     return card.objective if card.objective in OBJECTIVES else USUAL[card.task]
 
 
-def _protect_files(output: Path, rows: object, project: Project | None) -> None:
-    """Refuse an output that would harm the file `rows`, this project, or the one it lies in."""
-    check_destination(output)
-    if isinstance(rows, Path) and output.exists() and output.samefile(rows):
-        raise UserError(f"{output} is the file being read. Give -o another name.")
-    if isinstance(rows, Path) and rows.resolve() in location(output).parents:
-        raise UserError(f"{output} lies in the folder being read. Give -o another place.")
-    for owner in filter(None, {project, Project.around(output.parent.resolve())}):
-        _protect_project(output, owner)
-
-
 def _protect_model(output: Path, folder: Path, card: Card) -> None:
     if location(output).is_relative_to(folder.resolve()):
         raise UserError(f"{output} lies inside the model's folder. Give -o another place.")
     if output.is_file() and file_hash(output) == card.source.sha256:
         raise UserError(f"{output} holds the model's training data. Give -o another name.")
-
-
-def _protect_project(output: Path, project: Project) -> None:
-    if any(path.resolve() in output.resolve().parents for path in _data_files(project)):
-        raise UserError(f"{output} lies in a folder of training data. Give -o another place.")
-    if not output.exists():
-        return
-    if any(path.exists() and output.samefile(path) for path in _data_files(project)):
-        raise UserError(f"{output} holds an experiment's training data. Give -o another name.")
-    own = [path for pattern in _OWN for path in project.root.glob(pattern)]
-    places = [*map(location, own), *map(Path.resolve, own)]
-    if output.suffix == ".dvc" or any(map(location(output).is_relative_to, places)):
-        raise UserError(f"{output} is one of the project's own files. Give -o another name.")
-
-
-def _data_files(project: Project) -> list[Path]:
-    experiments = Experiments(project)
-    layers = (layer for name in experiments.names for layer in experiments.layers(name))
-    settings = [layer.get(group, {}) for layer in layers for group in ("data", "split")]
-    settings += map(read_mapping, (project.conf / "data").glob("*.yaml"))
-    return [project.root / str(data["path"]) for data in settings if "path" in data]
