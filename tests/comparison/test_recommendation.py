@@ -1,13 +1,10 @@
-import numpy as np
 import pytest
 
 from knnlab.comparison.recommendation import (
-    constant_answer,
     honest_first,
     line_with,
     other_models,
 )
-from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.report.answer import answer
 from knnlab.settings import SplitConfig
 
@@ -48,21 +45,3 @@ def test_rivals_are_each_models_best_line_and_the_line_with_given_settings(logge
     ]
     assert line_with(board, logged(k=4, split="time").params) is board.entries[1]
     assert line_with(board, logged(k=5).params) is None
-
-
-@pytest.mark.parametrize(
-    ("objective", "score"),
-    [("accuracy", 0.75), ("cost", 0.75), ("roc_auc", 0.5), ("brier", 0.1875)],
-)
-def test_the_constant_baseline_is_the_best_one_for_the_objective(objective, score):
-    true, shares = np.array([0, 0, 0, 1]), np.array([0.1, 0.2, 0.3, 0.9])
-    rows = LabelledPredictions(
-        true, np.tile(true[:, None], 3), positive=1, share=shares, probability=shares, costs=(9, 1)
-    )
-    assert constant_answer(rows, objective).score(objective) == pytest.approx(score)
-
-
-def test_the_constant_number_is_the_mean_or_the_median():
-    true = np.array([0.0, 0.0, 9.0])
-    rows = LabelledPredictions(true, true[:, None])
-    assert [constant_answer(rows, name).prediction[0] for name in ("rmse", "mae")] == [3, 0]

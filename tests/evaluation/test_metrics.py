@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from knnlab.errors import UserError
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import OBJECTIVES
+from knnlab.evaluation.probabilities import Priors, Probabilities
 from knnlab.evaluation.uncertainty import standard_error
 from knnlab.neighbors.scoring import SCORINGS, row_scores
 
@@ -46,16 +49,56 @@ def test_map_at_3_gives_one_over_the_rank():
     )
 
 
-def numbers(random, rows):
+def numbers(random, rows, centre=0):
     true = random.normal(size=rows)
-    return LabelledPredictions(true, (0.7 * true + random.laplace(0, 0.3, rows))[:, None])
+    return LabelledPredictions(
+        centre + true, centre + (0.7 * true + random.laplace(0, 0.3, rows))[:, None]
+    )
 
 
 def two_classes(random, rows):
     true = (random.random(rows) < 0.3).astype(int)
     share = (1 / (1 + np.exp(1.5 - 1.5 * true - random.normal(size=rows)))).round(1).clip(0.1, 0.9)
     top = np.column_stack([share > 0.5, share <= 0.5, np.full(rows, -1)]).astype(int)
-    return LabelledPredictions(true, top, positive=1, share=share, probability=share)
+    both = Probabilities.of_two(share, 1, 0)
+    return LabelledPredictions(true, top, positive=1, share=share, probabilities=both)
+
+
+def forecasts(random, rows, classes=4):
+    """Rows of two models that each list up to two classes. The first never saw the last class."""
+    made = guesses(random, rows, classes)
+    sizes = np.array([[*range(1, classes), 0 if classes > 4 else 1], [1] * classes])
+    priors = Priors(sizes / sizes.sum(axis=1, keepdims=True), random.integers(0, 2, rows))
+    codes = np.where(random.random((rows, 2)) < [1, 0.5], made.top[:, :2], -1)
+    rest = random.choice([0.2, 0.4, 0.5], rows)
+    weights = np.where(codes >= 0, [3, 1], 0)
+    listed = weights / weights.sum(axis=1, keepdims=True) * (1 - rest[:, None])
+    listed += rest[:, None] * priors.at(codes)
+    return replace(made, probabilities=Probabilities(codes, listed, rest, *priors))
+
+
+@given(seed=st.integers(0, 999), rows=st.integers(20, 80), classes=st.integers(3, 12))
+def test_scores_of_many_probabilities_equal_scikit_learns(seed, rows, classes):
+    answers = forecasts(np.random.default_rng(seed), rows, classes)
+    true, matrix, scores = answers.true, answers.probabilities.matrix(classes), answers.scores()
+    assert matrix.sum(axis=1) == pytest.approx(1)
+    labels = range(classes)
+    assert scores["log_loss"] == pytest.approx(metrics.log_loss(true, matrix, labels=labels))
+    assert scores["brier"] == pytest.approx(metrics.brier_score_loss(true, matrix, labels=labels))
+    each = [metrics.roc_auc_score(true == code, matrix[:, code]) for code in np.unique(true)]
+    assert scores["roc_auc"] == pytest.approx(np.mean(each))
+    halves = answers.take(np.arange(10)).followed_by(answers.take(np.arange(10, rows)))
+    assert np.array_equal(halves.probabilities.matrix(classes), matrix)
+
+
+def test_mape_equals_scikit_learns_and_refuses_a_label_of_zero():
+    answers = numbers(np.random.default_rng(0), 50)
+    expected = metrics.mean_absolute_percentage_error(answers.true, answers.prediction)
+    assert answers.score("mape") == pytest.approx(expected)
+    with_zero = replace(answers, true=np.append(answers.true[1:], 0))
+    assert "mape" not in with_zero.scores()
+    with pytest.raises(UserError, match="which is 0 in 1 of the rows"):
+        with_zero.score("mape")
 
 
 @given(seed=st.integers(0, 999), rows=st.integers(30, 200))
@@ -63,14 +106,17 @@ def test_two_class_scores_equal_scikit_learns(seed, rows):
     answers = two_classes(np.random.default_rng(seed), rows)
     pair, scores = (answers.true, answers.probability), answers.scores()
     assert scores["roc_auc"] == pytest.approx(metrics.roc_auc_score(*pair))
+    assert scores["log_loss"] == pytest.approx(metrics.log_loss(*pair))
+    assert scores["brier"] == pytest.approx(metrics.brier_score_loss(*pair))
     assert scores["average_precision"] == pytest.approx(metrics.average_precision_score(*pair))
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_intervals_cover_the_true_score_as_often_as_stated(objective):
     random = np.random.default_rng(0)
-    draw = two_classes if OBJECTIVES[objective].two_classes else partial(guesses, classes=4)
+    draw = two_classes if OBJECTIVES[objective].two_classes else forecasts
     draw = numbers if OBJECTIVES[objective].task == "regression" else draw
+    draw = partial(numbers, centre=10) if objective == "mape" else draw
     truth = draw(random, 300_000).score(objective)
     ends = [draw(random, 300).interval(objective) for _ in range(600)]
     assert 0.92 <= np.mean([low <= truth <= high for low, high in ends]) <= 0.995

@@ -72,7 +72,7 @@ def test_a_scorer_has_its_own_sign_and_mistakes_are_named(workspace, goals):
         "goals.broken": "goals.broken failed: .*TypeError",
         "goals.absent": "cannot be loaded",
         "sklearn.metrics.zero_one_loss": "not a function of this project's src/",
-        "roc_auc": "needs a label with two classes",
+        "average_precision": "needs a label with two classes",
     }.items():
         with pytest.raises(UserError, match=message):
             project.run(f"objective={name}")

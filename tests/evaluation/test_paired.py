@@ -8,6 +8,7 @@ from scipy.stats import binomtest
 
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.paired import RISK, PairedTest, sign_test
+from knnlab.evaluation.probabilities import Probabilities
 
 
 @pytest.fixture
@@ -103,7 +104,8 @@ def two_classes(positive=1, blur=0.0):
     chance = 0.1 + (0.4 - blur) * true + 0.45 * random.random(400)
     own = chance if positive else 1 - chance
     top = (chance > 0.5).astype(int)[:, None]
-    return LabelledPredictions(true, top, np.arange(400), "ab", positive, own, own)
+    both = Probabilities.of_two(own, positive, 1 - positive)
+    return LabelledPredictions(true, top, np.arange(400), "ab", positive, own, both)
 
 
 @pytest.mark.parametrize("objective", ["log_loss", "brier", "roc_auc"])
@@ -116,6 +118,6 @@ def test_which_class_a_run_calls_positive_changes_no_verdict(objective):
 @pytest.mark.parametrize("objective", ["roc_auc", "average_precision"])
 def test_answers_stored_without_shares_are_unknown(objective):
     new = two_classes()
-    old = replace(new, positive=-1, share=np.empty(0), probability=np.empty(0))
+    old = replace(new, positive=-1, share=np.empty(0), probabilities=None)
     assert words(new, old, new, objective=objective) == ["unknown", "same"]
     assert words(old, new, old, objective=objective) == ["unknown", "unknown"]

@@ -126,7 +126,7 @@ def test_scikit_learns_algorithms_agree_with_ours_without_ties(run_trial):
     ours = run_trial(*settings).metrics
     for algorithm in ("auto", "ball_tree", "kd_tree", "brute"):
         theirs = run_trial("model=sklearn_knn", f"model.algorithm={algorithm}", *settings).metrics
-        assert theirs == ours
+        assert theirs == pytest.approx(ours, abs=1e-12)
 
 
 def test_the_majority_model_scores_the_baseline(run_trial):

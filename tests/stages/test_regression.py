@@ -39,7 +39,7 @@ def test_scores_equal_scikit_learns_with_and_without_a_shared_search(make_trial,
         "mae": peer.mean_absolute_error(true, predicted),
         "r2": peer.r2_score(true, predicted),
         "val_r2": peer.r2_score(y, folded),
-        "baseline_mae": (true - y.mean()).abs().mean(),
+        "baseline_mae": (true - np.median(y)).abs().mean(),
     }
     assert {name: result.metrics[name] for name in expected} == pytest.approx(expected)
     assert list(result.predictions) == ["row", "label", "prediction", "low", "high"]
@@ -111,7 +111,7 @@ def test_from_the_pipeline_to_a_served_champion(workspace):
     path = "data/examples/diabetes.csv"
     workspace.set_params(diabetes={"data": {"path": path}})
     workspace.build("diabetes")
-    assert "baseline of predicting the training mean" in workspace.knnlab("scores")
+    assert "baseline of the best constant prediction" in workspace.knnlab("scores")
     plots = {file.name for file in (workspace.root / "results/diabetes/plots/model").iterdir()}
     assert plots == {"predicted.png", "residuals.png", "importance.png"}
     workspace.knnlab("run", "-m", "model.k=1,15")

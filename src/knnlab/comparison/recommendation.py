@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from knnlab.comparison.leaderboards import (
     DataLeaderboards,
     Entry,
@@ -18,8 +16,7 @@ from knnlab.comparison.leaderboards import (
 )
 from knnlab.comparison.parameters import Settings, differing, model_choices
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.baseline import Baseline
 from knnlab.evaluation.paired import PairedTest, Word
 from knnlab.settings import FORWARD, SplitConfig
 from knnlab.tracking.registry import champions, run_or_none
@@ -73,7 +70,7 @@ def _rival_at(board: Leaderboard, entry: Entry, role: Role, objective: str) -> R
 
 
 def other_models(board: Leaderboard, objective: str) -> list[Rival]:
-    """The best line of each other kind of model, except majority: see `constant_answer`."""
+    """The best line of each other kind of model, except majority: see `_constant`."""
     kinds = grouped(
         board.entries, lambda e: (e.settings["model"], e.settings.get("model._target_"))
     )
@@ -88,20 +85,6 @@ def line_with(board: Leaderboard, params: Settings) -> Entry | None:
     wanted = model_choices(params)
     same = (e for e in board.entries if not differing([model_choices(e.settings), wanted]))
     return next(same, None)
-
-
-def constant_answer(rows: LabelledPredictions, objective: str) -> LabelledPredictions:
-    """The same prediction for every row: the mean or median, or one of the commonest classes."""
-    if rows.is_numeric:
-        answers = [[rows.true.mean()], [np.median(rows.true)]]
-    else:
-        width = rows.top.shape[1]
-        commonest = np.argsort(-np.bincount(rows.true, minlength=width), kind="stable")[:width]
-        answers = [commonest.tolist(), np.roll(commonest, -1).tolist()]
-        rate = np.full(len(rows.probability), rows.is_positive.mean())
-        rows = replace(rows, share=rate, probability=rate)
-    options = [replace(rows, top=np.tile(answer, (len(rows.true), 1))) for answer in answers]
-    return max(options, key=lambda option: direction(objective) * option.score(objective))
 
 
 def _same_rows(board: Leaderboard, tags: Settings) -> bool:
@@ -138,7 +121,7 @@ def last_tuning(store: Store, board: Leaderboard) -> LoggedRun | None:
 def _constant(store: Store, board: Leaderboard, objective: str) -> Rival | None:
     if best := validation_rows(store, board.entries[0].runs):
         with suppress(UserError):  # a project's own objective may have no score for a constant
-            constant = [constant_answer(rows, objective) for rows in best]
+            constant = [Baseline(rows.true, rows).answers(objective) for rows in best]
             score = sum(rows.score(objective) for rows in constant) / len(constant)
             (verdict,) = PairedTest(best, objective).verdicts([constant])
             return Rival("constant", {}, score, verdict.word)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from knnlab.errors import UserError
+from knnlab.evaluation.objectives import objective_named
 from knnlab.project import PACKAGE, Project
 from knnlab.project.outside_files import changed_files
 
@@ -109,6 +110,8 @@ def stage_inputs(project: Project, config: Config) -> StageInputs:
         fitting["min_class_rows"] = data.pop("min_class_rows")
     if config.scaler.weight_search or config.decision.threshold == "auto":
         fitting["objective"] = config.objective
+    if config.task == "classification" and objective_named(config.objective).needs_probabilities:
+        fitting["calibrates_second_score"] = True
     test = find_test_file(project, config)
     del values["split"]["path"]
     fitting["decision"] = values["decision"] | {"positive": data.pop("positive")}

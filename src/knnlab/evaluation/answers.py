@@ -10,7 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-_BY_ROW = ("true", "top", "groups", "share", "probability")
+from knnlab.evaluation.probabilities import Probabilities
+
+_BY_ROW = ("true", "top", "groups", "share")
 NONE = partial(np.empty, 0)  # an array that these predictions do not have
 
 
@@ -25,9 +27,9 @@ class Answers:
     top: np.ndarray
     groups: np.ndarray = field(default_factory=NONE)  # the same numbers in every split of the data
     classes: Sequence[str] = ()
-    positive: int = -1  # with two classes, the code of the one that the next two are of
+    positive: int = -1  # with two classes, the code of the one that `share` is of
     share: np.ndarray = field(default_factory=NONE)
-    probability: np.ndarray = field(default_factory=NONE)
+    probabilities: Probabilities | None = None  # None in the files of some older runs
     costs: tuple[float, float] = (1.0, 1.0)  # of a false negative and of a false positive
 
     @property
@@ -41,6 +43,19 @@ class Answers:
     @cached_property
     def right(self) -> np.ndarray:
         return self.prediction == self.true
+
+    @cached_property
+    def given(self) -> np.ndarray:
+        """Each row's probability of its own label."""
+        return self.probability_of(self.true)
+
+    @property
+    def probability(self) -> np.ndarray:
+        """With two classes, each row's probability of the positive one."""
+        return self.probability_of(self.positive)
+
+    def probability_of(self, codes: np.ndarray | int) -> np.ndarray:
+        return NONE() if self.probabilities is None else self.probabilities.of(codes)
 
     @cached_property
     def is_positive(self) -> np.ndarray:
@@ -70,20 +85,20 @@ class Answers:
 
     def take(self, rows: np.ndarray) -> Self:
         taken: dict[str, Any] = {n: a[rows] for n in _BY_ROW if len(a := getattr(self, n))}
-        return replace(self, **taken)
+        return replace(self, **taken, probabilities=self.probabilities and self.probabilities[rows])
 
     def with_positive(self, code: int) -> Self:
-        """The same predictions, with the shares, probabilities and costs of the class `code`."""
+        """The same predictions, with the shares and costs of the class `code`."""
         if code == self.positive or min(code, self.positive) < 0:
             return self
-        share, probability, costs = 1 - self.share, 1 - self.probability, self.costs[::-1]
-        return replace(self, positive=code, share=share, probability=probability, costs=costs)
+        return replace(self, positive=code, share=1 - self.share, costs=self.costs[::-1])
 
     def followed_by(self, *others: Self) -> Self:
         others = tuple(other.with_positive(self.positive) for other in others)
         parts = {name: [getattr(part, name) for part in (self, *others)] for name in _BY_ROW}
         whole: dict[str, Any] = {name: np.concatenate(arrays) for name, arrays in parts.items()}
-        return replace(self, **whole)
+        probabilities = Probabilities.joined([part.probabilities for part in (self, *others)])
+        return replace(self, **whole, probabilities=probabilities)
 
     def blocks(self, count: int) -> np.ndarray:
         """Deal whole groups into blocks, alike in every split and whatever the rows' order."""
@@ -93,6 +108,7 @@ class Answers:
     def write(self, path: Path) -> None:
         """Save what a paired comparison of two runs needs."""
         narrow = np.float64 if self.is_numeric else np.min_scalar_type(-len(self.classes))
+        probabilities: dict[str, Any] = self.probabilities.to_arrays() if self.probabilities else {}
         np.savez(
             path,
             true=self.true.astype(narrow),
@@ -102,7 +118,7 @@ class Answers:
             positive=self.positive,
             costs=self.costs,
             share=self.share,
-            probability=self.probability,
+            **probabilities,
         )
 
     @classmethod
@@ -110,4 +126,10 @@ class Answers:
         with np.load(BytesIO(content)) as stored:
             arrays = dict(stored)
         names = arrays.pop("classes", NONE()).tobytes().decode()
+        arrays["probabilities"] = Probabilities.popped_from(arrays)
+        # Up to format 4, only two classes had probabilities: those of the positive one.
+        if len(probability := arrays.pop("probability", ())):
+            positive, named = int(arrays["positive"]), np.append(arrays["top"], arrays["true"])
+            negative = int(np.append(named[(named >= 0) & (named != positive)], 1 - positive)[0])
+            arrays["probabilities"] = Probabilities.of_two(probability, positive, negative)
         return cls(groups=arrays.pop("units"), classes=names.split("\0") if names else (), **arrays)

@@ -1,17 +1,26 @@
 """Turns vote shares into probabilities and decisions, by curves fitted to held-out rows."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.prediction_intervals import Conformal
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
-from knnlab.features.dataset import Features
+from knnlab.evaluation.probabilities import MANY_CLASSES, Priors, Probabilities
+from knnlab.features.dataset import Dataset, Features
 from knnlab.settings import Section
 
 _SLOPE = 1e-4  # keeps the order of the shares where the rate is flat
+_MAX_CANDIDATES = 32
+# The most rows x candidates of a table: with up to MANY_CLASSES classes, and with more.
+_MAX_CELLS, _MAX_CELLS_OF_MANY = 30_000_000, 1_000_000
+_FITTED_ROWS = 5_000  # are plenty for four numbers
+# The range of each of those numbers, and how firmly it is held at its default when rows are few.
+_RANGES = {"power": (0.01, 20), "size_power": (-2, 2), "floor": (-20, 10), "cut_off": (-10, 10)}
+_FIRMNESS = np.array([0.5, 0.5, 0.1, 0.3])
 
 
 class TwoClasses(Section):
@@ -29,7 +38,8 @@ class TwoClasses(Section):
         share = made.share_of(positive)
         rate = np.interp(share, self.shares, self.rates)
         probability = rate + _SLOPE * (share - rate)
-        made = replace(made, probability=probability, positive=positive, costs=self.costs or (1, 1))
+        both = Probabilities.of_two(probability, positive, negative)
+        made = replace(made, probabilities=both, positive=positive, costs=self.costs or (1, 1))
         if self.threshold is None:
             return made
         order = np.where(probability[:, None] >= self.threshold, [0, 1], [1, 0])
@@ -41,7 +51,88 @@ class TwoClasses(Section):
         return replace(made, codes=codes, shares=shares)
 
 
-Calibration = Conformal | TwoClasses | None
+class ManyClasses(Section):
+    """Turns the shares of a row's best classes, its candidates, into probabilities of all classes.
+
+    A candidate weighs share ** power, times its relative size ** size_power. All classes divide a
+    further weight by their sizes: exp(floor), plus exp(cut_off) times the share that the candidates
+    leave. A class's probability is its part of the row's total weight.
+    """
+
+    sizes: tuple[int, ...]  # of the classes, in the rows that the model was fitted on
+    candidates: int
+    power: float = 1.0
+    size_power: float = 0.0
+    floor: float = -4.0
+    cut_off: float = 0.0
+
+    def apply(self, made: Any, classes: pd.Index) -> ClassPredictions:
+        return self.apply_with(made, Priors.of(self.sizes, len(made.codes)))
+
+    def apply_with(self, made: Any, priors: Priors) -> ClassPredictions:
+        codes, shares = self._candidates(made, slice(None))
+        own = priors.at(codes)
+        weights = shares**self.power * _relative_sizes(own, priors) ** self.size_power
+        common = np.exp(self.floor) + np.exp(self.cut_off) * _left_over(shares)
+        total = weights.sum(axis=1) + common
+        weights += common[:, None] * own
+        weights /= total[:, None]
+        return replace(made, probabilities=Probabilities(codes, weights, common / total, *priors))
+
+    def fitted(self, made: ClassPredictions, true: np.ndarray, priors: Priors) -> Self:
+        """Choose the four numbers that give these held-out rows the least log loss."""
+        from scipy.optimize import minimize
+
+        own_prior = priors.at(true[:, None])[:, 0]
+        rows = np.flatnonzero(own_prior)  # No choice helps a class that the model never saw.
+        rows = np.random.default_rng(0).choice(rows, min(len(rows), _FITTED_ROWS), replace=False)
+        codes, shares = self._candidates(made, rows)
+        own_prior, priors = own_prior[rows], priors._replace(model=priors.model[rows])
+        cells = row, _ = np.nonzero(shares)
+        logs = np.log([shares[cells], _relative_sizes(priors.at(codes), priors)[cells]])
+        is_true = codes[cells] == true[rows][row]
+        parts = np.array([np.ones(len(rows)), _left_over(shares)])
+        start = np.array([getattr(self, name) for name in _RANGES])
+
+        def loss_and_gradient(numbers: np.ndarray) -> tuple[float, np.ndarray]:
+            weights, common = np.exp(numbers[:2] @ logs), np.exp(numbers[2:]) @ parts
+            total = np.bincount(row, weights, len(rows)) + common
+            own = np.bincount(row, weights * is_true, len(rows)) + common * own_prior
+            gradient = np.append(
+                logs @ (weights * (1 / total[row] - is_true / own[row])),
+                np.exp(numbers[2:]) * (parts @ (1 / total - own_prior / own)),
+            )
+            moved = numbers - start
+            loss = np.log(total / own).sum() + _FIRMNESS @ moved**2
+            return loss, gradient + 2 * _FIRMNESS * moved
+
+        best = minimize(loss_and_gradient, start, jac=True, bounds=list(_RANGES.values())).x
+        # Rounded, so that another processor's last digits give the same scores.
+        return self.model_copy(update=dict(zip(_RANGES, best.round(3).tolist(), strict=True)))
+
+    def _candidates(self, made: Any, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        # Rounding undoes the last-digit raise that marks the winner of a tied vote.
+        return made.codes[rows, : self.candidates], made.shares[rows, : self.candidates].round(12)
+
+
+Calibration = Conformal | TwoClasses | ManyClasses | None
+
+
+def candidates(data: Dataset) -> int:
+    """How many classes to rank for each row: all of a few, and as many as memory allows of more."""
+    classes = len(data.classes)
+    cells = _MAX_CELLS if classes <= MANY_CLASSES else _MAX_CELLS_OF_MANY
+    return max(TOP, min(classes, _MAX_CANDIDATES, cells // len(data.labels)))
+
+
+def _relative_sizes(own: np.ndarray, priors: Priors) -> np.ndarray:
+    """The candidates' priors `own` over the typical one; 1 where there is no candidate."""
+    return np.where(own > 0, own / priors.typical()[:, None], 1.0)
+
+
+def _left_over(shares: np.ndarray) -> np.ndarray:
+    """The share of the classes that are no candidates, without the error of rounded shares."""
+    return np.maximum(1 - shares.sum(axis=1), 0).round(9)
 
 
 def rate_curve(share: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

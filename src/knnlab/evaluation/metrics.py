@@ -8,6 +8,7 @@ import pandas as pd
 from knnlab.errors import UserError
 from knnlab.evaluation.answers import Answers
 from knnlab.evaluation.objectives import OBJECTIVES, fits, objective_named
+from knnlab.evaluation.probabilities import MANY_CLASSES
 from knnlab.evaluation.uncertainty import interval, standard_error
 
 TOP = 3
@@ -23,9 +24,14 @@ class LabelledPredictions(Answers):
             return f"needs task={objective.task}"
         if objective.two_classes and self.positive < 0:
             return "needs a label with two classes"
-        if objective.reads == "share" and not 0 < self.is_positive.sum() < len(self.true):
-            return "needs both classes among the scored rows, and one is missing"
-        return None
+        if objective.reads in ("share", "probability") and self.probabilities is None:
+            return "needs probabilities, which this older model lacks"
+        if objective.reads == "share" and not self._has_two_sides():
+            return "needs two classes among the scored rows, and one is missing"
+        return objective.refuses(self.true)
+
+    def _has_two_sides(self) -> bool:
+        return bool(np.ptp(self.true if self.positive < 0 else self.is_positive.view(np.int8)))
 
     def score(self, name: str) -> float:
         if reason := self.why_not(name):
@@ -33,8 +39,11 @@ class LabelledPredictions(Answers):
         return objective_named(name).score(self)
 
     def scores(self) -> dict[str, float]:
-        """Score these rows by every built-in objective that suits them."""
-        scores = {name: self.score(name) for name in OBJECTIVES if not self.why_not(name)}
+        """Score these rows by every built-in objective that suits them, and is quick."""
+        names = [name for name in OBJECTIVES if not self.why_not(name)]
+        if self.positive < 0 and len(self.classes) > MANY_CLASSES:
+            names = [name for name in names if OBJECTIVES[name].reads != "share"]
+        scores = {name: self.score(name) for name in names}
         return scores if self.is_numeric else scores | {"error_rate": float((~self.right).mean())}
 
     def contributions(self, name: str) -> np.ndarray:
@@ -61,7 +70,7 @@ class LabelledPredictions(Answers):
         weights = 1 / self.counts[0][self.true] if objective.per_class else None
         ends = objective.worst * objective.unit(self), objective.best * objective.unit(self)
         pool = None
-        if validation is not None:
+        if validation is not None and not validation.why_not(name):
             both = self.followed_by(validation)
             pool = both.contributions(name), both.draws(name)
         return interval(self.contributions(name), self.draws(name), weights, order, ends, pool)

@@ -19,6 +19,7 @@ from knnlab.neighbors.scoring import class_sizes, regression_row_scores, row_sco
 
 Task = Literal["classification", "regression"]
 USUAL = {"classification": "accuracy", "regression": "rmse"}  # each task's default objective
+_EPSILON = np.finfo(np.float64).eps  # scikit-learn's least probability, for a log loss of 36
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,17 @@ class Objective:
     unit: Callable[[Answers], float] = lambda _: 1.0  # multiplies `worst` and `best`
     blocks: int = 0  # if any, its error is known only for this many blocks of rows
     exact: Callable[[Answers], float] | None = None  # in place of the contributions' mean
+    refuses: Callable[[np.ndarray], str | None] = lambda _: None  # says why labels do not suit it
+    constant: Callable[[np.ndarray], float] | None = None  # the one number that fits labels best
 
     @property
     def direction(self) -> int:
         """1 or -1: the factor that makes the better score the higher one."""
         return 1 if self.best > self.worst else -1
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.reads not in ("prediction", "top")
 
     def score(self, rows: Answers) -> float:
         return float(self.exact(rows) if self.exact else self.contributions(rows).mean())
@@ -97,13 +104,31 @@ def _mcc_rows(rows: Answers) -> np.ndarray:
 
 
 def _roc_auc_rows(rows: Answers) -> np.ndarray:
-    """DeLong's method: the share of the other class that each row is rightly ranked against."""
-    rank, positives, negatives = rows.by_share
-    below = 1 - (negatives.cumsum() - negatives / 2) / negatives.sum()
-    above = (positives.cumsum() - positives / 2) / positives.sum()
-    score = positives @ below / positives.sum()
-    change = (below - score) / positives.sum(), (above - score) / negatives.sum()
-    return score + len(rank) * np.where(rows.is_positive, change[0][rank], change[1][rank])
+    """The positive class against the rest, or the mean of that over all classes that occur."""
+    if rows.positive >= 0:
+        return _one_against_rest(rows.share, rows.is_positive)
+    assert rows.probabilities
+    codes = np.flatnonzero(rows.counts[0])
+    total = np.zeros(len(rows.true))
+    for code, column in zip(codes, rows.probabilities.columns(codes), strict=True):
+        total += _one_against_rest(column, rows.true == code)
+    return total / len(codes)
+
+
+def _one_against_rest(values: np.ndarray, is_own: np.ndarray) -> np.ndarray:
+    """DeLong's method: the share of the other side that each row is rightly ranked against."""
+    sides = values[is_own], values[~is_own]
+    above = _share_below(sides[1], sides[0])
+    below = 1 - _share_below(sides[0], sides[1])
+    score, change = above.mean(), np.empty(len(values))
+    change[is_own], change[~is_own] = (above - score) / len(above), (below - score) / len(below)
+    return score + len(values) * change
+
+
+def _share_below(values: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """The share of `values` that lie below each of the `marks`. An equal one counts half."""
+    values = np.sort(values)
+    return (values.searchsorted(marks) + values.searchsorted(marks, "right")) / (2 * len(values))
 
 
 def _average_precision_rows(rows: Answers) -> np.ndarray:
@@ -120,8 +145,14 @@ def _average_precision_rows(rows: Answers) -> np.ndarray:
 
 
 def _log_loss_rows(rows: Answers) -> np.ndarray:
-    given = np.where(rows.is_positive, rows.probability, 1 - rows.probability)
-    return -np.log(np.maximum(given, np.finfo(np.float64).eps))
+    return -np.log(np.clip(rows.given, _EPSILON, 1 - _EPSILON))
+
+
+def _brier_rows(rows: Answers) -> np.ndarray:
+    """The squared errors of all classes' probabilities; halved for two, as scikit-learn does."""
+    assert rows.probabilities
+    others = np.maximum(rows.probabilities.squares() - rows.given**2, 0)
+    return ((1 - rows.given) ** 2 + others) / (2 if rows.positive >= 0 else 1)
 
 
 def _cost_rows(rows: Answers) -> np.ndarray:
@@ -142,6 +173,26 @@ def _r2_rows(rows: Answers) -> np.ndarray:
     )
 
 
+def _mape_rows(rows: Answers) -> np.ndarray:
+    return np.abs(rows.prediction - rows.true) / np.abs(rows.true)
+
+
+def _has_zeros(labels: np.ndarray) -> str | None:
+    zeros = np.count_nonzero(np.abs(labels) < _EPSILON)
+    if not zeros:
+        return None
+    return f"divides by the label, which is 0 in {zeros:,} of the rows; mae does not"
+
+
+def _least_relative_error(labels: np.ndarray) -> float:
+    """The median of the labels, each weighed by the inverse of its size. Zeros are left out."""
+    labels = labels[np.abs(labels) >= _EPSILON]
+    if not len(labels):
+        return 0.0
+    return float(np.quantile(labels, 0.5, weights=1 / np.abs(labels), method="inverted_cdf"))
+
+
+_of_numbers = partial(Objective, task="regression")
 _of_two = partial(Objective, two_classes=True)
 OBJECTIVES: dict[str, Objective] = {
     "accuracy": Objective(lambda rows: rows.right.astype(np.float64)),
@@ -151,18 +202,17 @@ OBJECTIVES: dict[str, Objective] = {
     "f1_macro": Objective(_f1_macro_rows, per_class=True, exact=_f1_macro),
     "map_at_3": Objective(lambda rows: row_scores(rows.true, rows.top, "map_at_3"), reads="top"),
     "mcc": Objective(_mcc_rows, worst=-1, per_class=True, exact=_mcc),
-    "roc_auc": _of_two(_roc_auc_rows, reads="share", per_class=True),
+    "roc_auc": Objective(_roc_auc_rows, reads="share", per_class=True),
     "average_precision": _of_two(
         _average_precision_rows, reads="share", per_class=True, terms=("positive",)
     ),
-    "log_loss": _of_two(_log_loss_rows, inf, 0, reads="probability"),
-    "brier": _of_two(
-        lambda rows: (rows.probability - rows.is_positive) ** 2, inf, 0, reads="probability"
-    ),
+    "log_loss": Objective(_log_loss_rows, inf, 0, reads="probability"),
+    "brier": Objective(_brier_rows, inf, 0, reads="probability"),
     "cost": _of_two(_cost_rows, 1, 0, terms=("positive", "costs"), unit=lambda r: max(r.costs)),
-    "rmse": Objective(_errors("root_mean_squared"), inf, 0, "regression"),
-    "mae": Objective(_errors("mean_absolute"), inf, 0, "regression"),
-    "r2": Objective(_r2_rows, -inf, 1, "regression"),
+    "rmse": _of_numbers(_errors("root_mean_squared"), inf, 0, constant=np.mean),
+    "mae": _of_numbers(_errors("mean_absolute"), inf, 0, constant=np.median),
+    "r2": _of_numbers(_r2_rows, -inf, 1, constant=np.mean),
+    "mape": _of_numbers(_mape_rows, inf, 0, refuses=_has_zeros, constant=_least_relative_error),
 }
 
 
@@ -185,6 +235,12 @@ def objective_named(name: str) -> Objective:
         return OBJECTIVES[name]
     own = OwnObjective(name)
     return Objective(own.jackknife, -inf, inf, None, reads="all", blocks=BLOCKS, exact=own.score)
+
+
+def shown_scores(task: str, objective: str) -> list[str]:
+    """The scores to print: the task's usual ones, then the objective."""
+    usual = ["rmse", "mae", "r2"] if task == "regression" else ["accuracy"]
+    return list(dict.fromkeys([*usual, objective]))
 
 
 def direction(name: str) -> int:

@@ -105,7 +105,6 @@ class _Replay:
         return X
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        if self.rows.positive < 0:
-            raise ValueError("probabilities exist for two classes only")
-        positive = self.rows.probability[:, None]
-        return np.where(self.classes_ == self.labels[self.rows.positive], positive, 1 - positive)
+        if self.rows.probabilities is None:
+            raise ValueError("these predictions have no probabilities")
+        return self.rows.probabilities.matrix(len(self.labels))[:, np.argsort(self.labels)]

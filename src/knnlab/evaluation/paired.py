@@ -59,7 +59,7 @@ class PairedTest:
         return [verdicts[s] if s else UNKNOWN for s in signatures]
 
     def _row_differences(self, best: LabelledPredictions, rival: LabelledPredictions) -> np.ndarray:
-        if self._objective.reads in ("share", "all"):  # two runs' shares need not be on one scale
+        if self._objective.needs_probabilities:  # two runs' shares need not be on one scale
             ours, theirs = best.contributions(self._name), rival.contributions(self._name)
         else:
             # Scored as one sample, so that a row weighs the same in both runs. Otherwise a class
@@ -74,17 +74,15 @@ class PairedTest:
         )
 
     def _signature(self, splits: Sequence[LabelledPredictions]) -> bytes:
-        reads = self._objective.reads
-        names = ("prediction", "probability") if reads == "all" else (reads,)
-        splits = [split.with_positive(self._best[0].positive) for split in splits]
-        # 1 - p differs in its last digits from the other class's own probability.
-        arrays = (
-            getattr(split, name).round(9) + 0.0
-            if name in ("share", "probability")
-            else getattr(split, name)
-            for split in splits
-            for name in names
-        )
+        reads, arrays = self._objective.reads, []
+        for split in splits:
+            if reads in ("prediction", "top", "all"):
+                arrays.append(split.top if reads == "top" else split.prediction)
+            if self._objective.needs_probabilities:
+                rows = split.with_positive(self._best[0].positive)
+                values = rows.share if reads == "share" and len(rows.share) else rows.given
+                # 1 - p differs in its last digits from the other class's own probability.
+                arrays.append(values.round(9) + 0.0)
         return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).digest()
 
 

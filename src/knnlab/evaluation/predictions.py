@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from knnlab.evaluation.answers import NONE
-from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.metrics import TOP, LabelledPredictions
+from knnlab.evaluation.probabilities import Probabilities
 from knnlab.features.dataset import Dataset
 from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
@@ -40,6 +41,8 @@ class Predictions(ABC):
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in parts[0].arrays
         }
+        if isinstance(parts[0], ClassPredictions):
+            whole["probabilities"] = Probabilities.joined([vars(p)["probabilities"] for p in parts])
         return replace(parts[0], **whole).take(np.argsort(whole["positions"]))
 
     @property
@@ -49,6 +52,10 @@ class Predictions(ABC):
     def take(self, rows: np.ndarray | slice) -> Self:
         taken: dict[str, Any] = {name: array[rows] for name, array in self.arrays.items()}
         return replace(self, **taken)
+
+    def shortened(self) -> Self:
+        """Without the ranks below the best few, which only a calibration reads."""
+        return self
 
     def labelled(self, data: Dataset) -> LabelledPredictions:
         rows, groups = self.beside(data.targets[self.positions]), data.groups_at(self.positions)
@@ -66,9 +73,22 @@ class Predictions(ABC):
 class ClassPredictions(Predictions):
     codes: np.ndarray  # (rows, n): the best classes, -1 where the candidates run out
     shares: np.ndarray
-    probability: np.ndarray = field(default_factory=NONE)  # of the class `positive`
-    positive: int = -1
+    probabilities: Probabilities | None = None  # set by a calibration
+    positive: int = -1  # with two classes, the code of the one that `probability` is of
     costs: tuple[float, float] = (1.0, 1.0)  # of a false negative and of a false positive
+
+    @property
+    def probability(self) -> np.ndarray:
+        """With two classes, each row's probability of the positive one."""
+        return self.probabilities.of(self.positive) if self.probabilities else NONE()
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        probabilities = self.probabilities and self.probabilities[rows]
+        return replace(super().take(rows), probabilities=probabilities)
+
+    def shortened(self) -> Self:
+        codes, shares = self.codes[:, :TOP].copy(), self.shares[:, :TOP].copy()
+        return replace(self, codes=codes, shares=shares)
 
     def share_of(self, code: int) -> np.ndarray:
         # Rounding undoes the last-digit raise that marks the winner of a tied vote.
@@ -77,10 +97,10 @@ class ClassPredictions(Predictions):
     def beside(self, true: np.ndarray) -> LabelledPredictions:
         return LabelledPredictions(
             true,
-            self.codes,
+            self.codes[:, :TOP],
             positive=self.positive,
             share=NONE() if self.positive < 0 else self.share_of(self.positive),
-            probability=self.probability,
+            probabilities=self.probabilities,
             costs=self.costs,
         )
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.labels import spelling_keys
-from knnlab.evaluation.metrics import TOP, LabelledPredictions
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.predictions import Predictions
 
 
@@ -23,7 +23,7 @@ class RunningScore:
             return
         true = self._codes(labels[labelled]) if self._known else labels[labelled].to_numpy()
         rows = predictions.take(labelled).beside(true)
-        self._parts.append(replace(rows, top=rows.top[:, :TOP].copy()))
+        self._parts.append(replace(rows, top=rows.top.copy()))
 
     def _codes(self, labels: pd.Series) -> np.ndarray:
         levels = labels.cat.categories

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from knnlab.config.local_settings import LocalSettings
 from knnlab.errors import UserError
-from knnlab.evaluation.calibration import applied
+from knnlab.evaluation.calibration import ManyClasses, applied
 from knnlab.evaluation.predictions import Predictions, as_labels
 from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
@@ -79,6 +79,8 @@ class Predictor:
     def predict(self, frame: pd.DataFrame, top: int) -> Predictions:
         """Predict rows that `knnlab.data.table` has read. `top` is at least 2."""
         answer: Ranking | Average
+        if isinstance(self.card.calibration, ManyClasses):
+            top = max(top, self.card.calibration.candidates)
         if frame.empty:
             features = Features(frame, None)
             no_rows = Ranking(np.empty((0, top), np.int32), np.empty((0, top)))

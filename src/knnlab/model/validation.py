@@ -159,7 +159,7 @@ class Validation:
         old, name, error = self.rows, "mcc", "accuracy"
         if rows.is_numeric:
             name, error = _CORRELATION, "mae"
-        elif not (old.why_not("roc_auc") or rows.why_not("roc_auc")):
+        elif old.positive >= 0 and not (old.why_not("roc_auc") or rows.why_not("roc_auc")):
             name = error = "roc_auc"
         is_sorted = _is_sorted(rows.true) and not _is_sorted(old.true)
         now, before = _measured(_shuffled(rows) if is_sorted else rows, name), _measured(old, name)

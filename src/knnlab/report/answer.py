@@ -30,13 +30,14 @@ _SCORES = {
     "f1_macro": "the balance of precision and recall, averaged over the classes",
     "map_at_3": "1 for a right first guess, 1/2 for a second and 1/3 for a third, on average",
     "mcc": "the correlation between the predicted and the true classes",
-    "roc_auc": "how often a positive row is ranked above a negative one",
+    "roc_auc": "how often a row of a class is ranked above a row that is not of it",
     "average_precision": "the share of flagged rows that are positive, averaged over thresholds",
     "log_loss": "a penalty for giving the true class a low probability",
     "brier": "the mean squared error of the probabilities",
     "cost": "the cost of the errors, per row",
     "rmse": "the typical error, in the label's unit, with large errors counting more",
     "mae": "the average error, in the label's unit",
+    "mape": "the average error, as a share of the label",
     "r2": "the share of the label's variance that the model explains",
 }
 _SPLITS = {
@@ -140,7 +141,7 @@ def _in_practice(best: Entry, info: ResultInfo | None) -> str:
     lead = "In the first split, it" if len(best.runs) > 1 else "It"
     if "coverage" in metrics:
         return (
-            f"{lead} is off by {shown(metrics['mae'])} on average; always predicting the mean is "
+            f"{lead} is off by {shown(metrics['mae'])} on average; the best constant is "
             f"off by {shown(metrics['baseline_mae'])}. Each prediction comes with a {COVERAGE:.0%} "
             f"range, which held the true value for {metrics['coverage']:.0%} of the test rows."
         )

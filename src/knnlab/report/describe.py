@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from knnlab.config.logged_config import as_params, file_name
 from knnlab.config.schema import Config
-from knnlab.evaluation.objectives import OBJECTIVES, fits
+from knnlab.evaluation.objectives import shown_scores
 from knnlab.evaluation.prediction_intervals import COVERAGE, MIN_ROWS
 from knnlab.evaluation.result import (
     RANDOM,
@@ -30,7 +30,7 @@ _MEASURES = {
     "map_at_3": "MAP@3",
     "f1_macro": "Macro F1",
     "brier": "The Brier score",
-} | {name: name.replace("_", " ").upper() for name in ("rmse", "mae", "mcc", "roc_auc")}
+} | {name: name.replace("_", " ").upper() for name in ("rmse", "mae", "mape", "mcc", "roc_auc")}
 _IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
 
 
@@ -98,6 +98,9 @@ def _class_lines(config: Config, result: Result) -> list[str]:
         f"  {counted(wrong, 'error')} in {tested:,} test rows: "
         f"accuracy {metrics['accuracy']:.4f}, majority baseline {metrics['baseline_accuracy']:.4f}",
     ]
+    name, baseline = config.objective, metrics.get(f"baseline_{config.objective}")
+    if name != "accuracy" and baseline is not None:
+        lines.append(f"  baseline of the best constant prediction: {name} {shown(baseline)}")
     if info.positive_class is not None:
         errors = int(metrics["false_negatives"]), int(metrics["false_positives"])
         costs = config.decision.pair
@@ -134,13 +137,14 @@ def decision_lines(
 
 
 def _number_lines(config: Config, result: Result) -> list[str]:
-    metrics, names = result.metrics, [name for name in OBJECTIVES if fits(name, config.task)]
+    metrics, names = result.metrics, shown_scores(config.task, config.objective)
+    names = [name for name in names if f"baseline_{name}" in metrics]
     baseline = ", ".join(
         f"{name} {shown(metrics[f'baseline_{name}'], like=metrics[name])}" for name in names
     )
     return [
         *(f"  test {_with_interval(metrics, name)}" for name in names if name != config.objective),
-        f"  baseline of predicting the training mean: {baseline}",
+        f"  baseline of the best constant prediction: {baseline}",
         f"  the {COVERAGE:.0%} prediction intervals hold {metrics['coverage']:.1%} of "
         f"{metrics['n_test']:,.0f} test rows, and are {shown(metrics['interval_width'])} wide "
         "on average",

@@ -27,6 +27,7 @@ from knnlab.evaluation.predictions import (
     Predictions,
     as_labels,
 )
+from knnlab.evaluation.probabilities import Probabilities
 from knnlab.evaluation.result import Evaluation, FitInfo, Inspection, Trained
 from knnlab.features.dataset import Dataset, Features, Source, Table
 from knnlab.splitting.splits import Split
@@ -108,18 +109,18 @@ def read_split(path: Path) -> Split:
 def write_trained(trained: Trained, folder: Path, key: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for side in _SIDES:
-        np.savez(folder / f"{side}.npz", **vars(getattr(trained, side)))
+        _write_arrays(getattr(trained, side), folder / f"{side}.npz")
     calibration = trained.calibration and trained.calibration.model_dump()
     stored: dict[str, object] = {"key": key, "fit": trained.fit, "calibration": calibration}
     if found := trained.inspection:
         stored["shuffled"] = found.columns
         np.savez(folder / _SPACE_FILE, placed=found.placed, points=found.points)
         if found.shuffled:
-            np.savez(folder / _SHUFFLED_FILE, **vars(found.shuffled))
+            _write_arrays(found.shuffled, folder / _SHUFFLED_FILE)
     stored["variants"] = {name: [*sides] for name, sides in trained.variants.items()}
     for name, sides in trained.variants.items():
         for side, predictions in sides.items():
-            np.savez(folder / f"{name}-{side}.npz", **vars(predictions))
+            _write_arrays(predictions, folder / f"{name}-{side}.npz")
     (folder / _FIT_FILE).write_text(json.dumps(stored))
 
 
@@ -138,12 +139,20 @@ def read_trained(folder: Path) -> Trained:
     return Trained(validation, test, FitInfo(*stored["fit"]), calibration, variants, inspection)
 
 
+def _write_arrays(predictions: Predictions, path: Path) -> None:
+    arrays = dict(vars(predictions))
+    if probabilities := arrays.pop("probabilities", None):
+        arrays |= probabilities.to_arrays()
+    np.savez(path, **arrays)
+
+
 def _read_predictions(path: Path) -> Predictions:
     arrays = dict(np.load(path))
     if "codes" not in arrays:
         return NumberPredictions(**arrays)
     positive, costs = int(arrays.pop("positive")), tuple(arrays.pop("costs").tolist())
-    return ClassPredictions(**arrays, positive=positive, costs=costs)
+    probabilities = Probabilities.popped_from(arrays)
+    return ClassPredictions(**arrays, probabilities=probabilities, positive=positive, costs=costs)
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path, key: str) -> None:

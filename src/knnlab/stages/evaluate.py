@@ -1,16 +1,19 @@
 """Stage 5: score the predictions of the test and validation rows."""
 
 import hashlib
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from knnlab.config.identity import digest
 from knnlab.config.schema import Config
+from knnlab.errors import UserError
+from knnlab.evaluation.baseline import Baseline
 from knnlab.evaluation.calibration import applied
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.evaluation.objectives import direction
+from knnlab.evaluation.objectives import OBJECTIVES, direction
 from knnlab.evaluation.result import Evaluation, ResultInfo, Trained
 from knnlab.features.dataset import Dataset
 from knnlab.report.class_counts import confusion_table
@@ -27,16 +30,16 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
     order = row_order(data, config.split)
     order = None if order is None else order[split.test]
     low, high = test.interval(objective, order)
-    training = data.targets[split.train]
     metrics = {
         **scores,
         **{f"val_{name}": score for name, score in _scores(validation, objective).items()},
         f"{objective}_low": low,
         f"{objective}_high": high,
+        **_baselines(Baseline(data.targets[split.train], test), scores, objective),
         **(
-            number_metrics(test, validation, trained.test, training, order)
+            number_metrics(test, validation, trained.test, order)
             if data.is_numeric
-            else class_metrics(test, training)
+            else error_counts(test)
         ),
         "n_train": len(split.train),
         "n_validation": len(trained.validation.positions),
@@ -106,24 +109,28 @@ def _space(data: Dataset, trained: Trained) -> tuple[list[Any], ...] | None:
     return *found.points.T.round(3).tolist(), data.labels.iloc[found.placed].tolist()
 
 
-def class_metrics(test: LabelledPredictions, training: np.ndarray) -> dict[str, float]:
-    metrics = {"baseline_accuracy": float((test.true == np.bincount(training).argmax()).mean())}
-    if test.positive >= 0:
-        missed, false_alarms = (int(errors.sum()) for errors in test.errors)
-        metrics |= {"false_negatives": missed, "false_positives": false_alarms}
+def _baselines(baseline: Baseline, scores: dict[str, float], objective: str) -> dict[str, float]:
+    """The test score of the best constant answer, for each objective that is among `scores`."""
+    metrics = {}
+    for name in scores:
+        if name in OBJECTIVES or name == objective:
+            with suppress(UserError):  # a project's own objective may have no score for a constant
+                metrics[f"baseline_{name}"] = baseline.answers(name).score(name)
     return metrics
 
 
+def error_counts(test: LabelledPredictions) -> dict[str, float]:
+    if test.positive < 0:
+        return {}
+    missed, false_alarms = (int(errors.sum()) for errors in test.errors)
+    return {"false_negatives": missed, "false_positives": false_alarms}
+
+
 def number_metrics(
-    test: LabelledPredictions,
-    validation: LabelledPredictions,
-    made: Any,
-    training: np.ndarray,
-    order: np.ndarray | None,
+    test: LabelledPredictions, validation: LabelledPredictions, made: Any, order: np.ndarray | None
 ) -> dict[str, float]:
-    """Return each score's interval and baseline, and how well the prediction intervals fit."""
-    mean = replace(test, top=np.full_like(test.top, training.mean()))
-    metrics = {f"baseline_{name}": score for name, score in mean.scores().items()}
+    """Return each score's interval, and how well the prediction intervals fit."""
+    metrics = {}
     for name in test.scores():
         metrics[f"{name}_low"], metrics[f"{name}_high"] = test.interval(name, order, validation)
     return metrics | {
@@ -136,7 +143,7 @@ def curves(test: LabelledPredictions) -> dict[str, tuple[list[float], list[float
     """The x and y of each plot that the test rows allow."""
     if test.is_numeric:
         points = {"predicted": _thinned(_SCATTER_POINTS, test.true, test.prediction)}
-    elif test.why_not("roc_auc"):
+    elif test.why_not("average_precision"):
         points = {}
     else:
         _, positives, negatives = test.by_share

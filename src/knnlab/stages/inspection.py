@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.errors import UserError
-from knnlab.evaluation.metrics import TOP
+from knnlab.evaluation.calibration import candidates
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.result import Inspection
 from knnlab.features.dataset import Dataset, Features
@@ -75,7 +75,7 @@ class Inspector:
             for name in names:
                 frame[name] = sample[name].array.take(sources.ravel())
         days = None if features.days is None else features.days[self._rows[own][rows.ravel()]]
-        answer = model.predict(model.encode(Features(frame, days)), TOP)
+        answer = model.predict(model.encode(Features(frame, days)), candidates(self._data))
         places = (np.arange(copies)[:, None] * len(self._rows) + own).ravel()
         return Predictions.of(places, answer, self._data.classes.get_indexer(model.card.classes))
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from knnlab.config.schema import Config
-from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.result import FitInfo, HeldOut
 from knnlab.features.dataset import Dataset
@@ -64,7 +63,7 @@ class Search:
             fit,
         )
 
-    def vote(self, vote: Vote) -> HeldOut:
+    def vote(self, vote: Vote, top: int) -> HeldOut:
         k = min(vote.k, self.distances.shape[1])
         how: dict[str, Any] = {"k": k, "weights": vote.weights, "power": vote.power}
         if not len(self.classes):
@@ -77,7 +76,7 @@ class Search:
             **how,
             class_weights=self.balanced if vote.balanced else None,
             n_classes=len(self.classes),
-            top=TOP,
+            top=top,
         )
         return HeldOut(Predictions.of(self.queries, ranking, self.classes), self.fit)
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.calibration import Calibration, applied
-from knnlab.evaluation.metrics import TOP, LabelledPredictions
+from knnlab.evaluation.calibration import Calibration, ManyClasses, applied, candidates
+from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.predictions import Predictions
 from knnlab.evaluation.result import WITHOUT, FitInfo, HeldOut, Trained
 from knnlab.features.dataset import Dataset
 from knnlab.model.model import Model
 from knnlab.progress import progress
 from knnlab.splitting.splits import Fold, Split
-from knnlab.stages.calibrate import Calibrator
+from knnlab.stages.calibrate import Calibrator, class_sizes
 from knnlab.stages.fit import check_k, fit_model, without_rare_classes
 from knnlab.stages.inspection import Inspector
 from knnlab.stages.shared_search import MAX_SEARCH_CELLS, Search, shares_searches
@@ -69,7 +69,7 @@ def train(
     )
     calibration = calibrator.fit(validation)
     test, fit = held_out("test", Fold(fit=split.train, queries=split.test))
-    test = applied(calibration, test, data.classes, data.features)
+    test = applied(calibration, test, data.classes, data.features).shortened()
     others = {}
     for name, variant in (variants or {}).items():
         with suppress(UserError):  # A model that cannot be fitted that way has no such score.
@@ -89,7 +89,7 @@ def fit_and_predict(
 
 
 def predict(model: Model, data: Dataset, positions: np.ndarray) -> Predictions:
-    answer = model.predict(model.encode(data.features, positions), TOP)
+    answer = model.predict(model.encode(data.features, positions), candidates(data))
     return Predictions.of(positions, answer, data.classes.get_indexer(model.card.classes))
 
 
@@ -102,6 +102,9 @@ def fit_final_model(
     """
     rows = np.arange(data.source.rows, dtype=np.int32)
     check_trainable(data, rows, config)
+    if isinstance(calibration, ManyClasses):  # This model may know classes that the others lack.
+        sizes = tuple(size for size in class_sizes(data, rows, config) if size)
+        calibration = calibration.model_copy(update={"sizes": sizes})
     return fit_model(
         data,
         rows,
@@ -145,11 +148,13 @@ def _predict_variant(
     if name == WITHOUT:
         trained = train(data, split, config, searches=searches)
         return {"test": trained.test, "validation": trained.validation}
-    if Calibrator(data, split, config).has_probabilities:  # which are learned from the folds
+    calibrator = Calibrator(data, split, config)
+    if calibrator.is_needed(config.objective):  # The folds are predicted only to calibrate on.
         return {"test": train(data, split, config, searches=searches).test}
     fold = Fold(fit=split.train, queries=split.test)
     shared = searches and _vote_on_shared_search("test", data, split, fold, config, searches)
-    return {"test": (shared or fit_and_predict(data, fold, config)).predictions}
+    made = (shared or fit_and_predict(data, fold, config)).predictions
+    return {"test": calibrator.uncalibrated(made).shortened()}
 
 
 def _vote_on_shared_search(
@@ -163,7 +168,7 @@ def _vote_on_shared_search(
         return None
     widest = max(k for k in (vote.k, *searches.ks) if k <= most)
     search = searches.search(name, data, fold, config, widest)
-    return search.vote(vote) if search.matches_predict else None
+    return search.vote(vote, candidates(data)) if search.matches_predict else None
 
 
 def fit_and_search(
@@ -177,7 +182,8 @@ def fit_and_search(
     model = fit_model(data, fold.fit, config)
     some = fold.queries[:: -(-len(fold.queries) // _COMPARED_ROWS)]
     assert config.model.vote
-    voted = Search.run(model, data, some, width, _fit_info(model)).vote(config.model.vote)
+    trial = Search.run(model, data, some, width, _fit_info(model))
+    voted = trial.vote(config.model.vote, candidates(data))
     predicted = predict(model, data, some).arrays
     agree = all(np.array_equal(predicted[n], own) for n, own in voted.predictions.arrays.items())
     search = Search.run(model, data, fold.queries, width, _fit_info(model), leave_out=leave_out)

@@ -23,6 +23,7 @@ from mlflow.types.schema import AnyType
 from knnlab.config.local_settings import LocalSettings
 from knnlab.config.validate import validate
 from knnlab.config.yaml_files import from_written_yaml
+from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
 from knnlab.inference.python_values import typed_labels
 from knnlab.model.card import Card, load_card
@@ -133,6 +134,6 @@ def signature(card: Card) -> ModelSignature:
     ]
     if not card.classes:
         outputs = [ColSpec("double", name) for name in ("prediction", "low", "high")]
-    elif card.calibration:
+    elif isinstance(card.calibration, TwoClasses):
         outputs.append(ColSpec("double", "probability"))
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))

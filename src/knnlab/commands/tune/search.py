@@ -14,6 +14,8 @@ from knnlab.config.compose import ProjectLoader
 from knnlab.config.logged_config import flatten
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
+from knnlab.evaluation import calibration
+from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
 from knnlab.neighbors.scoring import choose_trial
@@ -252,8 +254,10 @@ def _voted(trial: Trial, fit: _Fit, leave_one_out: bool) -> Iterator[Predictions
             raise UserError("--leave-one-out needs knnlab's kNN as it is shipped. Drop it.")
         yield from (predict_folds(data, split, config) for config in fit.candidates)
         return
+    ranks_all = objective_named(trial.config.objective).needs_probabilities
+    top = calibration.candidates(data) if ranks_all else TOP
     for vote in votes:
-        yield Predictions.joined([search.vote(vote).predictions for search in searches])
+        yield Predictions.joined([search.vote(vote, top).predictions for search in searches])
 
 
 def _check(config: Config, rule: str, leave_one_out: bool) -> None:
