@@ -1,6 +1,6 @@
 """Interval coverage, calibration, decisions by cost and baselines, on public tables.
 
-python benchmarks/tasks.py FOLDER [coverage calibration costs baselines]
+python benchmarks/tasks.py FOLDER [coverage calibration classes costs baselines]
 
 FOLDER has regression/ and classification/ with a .csv.gz per table, whose label is `target`.
 Each table gets the settings that `knnlab new` chooses, with model=knn. The calibration is that of
@@ -23,7 +23,10 @@ from knnlab.config.overrides import quote
 from knnlab.evaluation.result import Result
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
+from knnlab.splitting.splits import Fold
+from knnlab.stages.calibrate import Calibrator
 from knnlab.stages.evaluate import reliability
+from knnlab.stages.train import fit_and_predict, predict_folds
 
 SCRATCH = TemporaryDirectory()
 
@@ -33,13 +36,16 @@ def runner(table: Path) -> Callable[..., Result]:
     project = Project(Path(mkdtemp(dir=SCRATCH.name)))
     settings = new_project_files(project.root, table, "target")
 
-    def run(*overrides: str) -> Result:
+    def trial(*overrides: str) -> Trial:
         config = compose(
             project, [f"data.path={quote(str(table))}", "features.custom=[]", *overrides]
         )
-        return Trial(project, config).result(Path(mkdtemp(dir=project.root)))
+        return Trial(project, config)
 
-    run.settings = settings
+    def run(*overrides: str) -> Result:
+        return trial(*overrides).result(Path(mkdtemp(dir=project.root)))
+
+    run.settings, run.trial = settings, trial
     return run
 
 
@@ -83,6 +89,31 @@ def calibration(folder: Path) -> None:
             )
 
 
+def classes(folder: Path) -> None:
+    print("more than two classes: log loss and calibration error of the shares -> probabilities")
+    for table in sorted(folder.glob("classification/*.csv.gz")):
+        if (count := pd.read_csv(table, usecols=["target"])["target"].nunique()) > 2:
+            found = (before_and_after(runner(table).trial(f"model={m}")) for m in ("nca", "knn"))
+            print(f"{title(table)}{count:4}  nca {next(found)}  knn {next(found)}", flush=True)
+
+
+def before_and_after(trial: Trial) -> str:
+    """The test rows' log loss, and the error of `top_1`'s probability over five equal bins."""
+    data, split, config = trial.data, trial.split, trial.config
+    fitted = Calibrator(data, split, config).fit(predict_folds(data, split, config))
+    made = fit_and_predict(data, Fold(split.train, split.test), config).predictions
+    rows = fitted.apply(made, data.classes).labelled(data)
+    own_share = (made.shares * (made.codes == rows.true[:, None])).sum(axis=1)
+    losses = [
+        -np.log(np.maximum(own, np.finfo(float).eps)).mean() for own in (own_share, rows.given)
+    ]
+    errors = []
+    for confidence in (made.shares[:, 0], rows.probability_of(rows.prediction)):
+        means, rates, sizes = reliability(confidence, rows.right, 5)
+        errors.append(np.abs(means - rates) @ sizes / sizes.sum())
+    return "{:.3f} -> {:.3f}, {:.3f} -> {:.3f}".format(*losses, *errors)
+
+
 def costs(folder: Path) -> None:
     print("credit-g at 5:1, cost per test row under 10 seeds")
     run = runner(folder / "classification/credit-g.csv.gz")
@@ -109,7 +140,7 @@ def baselines(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (coverage, calibration, costs, baselines)}
+    parts = {part.__name__: part for part in (coverage, calibration, classes, costs, baselines)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

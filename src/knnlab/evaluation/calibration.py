@@ -16,8 +16,8 @@ from knnlab.settings import Section
 _SLOPE = 1e-4  # keeps the order of the shares where the rate is flat
 _MAX_CANDIDATES = 32
 # The most rows x candidates of a table: with up to MANY_CLASSES classes, and with more.
-_MAX_CELLS, _MAX_CELLS_OF_MANY = 30_000_000, 1_000_000
-_FITTED_ROWS = 5_000  # are plenty for four numbers
+_MAX_CELLS, _MAX_CELLS_OF_MANY = 30_000_000, 500_000
+_FITTED_ROWS = 3_000  # enough to choose the four numbers of `ManyClasses`
 # The range of each of those numbers, and how firmly it is held at its default when rows are few.
 _RANGES = {"power": (0.01, 20), "size_power": (-2, 2), "floor": (-20, 10), "cut_off": (-10, 10)}
 _FIRMNESS = np.array([0.5, 0.5, 0.1, 0.3])

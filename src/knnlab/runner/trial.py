@@ -33,8 +33,13 @@ class Trial(Runner):
         """A trial of a sweep gets all the sweep's k, and shares its neighbour searches."""
         super().__init__(project, config, stage_inputs(project, config), data_hash(project, config))
         self.cache = Cache(project.scratch / "cache", config.cache.max_gb * 1e9)
-        self.searches = SearchStore(sweep_ks, self._cached_search)
+        self._sweep_ks = sweep_ks
         self.seconds: dict[str, float] = defaultdict(float)
+
+    @property
+    def searches(self) -> SearchStore:
+        # Not kept: it refers back to this trial, whose arrays a sweep could then not free at once.
+        return SearchStore(self._sweep_ks, self._cached_search)
 
     @cached_property
     def table(self) -> Table:
