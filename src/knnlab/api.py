@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,17 +11,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from knnlab.commands.final_model import find_model
+from knnlab.commands.predict.tables import Predicted, line_per_voter, with_ids
 from knnlab.config import identity
 from knnlab.config.compose import compose
 from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import from_shell, quote
 from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
+from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.result import Result
+from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.python_values import answer
+from knnlab.inference.python_values import answer, describe, parsed, typed_labels
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
 from knnlab.tracking.location import Location
@@ -44,10 +48,38 @@ class LoadedModel:
 
     def predict_top(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The columns of `knnlab predict`, with `--top 3` for classes."""
+        with self._checked_code():
+            return answer(self._predictor, pd.DataFrame(rows), self._format)
+
+    def explain(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """A line per voter, as `knnlab predict --explain -o` writes, under its row's index."""
+        predictor, rows = self._predictor, pd.DataFrame(rows)
+        columns = with_ids(predictor.layout, [str(name) for name in rows])
+        classes = pa.array(typed_labels(predictor.card)) if predictor.card.classes else None
+        with self._checked_code():
+            frame = parsed(predictor, rows, self._format, columns)
+            chunk = Predicted(frame, predictor.predict(frame, TOP))
+            parts = list(line_per_voter(self._explainer, [chunk], 1, classes))
+        if not parts:
+            return pd.DataFrame(index=rows.index)
+        lines = pa.concat_tables(parts).to_pandas()
+        return lines.set_axis(rows.index.repeat(len(lines) // len(rows)))
+
+    def describe(self, rows: pd.DataFrame) -> pd.Series:
+        """For each row, the text that `knnlab predict --explain` prints."""
+        with self._checked_code():
+            return describe(self._explainer, pd.DataFrame(rows), self._format)
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._predictor)
+
+    @contextmanager
+    def _checked_code(self) -> Iterator[None]:
         project = self._predictor.project
         with project.fresh_modules() if project else nullcontext():
             self._predictor.check_code()  # src/ may have been edited since loading
-            return answer(self._predictor, pd.DataFrame(rows), self._format)
+            yield
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ def printable(text: str) -> str:
     >>> print(printable("a\x1b[2J\nb"))
     a\x1b[2J\nb
     """
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    joiners = "\u200c\u200d"  # are part of words in Persian and Indian scripts
+    return "".join(c if c.isprintable() or c in joiners else repr(c)[1:-1] for c in text)
 
 
 def counted(count: int, noun: str) -> str:

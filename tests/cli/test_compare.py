@@ -113,9 +113,19 @@ def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
     lines = [line.split("\t") for line in (swept.root / OTHER).read_text().splitlines()]
     rows = [re.findall(">([^<]*)</td>", row) for row in re.findall('<td data-name="row".*', page)]
     assert len(rows) == 3 * (1 + 4)
+    openings = re.findall(
+        r"This is row (\d+), whose true class is “(.*?)”. The answer is “(.*?)”", page
+    )
+    assert [lines[int(number)][-1] for number, _, _ in openings] == [o[1] for o in openings]
+    assert openings[-1][1] != openings[-1][2]  # its surest mistake
     for number, label, _, *values in rows:
-        *cells, true = lines[int(number.split()[0])]
-        assert (label, sorted(map(float, values))) == (true, sorted(map(float, cells)))
+        if number == "this row":
+            number, _, answer = openings.pop(0)
+            assert label == f"{answer} (predicted)"
+        else:
+            assert label == lines[int(number)][-1]
+        shown = sorted(float(value.replace(",", "")) for value in values)
+        assert shown == pytest.approx(sorted(map(float, lines[int(number)][:-1])), rel=1e-4)
     again = "--html", tmp_path / "again.html", "--data", OTHER, "--objective", "mcc"
     assert "Repeating" not in swept.knnlab("compare", *again)
     assert again[1].read_bytes() == (tmp_path / "report.html").read_bytes()

@@ -68,13 +68,16 @@ def write(folder, text):
 def test_heights_are_explained_as_in_the_textbook(project):
     printed = project.knnlab("predict", "heights", "--row", "height=1.6", "--explain")
     assert "refitted on all labelled rows of heights.csv (15 rows)" in printed
-    assert "Prediction for row 0: short (80%)\n  votes: short 4, medium 1" in printed
-    assert [line.split() for line in printed.strip().splitlines()[-5:]] == [
-        ["0", "1.6", "short", "0", "1"],
-        ["6", "1.6", "short", "0", "1"],
-        ["4", "1.7", "short", "0.1", "1"],
-        ["7", "1.7", "short", "0.1", "1"],
-        ["14", "1.75", "medium", "0.15", "1"],
+    assert (
+        "The answer is “short”: its 5 neighbours (the nearest training rows) voted 80% for “short” "
+        "and 20% for “medium”."
+    ) in " ".join(printed.split())
+    assert sorted(line.split() for line in printed.splitlines() if line[2:3].isdigit()) == [
+        ["0", "short", "20%", "1.6"],
+        ["14", "medium", "20%", "1.75"],
+        ["4", "short", "20%", "1.7"],
+        ["6", "short", "20%", "1.6"],
+        ["7", "short", "20%", "1.7"],
     ]
 
 

@@ -47,7 +47,7 @@ def test_a_stored_models_votes_reproduce_its_predictions(workspace, task):
     assert (said * votes["vote"]).groupby(votes["row"]).sum().tolist() == pytest.approx([*answers])
 
     printed = workspace.knnlab("predict", "main", "new.csv", "--explain")
-    assert printed.count("other 118 neighbours") == 5 and len(printed.splitlines()) < 90
+    assert printed.count("other 123 neighbours") == 5 and len(printed.splitlines()) < 110
 
     info = json.loads((root / "data/stages/main/result/result.json").read_text())
     assert list(info["importances"]) == ["x", "kind", "noise"]

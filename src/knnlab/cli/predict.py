@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--row", action="append", metavar="NAME=VALUE,...", help="in place of FILE; repeatable"
     )
     parser.add_argument("--top", type=int, metavar="N", help="the N best labels, with vote shares")
-    parser.add_argument("--explain", action="store_true", help="show each row's neighbours")
+    parser.add_argument("--explain", action="store_true", help="say why each row gets its answer")
     parser.add_argument(
         "--label-only", action="store_true", help="just the id, and the label under its own name"
     )

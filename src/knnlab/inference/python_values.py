@@ -1,27 +1,45 @@
 """Answers rows that arrive as Python values: a JSON request, or a caller's DataFrame."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from io import StringIO
 
 import numpy as np
 import pandas as pd
 
-from knnlab.data.format import FileFormat
+from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.table import parse_frame
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.predictions import ClassPredictions
+from knnlab.inference.description import Describer
+from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
 from knnlab.model.card import Card
 from knnlab.model.spelling import unclear_gaps
 
 
-def answer(
-    predictor: Predictor, rows: pd.DataFrame, file_format: FileFormat | None = None
+def describe(
+    explainer: Explainer, rows: pd.DataFrame, file_format: FileFormat | None = None
+) -> pd.Series:
+    """Each row's text of `knnlab predict --explain`, under the rows' own index."""
+    predictor, texts = explainer.predictor, []
+    frame = parsed(predictor, rows, file_format)
+    for start in range(0, len(frame), explainer.piece_rows):
+        piece = frame.iloc[start : start + explainer.piece_rows]
+        describer = Describer(explainer, piece, predictor.columns(predictor.predict(piece, TOP), 1))
+        texts += [describer.describe(row).as_text() for row in range(len(piece))]
+    return pd.Series(texts, rows.index, "str", "explanation")
+
+
+def parsed(
+    predictor: Predictor,
+    rows: pd.DataFrame,
+    file_format: FileFormat | None,
+    columns: Mapping[str, ColumnKind] | None = None,
 ) -> pd.DataFrame:
-    """The columns of `knnlab predict`, with `--top 3` for classes, under the rows' own index."""
+    """The model's input columns, or these `columns`, as they would be read from a file."""
     cells, layout = rows.reset_index(drop=True), predictor.layout
     for name, column in cells.select_dtypes(object, exclude="str").items():
         if not column.map(pd.api.types.is_scalar).all():
@@ -29,10 +47,17 @@ def answer(
                 f"Column {name!r} holds a list or an object. Send one value for each cell, with "
                 "the rows under dataframe_records."
             )
-    frame = parse_frame(cells, layout.inputs, file_format or layout.format)
+    frame = parse_frame(cells, columns or layout.inputs, file_format or layout.format)
     for text in unclear_gaps(frame, predictor.card):
-        warnings.warn(text, stacklevel=3)
-    made = predictor.predict(frame, TOP)
+        warnings.warn(text, stacklevel=4)
+    return frame
+
+
+def answer(
+    predictor: Predictor, rows: pd.DataFrame, file_format: FileFormat | None = None
+) -> pd.DataFrame:
+    """The columns of `knnlab predict`, with `--top 3` for classes, under the rows' own index."""
+    made = predictor.predict(parsed(predictor, rows, file_format), TOP)
     columns = {name: column.to_pandas() for name, column in predictor.columns(made, TOP).items()}
     if isinstance(made, ClassPredictions):
         labels = typed_labels(predictor.card)

@@ -1,18 +1,24 @@
 """The loader that MLflow calls for `mlflow models serve` and `mlflow.pyfunc.load_model`."""
 
+import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from knnlab.config.local_settings import LocalSettings
 from knnlab.errors import UserError
+from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.python_values import answer
+from knnlab.inference.python_values import answer, describe
 from knnlab.model.card import load_card
 from knnlab.project import Project
 from knnlab.tracking.packing import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
+
+_ALLOW_EXPLAINING = "KNNLAB_EXPLAIN"
 
 
 @dataclass(frozen=True)
@@ -20,12 +26,28 @@ class ServedModel:
     predictor: Predictor
     code: CarriedCode
 
-    def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        """The answers, with the column `explanation` if the parameter `explain` is true."""
+        is_allowed = os.environ.get(_ALLOW_EXPLAINING) == "1"
+        # MLflow passes no parameters to a model that was logged before there were any.
+        explains = (params or {}).get("explain", is_allowed)
         try:
+            if explains and not is_allowed:
+                raise UserError(
+                    "An explanation shows training rows, so it must be allowed where the model "
+                    f"runs. Set the environment variable {_ALLOW_EXPLAINING}=1 there."
+                )
             with self.code.imported():
-                return answer(self.predictor, rows)
+                answers = answer(self.predictor, rows)
+                if explains:
+                    answers["explanation"] = describe(self._explainer, rows).array
+                return answers
         except UserError as error:  # the server hides the message of any other exception
             raise MlflowException.invalid_parameter_value(str(error)) from None
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.predictor)
 
 
 def _load_pyfunc(data_path: str) -> ServedModel:

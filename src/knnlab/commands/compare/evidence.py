@@ -9,16 +9,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import TypeAdapter
 
 from knnlab.commands.repeat import RepeatedRun, Unavailable
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.config.identity import digest, loaded_files
 from knnlab.errors import UserError
+from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, Result, ResultInfo, shown
 from knnlab.features.dataset import quoted
+from knnlab.inference.description import Describer
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
 from knnlab.model.examples import Examples, sample_probe
@@ -27,13 +29,7 @@ from knnlab.project import Project
 from knnlab.report.class_counts import MAX_CLASSES
 from knnlab.report.data_plots import plot_data
 from knnlab.report.describe import giveaway_notes, split_notes
-from knnlab.report.explanation import (
-    MAX_COLUMNS,
-    Explained,
-    by_importance,
-    for_report,
-    rows_to_explain,
-)
+from knnlab.report.explanation import MAX_COLUMNS, Explained, by_importance, rows_to_explain
 from knnlab.report.html import Evidence, Picture
 from knnlab.report.result_plots import MAX_BARS, plot_errors, plot_model, plot_scores
 from knnlab.runner.artifacts import write_evaluation
@@ -201,8 +197,8 @@ class RunEvidence:
         if not voters:
             raise Unavailable("No model on this split predicts from neighbours.")
         notes = [
-            "Each table has a test row and the training rows that voted on it, with their true "
-            "labels. The file's data rows are counted from 0."
+            "The model answers a row by a vote of its neighbours: the training rows that it finds "
+            "nearest. The file's data rows are counted from 0."
         ]
         voter = self._of(voters[0])
         if voter is not self:
@@ -210,11 +206,13 @@ class RunEvidence:
                 "The recommended model has no neighbours, so these are the predictions of the "
                 f"best that has: {voter.run.name}."
             )
-        notes += filter(None, [voter._repeated.config.model.explain_note])
         info = voter._result.info
         columns = by_importance(list(info.source.layout.columns), info.importances)
         if len(columns) > MAX_COLUMNS:
-            notes.append(f"Shown: the {MAX_COLUMNS} of {len(columns):,} columns that matter most.")
+            notes.append(
+                f"Each table has {MAX_COLUMNS} of the {len(columns):,} columns: those that the "
+                "neighbours share with the row, then those that matter most."
+            )
         return Evidence(notes, explained=voter._explanations(columns[:MAX_COLUMNS]))
 
     def _data_plots(self, data: DataLeaderboards) -> Evidence:
@@ -280,11 +278,24 @@ class RunEvidence:
         examples = Examples(trial.table, data.source, data.groups, sample_probe(data))
         examples.save(folder, list(data.source.layout.columns))
         model = fit_model(data, trial.split.train, trial.config)  # as it was tested
+        model = replace(model, card=model.card.model_copy(update={"calibration": self._decision()}))
         explainer = Explainer(Predictor(model, folder, trial.project))
-        test, found = trial.split.test, []
-        for line, title in rows_to_explain(predictions).items():
-            position = test[np.flatnonzero(data.file_rows(test) == predictions["row"][line])]
-            row = trial.table.frame.iloc[position]
-            near = explainer.neighbors(row)
-            found.append(for_report(title, predictions.iloc[line], row.iloc[0], near, columns))
-        return found
+        titles = rows_to_explain(predictions)
+        picked, test = predictions.loc[list(titles)], trial.split.test
+        rows = trial.table.frame.iloc[
+            test[pd.Index(data.file_rows(test)).get_indexer(picked["row"])]
+        ]
+        describer = Describer(explainer, rows, {name: pa.array(picked[name]) for name in picked})
+        return [
+            Explained.of(title, picked.iloc[row], describer.describe(row, columns))
+            for row, title in enumerate(titles.values())
+        ]
+
+    def _decision(self) -> TwoClasses | None:
+        """How the run decided between two classes. Its probabilities are in its predictions."""
+        info, costs = self._result.info, self._repeated.config.decision.pair
+        if info.positive_class is None:
+            return None
+        return TwoClasses(
+            positive=info.positive_class, negative="", threshold=info.threshold, costs=costs
+        )

@@ -1,5 +1,6 @@
 """`knnlab predict` and `knnlab check`. Remarks go to standard error."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.objectives import OBJECTIVES, USUAL
+from knnlab.inference.description import WIDTH
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
 from knnlab.model.card import Card
@@ -32,7 +34,6 @@ from knnlab.model.spelling import with_trained_spelling
 from knnlab.model.validation import MIN_ROWS, Validation
 from knnlab.progress import counted, remark
 from knnlab.project import Project
-from knnlab.report.explanation import for_terminal
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -164,12 +165,12 @@ def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Predi
     elif not request.explain:
         write_tables((tables.predictions(predictor, chunk, top) for chunk in chunks), output)
     elif output:
-        pairs = tables.explained(Explainer(predictor), chunks, top)
-        write_tables((tables.line_per_neighbor(*pair) for pair in pairs), output)
+        write_tables(tables.line_per_voter(Explainer(predictor), chunks, top or 1), output)
     else:
-        for pair in tables.explained(Explainer(predictor), chunks, top):
-            for block in for_terminal(*pair, predictor.card.model.listed_voters):
-                print(block)
+        width = shutil.get_terminal_size((WIDTH, 0)).columns
+        for text in tables.descriptions(Explainer(predictor), chunks, width):
+            print(text)
+        remark("Add -o FILE for all the neighbours, with all their columns.")
 
 
 def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
@@ -194,8 +195,6 @@ def _introduction(found: Found, card: Card, request: PredictRequest) -> str:
                 "The label comes from a vote in which both classes count alike, so the rarer one "
                 "is also predicted at probabilities under 0.5."
             )
-    if request.explain and card.model.explain_note:
-        lines.append(card.model.explain_note)
     return "\n".join(lines)
 
 

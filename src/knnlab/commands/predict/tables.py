@@ -16,8 +16,10 @@ from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.features.dataset import Layout
+from knnlab.inference.description import Describer
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
+from knnlab.inference.wording import cell
 
 MAX_CELLS = 4_000_000  # of one piece of the output
 
@@ -29,7 +31,7 @@ def file_rows(
     target = layout.target
     wanted = Wanted([*layout.columns, *layout.identifiers, target], target)
     header = open_table(path, wanted, file_format, labelled=False).header
-    columns, label = _with_ids(layout, header), layout.label
+    columns, label = with_ids(layout, header), layout.label
     if whole:
         yield read_table(path, columns, file_format, target=target, label=label, optional=[target])
     else:
@@ -45,13 +47,13 @@ def typed_rows(
     for row in rows[1:]:
         if differing := set(row) ^ set(names):
             raise UserError(f"Only some of the rows give {min(differing)!r}. Give it in each.")
-    columns = _with_ids(layout, names)
+    columns = with_ids(layout, names)
     if name_key(layout.target) in map(name_key, names):
         columns[layout.target] = layout.label
     return parse_frame(pd.DataFrame(rows, dtype=object), columns, file_format)
 
 
-def _with_ids(layout: Layout, header: Sequence[str]) -> dict[str, ColumnKind]:
+def with_ids(layout: Layout, header: Sequence[str]) -> dict[str, ColumnKind]:
     """Return the columns to read: the model's inputs, and every other named column as an id."""
     counts = Counter(map(name_key, header))
     used = {name_key(name) for name in (*layout.columns, layout.target)}
@@ -94,20 +96,59 @@ def labels_only(predictor: Predictor, chunk: Predicted) -> pa.Table:
     return pa.table({name: ids[name], layout.target: label})
 
 
-def explained(
-    explainer: Explainer, chunks: Iterable[Predicted], top: int | None
-) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """Yield predictions, and their k neighbours each, in pieces of bounded size."""
+def descriptions(explainer: Explainer, chunks: Iterable[Predicted], width: int) -> Iterator[str]:
+    """Yield for each row a heading with its ids, and the text that says why it got its answer."""
+    for piece, describer in _described(explainer, chunks):
+        ids = pa.table(_ids(explainer.predictor, piece.frame) or _positions(piece.frame))
+        for row, own in enumerate(ids.to_pylist()):
+            names = ", ".join(f"{cell(name)} {cell(value)}" for name, value in own.items())
+            text = describer.describe(row).as_text(width)
+            yield f"{cell(f'Prediction for {names}', width)}\n{text}\n"
+
+
+def line_per_voter(
+    explainer: Explainer, chunks: Iterable[Predicted], top: int, classes: pa.Array | None = None
+) -> Iterator[pa.Table]:
+    """Yield each row's answer beside each of its voters. `classes` replaces the labels' texts."""
     predictor = explainer.predictor
-    cells = explainer.vote.k * (len(predictor.layout.columns) + 2 * (top or 1) + 5)
+    for piece, describer in _described(explainer, chunks):
+        voters, answers = describer.voters, predictions(predictor, piece, top)
+        labels = predictor.labels(voters.targets.ravel())
+        if classes is not None:
+            first = max(len(_ids(predictor, piece.frame)), 1)
+            best = classes.take(pc.index_in(answers[first], pa.array(predictor.card.classes)))
+            answers = answers.set_column(first, answers.column_names[first], best)
+            labels = classes.take(voters.targets.ravel())
+        rows, places = np.divmod(np.arange(voters.votes.size), voters.votes.shape[1])
+        whys = pa.array(map(describer.why, range(len(answers))), pa.string())
+        parts = [
+            {"neighbor": places + 1, "training_row": voters.rows.ravel()},
+            {f"training_{name}": _plain(ids) for name, ids in voters.ids.items()},
+            {name: _plain(cells) for name, cells in voters.inputs.items()},
+            {predictor.layout.target: labels},
+            {"distance": voters.distances.ravel(), "vote": voters.votes.ravel()},
+            {
+                "likeness": voters.likeness.ravel(),
+                "why": whys.take(pa.array(rows, mask=places > 0)),
+            },
+        ]
+        yield _side_by_side(answers.take(rows), *map(pa.table, parts))
+
+
+def _described(
+    explainer: Explainer, chunks: Iterable[Predicted]
+) -> Iterator[tuple[Predicted, Describer]]:
     for chunk in chunks:
-        for piece in chunk.pieces(max(1, MAX_CELLS // cells)):
-            yield predictions(predictor, piece, top or 1), explainer.neighbors(piece.frame)
+        for piece in chunk.pieces(explainer.piece_rows):
+            yield (
+                piece,
+                Describer(explainer, piece.frame, explainer.predictor.columns(piece.made, 1)),
+            )
 
 
-def line_per_neighbor(answers: pa.Table, neighbors: pa.Table) -> pa.Table:
-    rows, places = np.divmod(np.arange(len(neighbors)), len(neighbors) // len(answers))
-    return _side_by_side(answers.take(rows), pa.table({"neighbor": places + 1}), neighbors)
+def _plain(cells: pd.Series) -> pa.Array:
+    """A column for a file, with categories and texts as the strings that are escaped in CSV."""
+    return pa.array(cells) if cells.dtype.kind in "fM" else pa.array(cells).cast(pa.string())
 
 
 def submission(predictor: Predictor, chunk: Predicted, top: int) -> pa.Table:

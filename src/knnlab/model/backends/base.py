@@ -62,8 +62,6 @@ class ModelConfig(Option):
     has_batch_mode: ClassVar[bool] = False
     repeats_exactly: ClassVar[bool] = True  # whether it fits the same on any processor
     k_is_a_limit: ClassVar[bool] = False  # whether k is a maximum, and may exceed the training rows
-    listed_voters: ClassVar[int | None] = None  # the most that --explain prints for a row
-    explain_note: ClassVar[str] = ""  # printed under the output of --explain
     class_weight: Literal["balanced"] | None = None  # every model has it, for fair comparisons
 
     @property

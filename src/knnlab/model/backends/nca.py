@@ -88,8 +88,6 @@ class NcaModel(base.ModelConfig):
     backend = NcaBackend
     k_is_a_limit = True
     repeats_exactly = False
-    listed_voters = 10
-    explain_note = "Neighbours are the nearest in the learned space. Each row's votes sum to 1."
     inputs: ClassVar[str] = "raw"
     k: Count = 128
     effort: PositiveFloat = 1.0

@@ -59,7 +59,6 @@ class RerankedModel(base.NeighborModel):
     backend = RerankedBackend
     has_batch_mode = True
     repeats_exactly = False
-    explain_note = "The neighbours propose the classes; the re-ranker sets order and shares."
     position: Names = ()
     attributes: Names = ()
     batch_rounds: Natural = 0

@@ -1,0 +1,148 @@
+"""The description of an answer, as the terminal, Python and a served model give it."""
+
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.cells import cell_len
+
+from knnlab import load_model
+from knnlab.model.examples import remove_ids
+
+RNG = np.random.default_rng(0)
+LOANS = pd.DataFrame(
+    {
+        "loan": [f"L{number * 7 % 300:03}" for number in range(300)],
+        "noise": RNG.normal(size=300).round(3),
+        "debt": RNG.uniform(0, 90_000, 300).round(5),
+        "contract": RNG.choice(["monthly", "yearly"], 300),
+    }
+)
+IS_RISKY = (LOANS["debt"] > 45_000) & (LOANS["contract"] == "monthly")
+LOANS["label"] = np.where(IS_RISKY & (RNG.random(300) < 0.4), "bad", "good")
+NEW = LOANS[IS_RISKY].drop(columns="label").assign(loan="new")[:20]
+KINDS = {"loan": "identifier", "noise": "number", "debt": "number", "contract": "category"}
+SETTINGS = (
+    *(f"data.columns.{name}={kind}" for name, kind in KINDS.items()),
+    *("data.group=null", "model.k=21", "model.weights=uniform", "scaler=weighted"),
+    "scaler.weights={noise:0.01,debt:0.0001,contract:10}",
+)
+
+
+@pytest.fixture
+def build(make_trial, tmp_path):
+    def make(*overrides, table=LOANS):
+        make_trial(*SETTINGS, *overrides, table=table).save_final_model(tmp_path / "model")
+        return load_model(tmp_path / "model")
+
+    return make
+
+
+def prose(text):
+    return " ".join(text.split())
+
+
+def listed(text):
+    return [line.split() for line in text.splitlines() if re.match(r"  \d", line)]
+
+
+def test_the_five_most_alike_are_listed_with_their_ids_labels_and_votes(build):
+    model = build()
+    voters, text = model.explain(NEW[:1]), model.describe(NEW[:1]).iloc[0]
+    rows = LOANS.loc[voters["training_row"]]
+    assert voters["training_loan"].tolist() == rows["loan"].tolist()
+    gower = 1.0 * (rows["contract"] != "monthly")
+    for name in ("noise", "debt"):
+        ranks = LOANS[name].rank(pct=True)
+        gower += (ranks[rows.index] - ranks[NEW.index[0]]).abs()
+    assert voters["likeness"].tolist() == pytest.approx((1 - gower / 3).tolist())
+    assert [line[:4] for line in listed(text)] == [
+        [str(row), *LOANS.loc[row, ["loan", "label"]], "4.8%"] for row in gower.nsmallest(5).index
+    ]
+    assert f"{rows['debt'][gower.idxmin()]:,.0f}" in listed(text)[0]
+    good = (rows["label"].drop(gower.nsmallest(5).index) == "good").mean()
+    rest = prose(text).partition("The other 16 neighbours hold 76% of the vote; they vote ")[2]
+    assert f"{good:.0%} for “good”" in rest
+    assert re.findall(r"  - (\w+)", text) == ["debt", "contract"]
+
+
+def test_python_the_file_and_the_terminal_say_the_same(build, shared_workspace, tmp_path):
+    model = build()
+    NEW.to_csv(tmp_path / "new.csv", index=False)
+    command = "predict", tmp_path / "model", tmp_path / "new.csv", "--explain"
+    shared_workspace.knnlab(*command, "-o", tmp_path / "out.parquet")
+    voters = model.explain(NEW)
+    assert voters.index.equals(NEW.index.repeat(21))
+    pd.testing.assert_frame_equal(
+        voters.reset_index(drop=True), pd.read_parquet(tmp_path / "out.parquet")
+    )
+    printed = prose(shared_workspace.knnlab(*command))
+    for why, text in zip(voters["why"].dropna(), model.describe(NEW), strict=True):
+        assert prose(text).partition(" The 5 neighbours")[0] in printed
+        assert why.replace("; ", " ")[:-1] in prose(text).replace(" - ", " ")
+    assert model.explain(NEW[:0]).empty and model.describe(NEW[:0]).empty
+
+
+def test_class_weights_that_turn_a_vote_are_named(build):
+    model = build("model.class_weight=balanced")
+    times = (LOANS["label"] == "good").sum() / (LOANS["label"] == "bad").sum()
+    turned = 0
+    for _, voters in model.explain(NEW).groupby(level=0):
+        why, good = voters["why"].iloc[0], (voters["label"] == "good").mean()
+        is_turned = voters["top_1"].iloc[0] == "bad" and good > 0.5
+        sentence = (
+            f"counts {times:.3g} times as much. Without that, “good” would win with {good:.0%}"
+        )
+        assert (sentence in why) == is_turned == ("turn" in why)
+        turned += is_turned
+    assert turned
+
+
+def test_a_cost_threshold_that_turns_a_vote_is_named(build):
+    model = build("decision.costs={false_negative:9,false_positive:1}")
+    answers = model.explain(NEW).dropna(subset="why")
+    is_turned = answers["share_1"] < 0.5
+    assert is_turned.any()
+    assert answers["why"].str.startswith("The answer is “bad”, although").equals(is_turned)
+    for why, chance in zip(answers["why"], answers["probability"], strict=True):
+        assert (
+            f"The chance of “bad” is {chance:.0%}, and the model answers “bad” from 10% up" in why
+        )
+        assert "missing one costs 9, and a false alarm 1." in why
+
+
+def test_a_tie_is_named_and_labels_keep_their_type(build):
+    model = build("model.k=2", table=LOANS.assign(label=(LOANS["label"] == "bad").astype(int)))
+    answers = model.explain(NEW).dropna(subset="why")
+    assert answers["top_1"].tolist() == model.predict(NEW).tolist() == answers["label"].tolist()
+    is_tied = answers["share_1"].round(9) == 0.5
+    assert is_tied.any() and answers["why"].str.contains("tie").equals(is_tied)
+
+
+def test_a_number_is_rounded_and_is_the_average_of_its_voters(build):
+    model = build("task=regression", table=LOANS.assign(label=LOANS["debt"] * 1.1))
+    voters, text = model.explain(NEW[:1]), prose(model.describe(NEW[:1]).iloc[0])
+    mean, low, high = voters["label"].mean(), voters["low"].iloc[0], voters["high"].iloc[0]
+    assert text.startswith(f"The predicted label is {mean:,.0f}, the average of its 21 neighbours")
+    assert f"between {low:,.0f} and {high:,.0f}" in text and f"{mean:,.0f} (predicted)" in text
+
+
+def test_a_model_without_ids_still_explains(build, tmp_path):
+    with_ids = build().explain(NEW)
+    remove_ids(shutil.copytree(tmp_path / "model", tmp_path / "shared"))
+    without = load_model(tmp_path / "shared").explain(NEW)
+    pd.testing.assert_frame_equal(without, with_ids.drop(columns="training_loan"))
+
+
+def test_users_text_is_escaped_and_fits_the_width(build, shared_workspace, tmp_path):
+    odd = "=1+1\x1b[2J" + "很长" * 12
+    rows = LOANS.assign(loan="@" + LOANS["loan"], contract=LOANS["contract"] + odd)
+    text = build(table=rows).describe(rows[:1]).iloc[0]
+    assert r"=1+1\x1b[2J" in text and "\x1b" not in text and "…" in text
+    assert max(map(cell_len, text.splitlines())) <= 100
+    rows[:1].to_csv(tmp_path / "new.csv", index=False)
+    files = tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "out.csv"
+    shared_workspace.knnlab("predict", *files, "--explain")
+    assert pd.read_csv(tmp_path / "out.csv")["training_loan"].str.startswith("'@L").all()
