@@ -123,6 +123,16 @@ class OpenProject:
         rows = pd.Index(data.file_rows(np.arange(len(side))), name="row")
         return features.assign(**added).set_axis(rows)
 
+    def errors(self, experiment: str | None = None, *overrides: str) -> pd.DataFrame:
+        """A line per validated row, as `knnlab errors -o` writes them. No test row is among them.
+
+        It has `row`, the ids, `label`, `predicted`, `confidence` or `residual`, and the inputs.
+        """
+        from knnlab.commands.errors import validated
+
+        with _present_code(Project(self.root)) as project:
+            return validated(project, experiment, overrides).rows.lines()
+
     def leaderboard(self, experiment: str | None = None, objective: Any = None) -> pd.DataFrame:
         """The lines that `knnlab compare` prints, with the fields of its JSON as columns."""
         from knnlab.commands.compare.leaderboard import compare, config_to_rank, results_on_file

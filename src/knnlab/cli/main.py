@@ -17,6 +17,7 @@ COMMANDS = {
     "run": "run one experiment, or with -m a sweep, and log it to MLflow",
     "tune": "choose a model's settings and its scaler by validation",
     "compare": "rank an experiment's runs, and say which differences are noise",
+    "errors": "say where a model is wrong, and which labels may be",
     "predict": "label new rows with a model",
     "check": "say whether a file's columns are like a model's training rows",
     "promote": "register a run's model as the champion, or go back to the previous one",

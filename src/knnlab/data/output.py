@@ -103,6 +103,8 @@ def _write_csv(tables: Iterable[pa.Table], path: Path, harmless: str) -> None:
 def _for_csv(column: pa.Array, harmless: str) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         return as_text(column)
+    if column.type == pa.large_string() or pa.types.is_dictionary(column.type):  # as pandas gives
+        column = column.cast(pa.string())
     return as_plain_text(column, harmless) if column.type == pa.string() else column
 
 

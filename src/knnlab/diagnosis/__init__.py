@@ -1,0 +1,1 @@
+"""Where a model fails, worked out from its validation predictions. Nothing here prints."""

@@ -1,0 +1,92 @@
+"""Ranks the validation rows by how likely it is that their label is wrong."""
+
+import numpy as np
+import pandas as pd
+
+from knnlab.diagnosis.rows import ValidationRows
+from knnlab.evaluation.answers import Answers
+from knnlab.evaluation.probabilities import Probabilities
+
+_SMOOTHING = 0.005  # gives a share of 0 or 1 finite log-odds
+_MIN_PEERS = 50  # rows with a similar prediction, whose errors show what is usual
+
+
+def suspects(rows: ValidationRows) -> pd.DataFrame:
+    """All rows, the most suspect first: `row`, the ids, `label`, `predicted` and `confidence`.
+
+    For classes, `confidence` is the probability that the row belongs to another class than its
+    label's. For a number it only ranks the rows, from 0 to 1, and `residual` follows it.
+    """
+    answers = rows.answers
+    if answers.is_numeric:
+        suspicion = absurdity(answers.true, answers.prediction)
+        confidence = suspicion / (1 + suspicion)
+        table = rows.table(answers.prediction, confidence=confidence, residual=rows.residual)
+    else:
+        # Class weights and thresholds turn the answer, and the probabilities are free of them.
+        probabilities = _probabilities(answers)
+        chances = np.column_stack([probabilities.of(codes) for codes in answers.top.T])
+        likeliest = answers.top[np.arange(len(chances)), chances.argmax(axis=1)]
+        suspicion = 1 - probabilities.of(answers.true)
+        table = rows.table(likeliest, confidence=suspicion)
+    return table.iloc[np.argsort(-suspicion, kind="stable")]
+
+
+def _probabilities(answers: Answers) -> Probabilities:
+    """The run's probabilities; for two classes, those of one logistic curve through the shares.
+
+    The run has a stepped curve for each fold, which would put rows of different folds out of order.
+    Class weights only shift the shares' log-odds, and the logistic curve shifts them back.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import expit, log_expit
+
+    assert answers.probabilities
+    others = answers.true[~answers.is_positive]
+    if answers.positive < 0 or not len(others):
+        return answers.probabilities
+    odds = np.log((answers.share + _SMOOTHING) / (1 - answers.share + _SMOOTHING))
+    signs = np.where(answers.is_positive, 1, -1)
+
+    def loss(line: np.ndarray) -> float:
+        return -log_expit(signs * np.polyval(line, odds)).sum() + (line[0] - 1) ** 2
+
+    probability = expit(np.polyval(minimize(loss, np.array([1.0, 0.0])).x, odds))
+    return Probabilities.of_two(probability, answers.positive, int(np.bincount(others).argmax()))
+
+
+def absurdity(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """How many times further each label is from its prediction than is usual.
+
+    Labels are compared both by difference and by ratio, since a price of 1 is absurd though its
+    error is smaller than a mansion's.
+
+    >>> prices = np.geomspace(1e5, 1e7, 200)
+    >>> labels = prices * np.resize([0.9, 1.1], 200)
+    >>> labels[7] = 1
+    >>> int(absurdity(labels, prices).argmax())
+    7
+    """
+    if not labels.any():
+        return np.zeros(len(labels))
+    # arcsinh is a logarithm that also takes zero and negative numbers.
+    small = np.quantile(np.abs(labels[labels != 0]), 0.05) / 10
+    logs = np.arcsinh(labels / small), np.arcsinh(predictions / small)
+    return np.maximum(_scaled_errors(labels, predictions), _scaled_errors(*logs))
+
+
+def _scaled_errors(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Each error over the usual one at its prediction, and more for a label far from most others.
+
+    An absurd label also spoils its neighbours' predictions, but their labels are ordinary.
+    """
+    errors = pd.Series(np.abs(labels - predictions))
+    peers = errors.iloc[np.argsort(predictions, kind="stable")].rolling(
+        max(_MIN_PEERS, len(errors) // 10), center=True, min_periods=1
+    )
+    least = (errors.quantile(0.75) or errors.mean() or 1) / 10
+    usual = np.maximum(peers.quantile(0.75).sort_index().to_numpy(), least)
+    low, middle, high = np.quantile(labels, [0.05, 0.5, 0.95])
+    reach = np.where(labels > middle, high - middle, middle - low)
+    beyond = np.abs(labels - middle) / np.maximum(reach, (high - low) / 10 or np.inf)
+    return errors.to_numpy() / usual * np.maximum(beyond, 1)
