@@ -83,14 +83,16 @@ def test_heights_are_explained_as_in_the_textbook(project):
 
 def test_the_iris_query_is_setosa_on_standard_output(project):
     row = "sepal_length=0.1,sepal_width=0.2,petal_length=0.3,petal_width=0.4"
-    assert project.knnlab("predict", "iris", "--row", row).endswith("row,top_1\n0,setosa\n")
+    assert project.knnlab("predict", "iris", "--row", row).endswith(
+        "row,top_1,unfamiliar\n0,setosa,false\n"
+    )
 
 
 def test_ids_and_labels_come_back_as_written_but_never_as_formulas(predict, tmp_path):
     ids = ["00042", "=cmd()", "-7", "+A1", "12345678901234567890", "x;=y"]
     lines = [f"{10 * place},green,{name},@{place}" for place, name in enumerate(ids)]
     table = predict("shop", write(tmp_path, "\n".join(["Size,COLOUR,ID,=note", *lines])))
-    assert list(table) == ["id", "'=note", "top_1"]
+    assert list(table) == ["id", "'=note", "top_1", "unfamiliar"]
     assert list(table["id"]) == ["00042", "'=cmd()", "-7", "'+A1", ids[4], "x;=y"]
     assert list(table["'=note"]) == [f"'@{place}" for place in range(6)]
     assert list(table["top_1"]) == ["007", "NA", "'=1+1", "-5", 'a,"b"', "猫"]
@@ -114,8 +116,8 @@ def test_parquet_keeps_text_unchanged_and_shares_as_numbers(project, tmp_path):
     rows, out = write(tmp_path, "size,colour\n20,red\n,red\n"), tmp_path / "out.parquet"
     project.knnlab("predict", "shop", rows, "--top", 2, "-o", out)
     table = pd.read_parquet(out)
-    assert list(table) == ["row", "top_1", "share_1", "top_2", "share_2"]
-    assert table.iloc[0].fillna("none").tolist() == [0, "=1+1", 1.0, "none", 0.0]
+    assert list(table) == ["row", "top_1", "share_1", "top_2", "share_2", "unfamiliar"]
+    assert table.iloc[0].fillna("none").tolist() == [0, "=1+1", 1.0, "none", 0.0, False]
     assert len(table) == 2
 
 
@@ -229,11 +231,11 @@ def test_the_pipelines_model_is_used_only_while_it_is_current(workspace):
         workspace.knnlab("stage", stage, "heights")
     command = ("predict", "heights", "--row", "height=1.6", "--top", 1)
     printed = workspace.knnlab(*command)
-    assert "Fitting" not in printed and printed.endswith("short,0.8\n")
-    assert workspace.knnlab(*command, "model.k=2").endswith("short,1\n")
+    assert "Fitting" not in printed and printed.endswith("short,0.8,false\n")
+    assert workspace.knnlab(*command, "model.k=2").endswith("short,1,false\n")
     with (workspace.root / "data/examples/heights.csv").open("a") as file:
         file.write("1.6,tall\n1.61,tall\n1.59,tall\n")
-    assert workspace.knnlab(*command).endswith("tall,0.6\n")
+    assert workspace.knnlab(*command).endswith("tall,0.6,false\n")
 
 
 def test_format_overrides_describe_the_new_file(project, predict, tmp_path):
@@ -298,7 +300,7 @@ def test_a_skops_file_loads_only_types_that_the_project_trusts(workspace, tmp_pa
     assert "does not trust: shutil.which" in workspace.knnlab(*command, ok=False)
     config = workspace.root / "conf/config.yaml"
     config.write_text(config.read_text().replace("_types: []", "_types: [shutil.which]"))
-    assert workspace.knnlab(*command).endswith("0,medium\n")
+    assert workspace.knnlab(*command).endswith("0,medium,false\n")
 
 
 def test_code_that_a_model_names_or_brings_is_not_run(project, tmp_path):
@@ -311,7 +313,7 @@ def test_code_that_a_model_names_or_brings_is_not_run(project, tmp_path):
     flavor = {"loader_module": "brought", "code": "code", "data": "data/model"}
     (outer / "MLmodel").write_text(json.dumps({"flavors": {"python_function": flavor}}))
     command = ("predict", outer, "--row", "height=1.6")
-    assert project.knnlab(*command).endswith("0,short\n")
+    assert project.knnlab(*command).endswith("0,short,false\n")
     card = json.loads((model / "model.json").read_text())
     for step in ("os.system", "brought.step"):
         card["features"]["custom"] = [step]
@@ -335,7 +337,7 @@ def test_a_custom_step_that_now_gives_other_values_is_refused(workspace, tmp_pat
     overrides = ("experiment=heights", "features.custom=[own_step.add]")
     command = ("predict", build(workspace, tmp_path / "model", *overrides), "--row", "height=1.6")
     write_step("rows.height + rows.height")
-    assert workspace.knnlab(*command).endswith("0,short\n")
+    assert workspace.knnlab(*command).endswith("0,short,false\n")
     write_step("rows.height * 3")
     assert "now gives other values" in workspace.knnlab(*command, ok=False)
 
@@ -449,11 +451,14 @@ def test_a_link_into_a_cache_is_replaced_and_the_entry_kept(project, link, cache
     out.unlink(missing_ok=True)
     getattr(out, link)(entry)
     project.knnlab("predict", "heights", "--row", "height=1.6", "-o", out)
-    assert (entry.read_text(), out.read_text()) == ("cached", "row,top_1\n0,short\n")
+    assert (entry.read_text(), out.read_text()) == (
+        "cached",
+        "row,top_1,unfamiliar\n0,short,false\n",
+    )
 
 
 def test_an_open_stream_is_written_to_even_if_it_leads_to_a_file(project, tmp_path):
     with (tmp_path / "out.csv").open("w") as file:
         out = f"/dev/fd/{file.fileno()}"
         project.knnlab("predict", "heights", "--row", "height=1.6", "-o", out)
-    assert (tmp_path / "out.csv").read_text() == "row,top_1\n0,short\n"
+    assert (tmp_path / "out.csv").read_text() == "row,top_1,unfamiliar\n0,short,false\n"

@@ -152,7 +152,7 @@ def test_champions_of_experiments_and_of_simulated_data_are_kept_apart(workspace
     refusal = workspace.knnlab("predict", "champion", *ROW, ok=False)
     assert "experiment=dating or experiment=heights" in refusal
     printed = workspace.knnlab("predict", "champion", "experiment=heights", "--row", "height=1.6")
-    assert printed.endswith("0,short\n")
+    assert printed.endswith("0,short,false\n")
 
 
 @pytest.mark.parametrize(("name", "cause"), [("dating", "dvc repro"), ("x'y", "start of a run")])

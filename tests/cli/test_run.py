@@ -81,7 +81,7 @@ def test_nothing_is_lost_when_the_reader_of_the_output_has_gone(workspace):
     logged = sorted((run.data.tags["kind"], run.info.status) for run in workspace.runs())
     assert logged == [(kind, "FINISHED") for kind in ("run", "sweep", "trial", "trial", "tune")]
     unread("promote", workspace.runs(kind="run")[0].info.run_id)
-    assert workspace.knnlab("predict", "champion", "--row", "height=1.6").endswith("short\n")
+    assert workspace.knnlab("predict", "champion", "--row", "height=1.6").endswith("short,false\n")
 
 
 def test_a_run_computes_under_hydras_env_set(workspace):

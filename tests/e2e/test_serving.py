@@ -103,7 +103,7 @@ def predicted(workspace, file, *arguments, model="champion"):
 
 
 def as_records(table):
-    table = table.filter(regex="^(top_|share_|probability)").astype(object)
+    table = table.filter(regex="^(top_|share_|probability|unfamiliar)").astype(object)
     return table.where(table.notna(), None).to_dict("records")
 
 

@@ -31,7 +31,7 @@ FIRST_STAGE: dict[str, str | None] = {
     "stages/split.py": "split",
     **dict.fromkeys(["stages/train.py", "stages/fit.py", "stages/calibrate.py"], "train"),
     **dict.fromkeys(["stages/shared_search.py", "stages/inspection.py"], "train"),
-    "stages/variants.py": "train",
+    **dict.fromkeys(["stages/variants.py", "stages/familiar.py"], "train"),
     "model/": "train",
     "stages/evaluate.py": "evaluate",
     "report/": "plots",  # redraws them, and is in no key

@@ -21,6 +21,7 @@ class Predictions(ABC):
     """Predictions of the rows at `positions`. An array that does not apply is empty."""
 
     positions: np.ndarray
+    unfamiliar: np.ndarray = field(default_factory=NONE, kw_only=True)  # from a deployed model
 
     @staticmethod
     def of(

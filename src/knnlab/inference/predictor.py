@@ -15,6 +15,7 @@ from knnlab.evaluation.calibration import ManyClasses, applied
 from knnlab.evaluation.predictions import Predictions, as_labels
 from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
+from knnlab.inference.unfamiliar_cause import causes
 from knnlab.model.card import CARD_FILE, Card, load_card
 from knnlab.model.examples import read_probe
 from knnlab.model.model import ANSWERS_FILE, Model, check_answers, load_model
@@ -81,22 +82,39 @@ class Predictor:
         answer: Ranking | Average
         if isinstance(self.card.calibration, ManyClasses):
             top = max(top, self.card.calibration.candidates)
+        unfamiliar = np.empty(0, bool)
         if frame.empty:
             features = Features(frame, None)
             no_rows = Ranking(np.empty((0, top), np.int32), np.empty((0, top)))
             answer = no_rows if self.card.classes else Average(np.empty(0), np.empty(0))
         else:
             features = self._features(frame)
-            answer = self.model.predict(self.model.encode(features), top)
+            rows = self.model.encode(features)
+            answer = self.model.predict(rows, top)
+            if self.model.familiarity:
+                unfamiliar = self.model.familiarity.unfamiliar(rows)
         made = Predictions.of(np.arange(len(frame)), answer)
-        return applied(self.card.calibration, made, self._index, features)
+        made = applied(self.card.calibration, made, self._index, features)
+        return replace(made, unfamiliar=unfamiliar)
+
+    def why_unfamiliar(self, frame: pd.DataFrame) -> list[str | None]:
+        """For each row a sentence on what makes it unfamiliar, or None if it is not flagged."""
+        if frame.empty or not self.model.familiarity:
+            return [None] * len(frame)
+        return causes(self.model.familiarity, self.card, self.encode(frame))
 
     def labels(self, targets: np.ndarray) -> pa.Array:
         return decoded(as_labels(targets, self._classes))
 
     def columns(self, made: Predictions, top: int) -> dict[str, pa.Array]:
-        """top_1, share_1, top_2 and so on, then any probability; or prediction, low and high."""
-        return {name: decoded(cells) for name, cells in made.columns(self._classes, top).items()}
+        """top_1, share_1, top_2 and so on, then any probability; or prediction, low and high.
+
+        The last column is `unfamiliar`. An older model cannot tell, and lacks it.
+        """
+        columns = {name: decoded(cells) for name, cells in made.columns(self._classes, top).items()}
+        if self.model.familiarity:
+            columns["unfamiliar"] = pa.array(made.unfamiliar, pa.bool_())
+        return columns
 
     @cached_property
     def _index(self) -> pd.Index:

@@ -25,9 +25,8 @@ def causes(familiarity: Familiarity, card: Card, rows: Rows) -> list[str | None]
 
 def _cause(familiarity: Familiarity, card: Card, cells: Cells, row: pd.Series) -> str:
     columns = familiarity.columns
-    excess = [c.excess(values)[0] / c.limit for c, values in zip(columns, cells, strict=True)]
-    column = columns[excess.index(max(excess))]
-    if max(excess) <= 1:
+    column = next((c for c, v in zip(columns, cells, strict=True) if c.exceeds_limit(v)[0]), None)
+    if column is None:
         place, others = _odd_one_out(familiarity, cells)
         column = columns[place]
         if not isinstance(column, Range):
@@ -45,7 +44,7 @@ def _cause(familiarity: Familiarity, card: Card, cells: Cells, row: pd.Series) -
         usual = low if low == high else f"between {low} and {high}"
         contrast = f"but in nearly all training rows it is {usual}"
     else:
-        contrast = "which it is in no training row"
+        contrast = "but no training row has that value"
     name, value = _shown(card, column.name, row[column.name])
     return f"{name!r} is {value}, {contrast}."
 

@@ -6,7 +6,7 @@ row in a familiar place. `stages/familiar.py` chooses the columns and sets the l
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -21,7 +21,7 @@ from knnlab.splitting.near_copies import squared_distances
 _COLUMNS_FILE, _ARRAYS_FILE = "familiarity.json", "familiarity.npz"
 _TAIL = 0.001  # the share of values left outside each end of a range, so that a stray one is too
 _LEVEL_AXES = 16  # further levels share these axes, which only makes rows seem more alike
-_CHUNK_ROWS, _FIRST_COMPARED = 4096, 16
+_CHUNK_ROWS, _MIN_PAIRS = 4096, 4096
 
 
 @dataclass(frozen=True)
@@ -29,37 +29,48 @@ class Range:
     """The usual values of a number column."""
 
     name: str
-    weight: float  # how much the column matters, up to 1
     low: float
     median: float
     high: float
-    deviation: float
+    scale: float  # the mean distance from the median, of the values that differ from it
     has_gaps: bool
+    gain: float = 1.0  # makes the column's weight the standard deviation of its coordinate
     limit: float = 0.0  # the largest `excess` of a familiar row
 
     @classmethod
-    def of(cls, name: str, weight: float, values: np.ndarray) -> Self:
+    def of(cls, name: str, values: np.ndarray, weight: float = 1.0) -> Self:
         present = values[~np.isnan(values)]
         some = present if len(present) else np.zeros(1)
         low, median, high = np.quantile(some, [_TAIL, 0.5, 1 - _TAIL], method="nearest").tolist()
-        deviation = float(some.clip(low, high).std() or some.std() or 1)
-        return cls(name, weight, low, median, high, deviation, len(present) < len(values))
+        offsets = np.abs(some.clip(low, high) - median)
+        scale = float(offsets[offsets > 0].mean()) if offsets.any() else 1.0
+        made = cls(name, low, median, high, scale, len(present) < len(values))
+        return replace(made, gain=weight / float(made.coordinates(some).std() or 1))
 
     def coordinates(self, values: np.ndarray) -> np.ndarray:
-        offsets = values.clip(self.low, self.high) - self.median
+        """The values squeezed much as ranks would be, so that a long tail sets no distance."""
+        offsets = values - self.median
         offsets[np.isnan(offsets)] = 0
-        return offsets[None] * (self.weight / self.deviation)
+        return (self.gain * offsets / (self.scale + np.abs(offsets)))[None]
 
-    def excess(self, values: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
-        """How far each value lies outside this range, or outside that of the values `among`.
+    def excess(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """How far each value lies outside the range of the `fitted` ones, in `_units`.
 
-        The unit is the way from the median to that end, so a long tail allows for more. A missing
-        value counts as 1 if the range has none.
+        A missing value counts as 1 if none of those is missing.
         """
-        known = self if among is None else self.of(self.name, self.weight, among)
-        below = (known.low - values) / max(self.median - self.low, self.deviation)
-        above = (values - known.high) / max(self.high - self.median, self.deviation)
-        return np.where(np.isnan(values), not known.has_gaps, np.maximum(below, above))
+        known, (down, up) = self.of(self.name, fitted), self._units
+        beyond = np.maximum((known.low - values) / down, (values - known.high) / up)
+        return np.where(np.isnan(values), not known.has_gaps, beyond)
+
+    def exceeds_limit(self, values: np.ndarray) -> np.ndarray:
+        down, up = self._units
+        far = (values < self.low - self.limit * down) | (values > self.high + self.limit * up)
+        return far if self.has_gaps or self.limit >= 1 else far | np.isnan(values)
+
+    @property
+    def _units(self) -> tuple[float, float]:
+        """The way from the median to each end, so that the side of a long tail allows for more."""
+        return max(self.median - self.low, self.scale), max(self.high - self.median, self.scale)
 
 
 @dataclass(frozen=True)
@@ -67,17 +78,20 @@ class Levels:
     """A category column. Its cells are positions among the encoder's levels, or -1."""
 
     name: str
-    weight: float
     levels: int
+    weight: float
     limit: float = 0.0
 
     def coordinates(self, places: np.ndarray) -> np.ndarray:
         axes = min(self.levels, _LEVEL_AXES)
-        return (np.arange(axes)[:, None] == places % axes) * self.weight
+        return (np.eye(axes) * self.weight).take(places, axis=1, mode="wrap")
 
-    def excess(self, places: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
-        """1 for a level that no training row has, or none of `among`; otherwise 0."""
-        return 1.0 * (places < 0 if among is None else ~np.isin(places, among))
+    def excess(self, places: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """1 for a level that none of the `fitted` rows has, and otherwise 0."""
+        return 1.0 * ~np.isin(places, fitted)
+
+    def exceeds_limit(self, places: np.ndarray) -> np.ndarray:
+        return (places < 0) & (self.limit < 1)
 
 
 Column = Range | Levels
@@ -117,21 +131,21 @@ class Familiarity:
         """Whether each row is unfamiliar, whatever the other rows are."""
         cells, flags = self.cells(rows), np.zeros(len(rows.positions), bool)
         for column, values in zip(self.columns, cells, strict=True):
-            flags |= column.excess(values) > column.limit
+            flags |= column.exceeds_limit(values)
         for start in range(0, len(flags), _CHUNK_ROWS):
             chunk = [values[start : start + _CHUNK_ROWS] for values in cells[: len(self.sample)]]
-            flags[start + self._isolated(chunk)] = True
+            left = np.flatnonzero(~flags[start : start + _CHUNK_ROWS])
+            flags[start + self._isolated(chunk, left)] = True
         return flags
 
-    def _isolated(self, cells: Cells) -> np.ndarray:
-        """The positions of the rows that have no row of the sample within the radius.
+    def _isolated(self, cells: Cells, left: np.ndarray) -> np.ndarray:
+        """Those of the positions `left` whose row has no row of the sample within the radius.
 
         Any one near row settles the question, so most rows are compared with only a few.
         """
-        points = coordinates(self.columns, cells) @ self.whitening
-        left, start = np.arange(len(points)), 0
+        points, start = coordinates(self.columns, cells) @ self.whitening, 0
         while len(left) and start < len(self._points):
-            end = 2 * start + _FIRST_COMPARED
+            end = 3 * start + max(8, _MIN_PAIRS // len(left))
             nearest = squared_distances(self._points[start:end], points[left]).min(axis=0)
             left, start = left[nearest > self.radius**2], end
         return left

@@ -4,6 +4,7 @@ Each fold's validation rows are measured against that fold's training rows. So u
 groups or time, a row may be as new as a new subject or a later day was there.
 """
 
+import math
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -28,8 +29,10 @@ from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
 from knnlab.splitting.near_copies import squared_distances
 from knnlab.splitting.splits import Fold, Split
+from knnlab.stages.inspection import sample_rows
 
-_SAMPLE_ROWS, _DISTANCE_COLUMNS = 4096, 64
+_SAMPLE_ROWS = 4096
+_DISTANCE_ROWS, _DISTANCE_COLUMNS = 1024, 64  # more would slow down predicting
 _PROBED_ROWS, _MAX_PROBES = 200, 50  # the columns of a wider table are changed several at a time
 _MIN_WEIGHT = 0.15  # a learned space gives a column of noise up to about this weight
 _FAR_OUT = 100  # ranges beyond a column's own
@@ -41,20 +44,16 @@ _RIDGE = 0.3  # keeps whitening from stretching a direction that holds only roun
 
 def sample_folds(data: Dataset, split: Split) -> list[Fold]:
     """The split's folds, cut down to samples of their rows."""
-    random, share = np.random.default_rng(0), _SAMPLE_ROWS / split.validates.sum()
-    return [
-        Fold(sample(fit, _SAMPLE_ROWS, random), sample(rows, int(share * len(rows)) + 1, random))
-        for fit, rows in split.folds(data.groups)
-    ]
-
-
-def sample(positions: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
-    return random.choice(positions, min(size, len(positions)), replace=False)
+    random, share, folds = np.random.default_rng(0), _SAMPLE_ROWS / split.validates.sum(), []
+    for fitted, queries in split.folds(data.groups):
+        some = sample_rows(queries, math.ceil(share * len(queries)), random)
+        folds.append(Fold(sample_rows(fitted, _SAMPLE_ROWS, random), some))
+    return folds
 
 
 def fit_familiarity(model: Model, data: Dataset, folds: list[Fold]) -> Familiarity:
     """Describe the columns that matter to the model, and set limits that validation rows keep."""
-    kept = sample(np.arange(data.source.rows), _SAMPLE_ROWS, np.random.default_rng(0))
+    kept = sample_rows(np.arange(data.source.rows), _SAMPLE_ROWS, np.random.default_rng(0))
     weights = column_weights(model, data, kept)
     needed = np.unique(np.concatenate([kept, *(rows for fold in folds for rows in fold)]))
     cells = cells_of(model.encode(Features(data.features.take(needed), None)), list(weights))
@@ -65,27 +64,30 @@ def fit_familiarity(model: Model, data: Dataset, folds: list[Fold]) -> Familiari
 
     levels = {c.name: len(c.levels) for c in model.card.encoder.columns if isinstance(c, Category)}
     columns: list[Column] = [
-        Levels(name, weight, levels[name]) if name in levels else Range.of(name, weight, values)
+        Levels(name, levels[name], weight) if name in levels else Range.of(name, values, weight)
         for (name, weight), values in zip(weights.items(), at(kept), strict=True)
     ]
-    pairs = [(at(fold.queries), at(fold.fit)) for fold in folds]
     first = columns[:_DISTANCE_COLUMNS]
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(coordinates(first, at(kept)).T)))
-    whitening = axes / np.sqrt(variances + _RIDGE)
-    spaces = ([coordinates(first, side) @ whitening for side in pair] for pair in pairs)
-    squares = [squared_distances(*points).min(axis=1) for points in spaces]
+    whitening, squares = axes / np.sqrt(variances + _RIDGE), []
+    for fitted, queries in folds:
+        sides = (coordinates(first, at(r)) @ whitening for r in (queries, fitted[:_DISTANCE_ROWS]))
+        squares.append(squared_distances(*sides).min(axis=1))
     radius = _SLACK * float(_upper(np.hstack(squares), _FAMILIAR_SHARE).clip(_MIN_RADIUS**2)) ** 0.5
-    return Familiarity(_with_limits(columns, pairs), at(kept)[: len(first)], whitening, radius)
+    columns = _with_limits(columns, weights, [(at(fold.queries), at(fold.fit)) for fold in folds])
+    return Familiarity(columns, at(kept[:_DISTANCE_ROWS])[: len(first)], whitening, radius)
 
 
-def _with_limits(columns: list[Column], pairs: list[tuple[Cells, Cells]]) -> list[Column]:
+def _with_limits(
+    columns: list[Column], weights: dict[str, float], pairs: list[tuple[Cells, Cells]]
+) -> list[Column]:
     """Set each column's limit, from pairs of validation rows and the rows fitted before them."""
     excess = np.hstack(
         [[c.excess(*cells) for c, *cells in zip(columns, *pair, strict=True)] for pair in pairs]
     )
     # A column whose validation rows often left its range, as a date's do, may go twice as far.
     usual = _upper(excess, 0.99).clip(0)
-    limits = 2 * usual + _MIN_EXCESS / np.array([column.weight for column in columns])
+    limits = 2 * usual + _MIN_EXCESS / np.array([weights[column.name] for column in columns])
     # Rare excesses add up over many columns, so all limits widen until nearly all rows keep them.
     limits *= max(1, _SLACK * _upper((excess.T / limits).max(axis=1), _FAMILIAR_SHARE))
     return [replace(c, limit=limit) for c, limit in zip(columns, limits.tolist(), strict=True)]

@@ -28,15 +28,15 @@ class Inspector:
     def __init__(self, data: Dataset, split: Split) -> None:
         self._data, self._split, rng = data, split, np.random.default_rng(0)
         frame = data.features.take(slice(0))
-        self._columns = _columns_to_shuffle(data, _sample(split.train, MAX_ROWS, rng))
+        self._columns = _columns_to_shuffle(data, sample_rows(split.train, MAX_ROWS, rng))
         width = sum(len(getattr(dtype, "categories", ())) or 1 for dtype in frame.dtypes)
         affordable = min(MAX_PREDICTIONS, MAX_CELLS // width) // (len(self._columns) + 1)
         size = int(np.clip(affordable, MIN_ROWS, MAX_ROWS))
-        rows = _sample(split.train[split.validates], size, rng)
+        rows = sample_rows(split.train[split.validates], size, rng)
         self._rows = np.tile(rows, min(size // len(rows), MAX_REPEATS))
         self._donors = rng.permutation(self._rows)
         self._parts: list[Predictions] = []
-        self._placed, self._points = _sample(split.test, MAX_POINTS, rng), np.empty((0, 2))
+        self._placed, self._points = sample_rows(split.test, MAX_POINTS, rng), np.empty((0, 2))
 
     def visit(self, model: Model, fold: Fold) -> None:
         if fold.queries is self._split.test:
@@ -80,7 +80,7 @@ class Inspector:
         return Predictions.of(places, answer, self._data.classes.get_indexer(model.card.classes))
 
 
-def _sample(positions: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+def sample_rows(positions: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     return rng.choice(positions, min(size, len(positions)), replace=False)
 
 

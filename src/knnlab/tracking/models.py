@@ -136,4 +136,5 @@ def signature(card: Card) -> ModelSignature:
         outputs = [ColSpec("double", name) for name in ("prediction", "low", "high")]
     elif isinstance(card.calibration, TwoClasses):
         outputs.append(ColSpec("double", "probability"))
+    outputs.append(ColSpec("boolean", "unfamiliar"))
     return ModelSignature(Schema([*inputs]), Schema([*outputs]))

@@ -87,7 +87,7 @@ def check(request: PredictRequest, project: Project | None) -> str:
         # Unlabelled rows are predicted too: a file that `predict` would refuse is unfit.
         for _ in _predicted(request, predictor, summary):
             pass
-    for line in summary.remarks():
+    for line in summary.remarks(in_full=True):
         print(line, flush=True)
     if faults := summary.faults():
         raise UserError(faults)

@@ -36,6 +36,7 @@ class PredictionSummary:
         categories = (column for column in card.encoder.columns if isinstance(column, Category))
         self._categories = {column.name: column for column in categories}
         self._unseen: dict[str, Counter[str]] = defaultdict(Counter)  # by column, then by value
+        self._predictor, self._unfamiliar, self._first_cause = predictor, 0, ""
         # These are set once all rows have passed.
         self._was_trained_on = np.zeros(0, bool)  # for each labelled row
         self._new_places = pd.Index([])  # where in the file the other labelled rows are
@@ -56,6 +57,12 @@ class PredictionSummary:
     def watch_answers(self, chunks: Iterable[Predicted]) -> Iterator[Predicted]:
         columns, hashes, inside = example_columns(self._folder), [], []
         for chunk in chunks:
+            flagged = np.flatnonzero(chunk.made.unfamiliar)
+            if len(flagged) and not self._unfamiliar:
+                first = chunk.frame.iloc[flagged[:1]]
+                (cause,) = self._predictor.why_unfamiliar(first)
+                self._first_cause = f"In data row {first.index[0] + 1:,}, {cause}"
+            self._unfamiliar += len(flagged)
             if self._target in chunk.frame:
                 labels, made = chunk.frame[self._target], chunk.made
                 self._running_score.add(labels, made)
@@ -95,8 +102,21 @@ class PredictionSummary:
                 lines.append(f"The file's labels do not fit the model.\n  {fault}")
         return "\n".join([*lines, "If the change is real, train on such rows."]) if lines else None
 
-    def remarks(self) -> Iterator[str]:
-        """Yield lines about categories that the model has not seen, and about the score."""
+    def remarks(self, *, in_full: bool = False) -> Iterator[str]:
+        """Yield lines about unfamiliar rows, unseen categories and the score.
+
+        `in_full` also says so if no row is unfamiliar, or if the model cannot tell.
+        """
+        if self._unfamiliar:
+            yield (
+                f"Unfamiliar: {self._unfamiliar:,} of {counted(self.rows, 'row')} "
+                f"({self._unfamiliar / self.rows:.1%}), where up to about 1% is usual. Do not "
+                f"trust the answer for such a row.\n  {self._first_cause}"
+            )
+        elif in_full and self._predictor.model.familiarity:
+            yield f"Unfamiliar: 0 of {counted(self.rows, 'row')} (0%)."
+        elif in_full:
+            yield "This older model cannot tell which rows are unfamiliar. Build it again for that."
         for name, values in self._unseen.items():
             examples = ", ".join(repr(value[:40]) for value, _ in values.most_common(3))
             yield (
