@@ -56,3 +56,17 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], objec
         bar_format="{desc} {percentage:3.0f}% |{bar:30}| {elapsed}, {remaining} left",
     ) as bar:
         yield bar.update
+
+
+@contextmanager
+def share_progress(description: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share of the work done so far, rising to 1."""
+    done = 0.0
+
+    def report(share: float) -> None:
+        nonlocal done
+        advance(share - done)
+        done = share
+
+    with progress(description, 1) as advance:
+        yield report

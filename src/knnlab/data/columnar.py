@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from knnlab.data.vectors import VECTOR
 from knnlab.progress import progress
 
 ROW = "__row__"
@@ -86,8 +87,8 @@ def _read_block(path: Path, metadata: pq.FileMetaData, fields: list[pa.Field]) -
 
 
 def to_pandas(cells: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray:
-    """Convert a column of text. If it is dictionary-encoded, it becomes sorted categories."""
-    values = cells.to_pandas().array
+    """Convert a column of text or vectors. Dictionary-encoded text becomes sorted categories."""
+    values = cells.to_pandas(types_mapper={VECTOR.pyarrow_dtype: VECTOR}.get).array
     if isinstance(values, pd.Categorical):
         return values.reorder_categories(values.categories.astype("str").sort_values())
     return values

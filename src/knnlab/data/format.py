@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-ColumnKind = Literal["number", "category", "time", "identifier"]
+ColumnKind = Literal["number", "category", "time", "text", "vector", "identifier"]
 MAX_CATEGORIES = 10_000  # in one column
 USUAL_MISSING = ("NA", "N/A", "#N/A", "NaN", "NaT", "null", "None", "?")
 

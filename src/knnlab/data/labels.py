@@ -16,6 +16,7 @@ BINS = 5
 LEARNABLE_ROWS = 5  # the fewest rows from which a class can be learned
 _STRAY_SHARE = 0.02  # the largest share of all rows that stray classes may hold together
 _CODE = r"0\d+|\d{8,}"
+TAIL = 3  # a target's tails begin this many upper-quartile deviations from its median
 
 
 def label_codes(labels: pd.Series, edges_from: int | None = None) -> np.ndarray:
@@ -149,3 +150,12 @@ def _spelling_notes(classes: pd.Series) -> list[str]:
         "as different classes. If they are one class, spell them alike in the file."
         for _, spellings in islice(alike, MAX_NOTES)
     ]
+
+
+def with_tamed_tails(target: np.ndarray) -> np.ndarray:
+    """Standardise a target, with logarithmic tails so that a few rows do not rule a fit."""
+    offsets = target - np.median(target)
+    if not offsets.any():
+        return offsets.astype(np.float32)
+    tamed = np.arcsinh(offsets / (TAIL * np.quantile(np.abs(offsets[offsets != 0]), 0.75)))
+    return ((tamed - tamed.mean()) / tamed.std()).astype(np.float32)

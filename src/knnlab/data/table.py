@@ -271,7 +271,7 @@ def _add_levels(table: RawTable, name: str, seen: pa.Array, cells: pa.Array) -> 
     if len(levels) > MAX_CATEGORIES:
         raise UserError(
             f"Column {name!r} of {table.name} has more than {MAX_CATEGORIES:,} categories, the "
-            "limit. Make it an identifier in data.columns, or merge its rare values."
+            "limit. Make it text or an identifier in data.columns, or merge its rare values."
         )
     return levels
 

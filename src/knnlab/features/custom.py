@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from knnlab.data.vectors import with_arrays
 from knnlab.errors import UserError
 from knnlab.project import Project, in_src, is_defined_at
 
@@ -110,7 +111,7 @@ def _same_column(left: pd.Series, right: pd.Series) -> bool:
     if left.dtype.kind == right.dtype.kind == "f":
         rounding = 1e-12 * np.nanmax(np.abs(right.to_numpy()), initial=1)
         return np.allclose(left, right, rtol=1e-9, atol=rounding, equal_nan=True)
-    return left.astype("str").equals(right.astype("str"))
+    return left.equals(right) or left.astype("str").equals(right.astype("str"))
 
 
 def _load(name: str, project: Project | None) -> Step:
@@ -139,7 +140,7 @@ def _load(name: str, project: Project | None) -> Step:
 
 def _call(name: str, step: Step, inputs: pd.DataFrame) -> pd.DataFrame:
     try:
-        made = step(inputs.copy(deep=False))
+        made = step(with_arrays(inputs))
     except UserError:
         raise
     except Exception as error:

@@ -1,5 +1,6 @@
 """The values that `prepare` and `featurize` return, and what is known of their file."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,10 @@ from pydantic import Field
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.labels import label_codes
 from knnlab.settings import Columns, Section, TimeUnit
+from knnlab.text.terms import without_word
+
+# How a word that gives the label away is listed among the features that do.
+GIVEAWAY_WORD = re.compile(r"the word (?P<word>\S+) in (?P<column>.+)", re.DOTALL)
 
 
 def names_of(columns: Columns | None) -> tuple[str, ...]:
@@ -132,7 +137,7 @@ class Table:
 class Features:
     """The feature columns and times of some rows, without their labels."""
 
-    frame: pd.DataFrame  # float64 or categorical columns
+    frame: pd.DataFrame  # float64, categorical, text (str) or vector columns
     days: np.ndarray | None  # data.time, where there is one
 
     def take(self, rows: np.ndarray | slice) -> pd.DataFrame:
@@ -177,12 +182,18 @@ class Dataset:
         return pd.Index([], "str") if self.is_numeric else self.labels.cat.categories
 
     def without(self, names: Collection[str]) -> Self:
-        """Switch these features off by making them constant, so settings may still name them."""
+        """Switch these features off by making them constant, so settings may still name them.
+
+        A name that matches `GIVEAWAY_WORD` takes only that word out of its column.
+        """
         frame = self.features.frame.copy(deep=False)
         for name in names:
-            codes = np.zeros(len(frame), np.int8)
-            is_number = frame[name].dtype != "category"
-            frame[name] = 1.0 if is_number else pd.Categorical.from_codes(codes, ["any"])
+            if name not in frame and (named := GIVEAWAY_WORD.fullmatch(name)):
+                frame[named["column"]] = without_word(frame[named["column"]], named["word"])
+            elif frame[name].dtype == "category":
+                frame[name] = pd.Categorical.from_codes(np.zeros(len(frame), np.int8), ["any"])
+            else:
+                frame[name] = 1.0
         return replace(self, features=Features(frame, self.features.days))
 
     def file_rows(self, positions: np.ndarray) -> np.ndarray:

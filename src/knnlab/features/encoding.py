@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import psutil
+from pydantic import Field
 
+from knnlab.data.vectors import as_matrix
 from knnlab.errors import UserError
 from knnlab.neighbors.kernels.layout import new_matrix
 from knnlab.neighbors.threads import in_threads
@@ -62,20 +64,40 @@ class Category:
         return self.levels.index(self.fill) if self.fill in self.levels else _UNSEEN
 
 
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A text or a vector: `length` columns that share one weight.
+
+    A vector is scaled to length 1 first, so that the nearest is the one with the largest cosine.
+    """
+
+    name: str
+    length: int
+    fill: tuple[float, ...] | None  # for a missing vector; None refuses it
+    weight: float = 1.0
+
+
+Column = Number | Category | Block
+
+
 class Encoder(Section):
     """How each feature becomes columns of the matrix. `fit_encoder` learns it."""
 
-    columns: tuple[Number | Category, ...]
+    columns: tuple[Column, ...]
+    # Each text's `TextEmbedding`. A model stores these as arrays, beside its card.
+    texts: dict[str, Any] = Field({}, exclude=True)
 
     @property
     def widths(self) -> list[int]:
-        return [len(c.levels) if isinstance(c, Category) else 1 for c in self.columns]
+        return [_width(column, coded=False) for column in self.columns]
 
     @property
     def coded_columns(self) -> tuple[int, ...]:
         """Where each category's pair of columns starts in a coded matrix."""
-        places = (place for place, c in enumerate(self.columns) if isinstance(c, Category))
-        return tuple(place + before for before, place in enumerate(places))
+        starts = accumulate((_width(column, coded=True) for column in self.columns), initial=0)
+        return tuple(
+            at for c, at in zip(self.columns, starts, strict=False) if isinstance(c, Category)
+        )
 
     @property
     def owners(self) -> list[str]:
@@ -89,16 +111,38 @@ class Encoder(Section):
         )
         return self.model_copy(update={"columns": columns})
 
-    def transform(self, frame: pd.DataFrame, rows: np.ndarray, coded: bool = False) -> np.ndarray:
+    def blocks(self, frame: pd.DataFrame, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The unscaled numbers of each text and vector at these rows, NaN for a missing vector."""
+        blocks = {}
+        for column in (column for column in self.columns if isinstance(column, Block)):
+            name, cells = column.name, frame[column.name].iloc[rows]
+            if name in self.texts:
+                blocks[name] = self.texts[name].transform(cells)
+                continue
+            if column.fill is None:
+                _refuse_missing(name, cells.isna().to_numpy(), frame.index, rows, "numbers")
+            blocks[name] = as_matrix(cells, column.length)
+        return blocks
+
+    def transform(
+        self,
+        frame: pd.DataFrame,
+        rows: np.ndarray,
+        coded: bool = False,
+        blocks: Mapping[str, np.ndarray] | None = None,
+    ) -> np.ndarray:
         """Encode the rows at the given positions as a (rows, sum of widths) matrix.
 
         If `coded`, a category takes two columns: the place of its one-hot value, and that value.
+        `blocks` are those of these rows, if they are at hand.
         """
-        widths = [1 + isinstance(c, Category) for c in self.columns] if coded else self.widths
-        matrix = allocate(len(rows), sum(widths))
+        widths = [_width(column, coded) for column in self.columns]
+        matrix, blocks = allocate(len(rows), sum(widths)), blocks or self.blocks(frame, rows)
         cells = [
             c.recode(frame[c.name], c.gap_place)
             if isinstance(c, Category)
+            else blocks[c.name]
+            if c.name in blocks
             else frame[c.name].to_numpy(np.float64)
             for c in self.columns
         ]
@@ -107,6 +151,12 @@ class Encoder(Section):
         def encode_chunk(first: int) -> None:
             chunk, block = rows[first : first + _CHUNK_ROWS], matrix[first : first + _CHUNK_ROWS]
             for column, start, whole in zip(self.columns, starts, cells, strict=False):
+                if isinstance(column, Block):
+                    values = whole[first : first + _CHUNK_ROWS]
+                    if column.name not in self.texts:
+                        values = np.where(np.isnan(values), column.fill or 0, directions(values))
+                    block[:, start : start + column.length] = values * column.weight
+                    continue
                 values = whole[chunk]
                 if isinstance(column, Number):
                     block[:, start] = _scale(column, values, frame.index, chunk)
@@ -120,6 +170,19 @@ class Encoder(Section):
 
         list(in_threads(encode_chunk, range(0, len(rows), _CHUNK_ROWS), _THREADS))
         return matrix
+
+
+def _width(column: Column, coded: bool) -> int:
+    if isinstance(column, Category):
+        return 2 if coded else len(column.levels)
+    return column.length if isinstance(column, Block) else 1
+
+
+def directions(vectors: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1. A row of zeros stays as it is."""
+    vectors = vectors.astype(np.float64)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
 
 
 def weight_names(features: list[str]) -> list[str]:

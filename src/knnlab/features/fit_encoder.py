@@ -1,17 +1,28 @@
 """Fits an `Encoder` to training rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from knnlab.data.vectors import as_matrix, usual_length, vector_columns
 from knnlab.errors import UserError, suggest
-from knnlab.features.encoding import Category, Encoder, Number, ranks, weight_names
+from knnlab.features.encoding import (
+    Block,
+    Category,
+    Column,
+    Encoder,
+    Number,
+    directions,
+    ranks,
+    weight_names,
+)
 from knnlab.features.scalers import ScalerConfig
 from knnlab.settings import FeaturesConfig
+from knnlab.text.embedding import TextEmbedding
 
-_FILL_ROWS = 1_000_000
+_FILL_ROWS, _VECTOR_ROWS = 1_000_000, 10_000
 
 
 def fit_encoder(
@@ -20,25 +31,36 @@ def fit_encoder(
     features: FeaturesConfig,
     scaler: ScalerConfig,
     withheld: Collection[str] = (),
+    texts: Mapping[str, TextEmbedding] = {},
 ) -> Encoder:
     """Learn fills, levels and scales from the rows at the given positions, and no others.
 
     Fixed weights may name the `withheld` columns, which are features under other splits.
+    `texts` has each text column's embedding, fitted to the same rows.
     """
     categories = list(frame.select_dtypes("category").columns)
-    columns: dict[str, Number | Category] = {}
+    vectors = vector_columns(frame)
+    others = [*categories, *vectors, *texts]
+    columns: dict[str, Column] = {}
     deviations, weights = [], scaler.fixed_weights
     sample = rows if scaler.scales else _spread_over(rows)
-    for name in frame.columns.drop(categories).tolist():
+    for name in frame.columns.drop(others).tolist():
         values = frame[name].to_numpy(np.float64)[sample]
         columns[name] = number = _fit_number(name, values, features, scaler)
-        if categories and np.ptp(values) > 0:
+        if others and np.ptp(values) > 0:
             deviations.append(values.std() / number.spread)
     typical = float(np.median(deviations)) if deviations else 1.0
+    deviation = None if scaler.unit_levels else typical
     for name in categories:
-        deviation = None if scaler.unit_levels else typical
         columns[name] = _fit_category(name, frame[name].array.take(rows), features, deviation)
-    encoder = Encoder(columns=tuple(columns[name] for name in frame.columns.tolist()))
+    for name in vectors:
+        cells = frame[name].iloc[rows[:: len(rows) // _VECTOR_ROWS + 1]]
+        points = directions(as_matrix(cells.dropna(), usual_length(cells)))
+        block = _fit_block(name, points, deviation)
+        columns[name] = replace(block, fill=None) if features.missing_numbers == "refuse" else block
+    for name, text in texts.items():
+        columns[name] = _fit_block(name, text.points, deviation)
+    encoder = Encoder(columns=tuple(columns[name] for name in frame.columns.tolist()), texts=texts)
     if weights is not None:
         weights = {name: weight for name, weight in weights.items() if name not in withheld}
         _check_weights(weights, encoder.owners)
@@ -94,6 +116,14 @@ def _fit_category(
     )
 
 
+def _fit_block(name: str, points: np.ndarray, deviation: float | None) -> Block:
+    """Weigh a block so that it varies as much in all as one typical scaled number does."""
+    points = points if len(points) else np.zeros((1, points.shape[1]))
+    spread = float(np.linalg.norm(points.std(axis=0, dtype=np.float64)))
+    weight = 1.0 if deviation is None or spread < 1e-9 else deviation / spread
+    return Block(name, points.shape[1], tuple(points.mean(axis=0).tolist()), weight)
+
+
 def _with_round_cycles(encoder: Encoder) -> Encoder:
     """Give a sine and its cosine one spread, so that their circle stays a circle."""
     numbers = [column for column in encoder.columns if isinstance(column, Number)]
@@ -104,7 +134,8 @@ def _with_round_cycles(encoder: Encoder) -> Encoder:
         column.name: replace(column, spread=float(spread))
         for column, spread in zip(numbers, spreads, strict=True)
     }
-    return Encoder(columns=tuple(changed.get(column.name, column) for column in encoder.columns))
+    columns = tuple(changed.get(column.name, column) for column in encoder.columns)
+    return encoder.model_copy(update={"columns": columns})
 
 
 def _check_weights(weights: dict[str, float], owners: list[str]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.format import ColumnKind, FileFormat
+from knnlab.data.read.header import name_key
 from knnlab.data.table import parse_frame
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
@@ -41,8 +42,9 @@ def parsed(
 ) -> pd.DataFrame:
     """The model's input columns, or these `columns`, as they would be read from a file."""
     cells, layout = rows.reset_index(drop=True), predictor.layout
+    vectors = {name_key(name) for name, kind in layout.columns.items() if kind == "vector"}
     for name, column in cells.select_dtypes(object, exclude="str").items():
-        if not column.map(pd.api.types.is_scalar).all():
+        if name_key(str(name)) not in vectors and not column.map(pd.api.types.is_scalar).all():
             raise UserError(
                 f"Column {name!r} holds a list or an object. Send one value for each cell, with "
                 "the rows under dataframe_records."

@@ -17,7 +17,7 @@ _MAX_DISTINCT = 0.25  # of the values in a row group
 
 
 def save_arrays(arrays: dict[str, np.ndarray], folder: Path) -> None:
-    (folder / "arrays").mkdir()
+    (folder / "arrays").mkdir(parents=True)
     for name, array in arrays.items():
         if _are_repetitive_points(array):
             _write_parquet_points(array, folder / "arrays" / f"{name}.parquet")

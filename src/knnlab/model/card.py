@@ -15,7 +15,7 @@ from knnlab.model.backends.base import AnyModel
 from knnlab.settings import FeaturesConfig, Section
 
 CARD_FILE = "model.json"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _FIRST_WITH_CHECKSUMS = 4
 FittedOn = Literal["training rows", "all labelled rows"]
 

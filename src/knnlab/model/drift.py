@@ -19,15 +19,19 @@ from knnlab.features.encoding import Category
 from knnlab.model.training_profile import (
     CategoryProfile,
     NumberProfile,
+    TextProfile,
     TrainingProfile,
+    coverage,
     group_size,
     shares_below,
     standard_ranks,
 )
 from knnlab.splitting.groups import subject_codes
+from knnlab.text.terms import distinct_texts
 
 MIN_SHIFT = 0.15  # of the rows: between ranges, between categories, or to and from missing
 MIN_UNSEEN = 0.05  # of the rows: to values that training has not seen
+MIN_FOREIGN = 0.25  # of the texts: to unfamiliar spelling, which a new topic has some of
 _ODDS = 300  # against a column failing by chance; multiplied by the number of columns
 _FAR, _FAR_IN_TIME = 3, 20  # a median this many training ranges away is always a finding
 _SAMPLE_ROWS, _SAMPLE_CELLS = (1_000, 20_000), 2_000_000
@@ -133,6 +137,8 @@ class DriftCheck:
         test = replace(test, correlation=column.correlation).among(1 - missing, 1 - column.missing)
         if column.categories:
             yield from _of_categories(column.categories, pd.Series(values), test)
+        elif column.texts:
+            yield from _of_texts(column.texts, pd.Series(values), test)
         elif column.numbers:
             is_time = name == self._layout.time
             yield from _of_numbers(column.numbers, np.asarray(values), test, is_time=is_time)
@@ -211,6 +217,14 @@ def _of_categories(trained: CategoryProfile, values: pd.Series, test: _ShareTest
     if test.differs(new, old, MIN_SHIFT):
         most = np.abs(new - old).argmax()
         yield f"is {levels[most][:40]!r} in {_against(new[most], old[most])}"
+
+
+def _of_texts(trained: TextProfile, values: pd.Series, test: _ShareTest) -> Iterator[str]:
+    texts = distinct_texts(values)[1]  # One text, however often it comes, is one draw.
+    share = float(np.mean(coverage(texts, trained.runs) < trained.floor))
+    test = replace(test, new_rows=len(texts), old_rows=trained.texts)
+    if share > trained.below and test.differs(share, trained.below, MIN_FOREIGN):
+        yield f"has unfamiliar words in {share:.0%} of its texts, as if in another language"
 
 
 def _number(value: float) -> str:

@@ -15,8 +15,10 @@ from knnlab.data.checksums import write_checksums
 from knnlab.errors import UserError
 from knnlab.features.custom import same_values
 from knnlab.features.dataset import Features
+from knnlab.features.encoding import Block
 from knnlab.features.named_estimators import foreign_types
 from knnlab.features.transformer import FittedTransformer
+from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends.base import Backend
 from knnlab.model.card import CARD_FILE, Card, check_intact, damaged
 from knnlab.model.examples import Examples, read_probe, reading
@@ -27,6 +29,7 @@ from knnlab.neighbors.averages import Average
 from knnlab.neighbors.votes import Ranking
 from knnlab.overlap import both
 from knnlab.progress import progress
+from knnlab.text.embedding import TextEmbedding
 
 _ROWS_FILE, _TRANSFORMER_FILE = "fitted_rows.npy", "scaler.skops"
 ANSWERS_FILE = "probe_answers.npz"
@@ -59,6 +62,9 @@ def save_model(model: Model, folder: Path, examples: Examples | None = None) -> 
         model.transformer.save(folder / _TRANSFORMER_FILE)
     if model.familiarity:
         model.familiarity.save(folder)
+    for place, column in enumerate(card.encoder.columns):
+        if text := card.encoder.texts.get(column.name):
+            save_arrays(text.to_arrays("text"), _text_folder(folder, place))
     np.save(folder / _ROWS_FILE, model.fitted_rows.astype(np.int32, copy=False))
     if examples:
         columns = used_columns(examples.probe_inputs, card, examples.project)
@@ -100,6 +106,7 @@ def load_model(
             "Leave the setting out."
         )
     try:
+        card = _with_texts(card, folder)
         backend = config.backend.load(folder, config, threads, trusted)
         file = folder / _TRANSFORMER_FILE
         transformer = FittedTransformer.load(file, trusted) if card.transformed_width else None
@@ -107,6 +114,20 @@ def load_model(
         return Model(card, backend, rows, transformer, Familiarity.load(folder))
     except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise damaged(folder, error) from None
+
+
+def _text_folder(folder: Path, place: int) -> Path:
+    return folder / "texts" / str(place)
+
+
+def _with_texts(card: Card, folder: Path) -> Card:
+    """Give the card's encoder the embeddings of its text columns."""
+    texts = {
+        column.name: TextEmbedding.from_arrays("text", load_arrays(_text_folder(folder, place)))
+        for place, column in enumerate(card.encoder.columns)
+        if isinstance(column, Block) and card.source.layout.columns[column.name] == "text"
+    }
+    return card.model_copy(update={"encoder": card.encoder.model_copy(update={"texts": texts})})
 
 
 def _save_answers(model: Model, probe: Features, folder: Path) -> None:

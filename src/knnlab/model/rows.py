@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +30,15 @@ class Rows:
             return pd.DataFrame(self.matrix).add_prefix("x")
         return self.features.take(self.positions)
 
+    @cached_property
+    def blocks(self) -> dict[str, np.ndarray]:
+        """The unscaled numbers of each text and vector, as (rows, length) matrices."""
+        return self.encoder.blocks(self.features.frame, self.positions)
+
     @property
     def matrix(self) -> np.ndarray:
         if self.encoded is None:
-            plain = self.encoder.transform(self.features.frame, self.positions)
+            plain = self.encoder.transform(self.features.frame, self.positions, False, self.blocks)
             self.encoded = self.transformer.transform(plain) if self.transformer else plain
         return self.encoded
 
@@ -50,7 +56,7 @@ class Rows:
         """`matrix`, with a pair of columns at each of `coded_columns` in place of one-hot ones."""
         if not self.coded_columns:
             return self.matrix
-        return self.encoder.transform(self.features.frame, self.positions, coded=True)
+        return self.encoder.transform(self.features.frame, self.positions, True, self.blocks)
 
 
 class Targets(NamedTuple):
@@ -59,6 +65,11 @@ class Targets(NamedTuple):
     values: np.ndarray  # each row's position in `classes`; without classes, its number
     classes: tuple[str, ...]
     known: Collection[str]  # the labels of all the data, of which a fold may lack some
-    # `groups` and `order` cover all rows of the dataset, so index them by `Rows.positions`.
+    # `groups` and `order` cover all rows of the dataset.
     groups: np.ndarray | None = None  # rows that belong together
     order: Callable[[], np.ndarray | None] = lambda: None  # their place in a forward split
+
+    def groups_and_time(self, positions: np.ndarray) -> tuple[np.ndarray | None, np.ndarray | None]:
+        """The `groups` and the `order` of the rows at these positions."""
+        groups, time = (v if v is None else v[positions] for v in (self.groups, self.order()))
+        return groups, time

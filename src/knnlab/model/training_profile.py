@@ -1,14 +1,19 @@
 """A summary of each training column, kept in the model to compare later files with."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from knnlab.features.blocks import TEXT
 from knnlab.settings import Section
+from knnlab.text.terms import distinct_texts
 
 _MAX_ROWS = 100_000
 _MAX_RELATED, _RELATED_ROWS = 100, 10_000
+_TEXT_ROWS, _TEXT_START, _RUNS = 4_000, 200, 2_000
 _QUANTILES = np.linspace(0, 1, 21)
 _ROUNDING = 1e-6  # a value that went through float32 is still the same value
 
@@ -65,10 +70,40 @@ class CategoryProfile(Section):
         return cls(shares=shares[shares > 0].to_dict(), unseen=alone / sample.count())
 
 
+class TextProfile(Section):
+    """A text column, by the commonest runs of three characters in half of its texts."""
+
+    runs: tuple[str, ...]
+    texts: int  # in the other half
+    floor: float  # the least `coverage` of nearly all of those
+    below: float  # the share of those that have less
+
+    @classmethod
+    def of(cls, sample: pd.Series) -> Self:
+        texts = distinct_texts(sample.dropna().iloc[:: len(sample) // _TEXT_ROWS + 1])[1]
+        counts = Counter(run for text in texts[::2] for run in _runs(text))
+        runs = tuple(run for run, _ in counts.most_common(_RUNS))
+        shares = coverage(texts[1::2] if len(texts) > 1 else texts, runs)
+        floor = float(np.quantile(shares, 0.05))
+        return cls(runs=runs, texts=len(shares), floor=floor, below=np.mean(shares < floor))
+
+
+def coverage(texts: Iterable[str], runs: Iterable[str]) -> np.ndarray:
+    """The share of each text's runs of three characters that are among `runs`."""
+    known = set(runs)
+    return np.array([np.mean([run in known for run in _runs(text)]) for text in texts])
+
+
+def _runs(text: str) -> list[str]:
+    text = f" {text[:_TEXT_START]} ".ljust(3)
+    return [text[start : start + 3] for start in range(len(text) - 2)]
+
+
 class TrainingColumn(Section):
     missing: float
     numbers: NumberProfile | None = None
     categories: CategoryProfile | None = None
+    texts: TextProfile | None = None
     # How alike the rows of one group are, from 0 to 1: in their values, and in being missing.
     correlation: float
     missing_correlation: float
@@ -99,6 +134,7 @@ class TrainingProfile(Section):
                 missing=missing.mean(),
                 numbers=NumberProfile.of(column, sample) if is_number else None,
                 categories=CategoryProfile.of(column, sample, groups) if is_category else None,
+                texts=TextProfile.of(sample) if cells.dtype == TEXT and not missing.all() else None,
                 correlation=_correlation(sample, pairs) if known else 1.0,
                 missing_correlation=_correlation(missing, pairs) if known else float(missing.any()),
             )
@@ -130,8 +166,8 @@ def _correlation(values: np.ndarray | pd.Series, pairs: np.ndarray) -> float:
     pairs = pairs[:, column.notna().to_numpy()[pairs].all(axis=0)]
     if not pairs.size or column.nunique() < 2:
         return 0.0
-    if column.dtype == "category":
-        first, second = column.array.codes[pairs]
+    if column.dtype.kind not in "fbM":
+        first, second = pd.factorize(column)[0][pairs]
         apart, usual = (first != second).mean(), 1 - (column.value_counts(True) ** 2).sum()
     else:
         ranks = column.rank().to_numpy()

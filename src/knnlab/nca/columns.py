@@ -1,13 +1,15 @@
-"""Reading a DataFrame of numbers, dates, categories and text as one matrix of numbers."""
+"""Reading a DataFrame of numbers, dates, categories and vectors as one matrix of numbers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+from knnlab.data.vectors import VECTOR, as_matrix, from_lists, usual_length
+from knnlab.text.terms import text_hashes
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal"}
 _DATES, _DURATIONS = {"date", "datetime", "datetime64"}, {"timedelta", "timedelta64"}
@@ -21,29 +23,39 @@ class Columns:
     counts: np.ndarray  # (columns,): the number of levels, or 0 for a column of numbers
     dates: np.ndarray  # bool (columns,): dates, times of day or durations, read as seconds
     levels: np.ndarray  # every column's level hashes, end to end, the most frequent first
+    lengths: np.ndarray  # (columns,): a vector's length, or 0
 
     @classmethod
     def fit(cls, frame: pd.DataFrame) -> Self:
         levels = [
             np.empty(0, np.uint64)
-            if _holds_numbers(column)
+            if column.dtype == VECTOR or _holds_numbers(column)
             else pd.Series(_level_hashes(column)).value_counts().index.to_numpy()
             for column in _columns(frame)
         ]
         dates = np.array([_content(column) in _TEMPORAL for column in _columns(frame)])
-        return cls(np.array([len(known) for known in levels]), dates, np.concatenate(levels))
+        lengths = np.array([usual_length(c) if c.dtype == VECTOR else 0 for c in _columns(frame)])
+        return cls(np.array([len(k) for k in levels]), dates, np.concatenate(levels), lengths)
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The column behind each of `read`'s inputs. A vector is behind one for each number."""
+        return np.repeat(np.arange(len(self.lengths)), np.maximum(self.lengths, 1))
 
     def read(self, frame: pd.DataFrame) -> np.ndarray:
-        """Return (columns, rows): numbers with NaN where missing, and level positions or -1."""
-        values = np.empty(frame.shape[::-1])
+        """Return (inputs, rows): numbers with NaN where missing, and level positions or -1."""
+        values = np.empty((len(self.sources), len(frame)))
+        parts = np.split(values, np.maximum(self.lengths, 1).cumsum()[:-1])
         levels = np.split(self.levels, self.counts.cumsum()[:-1])
-        for out, known, is_date, name, column in zip(
-            values, levels, self.dates, frame.columns, _columns(frame), strict=True
+        for out, known, is_date, length, column in zip(
+            parts, levels, self.dates, self.lengths, _columns(frame), strict=True
         ):
-            if len(known):
+            if length:
+                out[:] = as_matrix(from_lists(column), length).T
+            elif len(known):
                 out[:] = pd.Index(known).get_indexer(_level_hashes(column))
             else:
-                out[:] = _numbers(name, column, is_date)
+                out[:] = _numbers(column.name, column, is_date)
         return values
 
 
@@ -60,17 +72,27 @@ def record_hashes(values: np.ndarray) -> np.ndarray:
 
 
 def _columns(frame: pd.DataFrame) -> Iterator[pd.Series]:
-    """Yield the columns, with pyarrow's extension types (such as periods) converted to pandas'."""
+    """Yield the columns, with lists as vectors, and pyarrow's extension types as pandas' own."""
     for _, column in frame.items():
         is_extension = isinstance(getattr(column.dtype, "pyarrow_dtype", None), pa.ExtensionType)
-        yield pa.chunked_array(pa.array(column)).to_pandas() if is_extension else column
+        if is_extension:
+            yield pa.chunked_array(pa.array(column)).to_pandas().rename(column.name)
+        else:
+            yield from_lists(column) if _holds_lists(column) else column
+
+
+def _holds_lists(column: pd.Series) -> bool:
+    if column.dtype.kind != "O" or column.dtype in ("category", "str", VECTOR):
+        return False
+    first = next(iter(column.dropna()), None)
+    return isinstance(first, list | np.ndarray) and np.asarray(first).dtype.kind in "iuf"
 
 
 def _content(column: pd.Series) -> str:
     """Name what the cells are, as pandas' `infer_dtype` does, however the column stores them."""
     if column.dtype.kind in "biufmM":
         return {"m": "timedelta", "M": "datetime"}.get(column.dtype.kind, "floating")
-    return pd.api.types.infer_dtype(column.dropna())
+    return "vector" if column.dtype == VECTOR else pd.api.types.infer_dtype(column.dropna())
 
 
 def _holds_numbers(column: pd.Series) -> bool:
@@ -114,5 +136,4 @@ def _level_hashes(column: pd.Series) -> np.ndarray:
     codes, levels = pd.factorize(column)
     # pandas turns a column of whole numbers into floats once it has a missing value.
     texts = (str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in levels)
-    digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests + bytes(8), "<u8")[codes]
+    return np.append(text_hashes(texts), np.uint64(0))[codes]

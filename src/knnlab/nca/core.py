@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from knnlab.data.folds import time_ranks
 from knnlab.nca.columns import Columns, record_hashes
 from knnlab.nca.embedding import vote_weights
 from knnlab.nca.encoding import MAX_LEARNING_ROWS
@@ -28,6 +29,7 @@ from knnlab.neighbors.votes import class_weights
 
 # The rows, and the rows x voters, that are handled at once. They bound the memory.
 PLACED_ROWS, VOTED_ROWS, VOTED_CELLS = 2**13, 2**15, 2**21
+TrainingRows = tuple[pd.DataFrame, np.ndarray, ArrayLike | None]  # X, y and groups
 
 
 class Voters(NamedTuple):
@@ -77,7 +79,7 @@ class NCACore:
         `on_progress` is called with the share of the work done, rising to 1.
         """
         self.check_params()
-        frame, y = self._training_rows(X, y, groups, time)
+        frame, y, groups = self._training_rows(X, y, groups, time)
         self.labels_ = self._learn_labels(y)
         report, threads = on_progress or (lambda share: None), thread_count(self.n_jobs)
         rng = np.random.default_rng(self._seed())
@@ -87,11 +89,11 @@ class NCACore:
         with threadpool_limits(1, "blas"):
             self.space_ = fit_space(
                 values,
-                self.columns_.counts,
+                self.columns_,
                 self.labels_[sample],
                 self._copies(values),
                 None if groups is None else np.asarray(groups)[sample],
-                None if time is None else _time_order(time)[sample],
+                None if time is None else time_ranks(time)[sample],
                 k=self.n_neighbors,
                 effort=self.effort,
                 threads=threads,
@@ -131,6 +133,8 @@ class NCACore:
         model.check_params()
         try:
             model.index_ = Index.from_arrays(arrays, thread_count(model.n_jobs))
+            # Up to format 4, there are no vectors.
+            arrays = {"columns_lengths": np.zeros_like(arrays["columns_counts"]), **arrays}
             model.columns_ = from_field_arrays("columns", Columns, arrays)
             model.space_ = Space.from_arrays(arrays, isinstance(model, NCAClassifierCore))
             model.labels_ = model._restore_labels(arrays)
@@ -159,8 +163,8 @@ class NCACore:
             raise ValueError("The saved model is a classifier.")
         return np.asarray(arrays["labels"])
 
-    def _training_rows(self, X: Any, y: Any, *beside: Any) -> tuple[pd.DataFrame, np.ndarray]:
-        return X, y
+    def _training_rows(self, X: Any, y: Any, groups: Any, time: Any) -> TrainingRows:
+        return X, y, groups
 
     def _copies(self, values: np.ndarray) -> np.ndarray | None:
         """Give copied rows one number. The pipeline needs none, as its `groups` include copies."""
@@ -223,8 +227,3 @@ class NCAClassifierCore(NCACore):
         if self.class_weight_ is not None:
             distances = distances - np.log(self.class_weight_)[self.labels_[rows]]
         return vote_weights(distances)
-
-
-def _time_order(time: ArrayLike) -> np.ndarray:
-    """Return each row's rank in time. A row without a time counts as the earliest."""
-    return pd.Series(time).rank(method="dense", na_option="top").to_numpy()

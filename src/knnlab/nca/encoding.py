@@ -7,6 +7,7 @@ import numpy as np
 
 MAX_LEARNING_ROWS = 100_000  # the space is learned from a sample; every row votes
 MAX_BINS, MAX_BIN_INPUTS = 8, 512  # for one column, and for all
+VECTOR_VARIANCE = 16  # a longer vector varies as much in all as this many numbers do
 MAX_INDICATORS = 32  # a column's most frequent levels get an input each
 MIN_AVERAGED_LEVELS = 13  # a column of this many levels also gets each level's mean target
 MAX_AVERAGED_TARGETS = 8
@@ -24,6 +25,7 @@ class Encoder:
 
     A number gives its rank to the trees, and a softly clipped z-score and piecewise-linear
     quantile bins to the networks. Frequent levels and missing values give indicators to both.
+    The numbers of a vector share one deviation, and have no bins.
     """
 
     numbers: np.ndarray  # the columns of numbers that vary
@@ -31,13 +33,15 @@ class Encoder:
     moments: np.ndarray  # (numbers, 2): mean and standard deviation, over the largest magnitude
     incomplete: np.ndarray  # the columns of numbers with missing values
     indicators: np.ndarray  # (indicators, 2): a column and one of its levels
+    in_vector: np.ndarray  # bool (numbers,)
 
     @classmethod
-    def fit(cls, values: np.ndarray, level_counts: np.ndarray) -> Self:
-        numbers, quantiles, moments, incomplete, indicators = [], [], [], [], []
+    def fit(cls, values: np.ndarray, level_counts: np.ndarray, sources: np.ndarray) -> Self:
+        """`sources` names the table's column behind each row of `values`."""
+        numbers, quantiles, moments, indicators, incomplete = [], [], [], [], list[int]()
         for position, (column, levels) in enumerate(zip(values, level_counts, strict=True)):
             present = column[~np.isnan(column)]
-            if 0 < len(present) < len(column):
+            if 0 < len(present) < len(column) and sources[position] not in sources[incomplete]:
                 incomplete.append(position)
             if levels:
                 repeated = int(np.count_nonzero(np.bincount(column.astype(int)) > 1))
@@ -48,32 +52,39 @@ class Encoder:
                 quantiles.append(np.quantile(present, np.linspace(0, 1, 256), method="nearest"))
                 present /= np.abs(present).max()  # so that no square overflows
                 moments.append((present.mean(), present.std()))
+        knots, scales = np.reshape(quantiles, (-1, 256)), np.reshape(moments, (-1, 2))
+        owners, largest = sources[numbers], np.abs(knots).max(axis=1)
+        for owner in np.flatnonzero(np.bincount(owners) > 1):
+            own = owners == owner
+            total = np.linalg.norm(scales[own, 1] * largest[own])
+            scales[own, 1] = total / np.sqrt(min(own.sum(), VECTOR_VARIANCE)) / largest[own]
         return cls(
             np.array(numbers, int),
-            np.reshape(quantiles, (-1, 256)),
-            np.reshape(moments, (-1, 2)),
+            knots,
+            scales,
             np.array(incomplete, int),
             np.array(indicators, int).reshape(-1, 2),
+            np.bincount(owners)[owners] > 1,
         )
 
     def encode(self, values: np.ndarray) -> Inputs:
         flags = [np.isnan(values[column]) for column in self.incomplete]
         flags += [values[column] == level for column, level in self.indicators]
         ranks, scaled = [], []
-        max_bins = min(MAX_BINS, MAX_BIN_INPUTS // max(len(self.numbers), 1))
-        for position, quantiles, (mean, deviation) in zip(
-            self.numbers, self.quantiles, self.moments, strict=True
+        max_bins = min(MAX_BINS, MAX_BIN_INPUTS // max(int((~self.in_vector).sum()), 1))
+        for position, quantiles, (mean, deviation), in_vector in zip(
+            self.numbers, self.quantiles, self.moments, self.in_vector, strict=True
         ):
             knots = np.unique(quantiles)
             column = np.nan_to_num(values[position], nan=quantiles[128]).clip(knots[0], knots[-1])
             rank = np.interp(column, knots, np.linspace(0, 1, len(knots))).astype(np.float32)
             ranks.append(rank)
-            if len(knots) == 2:
+            if len(knots) == 2 and not in_vector:
                 scaled.append(rank)
                 continue
             z = ((column / np.abs(knots).max() - mean) / deviation).astype(np.float32)
             scaled.append(z / np.sqrt(1 + z * z / 9))
-            if (bins := min(max_bins, len(knots) - 1)) > 1:
+            if (bins := min(max_bins, len(knots) - 1)) > 1 and not in_vector:
                 scaled.extend((rank * bins - np.arange(bins, dtype="f4")[:, None]).clip(0, 1))
         if not ranks and not flags:  # Every column is constant.
             flags = [np.zeros(values.shape[1], bool)]

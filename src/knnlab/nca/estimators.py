@@ -1,10 +1,11 @@
 """`NCAClassifier` and `NCARegressor`: kNN in a learned space, as scikit-learn estimators."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
@@ -18,8 +19,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from knnlab.data.repeats import first_copies
-from knnlab.nca.core import NCAClassifierCore, NCACore
+from knnlab.data.format import FileFormat
+from knnlab.data.infer.kinds import infer_kind
+from knnlab.data.repeats import first_copies, merge_groupings
+from knnlab.nca.core import NCAClassifierCore, NCACore, TrainingRows
+from knnlab.text.copies import copied_texts
+from knnlab.text.embedding import TextEmbedding, with_embeddings
 
 
 class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCACore):
@@ -33,7 +38,18 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return what `fit` learned as plain arrays, which `np.save` writes without pickle."""
         check_is_fitted(self)
-        return super().to_arrays()
+        arrays = super().to_arrays() | {"text_columns": np.array(list(self.texts_), int)}
+        for place, text in self.texts_.items():
+            arrays |= text.to_arrays(f"text{place}")
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], **params: Any) -> Self:
+        """Return a fitted model from `to_arrays`' result. Damaged arrays raise ValueError."""
+        model, places = super().from_arrays(arrays, **params), arrays.get("text_columns", ())
+        model.texts_ = {int(at): TextEmbedding.from_arrays(f"text{at}", arrays) for at in places}
+        model.n_features_in_ -= len(places)
+        return model
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -47,24 +63,37 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
     def _n_features_out(self) -> int:
         return self.index_.n_features
 
-    def _training_rows(self, X: Any, y: Any, *beside: Any) -> tuple[pd.DataFrame, np.ndarray]:
+    def _training_rows(self, X: Any, y: Any, groups: Any, time: Any) -> TrainingRows:
         y = validate_data(self, y=y, y_numeric=not is_classifier(self))
-        frame = self._frame(X, reset=True)
-        check_consistent_length(frame, y, *beside)
+        frame = self._validated(X, reset=True)
+        check_consistent_length(frame, y, groups, time)
         if len(frame) < 2:
             raise ValueError("A space cannot be learned from 1 sample. Add rows.")
         if is_classifier(self):
             check_classification_targets(y)
-        return frame, np.asarray(y)
+        texts = {at: cells for at, (_, cells) in enumerate(frame.items()) if _holds_text(cells)}
+        if links := [link for link in map(copied_texts, texts.values()) if link is not None]:
+            given = [] if groups is None else [pd.factorize(pd.Series(groups))[0]]
+            groups = merge_groupings([*links, *given])
+        labels = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y.astype(float)
+        self.texts_ = {at: TextEmbedding.fit(t, labels, groups, time) for at, t in texts.items()}
+        return self._with_embeddings(frame), np.asarray(y), groups
 
     def _copies(self, values: np.ndarray) -> np.ndarray | None:
         # Only true copies share a fold. If rows that are equal by chance did too, no member would
         # have seen the combination of categories that it is asked to predict.
         return first_copies(pd.DataFrame(values.T, copy=False))
 
-    def _frame(self, X: ArrayLike, reset: bool = False) -> pd.DataFrame:
-        if not reset:
-            check_is_fitted(self)
+    def _frame(self, X: ArrayLike) -> pd.DataFrame:
+        check_is_fitted(self)
+        return self._with_embeddings(self._validated(X, reset=False))
+
+    def _with_embeddings(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return with_embeddings(
+            frame, (t.transform(frame.iloc[:, at]) for at, t in self.texts_.items())
+        )
+
+    def _validated(self, X: ArrayLike, reset: bool) -> pd.DataFrame:
         if isinstance(X, pd.DataFrame) and X.size:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         rows = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
@@ -74,8 +103,18 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
         return check_random_state(self.random_state).randint(2**31 - 1)
 
 
+def _holds_text(cells: pd.Series) -> bool:
+    """Whether `knnlab new` would choose the kind `text`. A categorical column stays a category."""
+    if pd.api.types.infer_dtype(cells) != "string":
+        return False
+    sample = pa.array(cells.iloc[:: len(cells) // 100_000 + 1].tolist(), from_pandas=True)
+    return infer_kind(str(cells.name), sample, FileFormat()).kind == "text"
+
+
 class NCAClassifier(ClassifierMixin, _NCA, NCAClassifierCore):
     """A k-nearest-neighbour classifier in a learned space, which needs no scaling or tuning.
+
+    A DataFrame may hold numbers, dates, categories, free text, and lists of numbers.
 
     Parameters
     ----------

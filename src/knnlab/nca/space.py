@@ -73,6 +73,8 @@ class Space:
             stacks = (arrays[f"{name}_{field}"] for field in kind._fields)
             return [kind(*parts) for parts in zip(*stacks, strict=True)]
 
+        # Up to format 4, there are no vectors.
+        arrays = {"encoder_in_vector": np.zeros(len(arrays["encoder_numbers"]), bool), **arrays}
         members = Members(
             from_field_arrays("encoder", Encoder, arrays),
             from_field_arrays("means", LevelMeans, arrays),

@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 
 import joblib
 import numpy as np
-import pandas as pd
 
-from knnlab.data.repeats import merge_groupings
+from knnlab.data.folds import assign_folds
+from knnlab.data.labels import with_tamed_tails
 from knnlab.nca import trees
-from knnlab.nca.columns import record_hashes
+from knnlab.nca.columns import Columns, record_hashes
 from knnlab.nca.embedding import planned_checks, train_embedding, vote_losses, vote_weights
 from knnlab.nca.encoding import Encoder, LevelMeans
 from knnlab.nca.space import Members, Space
@@ -24,8 +24,6 @@ from knnlab.neighbors.threads import in_threads
 MAX_TREE_CLASSES = 32  # the trees see all rarer classes as one
 PATIENCE = 3  # training stops after this many checks without a better held-out loss
 MIN_GAIN, MIN_ROW_GAIN = 0.002, 1e-4  # a better loss is lower by this share, plus this much a row
-TAIL = 3  # a target's tails begin this many upper-quartile deviations from its median
-FOLDS = 5
 # For `calibrate`. The first tree weight and the first scale are the defaults, which
 # another must beat by a standard error.
 TREE_WEIGHTS = (6.0, 1.5, 24.0)
@@ -39,7 +37,7 @@ State = TypeVar("State")
 
 def fit_space(
     values: np.ndarray,
-    level_counts: np.ndarray,
+    columns: Columns,
     labels: np.ndarray,
     copies: np.ndarray | None,
     groups: np.ndarray | None,
@@ -58,13 +56,13 @@ def fit_space(
     Hold BLAS to one thread for repeatable results. `on_progress` gets the share done.
     `recent` caches the trained members, which do not depend on k, between fits.
     """
-    labels = _compress_tails(labels) if labels.dtype.kind == "f" else labels
+    labels = with_tamed_tails(labels) if labels.dtype.kind == "f" else labels
     copies = np.arange(len(labels)) if copies is None else copies
     folds = assign_folds(copies, labels, groups, time, rng)
     members = range(folds.max() + 1)
     # In a time series only the latest fold is predicted from its past, as new rows will be.
     judges = members if time is None else members[-1:]
-    inputs = values, level_counts, labels, folds, judges, effort, rng
+    inputs = values, columns, labels, folds, judges, effort, rng
     key = "" if recent is None else joblib.hash(inputs)
     fitted = dict(list(recent or ())).get(key)
     if fitted is None:
@@ -81,7 +79,7 @@ def fit_space(
 
 def _train_members(
     values: np.ndarray,
-    level_counts: np.ndarray,
+    columns: Columns,
     labels: np.ndarray,
     folds: np.ndarray,
     judges: Sequence[int],
@@ -94,7 +92,8 @@ def _train_members(
     classify = labels.dtype.kind != "f"
     targets = _indicators(labels) if classify else labels[None]
     min_gain = MIN_ROW_GAIN * np.count_nonzero(folds >= judges[0])
-    encoder = Encoder.fit(values, level_counts)
+    level_counts = columns.counts[columns.sources]
+    encoder = Encoder.fit(values, level_counts, columns.sources)
     means = LevelMeans.fit(values, level_counts, targets, folds)
     ranks, scaled = encoder.encode(values)
     scaled = scaled.T.copy()
@@ -151,52 +150,6 @@ def _indicators(codes: np.ndarray) -> np.ndarray:
     ranks = np.argsort(np.argsort(-counts, kind="stable"))[codes].clip(max=MAX_TREE_CLASSES - 1)
     outputs = ranks.max() + 1 if ranks.max() > 1 else 1
     return (ranks == np.arange(outputs)[:, None]).astype(np.float32)
-
-
-def _compress_tails(target: np.ndarray) -> np.ndarray:
-    """Standardise a target, with logarithmic tails so that a few rows do not shape the space."""
-    offsets = target - np.median(target)
-    if not offsets.any():
-        return offsets.astype(np.float32)
-    tamed = np.arcsinh(offsets / (TAIL * np.quantile(np.abs(offsets[offsets != 0]), 0.75)))
-    return ((tamed - tamed.mean()) / tamed.std()).astype(np.float32)
-
-
-def assign_folds(
-    records: np.ndarray,
-    labels: np.ndarray,
-    groups: np.ndarray | None,
-    time: np.ndarray | None,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Return each row's fold, of 2 to FOLDS, for two rows or more.
-
-    Rows with one value of `records` are copies, and share a fold, as does each group. With `time`,
-    the folds are consecutive periods, and rows that stay together go where the latest of them
-    belongs. Without it, the folds are stratified by label.
-    """
-    sets = _inseparable_sets(records, groups)
-    by_set = pd.Series(labels if time is None else time).groupby(sets).max().to_numpy()
-    if time is None:
-        order = rng.permutation(len(by_set))
-        order = order[np.argsort(by_set[order], kind="stable")]
-        return (np.argsort(order) % FOLDS)[sets]
-    # Simultaneous rows stay together too, unless all are.
-    moments = np.unique(by_set, return_inverse=True)[1][sets] if np.ptp(by_set) else sets
-    sizes = np.bincount(moments)
-    middles = sizes.cumsum() - sizes / 2
-    return np.unique(middles * FOLDS // len(sets), return_inverse=True)[1][moments]
-
-
-def _inseparable_sets(records: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """Number the sets of rows that must share a fold. There are always two or more."""
-    records = pd.factorize(records)[0]
-    n = len(records)
-    if groups is not None and (groups := pd.factorize(groups, use_na_sentinel=False)[0]).any():
-        linked = pd.factorize(merge_groupings([records, groups]))[0]
-        # A few common records can chain most groups together. Then only the groups stay whole.
-        return linked if np.bincount(linked).max() <= n / 2 else groups
-    return records if records.any() else np.arange(n)
 
 
 class Calibration(NamedTuple):

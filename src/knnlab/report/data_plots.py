@@ -11,6 +11,7 @@ from matplotlib.patches import Rectangle
 from knnlab.config.schema import Config
 from knnlab.data.labels import as_classes
 from knnlab.errors import UserError, suggest
+from knnlab.features.blocks import first_numbers, text_columns
 from knnlab.features.dataset import Dataset, Table
 from knnlab.report.canvas import canvas, shorten
 from knnlab.report.class_counts import encode
@@ -35,7 +36,7 @@ CLOSE_UP_CLASSES = 16
 def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: Path) -> None:
     """Write pairs.png and, if data.map names two columns, map.png."""
     labels = as_classes(data.labels)
-    plot_pairs(data.features.frame, labels, folder / "pairs.png", title=title)
+    plot_pairs(_drawable(data.features.frame), labels, folder / "pairs.png", title=title)
     if config.data.map:
         numbers = list(table.frame.select_dtypes("number").columns)
         for name in config.data.map:
@@ -43,6 +44,12 @@ def plot_data(table: Table, data: Dataset, config: Config, title: str, folder: P
                 raise UserError(f"data.map: {name!r} is no number column. {suggest(name, numbers)}")
         x, y = (table.frame[name] for name in config.data.map)
         plot_map(x, y, labels, folder / "map.png", title=title)
+
+
+def _drawable(features: pd.DataFrame) -> pd.DataFrame:
+    """Let a text's length, and a vector's first numbers, stand for them."""
+    lengths = {f"length of {name}": features[name].str.len() for name in text_columns(features)}
+    return first_numbers(features, PAIR_COLUMNS).assign(**lengths)
 
 
 def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: str) -> None:

@@ -18,7 +18,7 @@ from knnlab.evaluation.result import (
     shown,
 )
 from knnlab.evaluation.uncertainty import LEVEL
-from knnlab.features.dataset import Source, quoted
+from knnlab.features.dataset import GIVEAWAY_WORD, Source, quoted
 from knnlab.progress import counted
 from knnlab.project import Project
 from knnlab.settings import Columns
@@ -185,6 +185,11 @@ def giveaway_notes(names: Sequence[str], without: float | None = None) -> list[s
     if not names:
         return []
     subject = _listed(names) if len(names) == 1 else f"Each of {_listed(names)}"
+    if all(map(GIVEAWAY_WORD.fullmatch, names)):
+        return [
+            f"The label is all but given away by {_listed(names)}. If texts lack that when "
+            f"predicting, the score is a leak: take it out of the file's texts.{score}"
+        ]
     return [
         f"{subject} all but gives the label away. If it is not known when predicting, the "
         f"score is a leak: mark it as identifier in data.columns.{score}"
@@ -265,4 +270,9 @@ def is_ordered(config: Config, source: Source) -> bool:
 
 def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(map(repr, names[:_MAX_NAMES])) + more
+    return ", ".join(map(_quoted, names[:_MAX_NAMES])) + more
+
+
+def _quoted(name: str) -> str:
+    word = GIVEAWAY_WORD.fullmatch(name)
+    return f"the word {word['word']!r} in {word['column']!r}" if word else repr(name)

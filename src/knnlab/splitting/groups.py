@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.repeats import first_copies, first_with_same, merge_groupings
+from knnlab.features.blocks import text_columns
 from knnlab.features.dataset import Layout, names_of
 from knnlab.splitting.near_copies import copy_sets, measurements
+from knnlab.text.copies import copied_texts
 
 _SAMPLE_ROWS = 200_000
 _MAX_HOLDERS = 3
@@ -65,7 +67,7 @@ def find_groups(
     records: pd.DataFrame, subjects: np.ndarray | None, copy_radius: float | None = None
 ) -> np.ndarray | None:
     """For each row, the position of the first row of its group; None if all rows stand alone."""
-    links = [first_copies(records)]
+    links = [first_copies(records), *(copied_texts(records[n]) for n in text_columns(records))]
     if copy_radius:
         links.append(first_with_same(copy_sets(measurements(records), copy_radius)))
     found = [link for link in links if link is not None]

@@ -30,7 +30,7 @@ def find_layout(path: Path, config: DataConfig, task: str = "classification") ->
     time = _columns("data.time", config.time, target, kinds)
     group = _columns("data.group", config.group, target, kinds)
     crossed = _columns("data.crossed", config.crossed, target, kinds) if group else None
-    if isinstance(time, str) and kinds[time] == "category":
+    if isinstance(time, str) and kinds[time] in ("category", "text", "vector"):
         raise UserError(f"data.time: mark {time!r} as number or time in data.columns.")
     withheld = {}
     # A subject's code is read as text, and is no part of the records that may repeat.
@@ -129,14 +129,14 @@ def grouped_by(layout: Layout, finding: Finding) -> Layout:
 def ungrouped(table: Table) -> Table:
     """The table as `data.group=null data.near_copies=null` reads it."""
     layout, frame = table.source.layout, table.frame.copy(deep=False)
-    restored = {name: kind for name, kind in layout.withheld.items() if kind != "time"}
+    restored = {
+        name: kind for name, kind in layout.withheld.items() if kind not in ("time", "vector")
+    }
     for name, kind in restored.items():
-        is_number = kind == "number"
-        frame[name] = (
-            pd.to_numeric(frame[name], errors="coerce").astype(float)
-            if is_number
-            else frame[name].astype("category")
-        )
+        if kind == "number":
+            frame[name] = pd.to_numeric(frame[name], errors="coerce").astype(float)
+        elif kind == "category":
+            frame[name] = frame[name].astype("category")
     changes = dict.fromkeys(["group", "group_pattern", "crossed", "near_copies"]) | {
         "columns": layout.columns | restored,
         "identifiers": tuple(name for name in layout.identifiers if name not in restored),

@@ -31,7 +31,7 @@ def renamed_labels(features: pd.DataFrame, labels: pd.Series, rows: np.ndarray) 
 def _renames_label(column: pd.Series, labels: pd.Series, rows: np.ndarray) -> bool:
     """Whether the column is a code for the class. A measurement, such as a latitude, is not."""
     if labels.dtype.kind == "f":  # a rescaled number is a giveaway, not refused
-        return np.array_equal(column.iloc[rows], labels.iloc[rows])
+        return column.dtype.kind == "f" and np.array_equal(column.iloc[rows], labels.iloc[rows])
     values, levels = pd.factorize(column.iloc[rows])
     codes, values = labels.array.codes[rows][values >= 0].astype(np.int64), values[values >= 0]
     classes = len(pd.unique(codes))

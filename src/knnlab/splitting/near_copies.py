@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.repeats import linked
+from knnlab.features.blocks import first_numbers
 
 MAX_COPIES = 24
 _MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 2, 32, 10
@@ -45,6 +46,7 @@ def fine_columns(records: pd.DataFrame) -> list[str]:
 
 def measurements(records: pd.DataFrame) -> np.ndarray:
     """The ranks of the `fine_columns`, NaN where missing."""
+    records = first_numbers(records, _MAX_COLUMNS)
     columns = [records[name] for name in fine_columns(records)]
     places = [np.where(c.isna(), np.nan, ranks(_as_number(c))) for c in columns]
     return np.column_stack(places) if places else np.empty((len(records), 0))
@@ -55,6 +57,7 @@ def close_rows(records: pd.DataFrame, size: int) -> tuple[np.ndarray, np.ndarray
 
     Copies are close in every column, so the sample is a slice along the finest one.
     """
+    records = first_numbers(records, _MAX_COLUMNS)
     spread = records.iloc[:: max(1, len(records) // 50_000)]
     names = fine_columns(spread)
     if not names:

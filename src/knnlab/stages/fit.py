@@ -11,6 +11,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.calibration import Calibration
 from knnlab.evaluation.objectives import objective_named
 from knnlab.evaluation.prediction_intervals import Conformal
+from knnlab.features.blocks import text_columns
 from knnlab.features.dataset import Dataset
 from knnlab.features.encoding import Encoder
 from knnlab.features.fit_encoder import fit_encoder
@@ -20,7 +21,9 @@ from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
 from knnlab.neighbors.scoring import SCORINGS
 from knnlab.neighbors.ties import fair_order
+from knnlab.progress import printable, share_progress
 from knnlab.splitting.splits import row_order
+from knnlab.text.embedding import TextEmbedding
 
 _FIRST_COLUMNS = 32  # of a wide table: they mostly tell all rows apart
 _LONG_ROWS, _SAMPLE_ROWS = 200_000, 100_000
@@ -43,7 +46,9 @@ def fit_model(
     config = _with_k_at_most(len(positions), config)
     targets = _targets(data, positions, config)
     withheld = data.source.layout.withheld
-    encoder = fit_encoder(data.features.frame, positions, config.features, config.scaler, withheld)
+    frame = data.features.frame
+    texts = {name: _fit_text(frame[name], positions, targets) for name in text_columns(frame)}
+    encoder = fit_encoder(frame, positions, config.features, config.scaler, withheld, texts)
     rows, width, learned = Rows(encoder, data.features, positions), None, None
     if (estimator := config.scaler.transformer()) is not None:
         fitted = FittedTransformer.fit(estimator, rows.matrix, targets.values)
@@ -52,7 +57,7 @@ def fit_model(
     # Among equally near rows the first ones vote, so a kNN gets its rows in a fair order. Other
     # models keep the file's order, as they would outside knnlab, unless it is sorted by label.
     if config.model.vote or (not config.split.forward and come_in_runs(targets.values)):
-        order = training_order(data.features.frame, positions, targets.values, encoder)
+        order = training_order(frame, positions, targets.values, encoder)
         rows, targets = _take(rows, targets, order)
     if search := config.scaler.weight_search:
         codes = data.codes_at(rows.positions) if data.is_numeric else targets.values
@@ -82,6 +87,12 @@ def fit_model(
     )
     backend = config.model.backend.fit(rows, targets, config.model, config.threads)
     return Model(card, backend, positions, rows.transformer)
+
+
+def _fit_text(column: pd.Series, positions: np.ndarray, targets: Targets) -> TextEmbedding:
+    with share_progress(f"Learning from {printable(str(column.name))}") as report:
+        cells = column.iloc[positions]
+        return TextEmbedding.fit(cells, targets.values, *targets.groups_and_time(positions), report)
 
 
 def _take(rows: Rows, targets: Targets, index: np.ndarray | slice) -> tuple[Rows, Targets]:

@@ -9,6 +9,7 @@ import pandas as pd
 from knnlab.commands.new.section import Choice
 from knnlab.data.columnar import number_columns
 from knnlab.data.labels import LEARNABLE_ROWS, stray_classes
+from knnlab.data.vectors import usual_length, vector_columns
 from knnlab.model.backends.nca import NcaModel
 from knnlab.nca.encoding import MAX_INDICATORS, MAX_LEARNING_ROWS
 
@@ -61,6 +62,7 @@ def choose_model(
     learned_from = min(len(rows), MAX_LEARNING_ROWS)
     sample = features.iloc[rows[:learned_from]].select_dtypes("category")
     inputs = features.shape[1] + (sample.nunique().clip(2, MAX_INDICATORS) - 1).sum()
+    inputs += sum(usual_length(features[name]) for name in vector_columns(features))
     obstacles = {
         "too few rows": len(rows) < MIN_ROWS,
         "too many rows": len(rows) > MAX_ROWS,

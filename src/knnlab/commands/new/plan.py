@@ -23,6 +23,7 @@ from knnlab.data.format import ColumnKind
 from knnlab.data.infer.profile import GIVEN, TableProfile, profile_table
 from knnlab.errors import UserError, suggest
 from knnlab.evaluation.objectives import OBJECTIVES
+from knnlab.features.blocks import text_columns
 from knnlab.features.dataset import Dataset, Table
 from knnlab.features.fit_encoder import fit_encoder
 from knnlab.project import Project
@@ -194,12 +195,13 @@ class _Planner:
         }
 
     def _try_training(self, config: Config, data: Dataset, split: Split) -> None:
-        features = data.features.frame
         refuse_renamed_label(data)
         check_trainable(data, split.train, config)
         Calibrator(data, split, config)  # refuses what needs two classes
         for_each_fold(data, split, lambda _name, _fold: None)  # refuses a fold with nothing to fit
-        encoder = fit_encoder(features, split.train, config.features, config.scaler)
+        texts = text_columns(data.features.frame)  # slow to encode, and never refused
+        features = data.features.frame.drop(columns=texts)
+        encoder = fit_encoder(features, split.train, config.features, config.scaler, texts)
         encoder.transform(features, np.arange(len(features)), coded=True)
 
     def _config(self, section: ExperimentSection) -> Config:

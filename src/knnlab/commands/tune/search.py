@@ -18,6 +18,7 @@ from knnlab.evaluation import calibration
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.predictions import Predictions
+from knnlab.features.blocks import text_columns
 from knnlab.neighbors.scoring import choose_trial
 from knnlab.progress import progress
 from knnlab.project import Project
@@ -211,6 +212,11 @@ def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, f
     """Each candidate's validation score and its standard error."""
     data, objective = trial.data, trial.config.objective
     split, config = trial.split, trial.config
+    if leave_one_out and (texts := text_columns(data.features.frame)):
+        raise UserError(
+            f"The text {texts[0]!r} is encoded with the help of the labels, so a left-out row's "
+            "label would still shape the model. Drop --leave-one-out."
+        )
     if fit.votes:
         calibrator = Calibrator(data, split, config)
         voted = _voted(trial, fit, leave_one_out)

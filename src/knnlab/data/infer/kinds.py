@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from knnlab.data.format import MAX_CATEGORIES, ColumnKind, FileFormat
 from knnlab.data.infer.notation import clock_unit, fills_range, is_span, numbers_rows, shared_unit
 from knnlab.data.parse.dates import COMPACT_DATE, SERIAL, SERIAL_DAYS, is_date, is_period
+from knnlab.data.parse.lists import LIST, split_lists
 from knnlab.data.parse.numbers import FRACTION, is_number, plain_numbers
 from knnlab.data.parse.units import DURATION
 from knnlab.data.read.header import UNNAMED
@@ -23,6 +24,12 @@ _SHAPE_SAMPLE = 2_000
 _MAX_NUMBERED_LEVELS = 120  # ages up to "90+" fit
 _EXACT_DIGITS = 15  # of a float64
 _JOINED_NUMBERS = r"^\d+([-/_]\d+)+$"  # a code such as 651-1
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+_WORD = r"\pP*\pL[\pL\pM]+(\pP+[\pL\pM]+)*\pP*"  # between spaces, and without a digit
+_TWO_WORDS = rf"(?s)(^|\s){_WORD}\s(.*\s)?{_WORD}(\s|$)|{_UNSPACED}{{3}}"
+_PROSE = rf"(\S+\s+){{5}}|({_UNSPACED}.?){{10}}"
+_CODE = r"^\S*(\d|@|://)\S*$"
+_MANY_VALUES = 100
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
     "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal|"
@@ -36,6 +43,7 @@ _OWNER_NAME = re.compile(
     r"|(full ?|last ?|sur)?name|姓名"
     rf"|id ({_OWNERS})|(患者|病人|用户|客户|受试者) ?(id|编号|号)?"
 )
+_TITLE_NAMES = ("name", "subject", "author", "writer")  # such a column's words may tell much
 _ID_NAME = re.compile(rf"(.* )?({_ID_WORDS})|id .*|.*(编号|序号)")
 _COUNTER_NAME = re.compile(r"(row ?)?(index|idx|no|nr|num|number|id)|row( ?names?)?|serial( .*)?|")
 _CODE_NAME = re.compile(r"(.* )?(zip|zipcode|postcode|plz|code|phone)( no| number)?")
@@ -130,10 +138,21 @@ def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
     step = -(-len(text) // _SHAPE_SAMPLE)
     sample = _Sample(name, text, text.unique(), text[::step])
     has_digits = re.search(rb"\d", characters(sample.distinct))
-    verdict = _by_digits(sample, file_format) if has_digits else None
-    verdict = verdict or _by_name(sample) or _text(sample)
+    verdict = (_vectors(sample) or _by_digits(sample, file_format)) if has_digits else None
+    verdict = verdict or _words(sample) or _by_name(sample) or _codes_or_levels(sample)
     # In a category, NA and None are values.
     return _category(len(cells.drop_null().unique())) if verdict.kind == "category" else verdict
+
+
+def _vectors(sample: _Sample) -> Inferred | None:
+    """Recognise lists of numbers, most of one length. A few pairs, such as [0, 10], are ranges."""
+    if not pc.starts_with(sample.spread, "[").true_count or sample.share(LIST) < 0.75:
+        return None
+    counts = np.bincount(pc.list_value_length(split_lists(sample.spread)).fill_null(0))
+    length = int(counts.argmax())
+    if counts[length] < 0.75 * counts.sum() or (length == 2 and len(sample.distinct) <= FEW_VALUES):
+        return None
+    return Inferred("vector", f"lists of {length:,} numbers")
 
 
 def _by_digits(sample: _Sample, file_format: FileFormat) -> Inferred | None:
@@ -293,13 +312,33 @@ def _counts_rows(sample: _Sample) -> bool:
     return values.min() < 0.1 * values.max() < 10 * sample.rows or numbers_rows(values)
 
 
-def _text(sample: _Sample) -> Inferred:
+def _words(sample: _Sample) -> Inferred | None:
+    """Recognise prose, and titles or names of which new rows will often hold a new one."""
     count = len(sample.distinct)
-    if count > FEW_VALUES and sample.share(r"(\S+\s+){5}") > 0.5:
-        return Inferred("identifier", "free text")
+    is_few = count <= FEW_VALUES and (sample.repeats or count < 10)
+    if is_few or _ID_NAME.fullmatch(sample.words):
+        return None
+    # In `Order no 17`, only the number varies.
+    wordings = len(pc.replace_substring_regex(sample.spread, r"\S*\d\S*", "").unique())
+    if sample.share(_PROSE) > 0.5 and sample.share(_TWO_WORDS) > 0.5 and wordings > 1:
+        return Inferred("text", "free text")
+    names_rows = sample.is_unnamed or _COUNTER_NAME.fullmatch(sample.words)
+    if names_rows or (_OWNER_NAME.fullmatch(sample.words) and sample.words not in _TITLE_NAMES):
+        return None
+    is_varied = count > min(sample.rows / 2, MAX_CATEGORIES)
+    if sample.share(_TWO_WORDS) > 0.3 and wordings > min(FEW_VALUES, count / 2):
+        once = np.count_nonzero(np.asarray(pc.value_counts(sample.text).field("counts")) == 1)
+        is_text = is_varied or (count > _MANY_VALUES and once >= sample.rows / 100)
+    else:  # A single word that never comes again is an id.
+        is_text = is_varied and count < 0.9 * sample.rows and sample.share(_CODE) < 0.5
+    return Inferred("text", f"names or titles: {count:,} different ones") if is_text else None
+
+
+def _codes_or_levels(sample: _Sample) -> Inferred:
+    count = len(sample.distinct)
     if not sample.repeats and (sample.rows >= 10 or sample.is_unnamed):
         return Inferred("identifier", "text that is different in each row")
-    is_many = count > FEW_VALUES and (count > 100 or 10 * count >= sample.rows)
+    is_many = count > FEW_VALUES and (count > _MANY_VALUES or 10 * count >= sample.rows)
     if is_many and sample.share(r"^[A-Za-z]{1,10}[-_ ]?\d{2,}$|^[0-9a-f-]{16,}$|@") > 0.9:
         return Inferred("identifier", f"codes that repeat: {count:,} in {sample.rows:,} rows")
     if count > MAX_CATEGORIES:

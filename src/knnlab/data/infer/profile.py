@@ -26,14 +26,23 @@ from knnlab.data.parse.dates import SERIAL, has_short_year, parse_dates
 from knnlab.data.parse.numbers import UnitCheck, decimal_evidence, parse_numbers, plain_numbers
 from knnlab.data.parse.units import TIME_OF_DAY
 from knnlab.data.read.header import UNNAMED, Wanted, locate_columns, name_key
-from knnlab.data.read.raw import BadCellError, Chunk, RawTable, as_text, characters, without_missing
+from knnlab.data.read.raw import (
+    BadCellError,
+    Chunk,
+    RawTable,
+    as_text,
+    blank_out,
+    characters,
+    is_number_list,
+    without_missing,
+)
 from knnlab.data.table import no_rows, open_table
 from knnlab.errors import UserError
 
 GIVEN = "as you asked"
 SAMPLE_ROWS = 100_000
 SAMPLE_CELLS = 2_000_000
-_LABEL_SAMPLE = 5_000
+_LABEL_SAMPLE, _LIST_SAMPLE = 5_000, 500
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ def profile_table(
     positions = locate_columns(table.name, table.header, names)
     sample = _sample(table, [label_position, *positions.values()], _sample_rows(len(positions)))
     labels, stored = sample.columns[0], dict(zip(positions, sample.columns[1:], strict=True))
-    cells = {name: as_text(column) for name, column in stored.items()}
+    cells = {name: as_text(_few_lists(column)) for name, column in stored.items()}
     # If the sample stops short of the file's end, later rows may change a column's kind.
     is_cut = len(sample.lines) == _sample_rows(len(positions))
     late = _late_cells(table, positions, cells, file_format) if is_cut else {}
@@ -134,6 +143,13 @@ def profile_table(
         reasons={name: verdict.reason for name, verdict in verdicts.items()},
         file_format=file_format.model_copy(update=settled),
     )
+
+
+def _few_lists(cells: pa.Array) -> pa.Array:
+    """Blank all but the first lists of numbers, since spelling them out is slow."""
+    if not is_number_list(cells.type):
+        return cells
+    return blank_out(cells, pa.array(np.cumsum(cells.is_valid()) > _LIST_SAMPLE))
 
 
 def _as_in_header(
@@ -275,7 +291,7 @@ def _past_the_limit(
     shown: dict[str, _Cells],
     judged: dict[str, Inferred],
 ) -> dict[str, Inferred]:
-    """Find the category columns with too many levels in the whole file, and make them ids."""
+    """Find the category columns with too many levels in the whole file. They are judged again."""
     levels = {n: shown[n].text.unique() for n in judged if judged[n].kind == "category"}
     names = [name for name, seen in levels.items() if len(seen) > MAX_CATEGORIES / 20]
     for chunk in table.chunks([positions[name] for name in names]) if names else ():
@@ -284,8 +300,10 @@ def _past_the_limit(
                 levels[name] = (
                     pa.concat_arrays([levels[name], as_text(column)]).drop_null().unique()
                 )
-    left_out = Inferred("identifier", TOO_MANY_LEVELS)
-    return {name: left_out for name in names if len(levels[name]) > MAX_CATEGORIES}
+    past = {name: seen for name, seen in levels.items() if len(seen) > MAX_CATEGORIES}
+    text, left_out = Inferred("text", TOO_MANY_LEVELS), Inferred("identifier", TOO_MANY_LEVELS)
+    is_text = {n: infer_kind(n, seen, FileFormat()).kind == "text" for n, seen in past.items()}
+    return {name: text if is_text[name] else left_out for name in past}
 
 
 def _distinct_rows(cells: dict[str, pa.Array]) -> np.ndarray:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knnlab.data.format import ColumnFormat, ColumnKind, FileFormat
-from knnlab.data.parse import dates, numbers, units
+from knnlab.data.parse import dates, lists, numbers, units
 from knnlab.data.read.header import name_key
 from knnlab.data.read.raw import (
     BadCellError,
@@ -135,6 +135,10 @@ class Converter:
                 return dates.parse_dates(cells, self._convention(name, cells), self._format, column)
             case "category":
                 return _composed(as_text(cells))
+            case "vector":
+                return lists.parse_lists(cells, self._format.missing)
+            case "text":  # NA is missing, since pandas reads it so for the Python API
+                return without_missing(cells, self._format.missing)
             case "identifier":
                 return as_text(cells)
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knnlab.data.read.input_file import InputFile, table_files
-from knnlab.data.read.raw import Chunk, RawTable, as_text, check_width
+from knnlab.data.read.raw import Chunk, RawTable, as_text, check_width, is_number_list
 from knnlab.errors import UserError
 from knnlab.progress import progress
 
@@ -151,11 +151,11 @@ def _period_starts(cells: pa.Array, pandas_type: str) -> pa.Array:
 
 
 def _plain(cells: pa.Array) -> pa.Array:
-    """Keep numbers, timestamps and truth values; durations become seconds, and the rest text."""
+    """Keep numbers, their lists, timestamps and truths. Durations become seconds, the rest text."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     kept = (pa.types.is_integer, pa.types.is_float64, pa.types.is_timestamp, pa.types.is_boolean)
-    if any(is_kept(cells.type) for is_kept in kept):
+    if any(is_kept(cells.type) for is_kept in (*kept, is_number_list)):
         return cells
     if pa.types.is_duration(cells.type):
         seconds = cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
@@ -164,5 +164,5 @@ def _plain(cells: pa.Array) -> pa.Array:
         return cells.cast(pa.string()).cast(pa.float64())
     try:
         return cells.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # other lists, records and raw bytes
         return pa.array([None if v is None else str(v) for v in cells.to_pylist()], pa.string())

@@ -130,6 +130,13 @@ def blank_out(cells: pa.Array, mask: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.scalar(None, cells.type), cells) if mask.true_count else cells
 
 
+def is_number_list(kind: pa.DataType) -> bool:
+    """Whether cells of this type are lists of numbers, as a Parquet file may store them."""
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    inner = kind.value_type if isinstance(kind, lists) else pa.null()
+    return pa.types.is_floating(inner) or pa.types.is_integer(inner)
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     """Return the cells as a CSV file would spell them, trimmed, with null for an empty one."""
     if pa.types.is_boolean(cells.type):
@@ -139,6 +146,8 @@ def as_text(cells: pa.Array) -> pa.Array:
         whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**63))
         digits = blank_out(cells, pc.invert(whole)).cast(pa.int64()).cast(pa.string())
         return pc.coalesce(digits, cells.cast(pa.string()))
+    if is_number_list(cells.type):
+        return pa.array([spell(numbers) or None for numbers in cells.to_pylist()], pa.string())
     if pa.types.is_timestamp(cells.type):
         text = cells.cast(pa.timestamp("us"), safe=False).cast(pa.string())
         return pc.replace_substring_regex(text, r"( 00:00:00)?\.0+$", "")
@@ -161,6 +170,8 @@ def spell(value: object) -> str:
     """
     if isinstance(value, str):
         return value
+    if isinstance(value, np.ndarray):  # whose own spelling leaves out digits and numbers
+        value = value.tolist()
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, _FLOATS):

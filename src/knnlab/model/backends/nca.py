@@ -11,15 +11,16 @@ import pandas as pd
 from pydantic import Field, PositiveFloat
 
 from knnlab.errors import UserError
-from knnlab.features.encoding import Category, Encoder
+from knnlab.features.encoding import Block, Category, Encoder
 from knnlab.model.arrays import load_arrays, save_arrays
 from knnlab.model.backends import base
 from knnlab.model.rows import Rows, Targets
 from knnlab.nca.core import NCAClassifierCore, NCACore
 from knnlab.neighbors.averages import Average, average_targets
 from knnlab.neighbors.votes import Ranking, rank_votes
-from knnlab.progress import progress
+from knnlab.progress import share_progress
 from knnlab.settings import Count, Natural
+from knnlab.text.embedding import with_embeddings
 
 _MIN_CALIBRATED_K = 32  # with fewer voters, a share of 0 or 1 is often chance
 
@@ -32,19 +33,10 @@ class NcaBackend:
     def fit(cls, rows: Rows, targets: Targets, config: NcaModel, threads: int | None) -> Self:
         if len(rows.positions) < 2:
             raise UserError("model=nca cannot learn from one row. Add rows, or use model=knn.")
-        groups, time = (
-            None if values is None else values[rows.positions]
-            for values in (targets.groups, targets.order())
-        )
+        groups, time = targets.groups_and_time(rows.positions)
         kind = NCAClassifierCore if targets.classes else NCACore
-        nca, done = kind(**config.nca_params(threads)), 0.0
-        with progress("Learning the space", 1) as advance:
-
-            def report(share: float) -> None:
-                nonlocal done
-                advance(share - done)
-                done = share
-
+        nca = kind(**config.nca_params(threads))
+        with share_progress("Learning the space") as report:
             return cls(nca.fit(_frame(rows), targets.values, groups, time, report))
 
     def predict(self, rows: Rows, top: int, on_progress: base.OnProgress) -> Ranking | Average:
@@ -115,6 +107,8 @@ def _frame(rows: Rows) -> pd.DataFrame:
         return rows.frame
     frame = rows.frame[[column.name for column in rows.encoder.columns]]
     for column in rows.encoder.columns:
+        if isinstance(column, Block):  # `rows.blocks` refuses what the encoder would
+            continue
         refuses = column.refuse_gaps if isinstance(column, Category) else column.fill is None
         if refuses and frame[column.name].hasnans:
             # The encoder raises the error that names the column and the rows.
@@ -123,4 +117,5 @@ def _frame(rows: Rows) -> pd.DataFrame:
             # Level 0 stands for all unseen ones, and pandas takes -1 for a missing value.
             places = column.recode(frame[column.name], missing=-2) + 1
             frame[column.name] = pd.Categorical.from_codes(places, range(len(column.levels) + 1))
-    return frame
+    texts = [points for name, points in rows.blocks.items() if name in rows.encoder.texts]
+    return with_embeddings(frame, texts)

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field, PositiveFloat
 from threadpoolctl import threadpool_limits
 
+from knnlab.data.vectors import with_columns
 from knnlab.errors import UserError, suggest
 from knnlab.features import named_estimators
 from knnlab.features.encoding import Category
@@ -24,45 +25,83 @@ _MAX_LEVELS = 255  # of scikit-learn's boosting; rarer ones count as missing
 _FILE, _WEIGHTS_FILE = "classifier.skops", "class_weights.npy"
 _INPUTS_FILE = "inputs.json"
 _THREADED_ROWS = 20_000  # on fewer rows, boosting's threads mostly wait for each other
+_LOGISTIC_SCALE = (
+    4.0  # on rows of length 1, logistic regression's default penalty is far too strong
+)
 _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
 
 
 class Standardised(Section):
-    """The encoded matrix with every number standardised, whatever the scaler has done."""
+    """The encoded matrix with every number standardised, whatever the scaler has done.
+
+    A vector is standardised as a whole. A text is its TF-IDF, which makes the matrix sparse.
+    """
 
     centres: tuple[float, ...]
     spreads: tuple[float, ...]
+    text_scale: float = 1.0
 
     @classmethod
-    def fit(cls, rows: Rows) -> Self:
+    def fit(cls, rows: Rows, estimator: Any) -> Self:
+        from sklearn.base import is_classifier
+
         matrix = rows.matrix
         low, high = matrix.min(axis=0), matrix.max(axis=0)
         # A flag keeps a step of 1: standardised, a rare one would escape the penalty.
         is_flag = ((matrix == low) | (matrix == high)).all(axis=0)
         spreads = np.where(is_flag, high - low, matrix.std(axis=0))
-        return cls(centres=matrix.mean(axis=0).tolist(), spreads=np.where(spreads, spreads, 1))
+        for own in _block_columns(rows).values():
+            spreads[own] = np.linalg.norm(spreads[own]) / _LOGISTIC_SCALE
+        return cls(
+            centres=matrix.mean(axis=0).tolist(),
+            spreads=np.where(spreads, spreads, 1),
+            text_scale=_LOGISTIC_SCALE if is_classifier(estimator) else 1,
+        )
 
-    def of(self, rows: Rows) -> np.ndarray:
-        return (rows.matrix - self.centres) / self.spreads
+    def of(self, rows: Rows) -> Any:
+        from scipy.sparse import csr_matrix, hstack
+
+        matrix = (rows.matrix - self.centres) / self.spreads
+        if rows.transformer or not (texts := rows.encoder.texts):
+            return matrix
+        embedded = np.concatenate([_block_columns(rows)[name] for name in texts])
+        terms = [self.text_scale * text.tfidf(rows.frame[name]) for name, text in texts.items()]
+        return hstack([csr_matrix(np.delete(matrix, embedded, axis=1)), *terms], "csr")
+
+
+def _block_columns(rows: Rows) -> dict[str, np.ndarray]:
+    """Where each text and vector lies in `rows.matrix`. A transformer leaves no trace of them."""
+    names = np.repeat([column.name for column in rows.encoder.columns], rows.encoder.widths)
+    return {} if rows.transformer else {name: np.flatnonzero(names == name) for name in rows.blocks}
 
 
 class Raw(Section):
-    """The features as a DataFrame: unscaled, with missing values, and categories as such."""
+    """The features as a DataFrame: unscaled, with missing values, and categories as such.
+
+    A vector becomes a column for each of its numbers. A text stays a string, empty if missing.
+    """
 
     categories: tuple[Category, ...]
     empty: tuple[str, ...]  # without a value in the training rows
+    embeds_texts: bool = False  # for scikit-learn's boosting, which cannot read them
 
     @classmethod
-    def fit(cls, rows: Rows) -> Self:
-        frame, categories = rows.frame, []
+    def fit(cls, rows: Rows, estimator: Any) -> Self:
+        embeds_texts = type(estimator).__name__.startswith("HistGradientBoosting")
+        frame, categories = cls(categories=(), empty=(), embeds_texts=embeds_texts).of(rows), []
         for name, column in frame.select_dtypes("category").items():
             counts = column.value_counts().sort_index().nlargest(_MAX_LEVELS)
             levels = tuple(sorted(counts.index[counts > 0]))
             categories.append(Category(name=name, levels=levels, fill=None, refuse_gaps=False))
-        return cls(categories=categories, empty=frame.columns[frame.isna().all()].tolist())
+        empty = frame.columns[frame.isna().all()].tolist()
+        return cls(categories=categories, empty=empty, embeds_texts=embeds_texts)
 
     def of(self, rows: Rows) -> pd.DataFrame:
         frame = rows.frame
+        if not rows.transformer:
+            strings = dict.fromkeys(() if self.embeds_texts else rows.encoder.texts, "")
+            numbers = {name: block for name, block in rows.blocks.items() if name not in strings}
+            frame = with_columns(frame.fillna(strings), numbers)
         for category in self.categories:
             places = category.recode(frame[category.name])
             frame[category.name] = pd.Categorical.from_codes(places, range(len(category.levels)))
@@ -88,7 +127,7 @@ class SklearnBackend:
         elif config.class_weight:
             _set_class_weight(estimator, config)
         _check_memory(estimator, len(codes), int(codes.max()) + 1 if targets.classes else 1, config)
-        inputs = INPUTS[config.inputs].fit(rows) if config.inputs in INPUTS else None
+        inputs = INPUTS[config.inputs].fit(rows, estimator) if config.inputs in INPUTS else None
         try:
             with threadpool_limits(1 if len(codes) < _THREADED_ROWS else threads, "openmp"):
                 estimator.fit(inputs.of(rows) if inputs else rows.matrix, codes)
@@ -104,7 +143,7 @@ class SklearnBackend:
             if hasattr(self.estimator, "classes_"):
                 return self._rank(matrix, top, on_progress)
             numbers = np.asarray_chkfinite(self.estimator.predict(matrix), np.float64)
-            return Average(numbers.reshape(len(matrix)), np.zeros(len(matrix)))
+            return Average(numbers.reshape(matrix.shape[0]), np.zeros(matrix.shape[0]))
         except named_estimators.REFUSALS as error:
             raise UserError(
                 f"{type(self.estimator).__name__} cannot predict these rows. Change "
@@ -112,13 +151,13 @@ class SklearnBackend:
             ) from None
 
     def _rank(self, matrix: Any, top: int, on_progress: base.OnProgress) -> Ranking:
-        count, classes = len(matrix), len(self.estimator.classes_)
+        count, classes = matrix.shape[0], len(self.estimator.classes_)
         ranking = Ranking(np.full((count, top), -1, np.int32), np.zeros((count, top)))
         step = max(1, _CHUNK_CELLS // max(classes, _class_pairs(self.estimator, classes)))
         for start in range(0, count, step):
             chunk = matrix[start : start + step]
             winners, shares = self._winners_and_shares(chunk)
-            each = np.arange(len(chunk))
+            each = np.arange(len(winners))
             for place in range(min(top, classes)):
                 share = shares[each, winners]
                 candidate = (share > 0) | (place == 0)
@@ -126,7 +165,7 @@ class SklearnBackend:
                 ranking.shares[start + each, place] = share
                 shares[each, winners] = 0
                 winners = shares.argmax(axis=1)
-            on_progress(len(chunk))
+            on_progress(len(winners))
         return ranking
 
     def _winners_and_shares(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

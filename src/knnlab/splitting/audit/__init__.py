@@ -15,6 +15,8 @@ import pandas as pd
 
 from knnlab.data.columnar import number_columns
 from knnlab.data.labels import label_codes
+from knnlab.data.vectors import vector_columns
+from knnlab.features.blocks import without_blocks
 from knnlab.features.dataset import Finding
 from knnlab.splitting.audit.orders import Order, clock, runs_in_order, series, time_columns
 from knnlab.splitting.audit.quick_model import MAX_ROWS, ROWS_PER_UNIT, Gap, QuickModel
@@ -46,7 +48,9 @@ def audit(frame: pd.DataFrame, features: Collection[str], labels: pd.Series) -> 
 
 class _Audit:
     def __init__(self, frame: pd.DataFrame, features: pd.DataFrame, labels: pd.Series) -> None:
-        self._frame, self._features, self._labels = frame, features, labels
+        # Only the quick model and the search for copies can compare texts and vectors.
+        self._inputs, self._features = features, without_blocks(features)
+        self._frame, self._labels = frame.drop(columns=vector_columns(frame)), labels
         self._model, self._classes = QuickModel(features, labels), label_codes(labels)
         self._gap, self._places = cache(self._measure), cache(self._place)
 
@@ -162,10 +166,10 @@ class _Audit:
 
     def _near_copies(self, order: Order | None) -> tuple[list[Finding], float]:
         """The finding of near-copies, if they matter beyond the `order`, and their gap."""
-        rows, points = close_rows(self._features, MAX_ROWS)
+        rows, points = close_rows(self._inputs, MAX_ROWS)
         if not (radius := copy_radius(points, min(len(rows), _COPY_QUERIES))):
             return [], 0
-        model = QuickModel(self._features.iloc[rows], self._labels.iloc[rows])
+        model = QuickModel(self._inputs.iloc[rows], self._labels.iloc[rows])
         given = self._keys(order)[rows] if order else None
         gap = model.gap(copy_sets(points, radius, len(rows)), given=given)
         if not gap.exceeds(_MATTERS):

@@ -1,11 +1,13 @@
-"""Finds the features that, each by itself or in a sum, all but give the label away."""
+"""Finds the features, sums of features and words that all but give the label away."""
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from knnlab.features.blocks import text_columns
 from knnlab.features.dataset import Dataset, names_of
 from knnlab.splitting.splits import Split
+from knnlab.text.terms import count_words, distinct_texts
 
 MAX_ROWS, _MAX_CELLS, _MIN_ROWS = 5_000, 3_000_000, 1_000
 _MIN_ERRORS = 8  # of naming the commonest class; fewer are put right by chance
@@ -32,11 +34,12 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
     if baseline < _MIN_ERRORS:
         return ()
     sample = data.features.take(rows)[names]
+    words = [word for name in text_columns(sample) for word in _words(sample[name], classes)]
     features = _telling(sample, classes)
     if data.is_numeric:
         labels = data.targets[rows]
         alone = [str(n) for n, column in features.items() if _error_left(column, labels) <= _FEW]
-        return (*alone, *_totals(sample.drop(columns=alone), labels))
+        return (*words, *alone, *_totals(sample.drop(columns=alone), labels))
     left, is_measurement = {}, {}
     for name, column in features.items():
         codes, levels = pd.factorize(column, sort=True)
@@ -46,11 +49,38 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
             errors = min(errors, _errors_by_neighbors(codes, classes, groups))
         left[name] = errors / baseline
     stands_alone = sum(share < _MANY for share in left.values()) == 1
-    return tuple(
-        str(name)
-        for name, share in left.items()
-        if share <= (_NEXT_TO_NONE if is_measurement[name] and not stands_alone else _FEW)
+    return (
+        *words,
+        *(
+            str(name)
+            for name, share in left.items()
+            if share <= (_NEXT_TO_NONE if is_measurement[name] and not stands_alone else _FEW)
+        ),
     )
+
+
+def _words(column: pd.Series, classes: np.ndarray) -> list[str]:
+    """Name the words, at most one for each class, that together all but give the class away.
+
+    A class's word is the one whose presence best tells that class. Rows without any of the words
+    are put in the commonest class among them.
+    """
+    places, texts = distinct_texts(column)
+    counts, words = count_words(texts)
+    present, sizes = counts[places].sign().tocsc(), np.bincount(classes)
+    holders, chosen = np.ravel(present.sum(axis=0)), {}
+    guesses = np.full(len(classes), -1)
+    for code in np.flatnonzero(sizes >= _MIN_ERRORS):
+        hits = present.T @ (classes == code)
+        mistakes = holders + sizes[code] - 2 * hits
+        if mistakes[best := mistakes.argmin()] < _MANY * min(
+            sizes[code], len(classes) - sizes[code]
+        ):
+            chosen[words[best]] = guesses[present[:, best].indices] = code
+    guesses[guesses < 0] = np.bincount(classes[guesses < 0], minlength=1).argmax()
+    if np.count_nonzero(guesses != classes) > _FEW * (len(classes) - sizes.max()):
+        return []
+    return [f"the word {word} in {column.name}" for word in chosen]
 
 
 def _totals(features: pd.DataFrame, labels: np.ndarray) -> list[str]:

@@ -8,8 +8,12 @@ import numpy as np
 import pandas as pd
 
 from knnlab.data.labels import label_codes
+from knnlab.data.vectors import as_matrix, usual_length
+from knnlab.features.blocks import TEXT, without_blocks
+from knnlab.features.encoding import directions
 from knnlab.splitting.groups import find_groups
 from knnlab.splitting.near_copies import ranks, squared_distances
+from knnlab.text.terms import distinct_texts, own_tfidf
 
 MAX_ROWS, _MAX_QUERIES, _MAX_COLUMNS, _MANY_KEYS = 2_500, 600, 64, 8
 ROWS_PER_UNIT = 50  # in the sample of a long table, where there are enough units
@@ -32,7 +36,7 @@ class Gap(NamedTuple):
 
 
 class QuickModel:
-    """A kNN on a sample of the table. It needs only NumPy, which keeps `knnlab new` quick."""
+    """A kNN on a sample of the table. It is not compiled, which keeps `knnlab new` quick."""
 
     def __init__(self, features: pd.DataFrame, labels: pd.Series) -> None:
         self._features, self._labels = features, labels
@@ -82,7 +86,12 @@ class _Sample:
         self._rows, self._queries = rows, min(len(rows), _MAX_QUERIES)
         self._classes, self._target = label_codes(labels.iloc[rows]), comparable(labels.iloc[rows])
         self._constant = max(unlike(self._target[1:], self._target[:-1]).mean() / 2, 1e-9)
-        columns = {str(name): comparable(column) for name, column in features.iloc[rows].items()}
+        sample = features.iloc[rows]
+        plain = without_blocks(sample)
+        columns = {
+            str(name): comparable(cells) if name in plain else _unlikeness(cells, self._queries)
+            for name, cells in sample.items()
+        }
         relevance = {name: self._relevance(column) for name, column in columns.items()}
         best = sorted(columns, key=lambda name: -relevance[name])[:_MAX_COLUMNS]
         self._columns, noise = {name: columns[name] for name in best}, len(rows) ** -0.5
@@ -120,18 +129,24 @@ class _Sample:
 
     def _relevance(self, column: np.ndarray) -> float:
         """Roughly the share of the label's variance that the column explains by itself."""
-        target = self._target[np.argsort(column, kind="stable")]
-        left = np.mean([unlike(target[lag:], target[:-lag]).mean() for lag in _LAGS])
+        if column.ndim == 2:
+            left = unlike(self._target[column.argmin(axis=1)], self._target[: self._queries]).mean()
+        else:
+            target = self._target[np.argsort(column, kind="stable")]
+            left = np.mean([unlike(target[lag:], target[:-lag]).mean() for lag in _LAGS])
         return float(1 - left / (2 * self._constant))
 
     def _distances(self, weights: dict[str, float]) -> np.ndarray:
         weighted = [(self._columns[name], np.float32(weight)) for name, weight in weights.items()]
-        numbers = [c * (12 * w) ** 0.5 for c, w in weighted if c.dtype.kind == "f"]  # variance w
+        ranked = [(c, w) for c, w in weighted if c.dtype.kind == "f" and c.ndim == 1]
+        numbers = [c * (12 * w) ** 0.5 for c, w in ranked]  # variance w
         points = np.array(numbers, np.float32).reshape(len(numbers), len(self._rows)).T
         distances = squared_distances(points[: self._queries], points)
-        for codes, weight in weighted:
-            if codes.dtype.kind != "f":
-                distances += ~self._related(codes) * weight
+        for column, weight in weighted:
+            if column.ndim == 2:
+                distances += column * weight
+            elif column.dtype.kind != "f":
+                distances += ~self._related(column) * weight
         np.fill_diagonal(distances, np.inf)
         return distances
 
@@ -160,6 +175,24 @@ class _Sample:
         error = (residuals**2).mean() + _SOLVED * self._constant
         shared = (residuals[1:] * residuals[:-1])[same].sum() / max(same.sum(), 1) / error
         return Gap(float(shared / max(1 - shared, _SOLVED)), float(shared * same.sum() ** 0.5))
+
+
+def _unlikeness(cells: pd.Series, queries: int) -> np.ndarray:
+    """Compare the first rows of a text or a vector with all, by cosine, in (queries, rows).
+
+    The typical query's nearest row gets 0, and a random row 2, as for a standardised number.
+    """
+    if cells.dtype == TEXT:
+        places, texts = distinct_texts(cells)
+        terms = own_tfidf(texts)[1][places]
+        cosines = (terms[:queries] @ terms.T).toarray()
+    else:
+        points = np.nan_to_num(directions(as_matrix(cells, usual_length(cells))))
+        cosines = points[:queries] @ points.T
+    np.fill_diagonal(cosines, usual := np.median(cosines))
+    return (2 - 2 * (cosines - usual) / (np.median(cosines.max(axis=1)) - usual + 1e-6)).astype(
+        "f4"
+    )
 
 
 def comparable(column: pd.Series) -> np.ndarray:

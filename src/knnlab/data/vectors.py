@@ -1,0 +1,94 @@
+"""Columns of the kind `vector`, which hold a list of numbers in each cell.
+
+In a table, a cell is its numbers' float32 bytes. Unlike lists, pandas can hash and compare those.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnlab.errors import UserError
+
+VECTOR = pd.ArrowDtype(pa.large_binary())
+
+
+class LengthError(UserError, ValueError):
+    """A list of another length. It is a ValueError too, as scikit-learn's users expect."""
+
+
+def as_cells(numbers: np.ndarray, lengths: np.ndarray) -> pa.Array:
+    """Cut a flat array of numbers into cells of these lengths. A length of 0 is a missing cell."""
+    ends = np.append(0, np.cumsum(lengths, dtype=np.int64)) * 4
+    content = np.ascontiguousarray(numbers, "<f4") + np.float32(0)  # which turns -0 into 0
+    filled = pa.array(lengths > 0).buffers()[1]
+    buffers = [filled, pa.py_buffer(ends), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.large_binary(), len(lengths), buffers)
+
+
+def as_vectors(matrix: np.ndarray) -> pd.arrays.ArrowExtensionArray:
+    """Return a column with each row of the matrix in one cell."""
+    lengths = np.full(len(matrix), matrix.shape[1])
+    return pd.arrays.ArrowExtensionArray(as_cells(matrix.ravel(), lengths))
+
+
+def from_lists(column: pd.Series) -> pd.Series:
+    """Return a column of Python's, NumPy's or Arrow's lists as a column of vectors."""
+    if column.dtype == VECTOR:
+        return column
+    lists = [np.ravel(cell) if pd.api.types.is_list_like(cell) else () for cell in column]
+    numbers = np.asarray_chkfinite(np.concatenate([*lists, ()]), np.float32)
+    cells = as_cells(numbers, np.array([len(cell) for cell in lists]))
+    return pd.Series(cells, column.index, VECTOR, column.name)
+
+
+def usual_length(column: pd.Series) -> int:
+    """The commonest number of values in a filled cell; 1 if no cell is filled."""
+    return int(np.bincount(_lengths(column), minlength=2)[1:].argmax()) + 1
+
+
+def as_matrix(column: pd.Series, length: int) -> np.ndarray:
+    """Return float32 (rows, length), NaN for a missing cell. Refuse a cell of another length."""
+    lengths = _lengths(column)
+    if (wrong := np.flatnonzero((lengths > 0) & (lengths != length))).size:
+        row = column.index[wrong[0]] if column.index.dtype.kind == "i" else wrong[0]
+        raise LengthError(
+            f"{column.name!r} holds a list of {lengths[wrong[0]]:,} numbers in data row {row + 1}, "
+            f"and of {length:,} in the training rows. Make all its lists the same way."
+        )
+    matrix = np.full((len(column), length), np.nan, np.float32)
+    cells = pa.chunked_array(pa.array(column)).drop_null().combine_chunks()
+    if len(cells):
+        _, ends, content = cells.buffers()
+        start = np.frombuffer(ends, np.int64)[cells.offset]
+        numbers = np.frombuffer(content, "<f4", len(cells) * length, start)
+        matrix[lengths > 0] = numbers.reshape(-1, length)
+    return matrix
+
+
+def with_arrays(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy with a NumPy array in each filled cell of a vector, for a user's own code."""
+    frame = frame.copy(deep=False)
+    for name in vector_columns(frame):
+        cells = [None if cell is pd.NA else np.frombuffer(cell, "<f4") for cell in frame[name]]
+        frame[name] = pd.Series(cells, frame.index, object)
+    return frame
+
+
+def vector_columns(frame: pd.DataFrame) -> list[str]:
+    return [name for name, dtype in frame.dtypes.items() if dtype == VECTOR]
+
+
+def with_columns(frame: pd.DataFrame, matrices: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Replace the named columns by their matrices' columns: NAME[0], NAME[1] and so on."""
+    parts = [
+        pd.DataFrame(matrix, frame.index, dtype=float).add_prefix(f"{name}[").add_suffix("]")
+        for name, matrix in matrices.items()
+    ]
+    return pd.concat([frame.drop(columns=list(matrices)), *parts], axis=1) if parts else frame
+
+
+def _lengths(column: pd.Series) -> np.ndarray:
+    return np.asarray(pc.binary_length(pa.array(column)).fill_null(0)) // 4
