@@ -36,6 +36,14 @@ def test_absurd_numbers_come_before_large_errors_and_spoilt_neighbours():
     assert set(np.argsort(-absurdity(labels, predictions))[:5]) == set(range(5))
 
 
+def test_a_dropped_digit_comes_before_the_largest_labels_of_a_long_tail():
+    rng = np.random.default_rng(0)
+    predictions = 2e5 + 2e5 * rng.pareto(2.5, 10_000)
+    labels = predictions * rng.lognormal(0, 0.15, 10_000)
+    labels[:10] /= 10
+    assert set(np.argsort(-absurdity(labels, predictions))[:10]) == set(range(10))
+
+
 @pytest.mark.parametrize("usual", [0.0, 7.0])
 def test_labels_that_hardly_vary_are_ranked_too(usual):
     labels = np.full(100, usual)

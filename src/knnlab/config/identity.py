@@ -37,7 +37,7 @@ FIRST_STAGE: dict[str, str | None] = {
     "report/": "plots",  # redraws them, and is in no key
     "report/class_counts.py": "evaluate",
     **dict.fromkeys(["cli/", "commands/", "comparison/", "tracking/", "template/"]),
-    **dict.fromkeys(["data/simulate/", "__main__.py", "api.py", "inference/"]),
+    **dict.fromkeys(["data/simulate/", "__main__.py", "api.py", "inference/", "diagnosis/"]),
     **dict.fromkeys(["errors.py", "progress.py"]),
 }
 

@@ -27,13 +27,14 @@ class Part:
     low: float  # the ends of the error's interval; NaN if the rows are too few for one
     high: float
     bias: float  # for a number, the mean of prediction minus label
+    mean_label: float  # for a number, to judge the error's size by
     score: float  # by the objective, if one was given and it can score these rows
 
 
 def part_of(rows: ValidationRows, name: str, places: np.ndarray, objective: str = "") -> Part:
     """Score the rows at these `places`."""
     answers = rows.answers.take(places)
-    low = high = score = nan
+    low = high = bias = mean_label = score = nan
     if len(places) >= _MIN_INTERVAL_ROWS:
         if objective and not is_own(objective) and not answers.why_not(objective):
             score = answers.score(objective)
@@ -46,8 +47,9 @@ def part_of(rows: ValidationRows, name: str, places: np.ndarray, objective: str 
                 low, high = answers.interval("mae", order, answers.take(places[:0]))
             else:
                 high, low = (1 - end for end in answers.interval("accuracy", order))
-    bias = -rows.residual[places].mean() if answers.is_numeric else nan
-    return Part(name, len(places), float(rows.loss[places].mean()), low, high, float(bias), score)
+    if answers.is_numeric:
+        bias, mean_label = -rows.residual[places].mean(), answers.true.mean()
+    return Part(name, len(places), rows.loss[places].mean(), low, high, bias, mean_label, score)
 
 
 @dataclass(frozen=True)

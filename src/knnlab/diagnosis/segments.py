@@ -18,6 +18,7 @@ from knnlab.diagnosis.scores import Part, part_of
 RISK = 0.05  # of naming any segment when the errors depend on no column
 _WORSE = 1.2  # a segment's error is at least this many times that of the other rows
 _MIN_ROWS, _MAX_SEGMENTS, _MAX_LEVELS = 10, 5, 200
+_MAX_RANGE = 0.55  # of the rows: a wider range says little about where to look
 _QUANTILES = np.array([1, 2.5, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 97.5, 99]) / 100
 _MIN_STRETCHES = 20  # Errors that stay high for longer than one of them are a segment of time.
 
@@ -165,6 +166,7 @@ class _Test:
         )
         total = len(codes)
         fit = (size >= _MIN_ROWS) & (total - size >= _MIN_ROWS)
+        fit &= (size <= _MAX_RANGE * total) | (inside.sum(axis=1) == 1)
         if not fit.any():
             return np.empty(0)
         size, loss, bad, mean = size[fit], loss[fit], bad[fit], self._badness.mean()
@@ -195,10 +197,10 @@ class _Test:
 
 
 def _stretches(order: np.ndarray) -> list[np.ndarray]:
-    """Group rows that are close in time by 4, 16, 64 and so on, since errors come in runs."""
-    places = pd.Series(order).rank(method="min").to_numpy(int)
-    lengths = 4 ** np.arange(1, 10)
-    return [places // n for n in lengths[lengths <= max(len(order) / _MIN_STRETCHES, 16)]]
+    """Group the rows into stretches of time, once for each length that runs of errors may have."""
+    places = pd.Series(order).rank(method="min").to_numpy(int) - 1
+    lengths = max(len(order) // _MIN_STRETCHES, 16) // 4 ** np.arange(10)
+    return [places // length for length in lengths[lengths > 1]]
 
 
 def _correlation_within(groups: np.ndarray, values: np.ndarray) -> float:

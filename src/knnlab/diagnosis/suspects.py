@@ -1,5 +1,7 @@
 """Ranks the validation rows by how likely it is that their label is wrong."""
 
+from math import isqrt
+
 import numpy as np
 import pandas as pd
 
@@ -71,22 +73,22 @@ def absurdity(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         return np.zeros(len(labels))
     # arcsinh is a logarithm that also takes zero and negative numbers.
     small = np.quantile(np.abs(labels[labels != 0]), 0.05) / 10
-    logs = np.arcsinh(labels / small), np.arcsinh(predictions / small)
-    return np.maximum(_scaled_errors(labels, predictions), _scaled_errors(*logs))
+    logs = np.arcsinh(labels / small)
+    differences, ratios = labels - predictions, logs - np.arcsinh(predictions / small)
+    errors = np.maximum(_over_usual(differences, predictions), _over_usual(ratios, predictions))
+    # An absurd label also spoils its neighbours' predictions. Their labels are ordinary, so a
+    # label that lies beyond most others counts for more.
+    low, middle, high = np.quantile(logs, [0.05, 0.5, 0.95])
+    reach = np.where(logs > middle, high - middle, middle - low)
+    beyond = np.abs(logs - middle) / np.maximum(reach, (high - low) / 10 or np.inf)
+    return errors * np.maximum(beyond, 1)
 
 
-def _scaled_errors(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """Each error over the usual one at its prediction, and more for a label far from most others.
-
-    An absurd label also spoils its neighbours' predictions, but their labels are ordinary.
-    """
-    errors = pd.Series(np.abs(labels - predictions))
+def _over_usual(residuals: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Each residual's size, over the upper quartile of those with a similar prediction."""
+    errors = pd.Series(np.abs(residuals))
     peers = errors.iloc[np.argsort(predictions, kind="stable")].rolling(
-        max(_MIN_PEERS, len(errors) // 10), center=True, min_periods=1
+        max(_MIN_PEERS, isqrt(len(errors))), center=True, min_periods=1
     )
     least = (errors.quantile(0.75) or errors.mean() or 1) / 10
-    usual = np.maximum(peers.quantile(0.75).sort_index().to_numpy(), least)
-    low, middle, high = np.quantile(labels, [0.05, 0.5, 0.95])
-    reach = np.where(labels > middle, high - middle, middle - low)
-    beyond = np.abs(labels - middle) / np.maximum(reach, (high - low) / 10 or np.inf)
-    return errors.to_numpy() / usual * np.maximum(beyond, 1)
+    return errors.to_numpy() / np.maximum(peers.quantile(0.75).sort_index().to_numpy(), least)

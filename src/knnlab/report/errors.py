@@ -7,6 +7,9 @@ from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
 
 from knnlab.diagnosis.rows import ValidationRows
 from knnlab.diagnosis.scores import Breakdown, Part
@@ -15,7 +18,7 @@ from knnlab.evaluation.result import shown
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.progress import counted, printable
 
-_WIDTH, _CELL_WIDTH, _NAME_WIDTH = 100, 40, 90
+_WIDTH, _CELL_WIDTH = 100, 40
 _MISTAKES, _IDS = 5, 2
 _ROW_NOTE = "`row` counts the file's data rows from 0."
 
@@ -43,7 +46,12 @@ def segments(rows: ValidationRows, segments: Segments) -> str:
             "--by COLUMN shows one column's figures."
         )
     parts = [*(segment.part for segment in segments.found), segments.rest]
-    lines = ["Where the model is clearly worse", _parts(rows, "rows where", parts)]
+    names = [
+        "\n  and ".join(f"{_cell(c)} is {_cell(words, 50)}" for c, words in s.conditions.items())
+        for s in segments.found
+    ]
+    table = _aligned([["rows where", *names, segments.rest.name], *_figures(rows, parts)], left={0})
+    lines = ["Where the model is clearly worse", table]
     if sum(part.rows for part in parts) > len(rows.loss):
         lines.append("  A row can be in more than one of these.")
     return "\n".join(lines)
@@ -58,8 +66,12 @@ def breakdown(rows: ValidationRows, found: Breakdown, objective: str) -> str:
         )
     # Accuracy and MAE would only repeat the error.
     repeats = objective in ("accuracy", "mae") or all(isnan(part.score) for part in found.parts)
-    table = _parts(rows, found.column, found.parts, "" if repeats else objective)
-    return f"{wrapped(title)}\n{table}"
+    names = [_cell(found.column), *(_cell(part.name, 50) for part in found.parts)]
+    columns = [names, *_figures(rows, found.parts)]
+    if not repeats:
+        scores = ("-" if isnan(part.score) else _amount(part.score) for part in found.parts)
+        columns.append([objective, *scores])
+    return f"{wrapped(title)}\n{_aligned(columns, left={0})}"
 
 
 def mistakes(rows: ValidationRows) -> str:
@@ -97,14 +109,14 @@ def wrapped(text: str, indent: str = "") -> str:
     )
 
 
-def _parts(rows: ValidationRows, heading: str, parts: Sequence[Part], objective: str = "") -> str:
+def _figures(rows: ValidationRows, parts: Sequence[Part]) -> list[list[str]]:
+    """The columns of a table with a line for each part, each with its heading."""
     is_numeric, like = rows.answers.is_numeric, rows.loss.mean()
 
     def error(value: float) -> str:
         return _amount(value, like) if is_numeric else f"{value:.1%}"
 
     columns = [
-        [_cell(name, _NAME_WIDTH) for name in (heading, *(part.name for part in parts))],
         ["rows", *(f"{part.rows:,}" for part in parts)],
         ["average miss" if is_numeric else "wrong", *(error(part.error) for part in parts)],
         [
@@ -114,9 +126,9 @@ def _parts(rows: ValidationRows, heading: str, parts: Sequence[Part], objective:
     ]
     if is_numeric:
         columns.append(["bias", *(_bias(part.bias, like) for part in parts)])
-    if objective:
-        columns.append([objective, *("-" if isnan(p.score) else _amount(p.score) for p in parts)])
-    return _aligned(columns, left={0})
+        means = (_amount(part.mean_label, like) for part in parts)
+        columns.append([f"average {_cell(rows.target, 16)}", *means])
+    return columns
 
 
 def _listed(rows: ValidationRows, table: pd.DataFrame) -> str:
@@ -139,13 +151,15 @@ def _listed(rows: ValidationRows, table: pd.DataFrame) -> str:
 
 
 def _aligned(columns: Sequence[Sequence[str]], left: set[int]) -> str:
-    """Set columns side by side. Those numbered in `left` are flush left."""
-    padded = []
-    for number, cells in enumerate(columns):
-        width = max(map(cell_len, cells))
-        spaced = [(cell, " " * (width - cell_len(cell))) for cell in cells]
-        padded.append([cell + pad if number in left else pad + cell for cell, pad in spaced])
-    return "\n".join("  " + "  ".join(line).rstrip() for line in zip(*padded, strict=True))
+    """Set columns side by side, each under its heading. Those numbered in `left` are flush left."""
+    grid, console = Grid(box=None, pad_edge=False), Console(width=10_000, color_system=None)
+    for number, (heading, *_) in enumerate(columns):
+        grid.add_column(Text(heading), justify="left" if number in left else "right")
+    for cells in zip(*(column[1:] for column in columns), strict=True):
+        grid.add_row(*map(Text, cells))
+    with console.capture() as capture:
+        console.print(grid)
+    return "\n".join(f"  {line}".rstrip() for line in capture.get().splitlines())
 
 
 def _amount(value: float, like: float | None = None) -> str:
