@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from knnlab import KNNClassifier
 from knnlab.neighbors import scan
 from knnlab.neighbors.index import Index
+from knnlab.neighbors.kernels.rounding import round_tree
 from knnlab.neighbors.tree import build_tree
 
 N_QUERIES = 12
@@ -53,8 +54,8 @@ def test_all_searches_equal_the_one_hot_search_to_the_bit(table, p, k):
     expected = neighbors(dense, k, metric="minkowski", p=p)
     tree = build_tree(coded[N_QUERIES:], 1, columns)
     index = Index(tree, len(coded) - N_QUERIES)
-    in_float32 = [] if p == 3 else [partial(scan.search, tree, p)]
-    for search in [partial(index._walk, p), *in_float32]:
+    scans = [] if p == 3 else [partial(scan.search, tree, round_tree(tree, p), p)]
+    for search in [partial(index._walk, p), *scans]:
         found = np.empty((N_QUERIES, k)), np.empty((N_QUERIES, k), np.int32)
         search(coded[:N_QUERIES], *found)
         np.testing.assert_equal(found, expected)

@@ -13,8 +13,8 @@ PREDICT = """
 import numpy as np
 from knnlab import KNNClassifier
 from knnlab.neighbors.kernels.walk import walk
-X = np.sin(np.arange(9000.0) ** 2).reshape(-1, 30)
-model = KNNClassifier(weights="distance").fit(X[20:], np.arange(280) % 3)
+X = np.sin(np.arange(45_000.0) ** 2).reshape(-1, 30)
+model = KNNClassifier(weights="distance").fit(X[20:], np.arange(1480) % 3)
 result = [model.predict_proba(X[:rows]).tolist() for rows in (2, 20)]  # walked, then scanned
 """
 
@@ -65,6 +65,26 @@ print(right)
 def test_chosen_lanes_are_packed_with_avx2_alone(install):
     avx2 = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+avx2"}
     assert run(STORE_CHOSEN, install, **avx2) == "2000"
+
+
+ADD_PRODUCTS = """
+import numba, numpy as np
+from knnlab.neighbors.kernels.lanes import load, store
+from knnlab.neighbors.kernels.words import add_products
+@numba.njit
+def add(sums, a, b):
+    store(sums, 0, add_products(load(sums, 0, 32), load(a, 0, 32), load(b, 0, 32)))
+a, b = np.random.default_rng(0).integers(-32_000, 32_000, (2, 32, 2), np.int16)
+sums = np.arange(32, dtype=np.int32)
+add(sums, a.view(np.int32), b.view(np.int32))
+print((sums == np.arange(32) + (a.astype(int) * b).sum(axis=1)).all())
+"""
+
+
+@pytest.mark.skipif(not get_host_cpu_features().get("avx2"), reason="needs AVX2")
+@pytest.mark.parametrize(("name", "features"), [("x86-64", "+sse2"), ("x86-64-v3", "+avx2")])
+def test_halves_are_multiplied_with_narrower_vectors(name, features, install):
+    assert run(ADD_PRODUCTS, install, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features) == "True"
 
 
 def test_the_cache_is_reused_until_a_file_that_the_kernel_imports_changes(install):

@@ -7,6 +7,8 @@ from knnlab import KNNClassifier
 from knnlab.features.encoding import allocate
 from knnlab.neighbors import index, regions, scan
 from knnlab.neighbors.index import Index
+from knnlab.neighbors.kernels import rounding
+from knnlab.neighbors.kernels.rounding import round_tree
 from knnlab.neighbors.tree import build_tree
 
 ORDERS = [1.0, 2.0, np.inf]
@@ -21,6 +23,9 @@ TABLES = {
     "far clusters": lambda rng, shape: rng.integers(0, 2, (shape[0], 1)) * 1e6 + rng.random(shape),
     "near ties": lambda rng, shape: rng.integers(0, 2, shape) + rng.integers(0, 4, shape) * 2e-16,
     "heavy tails": lambda rng, shape: rng.standard_cauchy(shape) ** 5,
+    "outliers": lambda rng, shape: rng.normal(size=shape) + (rng.random(shape) < 0.003) * 1e9,
+    "sparse": lambda rng, shape: rng.random(shape) * (rng.random(shape) < 0.05),
+    "decaying": lambda rng, shape: rng.normal(size=shape) / np.arange(1, shape[1] + 1),
     "huge": lambda rng, shape: rng.normal(size=shape) * 1e140,
     "tiny": lambda rng, shape: rng.normal(size=shape) * 1e-161,
 }
@@ -40,6 +45,12 @@ def oracle(X, queries, k, p):
 def neighbors(X, queries, k, p=2, n_jobs=1):
     model = KNNClassifier(k, metric="minkowski", p=p, n_jobs=n_jobs)
     return model.fit(X, np.zeros(len(X), int)).kneighbors(queries)
+
+
+def scanned(X, queries, k, p):
+    tree, found = build_tree(X, 1), index._empty_neighbors(len(queries), k)
+    scan.search(tree, round_tree(tree, p), p, queries, *found)
+    return found
 
 
 def walk(X, queries, k, p):
@@ -68,9 +79,53 @@ def test_the_walk_equals_brute_force(problem, p):
 def test_the_scan_equals_brute_force(problem, p, shift):
     X, queries, k = problem
     k, queries = max(1, min(k, len(X) // 8)), queries + shift
-    found = np.empty((len(queries), k)), np.empty((len(queries), k), np.int32)
-    scan.search(build_tree(X, 1), p, queries, *found)
-    np.testing.assert_equal(found, oracle(X, queries, k, p))
+    np.testing.assert_equal(scanned(X, queries, k, p), oracle(X, queries, k, p))
+
+
+@pytest.mark.parametrize("kind", TABLES)
+def test_the_scan_of_wide_rows_equals_the_walk(kind):
+    table = TABLES[kind](np.random.default_rng(6), (2437, 259))
+    X = table[:2403]
+    for n_queries, k, p in [(1, 1, 2.0), (43, 10, 2.0), (9, 300, 2.0), (9, 7, 1.0), (9, 7, np.inf)]:
+        queries = table[-n_queries:]
+        np.testing.assert_equal(scanned(X, queries, k, p), walk(X, queries, k, p)[0])
+
+
+@pytest.mark.parametrize("p", ORDERS)
+def test_the_scan_finds_a_row_that_rounding_moves_away_in_every_feature(p):
+    X = np.random.default_rng(7).normal(size=(2000, 64))
+    grid = round_tree(build_tree(X, 1), p).grid
+    # The query rounds down and its nearest row up, while a farther row rounds onto the query.
+    query, nearest, farther = (grid.centre + steps / grid.scale for steps in (0.49, 0.51, -0.4))
+    X[:8], X[8:16] = farther, nearest
+    tree, found = build_tree(X, 1), index._empty_neighbors(1, 1)
+    scan.search(tree, rounding._round(grid, p, tree.points), p, query[None], *found)
+    assert found[1] == [[8]]
+
+
+@pytest.mark.parametrize("kind", ["normal", "offset", "outliers", "decaying", "huge"])
+@pytest.mark.parametrize("p", ORDERS)
+def test_the_scan_measures_few_groups_exactly(kind, p, monkeypatch):
+    X, queries = np.split(TABLES[kind](np.random.default_rng(8), (4021, 64)), [4000])
+    measured, measure = [], scan._measure_groups
+
+    def count(tree, queries, k, p, bounds, span, *rest):
+        measured.append(((span[0] < bounds) & (bounds <= span[1])).sum(axis=(0, 2)))
+        measure(tree, queries, k, p, bounds, span, *rest)
+
+    monkeypatch.setattr(scan, "_measure_groups", count)
+    scanned(X, queries, 10, p)
+    assert np.median(sum(measured)[:21]) < 20  # of 500
+
+
+@pytest.mark.parametrize(("n_features", "scans"), [(3, False), (64, True)])
+def test_single_queries_are_scanned_once_a_walk_has_read_most_leaves(n_features, scans):
+    X = np.random.default_rng(9).normal(size=(4000, n_features))
+    built, plans = Index.build(X, 1), []
+    for query in X[:40, None] + 0.1:
+        plans.append(built._plan(query, 5, 2.0).search.func is scan.search)
+        np.testing.assert_equal(built.nearest(query, 5, 2.0, 1), oracle(X, query, 5, 2))
+    assert not plans[0] and (sum(plans) > 30 if scans else not any(plans))
 
 
 @given(problems(), st.sampled_from(ORDERS))
@@ -145,7 +200,7 @@ def test_identical_rows_are_not_all_read(p, offset):
 @pytest.mark.parametrize(("n_features", "scans"), [(3, False), (64, True)])
 def test_wide_data_is_scanned_and_narrow_data_is_not(n_features, scans):
     X = np.random.default_rng(4).normal(size=(4000, n_features))
-    search, _ = Index.build(X, 1)._plan(X[:100], 5, 2.0)
+    search = Index.build(X, 1)._plan(X[:100], 5, 2.0).search
     assert (search.func is scan.search) == scans
 
 

@@ -87,7 +87,7 @@ class KNNCore:
         rows, embedding = np.ascontiguousarray(rows, np.float64), METRICS[self.metric].embedding
         coded = np.flatnonzero(coded_mask(self.coded_columns, rows.shape[1])).tolist()
         points = embedding.points(rows, coded, False) if embedding else rows
-        overwrite = self.overwrites_X and not embedding
+        overwrite = self.overwrites_X or embedding is not None
         self._use_index(Index.build(points, thread_count(self.n_jobs), coded, overwrite))
 
     def _use_index(self, index: Index) -> None:

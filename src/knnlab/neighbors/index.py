@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
-from typing import Self
+from functools import cache, cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from knnlab.neighbors import regions, scan
 from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.kernels.build import LARGEST_VALUE
 from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned
+from knnlab.neighbors.kernels.rounding import round_tree
 from knnlab.neighbors.kernels.shortlist import new_shortlist
 from knnlab.neighbors.kernels.walk import locate, walk
 from knnlab.neighbors.threads import in_threads
@@ -20,9 +21,16 @@ from knnlab.neighbors.tree import OUT_OF_RANGE, build_tree, check_coded, restore
 # A chunk is small enough to stay in cache and for Ctrl-C to be quick, yet worth a thread.
 _CHUNK_NEIGHBORS, _CHUNK_VALUES_READ, _MIN_CHUNK_ROWS = 2**16, 2**26, 64
 _ROWS_LOCATED_AT_ONCE, _CACHED_LEVELS = (2**12, 2**16), 4
+_ROWS_PER_TRIAL, _LEAST_ROWS_COUNTED = 256, 8  # so an unusual row misleads at most 32 searches
 
 Search = Callable[[np.ndarray, np.ndarray, np.ndarray], object]
 Consumer = Callable[[np.ndarray, np.ndarray, np.ndarray], None]
+
+
+class _Plan(NamedTuple):
+    search: Search
+    chunk_rows: int
+    local: bool = True  # whether the search is quicker with nearby queries together
 
 
 class Index:
@@ -30,6 +38,8 @@ class Index:
 
     def __init__(self, tree: Tree, n_rows: int) -> None:
         self._tree = tree
+        self._rounded = cache(partial(round_tree, tree))  # for each order p that is scanned
+        self._latest_walk = (0, 0.0), 0.0, 0  # k and p, leaves a row, rows that it may still serve
         self.n_rows, self.n_features = n_rows, tree.points.shape[1]
         self.coded_columns = np.flatnonzero(tree.coded).tolist()
 
@@ -71,7 +81,7 @@ class Index:
         if not -LARGEST_VALUE <= X.min() <= X.max() <= LARGEST_VALUE:
             raise ValueError(OUT_OF_RANGE)
         check_coded(X, self._tree.coded)
-        search, most_rows = self._plan(X, k, p)
+        search, most_rows, local = self._plan(X, k, p)
         n_chunks = math.ceil(len(X) / most_rows)
         if len(X) >= _MIN_CHUNK_ROWS * threads:
             n_chunks = math.ceil(n_chunks / threads) * threads
@@ -82,7 +92,8 @@ class Index:
             consume(chunk, *found)
             return len(chunk)
 
-        chunks = np.array_split(self._by_locality(X, threads), min(n_chunks, len(X)))
+        order = self._by_locality(X, threads) if local else np.arange(len(X))
+        chunks = np.array_split(order, min(n_chunks, len(X)))
         for rows_done in in_threads(work, chunks, threads):
             if on_progress:
                 on_progress(rows_done)
@@ -99,28 +110,40 @@ class Index:
         self.search(X, k, p, threads, store)
         return distances, found
 
-    def _plan(self, X: np.ndarray, k: int, p: float) -> tuple[Search, int]:
-        """Walk the tree for a few rows, and return the quickest search with its rows per chunk.
+    def _plan(self, X: np.ndarray, k: int, p: float) -> _Plan:
+        """Return the quickest search. The walk, the regions and the scan give the same answer."""
+        walk_tree, leaves_read = partial(self._walk, p), self._leaves_read(X, k, p)
+        if leaves_read is None:
+            return _Plan(walk_tree, 1)
+        if chunk_rows := regions.chunk_rows(self._tree, len(X), k, leaves_read):
+            return _Plan(partial(regions.search, self._tree, p), chunk_rows)
+        if chunk_rows := scan.chunk_rows(self._tree, len(X), k, p, leaves_read):
+            return _Plan(partial(scan.search, self._tree, self._rounded(p), p), chunk_rows, False)
+        most_rows = _CHUNK_VALUES_READ / (leaves_read * LEAF * self.n_features)
+        return _Plan(walk_tree, math.ceil(min(_CHUNK_NEIGHBORS / k, most_rows)))
 
-        The walk, the search by regions and the scan all give the same answer.
+    def _leaves_read(self, X: np.ndarray, k: int, p: float) -> float | None:
+        """Estimate the leaves that the walk reads for a row of X, unless X is too short to try.
+
+        On wide data one walk takes longer than the scan of a small batch, so the latest walk's
+        figure serves the next few batches.
         """
-        walk_tree = partial(self._walk, p)
+        settings, leaves_read, rows_left = self._latest_walk
+        rows_left -= max(len(X), _LEAST_ROWS_COUNTED)
+        if settings == (k, p) and rows_left >= 0:
+            self._latest_walk = settings, leaves_read, rows_left
+            return leaves_read
         if len(X) < 4:
-            return walk_tree, 1
+            return None
         n_trials = min(len(X) // 512 + 1, 16)
         trials = X[len(X) // (2 * n_trials) :: len(X) // n_trials]
-        leaves_read = walk_tree(trials, *_empty_neighbors(len(trials), k)) / len(trials)
-        if chunk_rows := regions.chunk_rows(self._tree, len(X), k, leaves_read):
-            return partial(regions.search, self._tree, p), chunk_rows
-        if chunk_rows := scan.chunk_rows(self._tree, k, p, leaves_read):
-            return partial(scan.search, self._tree, p), chunk_rows
-        values_read = leaves_read * LEAF * self.n_features
-        return walk_tree, math.ceil(min(_CHUNK_NEIGHBORS / k, _CHUNK_VALUES_READ / values_read))
+        return self._walk(p, trials, *_empty_neighbors(len(trials), k)) / len(trials)
 
     def _walk(self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> int:
-        pending = aligned((len(self._tree.level_starts), FAN), np.float64)
-        shortlist = new_shortlist(distances.shape[1])
-        return walk(self._tree, frozen(queries), p, shortlist, pending, distances, rows)
+        k, pending = distances.shape[1], aligned((len(self._tree.level_starts), FAN), np.float64)
+        read = walk(self._tree, frozen(queries), p, new_shortlist(k), pending, distances, rows)
+        self._latest_walk = (k, p), read / len(queries), _ROWS_PER_TRIAL
+        return read
 
     def _by_locality(self, X: np.ndarray, threads: int) -> np.ndarray:
         """Return an order of X that puts nearby rows together, so that they share cached leaves."""

@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knnlab.neighbors.kernels.layout import new_matrix
+
+_CACHED_VALUES = 2**15
+
 
 class Embedding(NamedTuple):
     """Maps rows into the unit ball, so that the nearest points are the metric's nearest rows."""
@@ -23,13 +27,15 @@ class Metric(NamedTuple):
 
 def _directions(X: np.ndarray, coded: list[int], queries: bool) -> np.ndarray:
     """Scale rows to length 1. A row of zeros gets an axis of its own, at right angles to all."""
-    points = np.zeros((len(X), X.shape[1] + 2))
-    points[:, :-2] = X
-    points[:, coded] = 0
-    largest = np.abs(points).max(axis=1, keepdims=True)  # dividing by it first, no square overflows
-    np.divide(points, largest, out=points, where=largest > 0)
-    points[:, -1 if queries else -2] = largest[:, 0] == 0
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    points, step = new_matrix(len(X), X.shape[1] + 2), _CACHED_VALUES // X.shape[1] + 1
+    for start in range(0, len(X), step):
+        part = points[start : start + step]
+        part[:, :-2] = X[start : start + step]
+        part[:, coded] = 0
+        largest = np.abs(part).max(axis=1)
+        part /= np.where(largest > 0, largest, 1)[:, None]  # so that no square overflows
+        part[:, -1 if queries else -2] = largest == 0
+        part /= np.linalg.norm(part, axis=1, keepdims=True)
     points[:, coded] = X[:, coded]
     return points
 

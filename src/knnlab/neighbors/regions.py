@@ -6,14 +6,15 @@ them. Each query keeps its own shortlist from one region to the next.
 
 import numpy as np
 
-from knnlab.neighbors.compiled import frozen, kernel, subroutine
+from knnlab.neighbors.compiled import frozen, kernel
 from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned
 from knnlab.neighbors.kernels.shortlist import (
     OPEN_CUT,
-    Cutoff,
-    Shortlist,
-    new_shortlist,
-    write_nearest,
+    Shortlists,
+    new_shortlists,
+    resume,
+    suspend,
+    write_each_nearest,
 )
 from knnlab.neighbors.kernels.walk import collect_below, open_node
 
@@ -23,7 +24,7 @@ REGION_LEVEL = 1  # a region is a node of this level: 8,192 rows
 _ROUND_ENDS = (0, 3, 11)
 _CACHED_VALUES = 2**18  # a query that reads fewer finds most of them left by the one before
 _MAX_FEATURES = 32  # beyond this, a region itself outgrows the cache
-_MAX_SHARE = 1 / 4  # of the leaves; a query that reads more is better served by the scan
+_MAX_SHARE = 1 / 10  # of the leaves; a query that reads more is better served by the scan
 _MIN_QUERIES, _MAX_QUERIES = 128, 1024  # in a chunk
 _MAX_NEIGHBORS, _MAX_VALUES_READ = 2**18, 2**30  # limit a chunk's memory and time
 
@@ -43,17 +44,16 @@ def search(
     tree: Tree, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray
 ) -> None:
     """Fill `distances` and `rows`, shape (queries, k). The tree must have several regions."""
-    queries, shortlist = frozen(queries), new_shortlist(distances.shape[1])
+    queries, lists = frozen(queries), new_shortlists(*distances.shape)
     parents = np.diff(tree.level_starts, append=len(tree.boxes))[REGION_LEVEL + 1]
     costs = np.empty((len(queries), parents * FAN))
     _measure_regions(tree, queries, p, costs)
     ends = np.partition(costs, _ROUND_ENDS)[:, _ROUND_ENDS, None]
     rounds = (costs[:, None] > ends).sum(axis=1, dtype=np.uint8)
-    lists = tuple(np.tile(part, (len(queries), 1)) for part in (shortlist.costs, shortlist.rows))
-    cuts = tuple(np.full(len(queries), value) for value in (0, *OPEN_CUT))
     pending = aligned((len(tree.level_starts), FAN), np.float64)
     visits = costs.T.copy(), rounds.T.copy(), len(_ROUND_ENDS) + 1
-    _walk_regions(tree, queries, p, visits, lists, cuts, shortlist, pending, distances, rows)
+    _walk_regions(tree, queries, distances.shape[1], p, visits, lists, pending)
+    write_each_nearest(lists, p, distances, rows)
 
 
 @kernel
@@ -65,41 +65,27 @@ def _measure_regions(tree: Tree, queries: np.ndarray, p: float, costs: np.ndarra
             open_node(tree, parent, queries[q], p, OPEN_CUT.limit, costs[q, first:])
 
 
-@subroutine
-def _own(lists: tuple[np.ndarray, ...], q: int, shared: Shortlist) -> Shortlist:
-    _, _, distances, order, ranks, spare = shared
-    return Shortlist(lists[0][q], lists[1][q], distances, order, ranks, spare)
-
-
 @kernel
 def _walk_regions(
     tree: Tree,
     queries: np.ndarray,
+    k: int,
     p: float,
     visits: tuple[np.ndarray, np.ndarray, int],
-    lists: tuple[np.ndarray, ...],
-    cuts: tuple[np.ndarray, ...],
-    shared: Shortlist,
+    lists: Shortlists,
     pending: np.ndarray,
-    distances: np.ndarray,
-    rows: np.ndarray,
 ) -> None:
-    """Fill `distances` and `rows`, as `walk` does.
+    """Add each query's nearest rows to its shortlist in `lists`.
 
-    `visits` has the cost and the round of each (region, query), and the number of rounds. For each
-    query, `lists` has its shortlist's costs and rows, and `cuts` that list's size and its `Cutoff`.
+    `visits` has the cost and the round of each (region, query), and the number of rounds.
     """
-    (costs, rounds, n_rounds), (sizes, limits, tie_costs, tie_rows) = visits, cuts
-    k = distances.shape[1]
+    costs, rounds, n_rounds = visits
     for now in range(n_rounds):
         for region in range(len(costs)):
             for q in range(len(queries)):
-                if rounds[region, q] == now and costs[region, q] <= limits[q]:
-                    top, own = (REGION_LEVEL, region), _own(lists, q, shared)
-                    so_far = sizes[q], Cutoff(limits[q], tie_costs[q], tie_rows[q])
-                    sizes[q], cut, _ = collect_below(
-                        tree, queries[q], k, p, own, pending, top, so_far
+                if rounds[region, q] == now and costs[region, q] <= lists.limits[q]:
+                    own, size, cut = resume(lists, q)
+                    size, cut, _ = collect_below(
+                        tree, queries[q], k, p, own, pending, (REGION_LEVEL, region), (size, cut)
                     )
-                    limits[q], tie_costs[q], tie_rows[q] = cut
-    for q in range(len(queries)):
-        write_nearest(_own(lists, q, shared), sizes[q], p, distances[q], rows[q])
+                    suspend(lists, q, size, cut)

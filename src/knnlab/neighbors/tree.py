@@ -15,13 +15,12 @@ from knnlab.neighbors.kernels.build import (
     fill_leaves,
     move_rows,
 )
-from knnlab.neighbors.kernels.layout import FAN, LEAF, Tree, aligned, leaves_in
+from knnlab.neighbors.kernels.layout import FAN, LEAF, MAX_CODE, Tree, aligned, leaves_in
 from knnlab.neighbors.threads import in_threads
 
 # Rows that one task sorts into leaves: enough for a thread, yet few enough for a quick Ctrl-C.
 _MIN_TASK_ROWS, _MAX_TASK_ROWS = 8192, 2**19
 _CACHED_VALUES = 100_000
-_MAX_CODE = 2**24  # the scan compares codes as float32
 
 OUT_OF_RANGE = f"Features must lie between -{LARGEST_VALUE} and {LARGEST_VALUE}. Rescale them."
 
@@ -120,9 +119,9 @@ def coded_mask(columns: ArrayLike, n_features: int) -> np.ndarray:
 def check_coded(X: np.ndarray, coded: np.ndarray) -> None:
     for column in np.flatnonzero(coded):
         codes, values = X[:, column], X[:, column + 1]
-        if (codes != codes.round()).any() or np.abs(codes).max() > _MAX_CODE or values.min() < 0:
+        if (codes != codes.round()).any() or np.abs(codes).max() > MAX_CODE or values.min() < 0:
             raise ValueError(
-                f"Coded column {column} must hold whole numbers up to {_MAX_CODE}, and the next "
+                f"Coded column {column} must hold whole numbers up to {MAX_CODE}, and the next "
                 "column no negative ones."
             )
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from knnlab.neighbors.compiled import subroutine
 from knnlab.neighbors.kernels.lanes import (
-    add_square,
     full,
     item,
     larger,
@@ -30,7 +29,7 @@ _BELOW_ROUNDING = 1 - 1e-10
 def add_difference(costs: Any, differences: Any, p: float) -> Any:
     """Add one feature. For p other than 1 and 2 the cost is Chebyshev's, which is a lower bound."""
     if p == 2:
-        return add_square(costs, differences)
+        return costs + differences * differences
     if p == 1:
         return costs + magnitude(differences)
     return larger(costs, magnitude(differences))

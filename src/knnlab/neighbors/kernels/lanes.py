@@ -1,8 +1,8 @@
 """Fixed-width vectors for compiled code, which LLVM maps to whatever SIMD the processor has.
 
-Lanes support `+`, `-`, `*`, `/`, `<`, `<=` and `==`, with lanes or a scalar on the right.
-Arithmetic rounds exactly as scalar code does. Offsets count elements from the start of a
-C-ordered array of any shape, and are not checked.
+Lanes support `<`, `<=` and `==`, and those of floats also `+`, `-`, `*` and `/`, with lanes or a
+scalar on the right. Arithmetic rounds exactly as scalar code does. Offsets count elements from the
+start of a C-ordered array of any shape, and are not checked.
 """
 
 import operator
@@ -34,7 +34,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-def _operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
+def operation(result: Any, arguments: tuple[Any, ...], emit: Callable[..., Any]) -> Any:
     """Describe an intrinsic whose code is `emit(builder, *values)`. Scalars spread to lanes."""
     lanes = [kind for kind in arguments if isinstance(kind, Lanes)][-1]
 
@@ -55,7 +55,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
     return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, lanes.width)(None))
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     """Call the LLVM intrinsic `name` for the type of its first argument."""
     kind = values[0].type
     suffix = f"v{kind.count}{kind.element.intrinsic_name}"
@@ -64,12 +64,25 @@ def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(function, values)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+def address_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
 
 
+def features_of(context: Any) -> list[str]:
+    """Return the instruction sets that the code is compiled for, such as "+avx2"."""
+    return context.codegen().magic_tuple()[2].split(",")
+
+
+def _compare(comparison: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        whole = isinstance(a.type.element, ir.IntType)
+        return (builder.icmp_signed if whole else builder.fcmp_ordered)(comparison, a, b)
+
+    return emit
+
+
 def _pick(comparison: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+    return lambda builder, a, b: builder.select(_compare(comparison)(builder, a, b), a, b)
 
 
 def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
@@ -79,7 +92,7 @@ def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> 
         return Lanes(types.boolean, left.width) if compares else left
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        _, code = _operation(signature.return_type, signature.args, emit)
+        _, code = operation(signature.return_type, signature.args, emit)
         return code(context, builder, signature, values)
 
     type_callable(function)(lambda context: result)
@@ -90,9 +103,9 @@ _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
 _define(operator.truediv, ir.IRBuilder.fdiv)
-_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), compares=True)
-_define(operator.le, lambda builder, a, b: builder.fcmp_ordered("<=", a, b), compares=True)
-_define(operator.eq, lambda builder, a, b: builder.fcmp_ordered("==", a, b), compares=True)
+_define(operator.lt, _compare("<"), compares=True)
+_define(operator.le, _compare("<="), compares=True)
+_define(operator.eq, _compare("=="), compares=True)
 
 
 @intrinsic(prefer_literal=True)
@@ -111,7 +124,7 @@ def load(_: Any, array: Any, offset: Any, width: Any) -> Any:
     lanes = Lanes(array.dtype, width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, array, *values[:2])
+        address = address_of(context, builder, array, *values[:2])
         vector = context.get_value_type(lanes)
         return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
@@ -123,15 +136,28 @@ def item(_: Any, array: Any, offset: Any) -> Any:
     """Return one element, without the cost of allowing for a negative index."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values))
+        return builder.load(address_of(context, builder, array, *values))
 
     return array.dtype(array, types.intp), generate
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch an element into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(address_of(context, builder, array, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(array, types.intp), generate
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2])
+        address = address_of(context, builder, array, *values[:2])
         builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
 
     return types.void(array, types.intp, lanes), generate
@@ -169,54 +195,40 @@ def store_chosen(_: Any, array: Any, offset: Any, lanes: Any, mask: Any) -> Any:
     """Store the lanes that `mask` picks, side by side. The places after them may be overwritten."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, *values[:2])
-        features = context.codegen().magic_tuple()[2].split(",")
+        address = address_of(context, builder, array, *values[:2])
+        features = features_of(context)
         # Without AVX-512, LLVM's own way branches on every lane.
         if "+avx2" in features and "+avx512f" not in features:
             _shuffle_store(builder, address, values[2], values[3], lanes.dtype.bitwidth // 32)
         else:
-            _call(builder, "masked.compressstore", ir.VoidType(), values[2], address, values[3])
+            call(builder, "masked.compressstore", ir.VoidType(), values[2], address, values[3])
 
     return types.void(array, types.intp, lanes, mask), generate
 
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    return _operation(other, (mask, chosen, other), ir.IRBuilder.select)
+    return operation(other, (mask, chosen, other), ir.IRBuilder.select)
 
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    return _operation(a, (a, b), _pick(">"))
+    return operation(a, (a, b), _pick(">"))
 
 
 @intrinsic
 def smaller(_: Any, a: Any, b: Any) -> Any:
-    return _operation(a, (a, b), _pick("<"))
+    return operation(a, (a, b), _pick("<"))
 
 
 @intrinsic
 def magnitude(_: Any, a: Any) -> Any:
-    return _operation(a, (a,), lambda builder, x: _call(builder, "fabs", x.type, x))
+    return operation(a, (a,), lambda builder, x: call(builder, "fabs", x.type, x))
 
 
 @intrinsic
 def root(_: Any, a: Any) -> Any:
-    return _operation(a, (a,), lambda builder, x: _call(builder, "sqrt", x.type, x))
-
-
-@intrinsic
-def add_square(_: Any, total: Any, a: Any) -> Any:
-    """Return `total + a * a`. In float32, the processor may round once instead of twice."""
-    if a.dtype == types.float64:
-        return _operation(total, (total, a), lambda b, t, x: b.fadd(t, b.fmul(x, x)))
-    return _operation(total, (total, a), lambda b, t, x: _call(b, "fmuladd", x.type, x, x, t))
-
-
-@intrinsic
-def narrowed(_: Any, a: Any) -> Any:
-    vector = ir.VectorType(ir.FloatType(), a.width)
-    return _operation(Lanes(types.float32, a.width), (a,), lambda b, x: b.fptrunc(x, vector))
+    return operation(a, (a,), lambda builder, x: call(builder, "sqrt", x.type, x))
 
 
 @intrinsic
@@ -224,30 +236,18 @@ def lowest(_: Any, a: Any) -> Any:
     """Return the least of lanes that hold no NaN."""
 
     def emit(builder: Any, x: Any) -> Any:
-        least = _call(builder, "vector.reduce.fmin", x.type.element, x)
+        least = call(builder, "vector.reduce.fmin", x.type.element, x)
         least.fastmath.add("nnan")
         return least
 
-    return _operation(a.dtype, (a,), emit)
-
-
-@intrinsic
-def pair_minima(_: Any, a: Any) -> Any:
-    """Return the lesser of lanes 0 and 1, of lanes 2 and 3, and so on."""
-
-    def emit(builder: Any, x: Any) -> Any:
-        picks = ir.VectorType(_INT32, a.width // 2)
-        even, odd = (builder.shuffle_vector(x, x, picks([*range(i, a.width, 2)])) for i in (0, 1))
-        return _pick("<")(builder, even, odd)
-
-    return _operation(Lanes(a.dtype, a.width // 2), (a,), emit)
+    return operation(a.dtype, (a,), emit)
 
 
 @intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """Return a mask as an integer, with lane 0 as its lowest bit."""
     narrow = ir.IntType(mask.width)
-    return _operation(types.int64, (mask,), lambda b, x: b.zext(b.bitcast(x, narrow), _INT64))
+    return operation(types.int64, (mask,), lambda b, x: b.zext(b.bitcast(x, narrow), _INT64))
 
 
 @intrinsic(prefer_literal=True)
@@ -275,13 +275,13 @@ def lowest_bit(_: Any, number: Any) -> Any:
 @intrinsic
 def tally(_: Any, counts: Any, mask: Any) -> Any:
     """Add 1 to the integer lanes that `mask` picks."""
-    return _operation(counts, (counts, mask), lambda b, c, m: b.sub(c, b.sext(m, c.type)))
+    return operation(counts, (counts, mask), lambda b, c, m: b.sub(c, b.sext(m, c.type)))
 
 
 @intrinsic
 def total(_: Any, counts: Any) -> Any:
-    return _operation(
-        counts.dtype, (counts,), lambda b, c: _call(b, "vector.reduce.add", c.type.element, c)
+    return operation(
+        counts.dtype, (counts,), lambda b, c: call(b, "vector.reduce.add", c.type.element, c)
     )
 
 
@@ -295,7 +295,7 @@ def float_total(_: Any, a: Any) -> Any:
             x = builder.fadd(*(builder.shuffle_vector(x, x, pick) for pick in picks))
         return builder.extract_element(x, _INT32(0))
 
-    return _operation(a.dtype, (a,), emit)
+    return operation(a.dtype, (a,), emit)
 
 
 @intrinsic
@@ -303,4 +303,4 @@ def count(_: Any, mask: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
         return builder.zext(builder.ctpop(builder.bitcast(x, ir.IntType(mask.width))), _INT64)
 
-    return _operation(types.int64, (mask,), emit)
+    return operation(types.int64, (mask,), emit)

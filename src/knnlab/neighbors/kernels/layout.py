@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 LEAF = 32  # rows in a leaf
 GROUP = 8  # rows of a leaf that the scan accepts or rejects together
 FAN = 16  # children of a node
+MAX_CODE = 2**24  # of a level; the scan converts codes to integers
 _CACHE_LINE = 64
 
 

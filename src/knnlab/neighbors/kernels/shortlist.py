@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knnlab.neighbors.compiled import subroutine
+from knnlab.neighbors.compiled import kernel, subroutine
 from knnlab.neighbors.kernels.lanes import (
     count,
     full,
@@ -62,6 +62,39 @@ def new_shortlist(k: int) -> Shortlist:
     return Shortlist._make([*(np.zeros(size, kind) for kind in kinds), spare])
 
 
+class Shortlists(NamedTuple):
+    """A shortlist and its `Cutoff` for each of many queries that take turns."""
+
+    costs: np.ndarray
+    rows: np.ndarray
+    sizes: np.ndarray
+    limits: np.ndarray
+    tie_costs: np.ndarray
+    tie_rows: np.ndarray
+    shared: Shortlist  # lends its scratch space to each
+
+
+def new_shortlists(n_queries: int, k: int) -> Shortlists:
+    shared = new_shortlist(k)
+    lists = (np.tile(part, (n_queries, 1)) for part in (shared.costs, shared.rows))
+    states = (np.full(n_queries, value) for value in (0, *OPEN_CUT))
+    return Shortlists._make([*lists, *states, shared])
+
+
+@subroutine
+def resume(lists: Shortlists, q: int) -> tuple[Shortlist, int, Cutoff]:
+    """Return the shortlist of query `q`, with its size and cutoff."""
+    _, _, distances, order, ranks, spare = lists.shared
+    own = Shortlist(lists.costs[q], lists.rows[q], distances, order, ranks, spare)
+    return own, lists.sizes[q], Cutoff(lists.limits[q], lists.tie_costs[q], lists.tie_rows[q])
+
+
+@subroutine
+def suspend(lists: Shortlists, q: int, size: int, cut: Cutoff) -> None:
+    lists.sizes[q] = size
+    lists.limits[q], lists.tie_costs[q], lists.tie_rows[q] = cut
+
+
 @subroutine
 def append(shortlist: Shortlist, size: int, costs: Any, rows: Any, chosen: Any) -> int:
     store_chosen(shortlist.costs, size, costs, chosen)
@@ -97,6 +130,15 @@ def write_nearest(
     for j in range(k):
         distances[j] = shortlist.distances[shortlist.order[j]]
         rows[j] = shortlist.rows[shortlist.order[j]]
+
+
+@kernel
+def write_each_nearest(
+    lists: Shortlists, p: float, distances: np.ndarray, rows: np.ndarray
+) -> None:
+    for q in range(len(distances)):
+        own, size, _ = resume(lists, q)
+        write_nearest(own, size, p, distances[q], rows[q])
 
 
 @subroutine

@@ -178,7 +178,8 @@ def walk(
     `pending` (levels, FAN) is scratch space: the cost of each box still to visit on the path.
     """
     total_read, k = 0, distances.shape[1]
-    root, empty = (len(tree.level_starts) - 1, 0), (0, OPEN_CUT)
+    zero = np.int64(0)  # With a literal 0, numba would compile the subroutines twice.
+    root, empty = (len(tree.level_starts) - 1, zero), (zero, OPEN_CUT)
     for q in range(len(queries)):
         size, _, leaves_read = collect_below(
             tree, queries[q], k, p, shortlist, pending, root, empty
