@@ -23,6 +23,7 @@ from knnlab.data.format import FileFormat
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.result import Result
+from knnlab.inference.class_probabilities import probability_frame
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
 from knnlab.inference.python_values import answer, describe, parsed, typed_labels
@@ -50,6 +51,13 @@ class LoadedModel:
         """The columns of `knnlab predict`, with `--top 3` for classes."""
         with self._checked_code():
             return answer(self._predictor, pd.DataFrame(rows), self._format)
+
+    def predict_proba(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Calibrated probabilities: a column per class, named by its label. Each row sums to 1."""
+        predictor, rows = self._predictor, pd.DataFrame(rows)
+        with self._checked_code():
+            made = predictor.predict(parsed(predictor, rows, self._format), TOP)
+        return probability_frame(predictor.card, made).set_axis(rows.index)
 
     def explain(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A line per voter, as `knnlab predict --explain -o` writes, under its row's index."""

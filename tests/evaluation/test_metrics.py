@@ -80,7 +80,11 @@ def forecasts(random, rows, classes=4):
 @given(seed=st.integers(0, 999), rows=st.integers(20, 80), classes=st.integers(3, 12))
 def test_scores_of_many_probabilities_equal_scikit_learns(seed, rows, classes):
     answers = forecasts(np.random.default_rng(seed), rows, classes)
-    true, matrix, scores = answers.true, answers.probabilities.matrix(classes), answers.scores()
+    true, matrix, scores = (
+        answers.true,
+        answers.probabilities.matrix(range(classes)),
+        answers.scores(),
+    )
     assert matrix.sum(axis=1) == pytest.approx(1)
     labels = range(classes)
     assert scores["log_loss"] == pytest.approx(metrics.log_loss(true, matrix, labels=labels))
@@ -88,7 +92,7 @@ def test_scores_of_many_probabilities_equal_scikit_learns(seed, rows, classes):
     each = [metrics.roc_auc_score(true == code, matrix[:, code]) for code in np.unique(true)]
     assert scores["roc_auc"] == pytest.approx(np.mean(each))
     halves = answers.take(np.arange(10)).followed_by(answers.take(np.arange(10, rows)))
-    assert np.array_equal(halves.probabilities.matrix(classes), matrix)
+    assert np.array_equal(halves.probabilities.matrix(range(classes)), matrix)
 
 
 def test_mape_equals_scikit_learns_and_refuses_a_label_of_zero():

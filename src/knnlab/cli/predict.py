@@ -25,6 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--row", action="append", metavar="NAME=VALUE,...", help="in place of FILE; repeatable"
     )
     parser.add_argument("--top", type=int, metavar="N", help="the N best labels, with vote shares")
+    parser.add_argument(
+        "--probabilities", action="store_true", help="add those of all classes, or of the --top N"
+    )
     parser.add_argument("--explain", action="store_true", help="say why each row gets its answer")
     parser.add_argument(
         "--label-only", action="store_true", help="just the id, and the label under its own name"
@@ -49,6 +52,7 @@ def run(arguments: Namespace) -> None:
         rows=files[0] if files else [_cells(row) for row in arguments.row],
         options=PredictOptions.from_overrides(overrides, project),
         top=arguments.top,
+        probabilities=arguments.probabilities,
         explain=arguments.explain,
         label_only=arguments.label_only,
         kaggle=arguments.kaggle,
@@ -71,6 +75,8 @@ def _check(arguments: Namespace, files: list[Path]) -> None:
         raise UserError(f"--top must lie between 1 and {_MAX_TOP:,}.")
     if arguments.label_only and (arguments.top or arguments.explain or arguments.kaggle):
         raise UserError("--label-only writes one label. Leave out --top, --explain and --kaggle.")
+    if arguments.probabilities and (arguments.label_only or arguments.explain or arguments.kaggle):
+        raise UserError("With --probabilities, leave out --label-only, --explain and --kaggle.")
     if arguments.kaggle and arguments.explain:
         raise UserError("A Kaggle submission has no room for neighbours. Leave out --explain.")
 

@@ -107,4 +107,4 @@ class _Replay:
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         if self.rows.probabilities is None:
             raise ValueError("these predictions have no probabilities")
-        return self.rows.probabilities.matrix(len(self.labels))[:, np.argsort(self.labels)]
+        return self.rows.probabilities.matrix(np.argsort(self.labels))

@@ -1,6 +1,6 @@
 """The probability of every class for some rows, in memory that does not grow with the classes."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
@@ -37,7 +37,8 @@ class Probabilities:
     """Each row lists a few classes. Any other class has the row's `rest` times that class's prior.
 
     >>> priors = Priors.of([3, 1, 4], rows=1)
-    >>> Probabilities(np.array([[2]]), np.array([[0.6]]), np.array([0.8]), *priors).matrix(4)[0]
+    >>> row = Probabilities(np.array([[2]]), np.array([[0.6]]), np.array([0.8]), *priors)
+    >>> row.matrix(range(4))[0]
     array([0.3, 0.1, 0.6, 0. ])
     """
 
@@ -86,11 +87,11 @@ class Probabilities:
             column[rows[own]] = listed[own]
             yield column
 
-    def matrix(self, classes: int) -> np.ndarray:
-        """The probabilities in full, shape (rows, classes)."""
-        matrix = np.empty((classes, len(self.rest)))
-        for code, column in enumerate(self.columns(range(classes))):
-            matrix[code] = column
+    def matrix(self, codes: Collection[int]) -> np.ndarray:
+        """The probabilities of these classes in full, shape (rows, classes)."""
+        matrix = np.empty((len(codes), len(self.rest)))
+        for place, column in enumerate(self.columns(codes)):
+            matrix[place] = column
         return matrix.T
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:

@@ -17,7 +17,7 @@ from mlflow.entities import (
 )
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
 from knnlab.config.local_settings import LocalSettings
@@ -137,4 +137,5 @@ def signature(card: Card) -> ModelSignature:
     elif isinstance(card.calibration, TwoClasses):
         outputs.append(ColSpec("double", "probability"))
     outputs.append(ColSpec("boolean", "unfamiliar"))
-    return ModelSignature(Schema([*inputs]), Schema([*outputs]))
+    params = [ParamSpec("probabilities", "boolean", False)]
+    return ModelSignature(Schema([*inputs]), Schema([*outputs]), ParamSchema(params))

@@ -11,9 +11,11 @@ from mlflow.exceptions import MlflowException
 
 from knnlab.config.local_settings import LocalSettings
 from knnlab.errors import UserError
+from knnlab.evaluation.metrics import TOP
+from knnlab.inference.class_probabilities import probability_columns
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.python_values import answer, describe
+from knnlab.inference.python_values import answer, describe, parsed
 from knnlab.model.card import load_card
 from knnlab.project import Project
 from knnlab.tracking.packing import CODE_FOLDER, CarriedCode, load_trusting, runs_own_code
@@ -27,7 +29,7 @@ class ServedModel:
     code: CarriedCode
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        """The answers, with the column `explanation` if the parameter `explain` is true."""
+        """The answers, with more columns if the parameter `probabilities` or `explain` is true."""
         is_allowed = os.environ.get(_ALLOW_EXPLAINING) == "1"
         # MLflow passes no parameters to a model that was logged before there were any.
         explains = (params or {}).get("explain", is_allowed)
@@ -39,6 +41,10 @@ class ServedModel:
                 )
             with self.code.imported():
                 answers = answer(self.predictor, rows)
+                if (params or {}).get("probabilities"):
+                    made = self.predictor.predict(parsed(self.predictor, rows, None), TOP)
+                    columns = probability_columns(self.predictor.card, made)
+                    answers = pd.concat([answers, pd.DataFrame(columns, rows.index)], axis=1)
                 if explains:
                     answers["explanation"] = describe(self._explainer, rows).array
                 return answers

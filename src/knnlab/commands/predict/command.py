@@ -26,6 +26,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.objectives import OBJECTIVES, USUAL
+from knnlab.inference.class_probabilities import check_has_probabilities
 from knnlab.inference.description import WIDTH
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
@@ -45,6 +46,7 @@ class PredictRequest:
     rows: Path | Sequence[Mapping[str, str]]
     options: PredictOptions
     top: int | None = None
+    probabilities: bool = False
     explain: bool = False
     label_only: bool = False
     kaggle: bool = False
@@ -69,6 +71,8 @@ def predict(request: PredictRequest, project: Project | None) -> None:
         predictor, summary = _load(request, project, scratch)
         if request.top and not predictor.card.classes:
             raise UserError("--top ranks classes, and this model predicts a number. Leave it out.")
+        if request.probabilities:
+            check_has_probabilities(predictor.card)
         if request.kaggle and request.top is None:
             request = replace(request, top=TOP if summary.objective == "map_at_3" else 1)
         _write(request, predictor, _predicted(request, predictor, summary, client))
@@ -162,6 +166,8 @@ def _write(request: PredictRequest, predictor: Predictor, chunks: Iterable[Predi
         write_tables(pieces, output, upload=True)
     elif request.label_only:
         write_tables((tables.labels_only(predictor, chunk) for chunk in chunks), output)
+    elif request.probabilities:
+        write_tables(tables.with_probabilities(predictor, chunks, top), output)
     elif not request.explain:
         write_tables((tables.predictions(predictor, chunk, top) for chunk in chunks), output)
     elif output:

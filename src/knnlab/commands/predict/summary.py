@@ -9,7 +9,7 @@ import pandas as pd
 from knnlab.commands.predict.tables import Predicted
 from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.metrics import LabelledPredictions
-from knnlab.evaluation.objectives import OBJECTIVES
+from knnlab.evaluation.objectives import shown_scores
 from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.evaluation.predictions import NumberPredictions
 from knnlab.evaluation.result import shown
@@ -137,6 +137,8 @@ class PredictionSummary:
             return
         wrong = f" ({(~answers.right).sum():,} errors)" if card.classes else ""
         yield f"Score on {len(answers.true):,} labelled rows: {self._scores(answers)}{wrong}."
+        if reason := answers.why_not(self.objective):
+            yield f"There is no score by {self.objective}: it {reason}."
         unknown = (answers.true >= len(card.classes)).sum()
         if card.classes and unknown:
             yield f"{unknown:,} of them have a label that the model does not know."
@@ -152,6 +154,5 @@ class PredictionSummary:
             yield f"Left out of the score: {trained}."
 
     def _scores(self, rows: LabelledPredictions) -> str:
-        usual = ["accuracy"] if self.card.classes else OBJECTIVES
-        names = [n for n in dict.fromkeys([*usual, self.objective]) if not rows.why_not(n)]
+        names = [n for n in shown_scores(self.card.task, self.objective) if not rows.why_not(n)]
         return ", ".join(f"{name} {shown(rows.score(name))}" for name in names)

@@ -16,6 +16,7 @@ from knnlab.data.table import iter_table, open_table, parse_frame, read_table
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.features.dataset import Layout
+from knnlab.inference.class_probabilities import probability_columns, ranked_probabilities
 from knnlab.inference.description import Describer
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
@@ -84,6 +85,17 @@ def predictions(predictor: Predictor, chunk: Predicted, top: int | None) -> pa.T
     if top is None:
         columns.pop("share_1", None)
     return _side_by_side(pa.table(ids), pa.table(columns))
+
+
+def with_probabilities(
+    predictor: Predictor, chunks: Iterable[Predicted], top: int | None
+) -> Iterator[pa.Table]:
+    """Yield the predictions with every class's probability or, with `top`, those classes' alone."""
+    rows = max(1, MAX_CELLS // (top or len(predictor.card.classes)))
+    for piece in (piece for chunk in chunks for piece in chunk.pieces(rows)):
+        card, made = predictor.card, piece.made
+        columns = ranked_probabilities(made, top) if top else probability_columns(card, made)
+        yield _side_by_side(predictions(predictor, piece, top), pa.table(columns))
 
 
 def labels_only(predictor: Predictor, chunk: Predicted) -> pa.Table:
