@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from knnlab import open_project
 from knnlab.config.compose import compose
 from knnlab.config.validate import validate
 from knnlab.evaluation.metrics import LabelledPredictions
@@ -162,3 +163,18 @@ def test_the_points_of_a_long_index_load():
     """Format 3 packs them, which no small project shows."""
     points = read_parquet_points(Path(__file__).with_name("format-3-points.parquet"))
     np.testing.assert_array_equal(points, np.arange(192).reshape(2, 3, 32) % 7 / 10)
+
+
+def test_models_that_hold_no_ids_explain_their_answers(stored, models):
+    for experiment in (name for name, kind in models.items() if kind in ("knn", "nca", "reranked")):
+        folder = min(stored.root.glob(f"**/{experiment}*/**/model.json")).parent
+        rows = pd.read_csv(
+            stored.root / compose(Project(stored.root), [f"experiment={experiment}"]).data.path,
+            nrows=3,
+        )
+        model = open_project(stored.root).load_model(folder)
+        voters = model.explain(rows).groupby(level=0)
+        assert voters["why"].count().tolist() == [1, 1, 1]
+        assert model.describe(rows).str.contains(r"(?m)^  this row .*\(predicted\)").all()
+        if models[experiment] != "reranked" and "top_1" in voters.obj:
+            assert voters["top_1"].first().tolist() == model.predict(rows).tolist()

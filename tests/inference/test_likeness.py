@@ -95,7 +95,7 @@ def test_a_time_is_shared_by_its_date_hour_weekday_or_month(chosen, trait):
 )
 def test_texts_share_words_in_any_script(own, voters, other, word):
     table = [*voters, *[other] * 17, None]
-    assert compare("text", table, own, voters).traits(0) == [
+    assert compare("text", table, own, voters * 10).traits(0) == [
         f"has “{word}” for 100% of the vote, and 10% of all rows"
     ]
     same, similar, unlike, empty = compare("text", table, own, [own, voters[0], other, None])[0][0]

@@ -201,7 +201,7 @@ def _shares(totals: dict[str, float]) -> str:
     named = [(share, quote(label)) for label, share in totals.items()]
     if len(others := named[_NAMED_CLASSES:]) > 1:
         named[_NAMED_CLASSES:] = [(sum(s for s, _ in others), f"{len(others)} other classes")]
-    *first, last = (f"{percent(share)} for {name}" for share, name in named)
+    *first, last = (f"{percent(share, 0.01)} for {name}" for share, name in named)
     return f"{', '.join(first)} and {last}" if first else last
 
 

@@ -93,10 +93,10 @@ class Explainer:
         frame, names = with_trained_spelling(frame, self.predictor.card), list(inputs)
         compared = [self._columns[name].compare(frame[name], inputs[name], votes) for name in names]
         strengths = np.column_stack([column.strength for column in compared])
-        shared = [
-            [Shared(names[c], compared[c].traits(row)) for c in standing_out(own, _SHARED_COLUMNS)]
-            for row, own in enumerate(strengths)
-        ]
+        shared = []
+        for row in range(len(frame)):
+            best = standing_out(strengths[row], votes[row], _SHARED_COLUMNS)
+            shared.append([Shared(names[place], compared[place].traits(row)) for place in best])
         return 1 - np.mean([column.distances for column in compared], axis=0), shared
 
     @cached_property

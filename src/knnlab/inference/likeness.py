@@ -22,6 +22,7 @@ from scipy.special import rel_entr
 from knnlab.inference.wording import amount, percent, quote
 
 _MIN_SHARE, _MIN_LEAD = 0.3, 0.1  # of the vote, and of that over the table's share
+_CHANCE = 6  # k equal voters drawn at random seldom give a trait a strength above this over k
 _QUANTILES = np.linspace(0, 1, 21)[1:-1]
 _FEW_VALUES = 32  # up to this many, every value may end a range
 _MAX_WORDS, _MAX_PHRASE = 3, 12
@@ -57,14 +58,15 @@ def _strength(of_vote: np.ndarray, of_table: np.ndarray) -> np.ndarray:
     return np.where((of_vote >= _MIN_SHARE) & (of_vote >= of_table + _MIN_LEAD), entropy, 0.0)
 
 
-def standing_out(strengths: np.ndarray, most: int) -> np.ndarray:
-    """The positions of the strongest traits, in order. Those far below the first are left out.
+def standing_out(strengths: np.ndarray, votes: np.ndarray, most: int) -> np.ndarray:
+    """The positions of a row's strongest trait, then of others near it that are beyond chance.
 
-    >>> standing_out(np.array([0.1, 0.6, 0, 0.9]), 3)
-    array([3, 1])
+    >>> [standing_out(np.array([0.1, 0.6, 0, 0.9]), np.full(k, 1 / k), 3) for k in (100, 5)]
+    [array([3, 1]), array([3])]
     """
-    best = np.argsort(-strengths, kind="stable")[:most]
-    return best[strengths[best] > strengths.max(initial=0) / 4]
+    best, first = np.argsort(-strengths, kind="stable")[:most], strengths.max(initial=0)
+    least = min(max(first / 4, _CHANCE * (votes**2).sum()), first)
+    return best[(strengths[best] >= least) & (strengths[best] > 0)]
 
 
 def _with_shares(trait: str, of_vote: float, of_table: float) -> str:
@@ -243,7 +245,9 @@ class Texts:
             distances[row] -= (has @ weights) / np.maximum(scale, 1e-9)
             strengths = _strength(votes[row] @ has, self._shares(mine))
             strength[row] = strengths.max(initial=0)
-            traits.append([mine[place] for place in standing_out(strengths, 4 * _MAX_WORDS)])
+            traits.append(
+                [mine[place] for place in standing_out(strengths, votes[row], 4 * _MAX_WORDS)]
+            )
         return Compared(
             distances,
             strength,

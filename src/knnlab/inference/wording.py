@@ -31,8 +31,8 @@ def amount(value: float, digits: int = 6, like: float | None = None) -> str:
     return text.rstrip("0").rstrip(".") if places else text
 
 
-def percent(share: float) -> str:
-    """Write a share, without rounding it to none or to all.
+def percent(share: float, whole_from: float = 0.1) -> str:
+    """Write a share, without rounding it to none or to all. Below `whole_from` it has a decimal.
 
     >>> [percent(share) for share in (0, 0.0001, 0.0123, 0.04, 0.456, 0.998, 1)]
     ['0%', '<0.1%', '1.2%', '4%', '46%', '>99%', '100%']
@@ -42,7 +42,7 @@ def percent(share: float) -> str:
         return "<0.1%"
     if 0.99 < share < 1:
         return ">99%"
-    return f"{round(100 * share, 1 if share < 0.1 else 0):g}%"
+    return f"{round(100 * share, 1 if share < whole_from else 0):g}%"
 
 
 def cell(value: Any, width: int = 60) -> str:
