@@ -150,6 +150,44 @@ def test_a_column_whose_levels_are_often_new_may_have_new_ones(build):
     assert flags(predictor, with_streets(1)).mean() <= 0.02
 
 
+def test_a_text_in_another_language_is_flagged(build):
+    random = np.random.default_rng(0)
+    common = ["the", "parcel", "was", "and", "shop", "very", "my", "order", "delivery", "price"]
+    moods = {"glad": ["good", "quick", "lovely"], "cross": ["broken", "late", "awful"]}
+    labels = random.choice(list(moods), 400)
+    texts = [" ".join([*random.choice(common, 8), *random.choice(moods[m], 2)]) for m in labels]
+    table = pd.DataFrame({"review": texts, "label": labels})
+    predictor = build(table[:300], "data.columns.review=text")
+    assert flags(predictor, table[300:]).mean() <= 0.02
+    rows = pd.DataFrame({"review": ["Die Lieferung kam zu früh", "包裹很好", None, texts[-1]]})
+    assert why(predictor, rows) == [
+        *(
+            f"'review' is {text!r}, which shares unusually few words with the training texts."
+            for text in rows.review[:2]
+        ),
+        "'review' is empty, but nearly all training rows have a value there.",
+        None,
+    ]
+
+
+def test_an_unlike_vector_is_flagged(build):
+    random = np.random.default_rng(0)
+    topics = random.integers(0, 4, 500)
+    vectors = random.normal(size=(4, 48))[topics] + random.normal(0, 0.5, (500, 48))
+
+    def table(vectors):
+        return pd.DataFrame({"embedding": [str(row) for row in vectors.round(3).tolist()]})
+
+    predictor = build(table(vectors[:300]).assign(label=topics[:300]))
+    assert flags(predictor, table(vectors[300:])).mean() <= 0.02
+    for unlike in (random.normal(size=(50, 48)), 100 * vectors, 0 * vectors):
+        assert flags(predictor, table(unlike)).all()
+    assert why(predictor, pd.DataFrame({"embedding": [str([0.5] * 48), None]})) == [
+        "The vector in 'embedding' is unlike the training rows' vectors.",
+        "'embedding' is empty, but nearly all training rows have a value there.",
+    ]
+
+
 def test_a_deciding_column_is_found_among_many(build):
     cells = np.random.default_rng(0).normal(size=(500, 120))
     table = pd.DataFrame(cells).add_prefix("x").assign(label=cells[:, 77].round(1))

@@ -6,7 +6,7 @@ import pandas as pd
 from knnlab.features.encoding import Category
 from knnlab.features.times import PER_DAY
 from knnlab.model.card import Card
-from knnlab.model.familiarity import Cells, Familiarity, Range
+from knnlab.model.familiarity import Cells, Familiarity, Range, Vectors, Words, coordinates
 from knnlab.model.rows import Rows
 
 _SIMILAR_ROWS, _MAX_LETTERS = 3, 40
@@ -24,21 +24,16 @@ def causes(familiarity: Familiarity, card: Card, rows: Rows) -> list[str | None]
 
 
 def _cause(familiarity: Familiarity, card: Card, cells: Cells, row: pd.Series) -> str:
-    columns = familiarity.columns
-    column = next((c for c, v in zip(columns, cells, strict=True) if c.exceeds_limit(v)[0]), None)
-    if column is None:
-        place, others = _odd_one_out(familiarity, cells)
-        column = columns[place]
-        if not isinstance(column, Range):
-            others = next(
-                [(*c.levels, None)[other] for other in others]
-                for c in card.encoder.columns
-                if c.name == column.name and isinstance(c, Category)
-            )
-        values = " or ".join(dict.fromkeys(_shown(card, column.name, v)[1] for v in others))
-        contrast = f"but in the training rows that are otherwise most like this one it is {values}"
-    elif pd.isna(row[column.name]):
+    far = familiarity.beyond_limits(cells)[:, 0]
+    if not far.any():
+        return _odd_combination(familiarity, card, cells, row)
+    column = familiarity.columns[int(far.argmax())]
+    if isinstance(column, Vectors) and not pd.isna(row[column.name]):
+        return f"The vector in {column.name!r} is unlike the training rows' vectors."
+    if pd.isna(row[column.name]):
         contrast = "but nearly all training rows have a value there"
+    elif isinstance(column, Words):
+        contrast = "which shares unusually few words with the training texts"
     elif isinstance(column, Range):
         low, high = (_shown(card, column.name, end)[1] for end in (column.low, column.high))
         usual = low if low == high else f"between {low} and {high}"
@@ -49,16 +44,23 @@ def _cause(familiarity: Familiarity, card: Card, cells: Cells, row: pd.Series) -
     return f"{name!r} is {value}, {contrast}."
 
 
-def _odd_one_out(familiarity: Familiarity, cells: Cells) -> tuple[int, list]:
-    """The column in which a row is most unlike the rows that match it best in all the others.
-
-    Returns that column's position, and those rows' values in it.
-    """
+def _odd_combination(familiarity: Familiarity, card: Card, cells: Cells, row: pd.Series) -> str:
+    """Name the column in which a row is most unlike the rows that match it best in the others."""
     sides = zip(familiarity.columns, cells, familiarity.sample, strict=False)
-    gaps = np.array([((c.coordinates(a) - c.coordinates(b)) ** 2).sum(axis=0) for c, a, b in sides])
+    offsets = [coordinates([c], [own]) - coordinates([c], [known]) for c, own, known in sides]
+    gaps = np.array([(offset**2).sum(axis=1) for offset in offsets])
     similar = np.argsort(gaps.sum(axis=0) - gaps, axis=1, kind="stable")[:, :_SIMILAR_ROWS]
     place = int(np.take_along_axis(gaps, similar, axis=1).min(axis=1).argmax())
-    return place, np.sort(familiarity.sample[place][similar[place]]).tolist()
+    feature = familiarity.columns[place].name
+    others = np.sort(familiarity.sample[place][similar[place]]).tolist()
+    if isinstance(column := next(c for c in card.encoder.columns if c.name == feature), Category):
+        others = [(*column.levels, None)[other] for other in others]
+    name, value = _shown(card, feature, row[feature])
+    values = " or ".join(dict.fromkeys(_shown(card, feature, other)[1] for other in others))
+    return (
+        f"{name!r} is {value}, but in the training rows that are otherwise most like this one it "
+        f"is {values}."
+    )
 
 
 def _shown(card: Card, feature: str, value: str | float | None) -> tuple[str, str]:

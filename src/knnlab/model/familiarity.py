@@ -14,14 +14,17 @@ from typing import Self
 import numpy as np
 from pydantic import TypeAdapter
 
-from knnlab.features.encoding import Category
+from knnlab.features.encoding import Block, Category
 from knnlab.model.rows import Rows
 from knnlab.splitting.near_copies import squared_distances
+from knnlab.text.embedding import TOPICS
 
 _COLUMNS_FILE, _ARRAYS_FILE = "familiarity.json", "familiarity.npz"
 _TAIL = 0.001  # the share of values left outside each end of a range, so that a stray one is too
 _LEVEL_AXES = 16  # further levels share these axes, which only makes rows seem more alike
-_CHUNK_ROWS, _MIN_PAIRS = 4096, 4096
+_SHORT_TEXTS = 0.02  # the share of training texts that may be odd, or in another language
+_NEW_TEXT_LENGTH = 0.6  # the topics were fitted to the training texts, so a new text's are shorter
+_CHUNK_ROWS, _MIN_PAIRS, _VECTOR_ROWS = 4096, 4096, 256
 
 
 @dataclass(frozen=True)
@@ -94,32 +97,84 @@ class Levels:
         return (places < 0) & (self.limit < 1)
 
 
-Column = Range | Levels
+@dataclass(frozen=True)
+class Words:
+    """A text column. Its cells are the lengths of the texts' topics, or NaN for an empty text.
+
+    Unknown words add nothing to the topics, so those of a text in another language are short.
+    """
+
+    name: str
+    shortest: float  # the least usual length
+    has_gaps: bool
+    limit: float = 0.0
+
+    @classmethod
+    def of(cls, name: str, lengths: np.ndarray) -> Self:
+        present = lengths[~np.isnan(lengths)]
+        short = float(np.quantile(present, _SHORT_TEXTS)) if len(present) else 0.0
+        return cls(name, _NEW_TEXT_LENGTH * short, len(present) < len(lengths))
+
+    def excess(self, lengths: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray:
+        """How many times too short each text's topics are, less 1. For gaps, as in `Range`."""
+        has_gaps = self.has_gaps if fitted is None else np.isnan(fitted).any()
+        return np.where(np.isnan(lengths), not has_gaps, self.shortest / (lengths + 1e-9) - 1)
+
+    def exceeds_limit(self, lengths: np.ndarray) -> np.ndarray:
+        return self.excess(lengths) > self.limit
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """A vector column. Its cells are the rows of a matrix, which are NaN for a missing vector."""
+
+    name: str
+    limit: float = 0.0
+
+    def excess(self, vectors: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """The distance to the nearest of the first `fitted` vectors, from 0 to 2.
+
+        It is the cosine distance for vectors of one length, and near 1 if their lengths differ
+        greatly. A missing vector counts as zeros, so it is near only to another missing one.
+        """
+        own, known = (np.nan_to_num(v.astype(float)) for v in (vectors, fitted[:_VECTOR_ROWS]))
+        sizes = np.add.outer(*(np.einsum("ij,ij->i", v, v) for v in (own, known)))
+        return 1 - ((2 * own @ known.T + 1e-30) / (sizes + 1e-30)).max(axis=1)
+
+
+Column = Range | Levels | Words | Vectors
 Cells = Sequence[np.ndarray]  # for each column, an array with an entry for each row
 
 
 def cells_of(rows: Rows, names: Sequence[str]) -> Cells:
-    """The values of these features, with a category's as the positions of its levels."""
+    """The values of these features, in the form that their kind of `Column` describes."""
     frame, encoded = rows.features.frame, {column.name: column for column in rows.encoder.columns}
     cells = []
     for name in names:
         if isinstance(column := encoded[name], Category):
             cells.append(column.recode(frame[name], column.gap_place)[rows.positions])
+        elif name in rows.encoder.texts:
+            lengths = np.linalg.norm(rows.blocks[name][:, :TOPICS].astype(float), axis=1)
+            cells.append(np.where(frame[name].isna().to_numpy()[rows.positions], np.nan, lengths))
+        elif isinstance(column, Block):
+            cells.append(rows.blocks[name])
         else:
             cells.append(frame[name].to_numpy(np.float64)[rows.positions])
     return cells
 
 
 def coordinates(columns: Sequence[Column], cells: Cells) -> np.ndarray:
-    """The rows as weighted, standardised points of shape (rows, axes), in the columns given."""
-    return np.vstack([c.coordinates(values) for c, values in zip(columns, cells, strict=False)]).T
+    """The rows' numbers and categories as weighted points, of shape (rows, axes)."""
+    pairs = zip(columns, cells, strict=False)
+    axes = [c.coordinates(values) for c, values in pairs if isinstance(c, Range | Levels)]
+    return np.vstack(axes or [np.zeros(len(cells[0]))]).T
 
 
 @dataclass(frozen=True)
 class Familiarity:
     """What a model keeps to tell unfamiliar rows."""
 
-    columns: Sequence[Column]  # those that matter, the most important first
+    columns: Sequence[Column]  # those that matter: any vectors, then the most important first
     sample: Cells  # some training rows, in the first columns, by which distances are measured
     whitening: np.ndarray  # maps `coordinates` to a space in which a broken correlation shows
     radius: float  # the furthest that a familiar row lies from the sample, in that space
@@ -129,14 +184,23 @@ class Familiarity:
 
     def unfamiliar(self, rows: Rows) -> np.ndarray:
         """Whether each row is unfamiliar, whatever the other rows are."""
-        cells, flags = self.cells(rows), np.zeros(len(rows.positions), bool)
-        for column, values in zip(self.columns, cells, strict=True):
-            flags |= column.exceeds_limit(values)
-        for start in range(0, len(flags), _CHUNK_ROWS):
-            chunk = [values[start : start + _CHUNK_ROWS] for values in cells[: len(self.sample)]]
-            left = np.flatnonzero(~flags[start : start + _CHUNK_ROWS])
-            flags[start + self._isolated(chunk, left)] = True
-        return flags
+        cells, flags = self.cells(rows), []
+        for start in range(0, len(rows.positions), _CHUNK_ROWS):
+            chunk = [values[start : start + _CHUNK_ROWS] for values in cells]
+            far = self.beyond_limits(chunk).max(axis=0)
+            far[self._isolated(chunk[: len(self.sample)], np.flatnonzero(~far))] = True
+            flags.append(far)
+        return np.concatenate(flags)
+
+    def beyond_limits(self, cells: Cells) -> np.ndarray:
+        """Whether each value is too far out by itself, in the shape (columns, rows)."""
+        far = np.empty((len(cells), len(cells[0])), bool)
+        for place, (column, values) in enumerate(zip(self.columns, cells, strict=True)):
+            if isinstance(column, Vectors):
+                far[place] = column.excess(values, self.sample[place]) > column.limit
+            else:
+                far[place] = column.exceeds_limit(values)
+        return far
 
     def _isolated(self, cells: Cells, left: np.ndarray) -> np.ndarray:
         """Those of the positions `left` whose row has no row of the sample within the radius.

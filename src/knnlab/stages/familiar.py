@@ -12,15 +12,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from knnlab.data.vectors import vector_columns
 from knnlab.evaluation.metrics import TOP
 from knnlab.features.dataset import Dataset, Features
-from knnlab.features.encoding import Category
+from knnlab.features.encoding import Block, Category, Encoder
 from knnlab.model.familiarity import (
     Cells,
     Column,
     Familiarity,
     Levels,
     Range,
+    Vectors,
+    Words,
     cells_of,
     coordinates,
 )
@@ -38,7 +41,7 @@ _MIN_WEIGHT = 0.15  # a learned space gives a column of noise up to about this w
 _FAR_OUT = 100  # ranges beyond a column's own
 _FAMILIAR_SHARE = 0.995  # of the validation rows, by their values and again by their distance
 _MIN_EXCESS = 0.25  # allowed in the most important column, and more in the others
-_MIN_RADIUS, _SLACK = 0.5, 1.05
+_MIN_RADIUS, _MIN_VECTOR_SPREAD, _SLACK = 0.5, 0.001, 1.05
 _RIDGE = 0.3  # keeps whitening from stretching a direction that holds only rounding errors
 
 
@@ -55,6 +58,9 @@ def fit_familiarity(model: Model, data: Dataset, folds: list[Fold]) -> Familiari
     """Describe the columns that matter to the model, and set limits that validation rows keep."""
     kept = sample_rows(np.arange(data.source.rows), _SAMPLE_ROWS, np.random.default_rng(0))
     weights = column_weights(model, data, kept)
+    # Vectors come first, since only the first columns' sample is stored, and they need theirs.
+    vectors = [name for name in vector_columns(data.features.frame) if name in weights]
+    weights = {name: weights[name] for name in (*vectors, *weights)}
     needed = np.unique(np.concatenate([kept, *(rows for fold in folds for rows in fold)]))
     cells = cells_of(model.encode(Features(data.features.take(needed), None)), list(weights))
 
@@ -62,12 +68,11 @@ def fit_familiarity(model: Model, data: Dataset, folds: list[Fold]) -> Familiari
         places = np.searchsorted(needed, positions)
         return [values[places] for values in cells]
 
-    levels = {c.name: len(c.levels) for c in model.card.encoder.columns if isinstance(c, Category)}
-    columns: list[Column] = [
-        Levels(name, levels[name], weight) if name in levels else Range.of(name, values, weight)
+    columns = [
+        _describe(model.card.encoder, name, values, weight)
         for (name, weight), values in zip(weights.items(), at(kept), strict=True)
     ]
-    first = columns[:_DISTANCE_COLUMNS]
+    first = columns[: len(vectors) + _DISTANCE_COLUMNS]
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(coordinates(first, at(kept)).T)))
     whitening, squares = axes / np.sqrt(variances + _RIDGE), []
     for fitted, queries in folds:
@@ -78,6 +83,15 @@ def fit_familiarity(model: Model, data: Dataset, folds: list[Fold]) -> Familiari
     return Familiarity(columns, at(kept[:_DISTANCE_ROWS])[: len(first)], whitening, radius)
 
 
+def _describe(encoder: Encoder, name: str, cells: np.ndarray, weight: float) -> Column:
+    column = next(column for column in encoder.columns if column.name == name)
+    if isinstance(column, Category):
+        return Levels(name, len(column.levels), weight)
+    if isinstance(column, Block):
+        return Words.of(name, cells) if name in encoder.texts else Vectors(name)
+    return Range.of(name, cells, weight)
+
+
 def _with_limits(
     columns: list[Column], weights: dict[str, float], pairs: list[tuple[Cells, Cells]]
 ) -> list[Column]:
@@ -85,12 +99,19 @@ def _with_limits(
     excess = np.hstack(
         [[c.excess(*cells) for c, *cells in zip(columns, *pair, strict=True)] for pair in pairs]
     )
-    # A column whose validation rows often left its range, as a date's do, may go twice as far.
-    usual = _upper(excess, 0.99).clip(0)
-    limits = 2 * usual + _MIN_EXCESS / np.array([weights[column.name] for column in columns])
+    margins = [_MIN_EXCESS / weights[column.name] for column in columns]
+    limits = np.array(list(map(_limit, columns, excess, margins)))
     # Rare excesses add up over many columns, so all limits widen until nearly all rows keep them.
     limits *= max(1, _SLACK * _upper((excess.T / limits).max(axis=1), _FAMILIAR_SHARE))
     return [replace(c, limit=limit) for c, limit in zip(columns, limits.tolist(), strict=True)]
+
+
+def _limit(column: Column, excess: np.ndarray, margin: float) -> float:
+    usual = max(float(_upper(excess, 0.99)), 0)
+    if isinstance(column, Vectors):  # Every vector lies at some distance from the others.
+        return usual + margin * max(usual - float(np.median(excess)), _MIN_VECTOR_SPREAD)
+    # A column whose validation rows often left its range, as a date's do, may go twice as far.
+    return 2 * usual + margin
 
 
 def _upper(values: np.ndarray, share: float) -> np.ndarray:
