@@ -204,6 +204,11 @@ def test_wide_data_is_scanned_and_narrow_data_is_not(n_features, scans):
     assert (search.func is scan.search) == scans
 
 
+def test_a_trial_walk_ends_once_the_scan_is_sure_to_be_quicker():
+    X = np.random.default_rng(4).normal(size=(16_000, 64))
+    assert 50 < Index.build(X, 1)._leaves_read(X[:8] + 1, 5, 2.0, enough=50) < 70  # of 500
+
+
 def test_values_whose_squares_overflow_are_refused():
     with pytest.raises(ValueError, match="Rescale"):
         neighbors([[1e200], [0]], [[0]], 1)

@@ -112,21 +112,23 @@ class Index:
 
     def _plan(self, X: np.ndarray, k: int, p: float) -> _Plan:
         """Return the quickest search. The walk, the regions and the scan give the same answer."""
-        walk_tree, leaves_read = partial(self._walk, p), self._leaves_read(X, k, p)
+        walk_tree, scan_cost = partial(self._walk, p), scan.cost(self._tree, len(X), k, p)
+        leaves_read = self._leaves_read(X, k, p, enough=2 * scan_cost)
         if leaves_read is None:
             return _Plan(walk_tree, 1)
         if chunk_rows := regions.chunk_rows(self._tree, len(X), k, leaves_read):
             return _Plan(partial(regions.search, self._tree, p), chunk_rows)
-        if chunk_rows := scan.chunk_rows(self._tree, len(X), k, p, leaves_read):
-            return _Plan(partial(scan.search, self._tree, self._rounded(p), p), chunk_rows, False)
+        if leaves_read > scan_cost:
+            scan_rows = partial(scan.search, self._tree, self._rounded(p), p)
+            return _Plan(scan_rows, scan.chunk_rows(self._tree, k), local=False)
         most_rows = _CHUNK_VALUES_READ / (leaves_read * LEAF * self.n_features)
         return _Plan(walk_tree, math.ceil(min(_CHUNK_NEIGHBORS / k, most_rows)))
 
-    def _leaves_read(self, X: np.ndarray, k: int, p: float) -> float | None:
+    def _leaves_read(self, X: np.ndarray, k: int, p: float, enough: float) -> float | None:
         """Estimate the leaves that the walk reads for a row of X, unless X is too short to try.
 
-        On wide data one walk takes longer than the scan of a small batch, so the latest walk's
-        figure serves the next few batches.
+        On wide data one walk takes longer than the scan of a small batch. So the trial ends once
+        the estimate is past `enough`, and the latest walk's figure serves the next few batches.
         """
         settings, leaves_read, rows_left = self._latest_walk
         rows_left -= max(len(X), _LEAST_ROWS_COUNTED)
@@ -137,11 +139,20 @@ class Index:
             return None
         n_trials = min(len(X) // 512 + 1, 16)
         trials = X[len(X) // (2 * n_trials) :: len(X) // n_trials]
-        return self._walk(p, trials, *_empty_neighbors(len(trials), k)) / len(trials)
+        found = _empty_neighbors(len(trials), k)
+        return self._walk(p, trials, *found, enough * len(trials)) / len(trials)
 
-    def _walk(self, p: float, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> int:
+    def _walk(
+        self,
+        p: float,
+        queries: np.ndarray,
+        distances: np.ndarray,
+        rows: np.ndarray,
+        most_leaves: float = math.inf,
+    ) -> int:
         k, pending = distances.shape[1], aligned((len(self._tree.level_starts), FAN), np.float64)
-        read = walk(self._tree, frozen(queries), p, new_shortlist(k), pending, distances, rows)
+        queries, shortlist = frozen(queries), new_shortlist(k)
+        read = walk(self._tree, queries, p, shortlist, pending, distances, rows, most_leaves)
         self._latest_walk = (k, p), read / len(queries), _ROWS_PER_TRIAL
         return read
 

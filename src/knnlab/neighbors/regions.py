@@ -85,7 +85,8 @@ def _walk_regions(
             for q in range(len(queries)):
                 if rounds[region, q] == now and costs[region, q] <= lists.limits[q]:
                     own, size, cut = resume(lists, q)
+                    top, so_far = (REGION_LEVEL, region), (size, cut)
                     size, cut, _ = collect_below(
-                        tree, queries[q], k, p, own, pending, (REGION_LEVEL, region), (size, cut)
+                        tree, queries[q], k, p, own, pending, top, so_far, np.inf
                     )
                     suspend(lists, q, size, cut)

@@ -37,19 +37,19 @@ _LEAST, _MOST = -(2**31), 2**31 - 1
 _UNDERFLOW = 1e-150  # more than a distance can lose to underflow
 
 
-def chunk_rows(tree: Tree, n_queries: int, k: int, p: float, leaves_read: float) -> int:
-    """Return how many queries to scan at once, or 0 if the scan is impossible or slower.
-
-    `leaves_read` is the number of leaves that the walk reads for a typical query.
-    """
+def cost(tree: Tree, n_queries: int, k: int, p: float) -> float:
+    """Return the time to scan for one query, in leaves walked. An impossible scan takes forever."""
     leaves, features, _ = tree.points.shape
     if p not in (1, 2, np.inf) or features > MAX_FEATURES or k * GROUP > (leaves - 1) * LEAF:
-        return 0
+        return np.inf
     speed = min(np.clip(features / 4, *_LEAVES_PER_WALKED), _LEAVES_PER_WALKED_ALONE * n_queries)
-    if leaves_read <= leaves / speed + k / 2 + 8:
-        return 0
+    return float(leaves / speed + k / 2 + 8)
+
+
+def chunk_rows(tree: Tree, k: int) -> int:
+    """Return how many queries to scan at once."""
     cached = int(np.clip(_CACHED_NEIGHBORS // k, *_QUERIES))
-    return max(min(_MAX_BOUNDS // (leaves * GROUPS), cached), TILE)
+    return max(min(_MAX_BOUNDS // (len(tree.points) * GROUPS), cached), TILE)
 
 
 def search(

@@ -16,7 +16,7 @@ from knnlab.neighbors.kernels.words import add_products, as_words
 
 MAX_FEATURES = 2**16  # so that no sum overflows int32
 _SAMPLED_ROWS = 128
-_RADIUS_PER_LARGEST, _RADIUS_PER_MEDIAN = 1.5, 16  # of the sampled rows' distances from the centre
+_RADIUS_PER_LARGEST, _RADIUS_PER_MEDIAN = 2, 16  # of the sampled rows' distances from the centre
 _MIN_RADIUS = 1e-100  # keeps the scale finite
 
 

@@ -134,15 +134,17 @@ def collect_below(
     pending: np.ndarray,
     top: tuple[int, int],
     so_far: tuple[int, Cutoff],
+    most_leaves: float,
 ) -> tuple[int, Cutoff, int]:
     """Add the query's nearest rows under the node `top` (its level and number) to the shortlist.
 
     `so_far` is the shortlist's size and cutoff. Return the new ones, and the number of leaves read.
+    Give up after more than `most_leaves`.
     """
     starts, leaves_read = tree.level_starts, 0
     (level, node), (size, cut) = top, so_far
     open_node(tree, starts[level] + node, query, p, cut.limit, pending[level])
-    while level <= top[0]:
+    while level <= top[0] and leaves_read <= most_leaves:
         costs = load(pending, level * FAN, FAN)
         cost = lowest(costs)
         if cost > cut.limit:
@@ -172,18 +174,22 @@ def walk(
     pending: np.ndarray,
     distances: np.ndarray,
     rows: np.ndarray,
+    most_leaves: float,
 ) -> int:
     """Fill `distances` and `rows`, shape (queries, k), and return the number of leaves read.
 
     `pending` (levels, FAN) is scratch space: the cost of each box still to visit on the path.
+    After more than `most_leaves` the walk gives up, and leaves the remaining answers unwritten.
     """
     total_read, k = 0, distances.shape[1]
     zero = np.int64(0)  # With a literal 0, numba would compile the subroutines twice.
     root, empty = (len(tree.level_starts) - 1, zero), (zero, OPEN_CUT)
     for q in range(len(queries)):
         size, _, leaves_read = collect_below(
-            tree, queries[q], k, p, shortlist, pending, root, empty
+            tree, queries[q], k, p, shortlist, pending, root, empty, most_leaves - total_read
         )
-        write_nearest(shortlist, size, p, distances[q], rows[q])
         total_read += leaves_read
+        if total_read > most_leaves:
+            break
+        write_nearest(shortlist, size, p, distances[q], rows[q])
     return total_read
