@@ -56,7 +56,7 @@ def answers(model, X):
 
 @parametrize_with_checks([NCAClassifier(effort=0.03), NCARegressor(effort=0.03)])
 def test_scikit_learn_estimator_checks(estimator, check, monkeypatch):
-    monkeypatch.setattr("knnlab.nca.training.FOLDS", 2)  # The checks fit hundreds of times.
+    monkeypatch.setattr("knnlab.data.folds.FOLDS", 2)  # The checks fit hundreds of times.
     check(estimator)
 
 

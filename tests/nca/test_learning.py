@@ -3,9 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from knnlab.data.folds import assign_folds
 from knnlab.nca.embedding import Embedding, gradients, pair_distances, vote_losses
 from knnlab.nca.encoding import LevelMeans
-from knnlab.nca.training import assign_folds, stop_together
+from knnlab.nca.training import stop_together
 from knnlab.nca.trees import boost
 
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from knnlab.config.identity import digest
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.model.backends.sklearn import SklearnModel, coded_params
+from knnlab.model.backends.sklearn import SklearnModel, coded_params, is_vectorizer
 from knnlab.model.rows import Targets
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
@@ -36,6 +36,8 @@ class EstimatorTrial(Trial):
             )
         fresh = _seeded(estimator)
         settings = config.model.model_dump() | _described(fresh) | {"name": type(fresh).__name__}
+        if any(map(is_vectorizer, _parts(fresh))):  # which has no use for a matrix
+            settings["inputs"] = "raw"
         model = _GivenModel.model_validate(settings)
         model._given = fresh
         super().__init__(project, config.model_copy(update={"model": model}))

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from knnlab.data.vectors import with_columns
 from knnlab.errors import UserError, suggest
 from knnlab.features import named_estimators
+from knnlab.features.blocks import text_columns
 from knnlab.features.encoding import Category
 from knnlab.model.backends import base
 from knnlab.model.rows import Rows, Targets
@@ -84,9 +85,12 @@ class Raw(Section):
     categories: tuple[Category, ...]
     empty: tuple[str, ...]  # without a value in the training rows
     embeds_texts: bool = False  # for scikit-learn's boosting, which cannot read them
+    only: str | None = None  # the one text, for a pipeline that starts with a text vectorizer
 
     @classmethod
     def fit(cls, rows: Rows, estimator: Any) -> Self:
+        if is_vectorizer(estimator[0] if hasattr(estimator, "steps") else None):
+            return cls(categories=(), empty=(), only=_only_text(rows))
         embeds_texts = type(estimator).__name__.startswith("HistGradientBoosting")
         frame, categories = cls(categories=(), empty=(), embeds_texts=embeds_texts).of(rows), []
         for name, column in frame.select_dtypes("category").items():
@@ -96,8 +100,10 @@ class Raw(Section):
         empty = frame.columns[frame.isna().all()].tolist()
         return cls(categories=categories, empty=empty, embeds_texts=embeds_texts)
 
-    def of(self, rows: Rows) -> pd.DataFrame:
+    def of(self, rows: Rows) -> pd.DataFrame | pd.Series:
         frame = rows.frame
+        if self.only:
+            return frame[self.only].fillna("")
         if not rows.transformer:
             strings = dict.fromkeys(() if self.embeds_texts else rows.encoder.texts, "")
             numbers = {name: block for name, block in rows.blocks.items() if name not in strings}
@@ -107,6 +113,22 @@ class Raw(Section):
             frame[category.name] = pd.Categorical.from_codes(places, range(len(category.levels)))
         frame[list(self.empty)] = 0.0
         return frame
+
+
+def is_vectorizer(step: Any) -> bool:
+    from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+
+    return isinstance(step, CountVectorizer | HashingVectorizer)
+
+
+def _only_text(rows: Rows) -> str:
+    if len(texts := text_columns(rows.frame)) != 1:
+        raise UserError(
+            f"The pipeline starts with a text vectorizer, which takes one text column, and the "
+            f"table has {len(texts)}. Mark a column as text in data.columns, or pick columns by "
+            "name with a ColumnTransformer."
+        )
+    return texts[0]
 
 
 # The two other forms in which an estimator may take its rows: `model.inputs`.

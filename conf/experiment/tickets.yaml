@@ -1,0 +1,3 @@
+# Simulated support tickets: which team solves one, from its message.
+data: {path: data/samples/tickets-simulated.csv, target: team}
+model: {name: nca}
