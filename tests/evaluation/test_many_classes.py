@@ -12,6 +12,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.calibration import ManyClasses
 from knnlab.evaluation.predictions import ClassPredictions
 from knnlab.evaluation.probabilities import Priors
+from knnlab.report.describe import notes
 from knnlab.stages.calibrate import Calibrator
 from knnlab.stages.evaluate import reliability
 from knnlab.stages.train import predict_folds
@@ -83,7 +84,9 @@ def test_a_class_that_a_model_never_saw_has_no_probability(make_trial, tmp_path)
     for side in (trial.trained.validation, trial.trained.test):
         rows = side.labelled(trial.data)
         assert (rows.given == 0).tolist() == np.isin(side.positions, [300, 399]).tolist()
-    matrix, metrics = rows.probabilities.matrix(range(7)), trial.result(tmp_path).metrics
+    result = trial.result(tmp_path)
+    matrix, metrics = rows.probabilities.matrix(range(7)), result.metrics
+    assert "never saw the class of 1 test row" in " ".join(notes(trial.config, result))
     assert metrics["log_loss"] == pytest.approx(peer.log_loss(rows.true, matrix, labels=range(7)))
     assert metrics["log_loss"] < metrics["baseline_log_loss"]
     assert np.isfinite(list(metrics.values())).all()
@@ -104,6 +107,20 @@ def test_the_second_score_is_that_of_a_run_under_its_split(run_trial):
     grouped = run_trial(*options, "data.group=site", "split=group", table=table).metrics
     mixed = run_trial(*options, "data.group=null", "split=stratified", table=table).metrics
     assert grouped["brier_random"] == pytest.approx(mixed["brier"])
+
+
+def test_the_best_classes_probabilities_are_those_of_all_classes(workspace):
+    table = cases()
+    table.to_csv(workspace.root / "cases.csv", index=False)
+    data = {"path": "cases.csv", "target": "label"}
+    workspace.set_params(main={"data": data, "model": {"name": "knn"}})
+    workspace.knnlab("predict", "main", "cases.csv", "--probabilities", "--top", 2, "-o", "out.csv")
+    project, written = open_project(workspace.root), pd.read_csv(workspace.root / "out.csv")
+    given = project.load_model("main").predict_proba(table)
+    expected = [given.at[row, label] for row, label in written["top_1"].items()]
+    assert written["top_1_probability"].tolist() == pytest.approx(expected)
+    with pytest.raises(UserError, match="predicts a number"):
+        project.load_model("main", "task=regression").predict_proba(table)
 
 
 def test_mape_is_refused_before_a_fit_if_a_label_is_zero(make_trial):

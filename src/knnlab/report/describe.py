@@ -157,9 +157,19 @@ def notes(config: Config, result: Result, scores: Mapping[str, float] | None = N
     return [
         *source.notes,
         *(_interval_notes(result.metrics) if config.task == "regression" else ()),
+        *(_unseen_class_notes(result.metrics) if config.objective == "log_loss" else ()),
         *giveaway_notes(result.info.giveaways),
         *split_notes(config, source, scores),
         *own,
+    ]
+
+
+def _unseen_class_notes(metrics: dict[str, float]) -> list[str]:
+    if not (rows := int(metrics.get("n_test_unseen_class", 0))):
+        return []
+    return [
+        f"The model never saw the class of {counted(rows, 'test row')}. Such a row has a log loss "
+        "of 36, which raises the mean; objective=brier is less swayed by it."
     ]
 
 

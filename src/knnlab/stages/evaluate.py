@@ -119,11 +119,14 @@ def _baselines(baseline: Baseline, scores: dict[str, float], objective: str) -> 
     return metrics
 
 
-def error_counts(test: LabelledPredictions) -> dict[str, float]:
+def error_counts(test: LabelledPredictions) -> dict[str, int]:
+    """Count the rows of classes that the model never saw, if any, and two classes' errors."""
+    unseen = int(np.count_nonzero(test.given == 0))
+    counts = {"n_test_unseen_class": unseen} if unseen else {}
     if test.positive < 0:
-        return {}
+        return counts
     missed, false_alarms = (int(errors.sum()) for errors in test.errors)
-    return {"false_negatives": missed, "false_positives": false_alarms}
+    return counts | {"false_negatives": missed, "false_positives": false_alarms}
 
 
 def number_metrics(
