@@ -73,9 +73,11 @@ def test_trees_ignore_an_idle_column_however_far_out(build):
 
 
 def test_one_wild_training_value_does_not_widen_the_range(build):
-    table = houses(0, 800)
+    table = houses(0, 200)
     table.loc[5, "area"] = 999_999
-    assert flags(build(table, NUMBER, "scaler=robust"), houses(1).assign(area=50_000)).all()
+    predictor = build(table, NUMBER, "scaler=robust")
+    for change in ({"area": 50_000}, {"rooms": 200}):
+        assert flags(predictor, houses(1).assign(**change)).all()
 
 
 def test_a_flag_does_not_depend_on_the_other_rows(build):
@@ -94,7 +96,9 @@ def test_the_cause_names_the_column_its_value_and_the_training_rows(build):
     changes = [{}, {"area": -2400}, {"rooms": 1e6}, {"town": "Miami"}, {"area": None}]
     rows = pd.DataFrame(usual | change for change in [*changes, {"area": 3600, "rooms": 4.5}])
     *plain, mixed = why(predictor, rows)
-    ranges = {n: f"between {table[n].min():g} and {table[n].max():g}" for n in ("area", "rooms")}
+    ranges = {
+        name: "between {1:g} and {398:g}".format(*sorted(table[name])) for name in ("area", "rooms")
+    }
     assert plain == [
         None,
         f"'area' is -2400, but in nearly all training rows it is {ranges['area']}.",
@@ -125,8 +129,8 @@ def test_later_days_pass_and_a_far_one_is_flagged_if_the_date_matters(build, slo
     assert flags(predictor, far).mean() == pytest.approx(1 if slope else 0, abs=0.02)
     if slope:
         assert why(predictor, far[:1].reset_index()) == [
-            "'day' is 2022-06-01, but in nearly all training rows it is between 2020-01-01 and "
-            "2021-02-03."
+            "'day' is 2022-06-01, but in nearly all training rows it is between 2020-01-02 and "
+            "2021-02-02."
         ]
 
 

@@ -5,6 +5,7 @@ is near it. Both are measured on the features themselves, since a learned space 
 row in a familiar place. `stages/familiar.py` chooses the columns and sets the limits.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +21,8 @@ from knnlab.splitting.near_copies import squared_distances
 from knnlab.text.embedding import TOPICS
 
 _COLUMNS_FILE, _ARRAYS_FILE = "familiarity.json", "familiarity.npz"
-_TAIL = 0.001  # the share of values left outside each end of a range, so that a stray one is too
+# The share of values left outside each end of a range, so that a stray one does not widen it.
+_TAIL, _MIN_TRIMMED = 0.001, 30
 _LEVEL_AXES = 16  # further levels share these axes, which only makes rows seem more alike
 _SHORT_TEXTS = 0.02  # the share of training texts that may be odd, or in another language
 _NEW_TEXT_LENGTH = 0.6  # the topics were fitted to the training texts, so a new text's are shorter
@@ -44,7 +46,8 @@ class Range:
     def of(cls, name: str, values: np.ndarray, weight: float = 1.0) -> Self:
         present = values[~np.isnan(values)]
         some = present if len(present) else np.zeros(1)
-        low, median, high = np.quantile(some, [_TAIL, 0.5, 1 - _TAIL], method="nearest").tolist()
+        tail = math.ceil(_TAIL * len(some)) if len(some) >= _MIN_TRIMMED else 0
+        low, median, high = np.sort(some)[[tail, len(some) // 2, -1 - tail]].tolist()
         offsets = np.abs(some.clip(low, high) - median)
         scale = float(offsets[offsets > 0].mean()) if offsets.any() else 1.0
         made = cls(name, low, median, high, scale, len(present) < len(values))

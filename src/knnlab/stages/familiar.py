@@ -41,6 +41,7 @@ _MIN_WEIGHT = 0.15  # a learned space gives a column of noise up to about this w
 _FAR_OUT = 100  # ranges beyond a column's own
 _FAMILIAR_SHARE = 0.995  # of the validation rows, by their values and again by their distance
 _MIN_EXCESS = 0.25  # allowed in the most important column, and more in the others
+_MAX_WIDENING = 2
 _MIN_RADIUS, _MIN_VECTOR_SPREAD, _SLACK = 0.5, 0.001, 1.05
 _RIDGE = 0.3  # keeps whitening from stretching a direction that holds only rounding errors
 
@@ -102,7 +103,9 @@ def _with_limits(
     margins = [_MIN_EXCESS / weights[column.name] for column in columns]
     limits = np.array(list(map(_limit, columns, excess, margins)))
     # Rare excesses add up over many columns, so all limits widen until nearly all rows keep them.
-    limits *= max(1, _SLACK * _upper((excess.T / limits).max(axis=1), _FAMILIAR_SHARE))
+    # The cap keeps a few wild values in one column from blinding the others.
+    needed = _upper((excess.T / limits).max(axis=1), _FAMILIAR_SHARE)
+    limits *= np.clip(_SLACK * needed, 1, _MAX_WIDENING)
     return [replace(c, limit=limit) for c, limit in zip(columns, limits.tolist(), strict=True)]
 
 
