@@ -20,6 +20,7 @@ from knnlab.config.compose import compose
 from knnlab.config.local_settings import PredictOptions
 from knnlab.config.overrides import from_shell, quote
 from knnlab.data.format import FileFormat
+from knnlab.data.vectors import with_arrays
 from knnlab.errors import UserError
 from knnlab.evaluation.metrics import TOP
 from knnlab.evaluation.result import Result
@@ -122,7 +123,7 @@ class OpenProject:
         fold, validates = np.full(len(side), -1), np.zeros(len(side), bool)
         fold[split.train], validates[split.train] = split.fold, split.validates
         added = {"label": data.labels, "side": side, "fold": fold, "validates": validates}
-        features = data.features.frame
+        features = with_arrays(data.features.frame)
         for name in added.keys() & set(features):
             free = f"{name}_"
             while free in features:

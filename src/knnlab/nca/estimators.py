@@ -82,7 +82,8 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
     def _copies(self, values: np.ndarray) -> np.ndarray | None:
         # Only true copies share a fold. If rows that are equal by chance did too, no member would
         # have seen the combination of categories that it is asked to predict.
-        return first_copies(pd.DataFrame(values.T, copy=False))
+        is_given = self.columns_.sources < self.n_features_in_  # not a text's embedding
+        return first_copies(pd.DataFrame(values[is_given].T, copy=False))
 
     def _frame(self, X: ArrayLike) -> pd.DataFrame:
         check_is_fitted(self)

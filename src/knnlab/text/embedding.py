@@ -63,7 +63,10 @@ class TextEmbedding:
         chosen = chosen[np.cumsum([len(text) for text in texts[chosen]]) <= MAX_CHARACTERS]
         most = MAX_WEIGHTS // (TOPICS + targets.shape[1])
         vocabulary, rows = own_tfidf(
-            texts[chosen], most, lambda done: on_progress(0.4 * done / len(chosen))
+            texts[chosen],
+            most,
+            in_halves=True,
+            on_progress=lambda done: on_progress(0.4 * done / len(chosen)),
         )
         axes = _topic_axes(rows[:TOPIC_TEXTS], int(np.count_nonzero(vocabulary.holders > 1)))
         linear = fit_linear(

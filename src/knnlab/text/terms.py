@@ -88,24 +88,28 @@ class Vocabulary:
     holders: np.ndarray  # how many texts hold each term
     texts: np.ndarray  # the number of texts, as an array of one
 
-    def tfidf(self, counts: "csr_matrix") -> "csr_matrix":
+    def tfidf(self, counts: "csr_matrix", in_halves: bool = True) -> "csr_matrix":
         """Weigh `count_terms`' matrix, in place, and return the columns of the known terms.
 
-        Words and letters each get half of a row's squared length, which is 1. Unknown terms count
-        as rare ones before they are dropped, so a text that is full of them comes out short.
+        A row has length 1, which words and letters share equally if `in_halves`. Unknown terms
+        count as rare ones before they are dropped, so a text that is full of them comes out short.
         """
         holders = np.ones(2 * SLOTS, np.float32)
         holders[self.slots] = self.holders
         rarity = 1 + np.log(np.float32(1 + self.texts[0]) / (1 + holders[counts.indices]))
         counts.data = (1 + np.log(counts.data)) * rarity
-        halves = np.repeat(2 * np.arange(counts.shape[0], dtype=np.int32), np.diff(counts.indptr))
-        halves += counts.indices >= SLOTS
-        counts.data /= np.sqrt(2 * np.bincount(halves, counts.data**2)).astype(np.float32)[halves]
+        parts = np.repeat(2 * np.arange(counts.shape[0], dtype=np.int32), np.diff(counts.indptr))
+        parts += in_halves & (counts.indices >= SLOTS)
+        squares = np.bincount(parts, counts.data**2) * (2 if in_halves else 1)
+        counts.data /= np.sqrt(squares).astype(np.float32)[parts]
         return counts[:, self.slots]
 
 
 def own_tfidf(
-    texts: np.ndarray, most: int | None = None, on_progress: Callable[[int], object] = int
+    texts: np.ndarray,
+    most: int | None = None,
+    in_halves: bool = False,
+    on_progress: Callable[[int], object] = lambda texts: None,
 ) -> tuple[Vocabulary, "csr_matrix"]:
     """Learn a vocabulary of at `most` so many terms, and return it with the texts' TF-IDF rows.
 
@@ -121,4 +125,5 @@ def own_tfidf(
     slots = np.flatnonzero(holders).astype(np.int32)
     slots = slots[np.argsort(-holders[slots], kind="stable")[:most]]
     vocabulary = Vocabulary(slots, holders[slots], np.array([len(texts)]))
-    return vocabulary, vstack([vocabulary.tfidf(parts.pop(0)) for _ in range(len(parts))], "csr")
+    rows = [vocabulary.tfidf(parts.pop(0), in_halves) for _ in range(len(parts))]
+    return vocabulary, vstack(rows, "csr")
