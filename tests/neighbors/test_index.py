@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from knnlab import KNNClassifier
 from knnlab.features.encoding import allocate
 from knnlab.neighbors import index, regions, scan
+from knnlab.neighbors.compiled import frozen
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.kernels import rounding
 from knnlab.neighbors.kernels.rounding import round_tree
@@ -93,14 +94,14 @@ def test_the_scan_of_wide_rows_equals_the_walk(kind):
 
 @pytest.mark.parametrize("p", ORDERS)
 def test_the_scan_finds_a_row_that_rounding_moves_away_in_every_feature(p):
-    X = np.random.default_rng(7).normal(size=(2000, 64))
-    grid = round_tree(build_tree(X, 1), p).grid
+    tree = build_tree(np.random.default_rng(7).normal(size=(2000, 64)), 1)
+    grid, points = round_tree(tree, p).grid, tree.points.copy()
     # The query rounds down and its nearest row up, while a farther row rounds onto the query.
-    query, nearest, farther = (grid.centre + steps / grid.scale for steps in (0.49, 0.51, -0.4))
-    X[:8], X[8:16] = farther, nearest
-    tree, found = build_tree(X, 1), index._empty_neighbors(1, 1)
+    query, nearest, farther = (grid.centre + steps / grid.scale for steps in (0.49, 0.51, 0.4))
+    points[0, :, 0], points[5, :, 0] = farther, nearest
+    tree, found = tree._replace(points=frozen(points)), index._empty_neighbors(1, 1)
     scan.search(tree, rounding._round(grid, p, tree.points), p, query[None], *found)
-    assert found[1] == [[8]]
+    assert found[1] == tree.rows[5, 0]
 
 
 @pytest.mark.parametrize("kind", ["normal", "offset", "outliers", "decaying", "huge"])
