@@ -34,6 +34,7 @@ CAUSES = {
     "a number's top tenth": (lambda c: c["x0"] > 1.28, {"x0"}),
     "a number's middle": (lambda c: c["x0"].abs() < 0.25, {"x0"}),
     "a missing cell": (lambda c: c["x2"].isna(), {"x2"}),
+    "the last third of time": (lambda c: c["time"] > 0.67, {"time"}),
     "two columns together": (lambda c: (c["c0"] == "a") & (c["x0"] > 0.52), {"c0", "x0"}),
 }
 
@@ -81,6 +82,9 @@ def found(cause: str, size: int, is_number: bool, tables: int) -> float:
     rng, (holds, columns), hits = np.random.default_rng(size), CAUSES[cause], 0
     for _ in range(tables):
         rows = simulate("independent", "normal", size, rng)
+        if "time" in columns:  # as under a split by time
+            cells, kinds = rows.cells.assign(time=np.linspace(0, 1, size)), {"time": "number"}
+            rows = replace(rows, cells=cells, kinds={**rows.kinds, **kinds}, order=np.arange(size))
         inside, z = holds(rows.cells).to_numpy(), rows.answers.true
         errors = (
             z * np.where(inside, 2, 1) if is_number else z > norm.isf(np.where(inside, 0.4, 0.15))

@@ -38,7 +38,7 @@ def test_it_names_the_segment_and_the_mistakes(shop):
     workspace, _ = shop
     printed = workspace.knnlab("errors")
     assert "region is north" in printed
-    assert "'high' was taken for 'low'" in printed
+    assert "rows labelled “high” got the answer “low”" in printed
     assert "Running it" not in workspace.knnlab("errors", "kinds")
     printed = workspace.knnlab("errors", "prices")
     assert "region is north" in printed

@@ -87,6 +87,13 @@ def test_a_cause_within_subjects_is_found_though_they_are_few(make_rows):
     assert names(make_rows(errors, cells, groups)) == ["region is south"]
 
 
+def test_a_lasting_change_is_found_under_a_split_by_time(make_rows):
+    rng = np.random.default_rng(4)
+    errors = rng.random(2000) < np.where(np.arange(2000) >= 1400, 0.4, 0.15)
+    (name,) = names(make_rows(errors, table(rng), order=np.arange(2000) // 20))
+    assert name == "day is from 2024-03-10"
+
+
 @pytest.mark.parametrize("kind", ["text", "vector", "identifier"])
 def test_texts_vectors_and_ids_are_not_cut_by_value(make_rows, kind):
     cells = {"note": pd.array(["[1, 2]", "[3, 4]"] * 100, "str")}

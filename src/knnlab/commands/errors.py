@@ -38,7 +38,7 @@ from knnlab.runner.outputs import DATA, SPLIT
 from knnlab.runner.trial import Trial
 from knnlab.splitting.splits import row_order
 
-_LISTED = 30  # lines of a table in the terminal
+_LISTED, _MAX_LISTED = 30, 1_000  # lines of a table in the terminal: usually, and if asked for
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def errors(request: ErrorsRequest, project: Project) -> None:
         blocks.append(text.breakdown(rows, breakdown, config.objective))
     if request.suspects:
         table = suspects(rows).head(request.suspects)
-        blocks.append(text.suspects(rows, table.head(_LISTED) if output else table))
+        blocks.append(text.suspects(rows, table, _LISTED if output else _MAX_LISTED))
     elif request.by is None:
         blocks += [text.segments(rows, find_segments(rows)), text.mistakes(rows)]
         table = rows.lines()
@@ -80,7 +80,7 @@ def errors(request: ErrorsRequest, project: Project) -> None:
         table = _as_table(by_column(rows, request.by, config.objective, None), config.objective)
     if output:
         write_tables([pa.Table.from_pandas(table, preserve_index=False)], output)
-    blocks += [text.wrapped(f"Note: {note}") for note in notes(config, result)]
+    blocks.append("\n".join(f"Note: {printable(note)}" for note in notes(config, result)))
     say("\n\n".join(filter(None, blocks)))
     if output:
         remark(f"Wrote {counted(len(table), 'line')} to {output}.")

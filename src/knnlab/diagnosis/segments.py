@@ -20,7 +20,7 @@ _WORSE = 1.2  # a segment's error is at least this many times that of the other 
 _MIN_ROWS, _MAX_SEGMENTS, _MAX_LEVELS = 10, 5, 200
 _MAX_RANGE = 0.55  # of the rows: a wider range says little about where to look
 _QUANTILES = np.array([1, 2.5, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 97.5, 99]) / 100
-_MIN_STRETCHES = 20  # Errors that stay high for longer than one of them are a segment of time.
+_STRETCHES = 20  # of time; errors that stay high for longer than one are no longer a chance run
 
 
 @dataclass(frozen=True)
@@ -142,15 +142,12 @@ class _Test:
         # Ranks keep a few huge errors from making a segment. Like 0 and 1, they lie in [0, 1].
         ranks = (pd.Series(self._loss).rank().to_numpy() - 0.5) / len(self._loss)
         self._badness = ranks**2 if rows.answers.is_numeric else self._loss
-        groupings = [rows.answers.groups, rows.crossed]
+        groupings = [g for g in (rows.answers.groups, rows.crossed) if g is not None and len(g)]
+        numbered = [pd.factorize(groups[among])[0] for groups in groupings]
+        related = [(groups, _correlation_within(groups, self._badness)) for groups in numbered]
         if rows.order is not None:
-            groupings += _stretches(rows.order)
-        numbered = [pd.factorize(g[among])[0] for g in groupings if g is not None and len(g)]
-        self._related = [
-            (groups, likeness)
-            for groups in numbered
-            if (likeness := _correlation_within(groups, self._badness)) > 0
-        ]
+            related += _runs(rows.order[among], self._badness)
+        self._related = [(groups, likeness) for groups, likeness in related if likeness > 0]
 
     def log_chances(self, column: _Column) -> np.ndarray:
         """The log of each candidate's p-value, corrected for their number. Empty if none is fit."""
@@ -196,11 +193,18 @@ class _Test:
         return effect
 
 
-def _stretches(order: np.ndarray) -> list[np.ndarray]:
-    """Group the rows into stretches of time, once for each length that runs of errors may have."""
+def _runs(order: np.ndarray, badness: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """Stretches of time of several lengths, each length with the correlation within them.
+
+    It is measured around the level of the four longest stretches that a row is among. So a lasting
+    change is not taken for a run, and can be named as a segment.
+    """
     places = pd.Series(order).rank(method="min").to_numpy(int) - 1
-    lengths = max(len(order) // _MIN_STRETCHES, 16) // 4 ** np.arange(10)
-    return [places // length for length in lengths[lengths > 1]]
+    longest = max(len(order) // _STRETCHES, 16)
+    level = pd.Series(badness).groupby(places // (4 * longest)).transform("mean").to_numpy()
+    lengths = longest // 4 ** np.arange(10)
+    stretches = [places // length for length in lengths[lengths > 1]]
+    return [(groups, _correlation_within(groups, badness - level)) for groups in stretches]
 
 
 def _correlation_within(groups: np.ndarray, values: np.ndarray) -> float:
@@ -208,7 +212,7 @@ def _correlation_within(groups: np.ndarray, values: np.ndarray) -> float:
     deviations, sizes = values - values.mean(), np.bincount(groups)
     products = np.bincount(groups, deviations) ** 2 - np.bincount(groups, deviations**2)
     shared = sizes > 1
-    if not shared.any():
+    if not shared.any() or not deviations.any():
         return 0.0
     return float(
         (products[shared] / (sizes[shared] - 1)).sum() / sizes[shared].sum() / values.var()

@@ -90,5 +90,5 @@ def _over_usual(residuals: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     peers = errors.iloc[np.argsort(predictions, kind="stable")].rolling(
         max(_MIN_PEERS, isqrt(len(errors))), center=True, min_periods=1
     )
-    least = (errors.quantile(0.75) or errors.mean() or 1) / 10
+    least = (errors.quantile(0.75) or errors.mean() or 1) / 4
     return errors.to_numpy() / np.maximum(peers.quantile(0.75).sort_index().to_numpy(), least)
