@@ -1,4 +1,4 @@
-"""Simulated support tickets: a message, a channel, a customer's months, and the team that solved it.
+"""Simulated support tickets: a message, two columns of noise, and the team that solved it.
 
     python benchmarks/tickets.py ROWS FILE
 

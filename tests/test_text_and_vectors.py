@@ -92,7 +92,9 @@ def test_check_names_an_emptied_text_and_another_language(workspace):
 
 
 def test_leave_one_out_is_refused(shared_workspace):
-    output = shared_workspace.knnlab("tune", "experiment=tickets", "model=knn", "--leave-one-out", ok=False)
+    output = shared_workspace.knnlab(
+        "tune", "experiment=tickets", "model=knn", "--leave-one-out", ok=False
+    )
     assert "'message' is encoded with the help of the labels" in output
 
 
