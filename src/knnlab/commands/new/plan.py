@@ -178,7 +178,7 @@ class _Planner:
         asked = self.asked
         objective = defaults.choose_objective(sizes)
         if data.is_numeric:
-            sizes, objective = np.array([len(split.train)]), Choice("rmse", "or mae, r2")
+            sizes, objective = np.array([len(split.train)]), Choice("rmse", "or mae, r2, mape")
         elif any(key.startswith("decision.costs") for key in asked):
             objective = Choice("cost", "you have given the errors' costs")
         objective = asked.get("objective", objective)
