@@ -146,3 +146,58 @@ def test_users_text_is_escaped_and_fits_the_width(build, shared_workspace, tmp_p
     files = tmp_path / "model", tmp_path / "new.csv", "-o", tmp_path / "out.csv"
     shared_workspace.knnlab("predict", *files, "--explain")
     assert pd.read_csv(tmp_path / "out.csv")["training_loan"].str.startswith("'@L").all()
+
+
+def test_an_unfamiliar_row_is_told_its_cause(build):
+    rows = NEW[:2].assign(debt=[60_000, -900_000])
+    usual, odd = map(prose, build().describe(rows))
+    assert "unfamiliar" not in usual
+    assert "the row is unfamiliar to the model. 'debt' is -900,000" in odd
+
+
+def test_texts_are_shortened_and_a_vector_is_one_column(make_trial, shared_workspace, tmp_path):
+    topics = np.arange(80) % 4
+    words = np.array(["refund", "parcel", "password", "invoice"])[topics]
+    rows = pd.DataFrame({"label": np.array([*"abcd"])[topics]})
+    rows["note"] = [f"=A1 <b>{w}</b>\x1b[2J  no {n}" + " please" * (20 + n) for n, w in enumerate(words)]
+    noise = np.random.default_rng(0).normal(0, 0.1, (80, 4))
+    rows["embedding"] = [str(line) for line in (np.eye(4)[topics] + noise).tolist()]
+    kinds = "data.columns={note:text,embedding:vector}", "data.group=null", "data.time=null"
+    make_trial(*kinds, "model.k=12", table=rows).save_final_model(tmp_path / "model")
+    rows[:1].to_csv(tmp_path / "new.csv", index=False)
+    command = "predict", tmp_path / "model", tmp_path / "new.csv", "--explain"
+    text = load_model(tmp_path / "model").describe(rows[:1]).iloc[0]
+    assert "- note has “refund” for 100% of the vote, and 25% of all rows" in text
+    assert "- embedding is similar for" in text and text.count("(4 numbers)") == 6
+    assert len(re.findall(r"note: =A1 <b>refund</b>\\x1b\[2J no \d+ please.*…\n", text)) == 6
+    assert max(map(cell_len, text.splitlines())) <= 100
+    shared_workspace.knnlab(*command, "-o", tmp_path / "out.csv")
+    voters = pd.read_csv(tmp_path / "out.csv")
+    assert voters["note"].tolist() == ("'" + rows["note"][voters["training_row"]]).tolist()
+    assert set(voters["embedding"]) == {"(4 numbers)"}
+
+
+@pytest.mark.slow
+def test_a_served_model_and_the_report_give_the_same_description(workspace, tmp_path, monkeypatch):
+    import mlflow.pyfunc
+    from mlflow.exceptions import MlflowException
+
+    LOANS.assign(loan="<i>" + LOANS["loan"]).to_csv(workspace.root / "t.csv", index=False)
+    data = {"path": "t.csv", "target": "label", "columns": KINDS, "group": None}
+    costs = {"costs": {"false_negative": 9, "false_positive": 1}}
+    workspace.set_params(main={"data": data, "model": {"k": 21}, "decision": costs})
+    workspace.job("experiment=main")
+    workspace.knnlab("promote", workspace.runs(kind="run")[0].info.run_id)
+    (file,) = workspace.root.rglob("MLmodel")
+    served, rows = mlflow.pyfunc.load_model(str(file.parent)), NEW.drop(columns="loan")
+    with pytest.raises(MlflowException, match="KNNLAB_EXPLAIN=1"):
+        served.predict(rows, params={"explain": True})
+    monkeypatch.setenv("KNNLAB_EXPLAIN", "1")
+    assert "explanation" not in served.predict(rows)
+    texts = served.predict(rows, params={"explain": True})["explanation"]
+    assert texts.equals(load_model(file.parent).describe(rows)) and "<i>L" in texts.iloc[0]
+
+    workspace.knnlab("compare", "--html", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;i&gt;L" in page and "<i>L" not in page
+    assert "the model answers “bad” from 10% up" in page and "The other 16 neighbours" in page

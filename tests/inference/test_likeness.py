@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from knnlab.data.vectors import as_vectors
 from knnlab.inference.likeness import column_of
 
 
@@ -106,3 +107,13 @@ def test_texts_share_words_in_any_script(own, voters, other, word):
 def test_a_text_without_known_words_shares_nothing(own):
     compared = compare("text", ["a b", None, "c"], own, ["a b", None])
     assert not compared.strength and np.isfinite(compared.distances).all()
+
+
+def test_vectors_are_alike_by_their_direction_and_not_their_length():
+    angles = np.linspace(0, np.pi, 200)
+    table = pd.Series(as_vectors(np.column_stack([np.cos(angles), np.sin(angles)])))
+    own = pd.Series(as_vectors(np.array([[50.0, 0]])))
+    voters = table.reindex([0, 5, 9, 199, -1])
+    compared = column_of("vector", table).compare(own, voters, np.array([[0.3, 0.3, 0.3, 0.1, 0]]))
+    assert compared.distances[0] == pytest.approx([0.005, 0.03, 0.05, 1, 0.5])
+    assert compared.traits(0) == ["is similar for 90% of the vote, and 5% of all rows"]

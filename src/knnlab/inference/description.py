@@ -16,11 +16,12 @@ from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.wording import amount, cell, percent, quote, wrapped
 from knnlab.model.card import Card
-from knnlab.progress import counted
+from knnlab.progress import counted, printable
 
 LISTED = 5  # voters
 WIDTH, _MIN_WIDTH = 100, 40  # of a description as plain text
 _NAMED_CLASSES, _SHOWN_TEXTS, _TEXT_WIDTH = 3, 2, 300
+_UNFAMILIAR = "Do not rely on this answer: the row is unfamiliar to the model."
 
 
 class Listed(NamedTuple):
@@ -80,7 +81,7 @@ class Describer:
         """`answers` has the rows' predictions, in the columns that `Predictor.columns` gives."""
         self._card, self._frame = explainer.predictor.card, frame
         self._answers = pa.table(dict(answers)).to_pylist()
-        self._causes: list[str | None] = [None] * len(frame)
+        self._causes = explainer.predictor.why_unfamiliar(frame)
         self.voters = explainer.voters(frame)
 
     def why(self, row: int) -> str:
@@ -147,7 +148,7 @@ class Describer:
 
     def _warning(self, row: int) -> str:
         cause = self._causes[row]
-        return f"This row is unfamiliar, so do not rely on the answer. {cause}" if cause else ""
+        return f"{_UNFAMILIAR} {printable(cause)}" if cause else ""
 
     def _shared_title(self, row: int) -> str:
         if self.voters.shared[row]:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from knnlab.data.columnar import ROW
+from knnlab.data.vectors import VECTOR
 from knnlab.errors import UserError
 from knnlab.inference.likeness import Column, column_of, standing_out
 from knnlab.inference.predictor import Predictor
@@ -20,7 +21,7 @@ from knnlab.neighbors.votes import balanced_class_weights, neighbor_weights, nei
 _SHARED_COLUMNS = 3
 _SAMPLE_ROWS, _SAMPLE_CELLS = 25_000, 10_000_000  # of the rows that stand for the whole table
 _PIECE_ROWS, _PIECE_CELLS = 10_000, 4_000_000
-_LONG_CELL = 50  # a text or a vector takes about the room of this many numbers
+_LONG_CELL = 100  # a text or a vector takes about the room of this many numbers
 
 
 class Shared(NamedTuple):
@@ -109,7 +110,10 @@ class Explainer:
         return {name: column_of(predictor.layout.columns[name], sample[name]) for name in names}
 
     def _examples(self, positions: np.ndarray) -> pd.DataFrame:
-        return read_examples(self.predictor.folder, positions).to_pandas(ignore_metadata=True)
+        table = read_examples(self.predictor.folder, positions)
+        return table.to_pandas(
+            ignore_metadata=True, types_mapper={VECTOR.pyarrow_dtype: VECTOR}.get
+        )
 
     def _ids(self, positions: np.ndarray) -> pd.DataFrame:
         if not (self.predictor.folder / IDS_FILE).exists():

@@ -19,6 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import rel_entr
 
+from knnlab.data.vectors import as_matrix, usual_length
+from knnlab.features.encoding import directions
 from knnlab.inference.wording import amount, percent, quote
 
 _MIN_SHARE, _MIN_LEAD = 0.3, 0.1  # of the vote, and of that over the table's share
@@ -27,6 +29,7 @@ _QUANTILES = np.linspace(0, 1, 21)[1:-1]
 _FEW_VALUES = 32  # up to this many, every value may end a range
 _MAX_WORDS, _MAX_PHRASE = 3, 12
 _MAX_CHARACTERS, _SAMPLE_CHARACTERS = 5_000, 3_000_000  # read of one text, and of the table
+_SAMPLE_VECTORS, _NEAREST_SHARES = 2_000, np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = re.compile("([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+)")
 
@@ -43,7 +46,7 @@ class Column(Protocol):
 
 def column_of(kind: str, sample: pd.Series) -> Column:
     kinds: dict[str, Callable[[pd.Series], Column]]
-    kinds = {"number": Numbers, "time": Times, "text": Texts}
+    kinds = {"number": Numbers, "time": Times, "text": Texts, "vector": Vectors}
     return kinds.get(kind, Categories)(sample)
 
 
@@ -222,6 +225,33 @@ class Times:
         )
 
 
+class Vectors:
+    """The trait is being among the table's vectors that point most nearly as the row's does."""
+
+    def __init__(self, sample: pd.Series) -> None:
+        self._sample = sample[:_SAMPLE_VECTORS]
+
+    def compare(self, own: pd.Series, voters: pd.Series, votes: np.ndarray) -> Compared:
+        length = usual_length(pd.concat([own, voters, self._sample]))
+        mine, theirs, table = (
+            directions(np.nan_to_num(as_matrix(cells, length)))
+            for cells in (own, voters, self._sample)
+        )
+        cosines = np.einsum("nd,nkd->nk", mine, theirs.reshape(*votes.shape, length))
+        # A voter's distance is the share of the table that is at least as similar as it is.
+        others = np.sort(mine @ table.T, axis=1)
+        below = [line.searchsorted(c - 1e-5) for line, c in zip(others, cosines, strict=True)]
+        distances = (len(table) - np.array(below)) / len(table)
+        of_vote = np.einsum("nk,nkt->nt", votes, distances[..., None] <= _NEAREST_SHARES)
+        strength = _strength(of_vote, _NEAREST_SHARES)
+
+        def traits(row: int) -> list[str]:
+            best = strength[row].argmax()
+            return [_with_shares("is similar", of_vote[row, best], _NEAREST_SHARES[best])]
+
+        return Compared(distances, strength.max(axis=1), traits)
+
+
 class Texts:
     """The traits are words. Two texts are alike if they share words, rare ones above all."""
 
@@ -245,9 +275,9 @@ class Texts:
             distances[row] -= (has @ weights) / np.maximum(scale, 1e-9)
             strengths = _strength(votes[row] @ has, self._shares(mine))
             strength[row] = strengths.max(initial=0)
-            traits.append(
-                [mine[place] for place in standing_out(strengths, votes[row], 4 * _MAX_WORDS)]
-            )
+            # Several pairs of characters may turn out to be one phrase, so take some spare ones.
+            best = standing_out(strengths, votes[row], 4 * _MAX_WORDS)
+            traits.append([mine[place] for place in best])
         return Compared(
             distances,
             strength,

@@ -11,7 +11,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
-from knnlab.progress import printable
+from knnlab.progress import counted, printable
 
 _CONSOLE = Console()
 _SEPARATED_FROM = 10_000  # smaller numbers may be years
@@ -55,6 +55,8 @@ def cell(value: Any, width: int = 60) -> str:
         return "(missing)"
     if isinstance(value, float):
         return amount(value)
+    if isinstance(value, bytes):  # a vector; see data/vectors.py
+        return f"({counted(len(value) // 4, 'number')})"
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")
     text = printable(" ".join(str(value).split())[: 10 * width])

@@ -137,5 +137,5 @@ def signature(card: Card) -> ModelSignature:
     elif isinstance(card.calibration, TwoClasses):
         outputs.append(ColSpec("double", "probability"))
     outputs.append(ColSpec("boolean", "unfamiliar"))
-    params = [ParamSpec("probabilities", "boolean", False)]
+    params = [ParamSpec(name, "boolean", False) for name in ("probabilities", "explain")]
     return ModelSignature(Schema([*inputs]), Schema([*outputs]), ParamSchema(params))

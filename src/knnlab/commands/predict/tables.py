@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from knnlab.data.format import ColumnKind, FileFormat
 from knnlab.data.read.header import UNNAMED, Wanted, name_key
 from knnlab.data.table import iter_table, open_table, parse_frame, read_table
+from knnlab.data.vectors import VECTOR
 from knnlab.errors import UserError
 from knnlab.evaluation.predictions import ClassPredictions, Predictions
 from knnlab.features.dataset import Layout
@@ -159,7 +160,9 @@ def _described(
 
 
 def _plain(cells: pd.Series) -> pa.Array:
-    """A column for a file, with categories and texts as the strings that are escaped in CSV."""
+    """A column for a file. Categories become plain text, and a vector is only summed up."""
+    if cells.dtype == VECTOR:
+        return pa.array(map(cell, cells), pa.string())
     return pa.array(cells) if cells.dtype.kind in "fM" else pa.array(cells).cast(pa.string())
 
 
