@@ -159,7 +159,9 @@ def test_texts_are_shortened_and_a_vector_is_one_column(make_trial, shared_works
     topics = np.arange(80) % 4
     words = np.array(["refund", "parcel", "password", "invoice"])[topics]
     rows = pd.DataFrame({"label": np.array([*"abcd"])[topics]})
-    rows["note"] = [f"=A1 <b>{w}</b>\x1b[2J  no {n}" + " please" * (20 + n) for n, w in enumerate(words)]
+    rows["note"] = [
+        f"=A1 <b>{w}</b>\x1b[2J  no {n}" + " please" * (20 + n) for n, w in enumerate(words)
+    ]
     noise = np.random.default_rng(0).normal(0, 0.1, (80, 4))
     rows["embedding"] = [str(line) for line in (np.eye(4)[topics] + noise).tolist()]
     kinds = "data.columns={note:text,embedding:vector}", "data.group=null", "data.time=null"
@@ -167,7 +169,7 @@ def test_texts_are_shortened_and_a_vector_is_one_column(make_trial, shared_works
     rows[:1].to_csv(tmp_path / "new.csv", index=False)
     command = "predict", tmp_path / "model", tmp_path / "new.csv", "--explain"
     text = load_model(tmp_path / "model").describe(rows[:1]).iloc[0]
-    assert "- note has “refund” for 100% of the vote, and 25% of all rows" in text
+    assert re.search("- note has “.*refund.*” for 100% of the vote, and 25% of all rows", text)
     assert "- embedding is similar for" in text and text.count("(4 numbers)") == 6
     assert len(re.findall(r"note: =A1 <b>refund</b>\\x1b\[2J no \d+ please.*…\n", text)) == 6
     assert max(map(cell_len, text.splitlines())) <= 100

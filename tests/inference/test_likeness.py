@@ -103,6 +103,12 @@ def test_texts_share_words_in_any_script(own, voters, other, word):
     assert same == pytest.approx(0) and similar < unlike < empty == 1
 
 
+def test_words_that_come_together_are_one_phrase():
+    table = ["Mixed Breed"] * 3 + ["Rare Breed"] + ["Poodle"] * 6
+    traits = compare("text", table, "A mixed breed", ["Mixed Breed"] * 20).traits(0)
+    assert traits == ["has “mixed breed” for 100% of the vote, and 30% of all rows"]
+
+
 @pytest.mark.parametrize("own", [None, "", "?!", "x" * 100_000], ids=range(4))
 def test_a_text_without_known_words_shares_nothing(own):
     compared = compare("text", ["a b", None, "c"], own, ["a b", None])

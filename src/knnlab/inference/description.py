@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,8 @@ from knnlab.progress import counted, printable
 
 LISTED = 5  # voters
 WIDTH, _MIN_WIDTH = 100, 40  # of a description as plain text
-_NAMED_CLASSES, _SHOWN_TEXTS, _TEXT_WIDTH = 3, 2, 300
+_NAMED_CLASSES, _SHOWN_TEXTS = 3, 2
+_CELL_WIDTH, _TEXT_WIDTH = 30, 300
 _UNFAMILIAR = "Do not rely on this answer: the row is unfamiliar to the model."
 
 
@@ -29,7 +30,8 @@ class Listed(NamedTuple):
 
     name: str
     cells: list[str]
-    kind: str = "fixed"  # or the kind of an input column, which may be left out for lack of room
+    # An input column may be left out for lack of room. One of long texts needs lines of its own.
+    kind: Literal["fixed", "input", "text"] = "fixed"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Description:
         columns, used = [], 0
         for name, cells, kind in self.table:
             needed = 2 + max(map(cell_len, [name, *cells]))
-            if kind == "fixed" or (kind != "text" and used + needed <= width):
+            if kind == "fixed" or (kind == "input" and used + needed <= width):
                 columns.append([set_cell_size(f"  {text}", needed) for text in (name, *cells)])
                 used += needed
         header, *rows = ("".join(cells).rstrip() for cells in zip(*columns, strict=True))
@@ -153,7 +155,7 @@ class Describer:
     def _shared_title(self, row: int) -> str:
         if self.voters.shared[row]:
             return "What the neighbours share with this row:"
-        return "The neighbours share nothing with this row that sets them apart from other rows."
+        return "Nothing in this row is much commoner among the neighbours than among all rows."
 
     def _shared(self, row: int) -> list[str]:
         shared = self.voters.shared[row]
@@ -175,10 +177,11 @@ class Describer:
         first = [*(name for name, _ in voters.shared[row]), *order]
         for name in dict.fromkeys([*first, *voters.inputs]):
             if name in voters.inputs:
-                kind = layout.columns[name]
                 values = [self._frame[name].iloc[row], *voters.inputs[name].iloc[lines]]
-                width = _TEXT_WIDTH if kind == "text" else 30
-                yield Listed(cell(name), [cell(value, width) for value in values], kind)
+                width = _TEXT_WIDTH if layout.columns[name] == "text" else _CELL_WIDTH
+                cells = [cell(value, width) for value in values]
+                is_long = max(map(cell_len, cells)) > _CELL_WIDTH
+                yield Listed(cell(name), cells, "text" if is_long else "input")
 
 
 def _chance(two: TwoClasses, probability: float) -> str:

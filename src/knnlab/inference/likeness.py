@@ -10,7 +10,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
-from itertools import chain
+from itertools import chain, takewhile
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -23,11 +23,12 @@ from knnlab.data.vectors import as_matrix, usual_length
 from knnlab.features.encoding import directions
 from knnlab.inference.wording import amount, percent, quote
 
-_MIN_SHARE, _MIN_LEAD = 0.3, 0.1  # of the vote, and of that over the table's share
+# A shared trait has 10 points more of the vote than of the table, and 30% or 5 times as much.
+_MIN_LEAD, _MIN_SHARE, _RARE_TIMES = 0.1, 0.3, 5
 _CHANCE = 6  # k equal voters drawn at random seldom give a trait a strength above this over k
 _QUANTILES = np.linspace(0, 1, 21)[1:-1]
 _FEW_VALUES = 32  # up to this many, every value may end a range
-_MAX_WORDS, _MAX_PHRASE = 3, 12
+_MAX_WORDS, _MAX_PHRASE = 3, 30
 _MAX_CHARACTERS, _SAMPLE_CHARACTERS = 5_000, 3_000_000  # read of one text, and of the table
 _SAMPLE_VECTORS, _NEAREST_SHARES = 2_000, np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.5])
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
@@ -58,7 +59,8 @@ def _strength(of_vote: np.ndarray, of_table: np.ndarray) -> np.ndarray:
     """
     of_vote, of_table = of_vote.clip(0, 1), of_table.clip(0.005, 0.995)
     entropy = rel_entr(of_vote, of_table) + rel_entr(1 - of_vote, 1 - of_table)
-    return np.where((of_vote >= _MIN_SHARE) & (of_vote >= of_table + _MIN_LEAD), entropy, 0.0)
+    least = np.maximum(of_table + _MIN_LEAD, np.minimum(_RARE_TIMES * of_table, _MIN_SHARE))
+    return np.where(of_vote >= least, entropy, 0.0)
 
 
 def standing_out(strengths: np.ndarray, votes: np.ndarray, most: int) -> np.ndarray:
@@ -275,7 +277,7 @@ class Texts:
             distances[row] -= (has @ weights) / np.maximum(scale, 1e-9)
             strengths = _strength(votes[row] @ has, self._shares(mine))
             strength[row] = strengths.max(initial=0)
-            # Several pairs of characters may turn out to be one phrase, so take some spare ones.
+            # Several words may turn out to be one phrase, so take some spare ones.
             best = standing_out(strengths, votes[row], 4 * _MAX_WORDS)
             traits.append([mine[place] for place in best])
         return Compared(
@@ -299,14 +301,13 @@ class Texts:
 
         found: dict[str, str] = {}
         for word in words:
-            if not _UNSPACED.match(word):
-                part, of_table = f" {word} ", self._shares([word])[0]
-            elif any(word in phrase for phrase in found):
+            part = word if _UNSPACED.match(word) else f" {word} "
+            if any(part in phrase for phrase in found):
                 continue
-            else:
-                part = _phrase_around(word, own, of_vote)
-                of_table = np.mean([part in text for text in self._texts])
-            found[part] = _with_shares(f"has {quote(part)}", of_vote(part), of_table)
+            phrase, of_table = _phrase_around(part, own, of_vote), self._shares([word])[0]
+            if phrase != part:
+                of_table = sum(phrase in text for text in self._texts) / len(self._texts)
+            found[phrase] = _with_shares(f"has {quote(phrase)}", of_vote(phrase), of_table)
             if len(found) == _MAX_WORDS:
                 break
         return list(found.values())
@@ -340,12 +341,26 @@ def _words(text: str) -> list[str]:
     return list(dict.fromkeys(words))
 
 
-def _phrase_around(pair: str, text: str, of_vote: Callable[[str], float]) -> str:
-    """Extend a pair of characters within the text, while nearly the same voters have it."""
-    start, least = text.index(pair), 0.9 * of_vote(pair)
-    end = start + len(pair)
-    while end - start < _MAX_PHRASE and text[end] != " " and of_vote(text[start : end + 1]) > least:
-        end += 1
-    while text[start - 1] != " " and of_vote(text[start - 1 : end]) > least:
-        start -= 1
+def _phrase_around(part: str, text: str, of_vote: Callable[[str], float]) -> str:
+    """Extend a part of a `_plain` text, for as long as nearly the same voters have it.
+
+    A word with the spaces around it grows by words, and any other part by characters.
+
+    >>> _phrase_around(" short ", " a tabby short hair cat ", " tabby short hair ".count)
+    ' tabby short hair '
+    """
+    start, least = text.index(part), 0.9 * of_vote(part)
+    end = start + len(part)
+    if part.startswith(" "):
+        starts = [place for place in range(start) if text[place] == " "]
+        ends = [place + 1 for place in range(end, len(text)) if text[place] == " "]
+    else:
+        starts = list(range(text.rindex(" ", 0, start) + 1, start))
+        ends = list(range(end + 1, text.index(" ", end) + 1))
+
+    def holds(phrase: str) -> bool:
+        return len(phrase) <= _MAX_PHRASE and of_vote(phrase) > least
+
+    end = max(takewhile(lambda later: holds(text[start:later]), ends), default=end)
+    start = min(takewhile(lambda sooner: holds(text[sooner:end]), starts[::-1]), default=start)
     return text[start:end]
