@@ -63,10 +63,9 @@ class LoadedModel:
     def explain(self, rows: pd.DataFrame) -> pd.DataFrame:
         """A line per voter, as `knnlab predict --explain -o` writes, under its row's index."""
         predictor, rows = self._predictor, pd.DataFrame(rows)
-        columns = with_ids(predictor.layout, [str(name) for name in rows])
         classes = pa.array(typed_labels(predictor.card)) if predictor.card.classes else None
         with self._checked_code():
-            frame = parsed(predictor, rows, self._format, columns)
+            frame = self._with_ids(rows)
             chunk = Predicted(frame, predictor.predict(frame, TOP))
             parts = list(line_per_voter(self._explainer, [chunk], 1, classes))
         if not parts:
@@ -76,8 +75,14 @@ class LoadedModel:
 
     def describe(self, rows: pd.DataFrame) -> pd.Series:
         """For each row, the text that `knnlab predict --explain` prints."""
+        rows = pd.DataFrame(rows)
         with self._checked_code():
-            return describe(self._explainer, pd.DataFrame(rows), self._format)
+            texts = describe(self._explainer, self._with_ids(rows))
+        return pd.Series(texts, rows.index, "str", "explanation")
+
+    def _with_ids(self, rows: pd.DataFrame) -> pd.DataFrame:
+        columns = with_ids(self._predictor.layout, [str(name) for name in rows])
+        return parsed(self._predictor, rows, self._format, columns)
 
     @cached_property
     def _explainer(self) -> Explainer:

@@ -80,7 +80,7 @@ def test_python_the_file_and_the_terminal_say_the_same(build, shared_workspace, 
     )
     printed = prose(shared_workspace.knnlab(*command))
     for why, text in zip(voters["why"].dropna(), model.describe(NEW), strict=True):
-        assert prose(text).partition(" The 5 neighbours")[0] in printed
+        assert prose(text) in printed
         assert why.replace("; ", " ")[:-1] in prose(text).replace(" - ", " ")
     assert model.explain(NEW[:0]).empty and model.describe(NEW[:0]).empty
 
@@ -110,7 +110,7 @@ def test_a_cost_threshold_that_turns_a_vote_is_named(build):
         assert (
             f"The chance of “bad” is {chance:.0%}, and the model answers “bad” from 10% up" in why
         )
-        assert "missing one costs 9, and a false alarm 1." in why
+        assert "because a missed “bad” costs 9 and a false alarm 1." in why
 
 
 def test_a_tie_is_named_and_labels_keep_their_type(build):

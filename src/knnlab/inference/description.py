@@ -193,7 +193,8 @@ def _chance(two: TwoClasses, probability: float) -> str:
     missed, false_alarm = two.costs or (1, 1)
     if missed == false_alarm:
         return f"{text}."
-    return f"{text}: missing one costs {amount(missed)}, and a false alarm {amount(false_alarm)}."
+    costs = f"a missed {positive} costs {amount(missed)} and a false alarm {amount(false_alarm)}"
+    return f"{text}, because {costs}."
 
 
 def _shares(totals: dict[str, float]) -> str:
@@ -239,7 +240,7 @@ class _Vote:
         if plain[winner] == plain[would_win]:
             return (
                 f"Votes for a rarer class count more; without that, {quote(winner)} would still "
-                f"win, with {percent(plain[winner])}."
+                f"lead, with {percent(plain[winner])}."
             )
         return (
             f"Class weights turn this vote: {quote(winner)} is rarer than {quote(would_win)}, so a "

@@ -21,17 +21,14 @@ from knnlab.model.card import Card
 from knnlab.model.spelling import unclear_gaps
 
 
-def describe(
-    explainer: Explainer, rows: pd.DataFrame, file_format: FileFormat | None = None
-) -> pd.Series:
-    """Each row's text of `knnlab predict --explain`, under the rows' own index."""
+def describe(explainer: Explainer, frame: pd.DataFrame) -> list[str]:
+    """The text of `knnlab predict --explain` for each of these `parsed` rows."""
     predictor, texts = explainer.predictor, []
-    frame = parsed(predictor, rows, file_format)
     for start in range(0, len(frame), explainer.piece_rows):
         piece = frame.iloc[start : start + explainer.piece_rows]
         describer = Describer(explainer, piece, predictor.columns(predictor.predict(piece, TOP), 1))
         texts += [describer.describe(row).as_text() for row in range(len(piece))]
-    return pd.Series(texts, rows.index, "str", "explanation")
+    return texts
 
 
 def parsed(

@@ -46,7 +46,8 @@ class ServedModel:
                     columns = probability_columns(self.predictor.card, made)
                     answers = pd.concat([answers, pd.DataFrame(columns, rows.index)], axis=1)
                 if explains:
-                    answers["explanation"] = describe(self._explainer, rows).array
+                    frame = parsed(self.predictor, rows, None)
+                    answers["explanation"] = describe(self._explainer, frame)
                 return answers
         except UserError as error:  # the server hides the message of any other exception
             raise MlflowException.invalid_parameter_value(str(error)) from None
