@@ -24,7 +24,7 @@ REGION_LEVEL = 1  # a region is a node of this level: 8,192 rows
 _ROUND_ENDS = (0, 3, 11)
 _CACHED_VALUES = 2**18  # a query that reads fewer finds most of them left by the one before
 _MAX_FEATURES = 32  # beyond this, a region itself outgrows the cache
-_MAX_SHARE = 1 / 10  # of the leaves; a query that reads more is better served by the scan
+_MAX_SHARE = 1 / 7  # of the leaves; a query that reads more is better served by the scan
 _MIN_QUERIES, _MAX_QUERIES = 128, 1024  # in a chunk
 _MAX_NEIGHBORS, _MAX_VALUES_READ = 2**18, 2**30  # limit a chunk's memory and time
 

@@ -5,8 +5,8 @@ Most processors multiply and add halves twice as fast as they do float32 values.
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
 
 from knnlab.neighbors.kernels.lanes import (
@@ -25,7 +25,20 @@ _MULTIPLIERS = {
     "+avx2": (8, "llvm.x86.avx2.pmadd.wd"),
     "+sse2": (4, "llvm.x86.sse2.pmadd.wd"),
 }
-TILE = 8  # queries measured at once. Their sums for a leaf fill half of the registers of AVX-512.
+
+
+def _has_avx512() -> bool:
+    """Whether numba compiles for AVX-512, which its settings may forbid."""
+    settings: Any = config
+    if settings.CPU_FEATURES is not None:
+        return "+avx512bw" in settings.CPU_FEATURES
+    try:
+        return bool(settings.ENABLE_AVX and binding.get_host_cpu_features().get("avx512bw"))
+    except RuntimeError:  # LLVM cannot read some processors' features.
+        return False
+
+
+TILE = 8 if _has_avx512() else 2  # queries at once; their sums for a leaf must fit the registers
 
 
 def _pick(builder: Any, x: Any, places: Any) -> Any:
