@@ -150,6 +150,7 @@ class OpenProject:
     def leaderboard(self, experiment: str | None = None, objective: Any = None) -> pd.DataFrame:
         """The lines that `knnlab compare` prints, with the fields of its JSON as columns."""
         from knnlab.commands.compare.leaderboard import compare, config_to_rank, results_on_file
+        from knnlab.commands.compare.present import Present
         from knnlab.comparison.as_json import as_json
         from knnlab.tracking.store import open_store
 
@@ -157,10 +158,12 @@ class OpenProject:
         config = config_to_rank(project, experiment, objective)
         with open_store(Location.of(self.root)) as store, project.fresh_modules():
             results, _ = results_on_file(project, store, config, config.data.path)
-            compared = compare(store, results, config.objective)
+            present = Present(project, store, config.objective)
+            compared = compare(store, results, config.objective, present)
         boards = as_json(config.experiment, config.objective, compared)["leaderboards"]
         return pd.DataFrame(
             {"board": number, "split": board["split"]["name"], "optimistic": board["optimistic"]}
+            | {"set_apart": " ".join(board["set_apart"]) or None}
             | {key: value for key, value in line.items() if key != "params"}
             | {key: value for key, value in line["params"].items() if key not in line}
             for number, board in enumerate(boards, 1)

@@ -68,7 +68,7 @@ def test_other_data_is_shown_when_asked_for(swept):
     ]
     assert other[0]["runs"][0]["note"] == "a_b"
     assert not other[0]["data"]["simulated"]
-    assert boards(swept, "--all") == other + boards(swept)
+    assert boards(swept, "--all") == boards(swept) + other
 
 
 def test_a_sweep_ends_with_its_own_tables_and_then_its_link(swept):
@@ -104,7 +104,7 @@ def report(workspace, folder, *arguments):
 
 
 def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
-    page = report(swept, tmp_path, "--data", OTHER, "--objective", "mcc")
+    page = report(swept, tmp_path, "--data", OTHER, "--objective", "mcc", "--rows")
     assert 'alt="The features, pair by pair"' in page  # though no pipeline run logged it
     assert "holds rows of the data" in page
     # The runs logged an interval for their own objective only.
@@ -126,7 +126,7 @@ def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
             assert label == lines[int(number)][-1]
         shown = sorted(float(value.replace(",", "")) for value in values)
         assert shown == pytest.approx(sorted(map(float, lines[int(number)][:-1])), rel=1e-4)
-    again = "--html", tmp_path / "again.html", "--data", OTHER, "--objective", "mcc"
+    again = "--html", tmp_path / "again.html", "--data", OTHER, "--objective", "mcc", "--rows"
     assert "Repeating" not in swept.knnlab("compare", *again)
     assert again[1].read_bytes() == (tmp_path / "report.html").read_bytes()
 
@@ -144,7 +144,7 @@ def test_a_report_without_rows_has_no_value_and_no_plot_of_single_rows(make_work
     workspace.knnlab("run", "-m", "model.k=2,30")
     workspace.knnlab("promote", workspace.runs(kind="trial")[0].info.run_id)
     workspace.knnlab("tune", "model.k=1,2,3", "scaler=none", "model.metric=euclidean")
-    full, bare = report(workspace, tmp_path), report(workspace, tmp_path, "--no-rows")
+    full, bare = report(workspace, tmp_path, "--rows"), report(workspace, tmp_path)
     for text in (".0625<", ".125<", "town1", "pair by pair", "Predictions against the true"):
         assert text in full
         assert text not in bare

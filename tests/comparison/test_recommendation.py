@@ -1,14 +1,11 @@
 import pytest
 
 from knnlab.comparison.recommendation import (
-    honest_first,
+    in_order,
     line_with,
     other_models,
 )
 from knnlab.report.answer import answer
-from knnlab.settings import SplitConfig
-
-RANDOM = SplitConfig(name="random")
 
 
 @pytest.mark.parametrize(
@@ -28,7 +25,7 @@ def test_the_honest_split_gives_the_answer_whatever_the_others_score(
     for run in runs:
         run.params["data.target"] = "y"
         run.metrics.update(n_train=750, baseline_accuracy=0.3)
-    honest, other = honest_first(data, RANDOM)
+    honest, other = in_order(data, lambda run: run.params["split"] == split).boards
     given = answer(data, honest, "accuracy", [], None, None)
     assert (given.settings, given.warnings) == ("k=7", [])
     assert "scores 0.5000" in given.sentences[0]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from knnlab.comparison.tables import print_boards
@@ -70,3 +72,15 @@ def test_keys_that_an_older_release_lacks_make_no_column(logged, sort, printed):
 
 def test_a_negative_interval_is_not_joined_by_a_dash(logged, sort, printed):
     assert "-0.550 to -0.450" in printed(sort(logged(test=-0.5)))
+
+
+def test_of_many_columns_only_the_changed_one_is_printed(logged, sort, printed):
+    kinds = {f"column{n}": "number" for n in range(30)}
+    changed = kinds | {"column7": "identifier"}
+    for key, values in {
+        "data.columns": (kinds, changed),
+        "features.columns": (list(kinds), [name for name in kinds if name != "column7"]),
+    }.items():
+        text = printed(sort(*(logged(params={key: json.dumps(value)}) for value in values)))
+        assert "column7" in text
+        assert "column8" not in text

@@ -2,11 +2,15 @@
 
 import json
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
+from textwrap import fill
 
 from knnlab.errors import UserError
+from knnlab.progress import printable
 from knnlab.project import Project
+
+_WIDTH = 80
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a report")
     parser.add_argument(
-        "--no-rows", action="store_true", help="leave the data's rows out of the report"
+        "--rows",
+        action=BooleanOptionalAction,
+        help="put rows of the data into the report: explained predictions, suspect labels and "
+        "plots of single rows (default: no rows)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
 
@@ -30,7 +37,9 @@ def run(arguments: Namespace) -> None:
     _check(arguments)
 
     from knnlab.commands.compare.leaderboard import compare, config_to_rank, results_on_file
+    from knnlab.commands.compare.present import Present
     from knnlab.comparison.as_json import as_json
+    from knnlab.comparison.recommendation import verdict_line
     from knnlab.comparison.tables import print_boards
     from knnlab.tracking.location import Location
     from knnlab.tracking.store import open_store
@@ -42,11 +51,12 @@ def run(arguments: Namespace) -> None:
         path = str(file.relative_to(project.root) if file.is_relative_to(project.root) else file)
     with open_store(Location.of(project.root)) as store:
         results, elsewhere = results_on_file(project, store, config, path)
-        compared = compare(store, results, objective)
+        present = Present(project, store, objective)
+        compared = compare(store, results, objective, present)
         if arguments.html:
             from knnlab.commands.compare.report import ComparisonReport
 
-            report = ComparisonReport(project, store, config, path, not arguments.no_rows)
+            report = ComparisonReport(project, store, config, present, path, bool(arguments.rows))
             page = report.html(compared, results.experiment_names, elsewhere)
             arguments.html.parent.mkdir(parents=True, exist_ok=True)
             arguments.html.write_text(page, encoding="utf-8")
@@ -56,8 +66,12 @@ def run(arguments: Namespace) -> None:
         print_boards(compared, objective, arguments.top)
         if elsewhere:
             print(f"\n{elsewhere}")
+        for data in compared:
+            print("\n" + fill(printable(verdict_line(data, config.experiment)), _WIDTH))
     if arguments.html:
-        rows = "" if arguments.no_rows else " It holds rows of the data; --no-rows leaves them out."
+        rows = " It holds rows of the data, so share it as you would the data."
+        if not arguments.rows:
+            rows = " It holds no rows of the data; --rows adds some."
         print(f"Wrote {arguments.html}.{rows}", file=sys.stderr if arguments.json else sys.stdout)
 
 
@@ -67,7 +81,7 @@ def _check(arguments: Namespace) -> None:
     if arguments.data and not arguments.data.exists():
         raise UserError(f"--data: there is no file {arguments.data}. Correct it, or pass --all.")
     page = arguments.html
-    if arguments.no_rows and not page:
-        raise UserError("--no-rows is an option of the report. Add --html FILE.")
+    if arguments.rows is not None and not page:
+        raise UserError("--rows and --no-rows are options of the report. Add --html FILE.")
     if page and page.exists() and page.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--html would write over {page}. Name a file that ends in .html.")

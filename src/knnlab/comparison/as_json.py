@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
+from knnlab.comparison.recommendation import recommended
 from knnlab.comparison.tables import across_splits
 from knnlab.evaluation.uncertainty import LEVEL
 
@@ -35,8 +36,10 @@ def _board(data: DataLeaderboards, board: Leaderboard, objective: str) -> dict[s
         "split": board.split._asdict() | {"group": board.split.group or None, "seeds": board.seeds},
         "optimistic": board.optimistic,
         "batch": board.batch,
+        "set_apart": list(board.apart),
         "runs": [
-            {"rank": rank} | _entry(entry, board.keys, objective)
+            {"rank": rank, "recommended": entry is recommended(data)}
+            | _entry(entry, board.keys, objective)
             for rank, entry in enumerate(board.entries, 1)
         ],
     }

@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from statistics import fmean, stdev
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 from zipfile import BadZipFile
 
-from knnlab.comparison.parameters import Settings, describe, differing, natural_order
+from knnlab.comparison.parameters import Settings, describe, differing, itemised, natural_order
 from knnlab.evaluation.metrics import LabelledPredictions
 from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
-from knnlab.evaluation.result import VALIDATION_FILE
+from knnlab.evaluation.result import INFO_FILE, VALIDATION_FILE, ResultInfo
 from knnlab.settings import FORWARD
 from knnlab.tracking.runs import NOTE_TAG, as_text
 from knnlab.tracking.store import LoggedRun, Store, read_artifact
@@ -44,6 +44,11 @@ class SplitKind(NamedTuple):
     test_size: float
     folds: int
     group: str  # the column of subjects that it keeps together, if any
+
+    @classmethod
+    def of(cls, params: Settings, group: str = "") -> Self:
+        size, folds = float(params["split.test_size"]), int(params["split.folds"])
+        return cls(params["split"], size, folds, group)
 
     def __str__(self) -> str:
         size = "" if self.name == "file" else f" {self.test_size * 100:g}%"
@@ -81,6 +86,11 @@ class Leaderboard:
     optimistic: bool  # whether later rows help to predict earlier ones
     entries: Sequence[Entry]  # best first
     terms: str = ""  # the positive class and the costs, if the score depends on them
+    apart: tuple[str, ...] = ()  # how its runs differ from the project's present settings
+
+    @property
+    def runs(self) -> list[LoggedRun]:
+        return [run for entry in self.entries for run in entry.runs]
 
     @cached_property
     def keys(self) -> list[str]:
@@ -111,15 +121,18 @@ class DataLeaderboards:
 
 
 def sort_into_leaderboards(
-    runs: Sequence[LoggedRun], objective: str, is_simulated: Callable[[LoggedRun], bool]
+    runs: Sequence[LoggedRun],
+    objective: str,
+    is_simulated: Callable[[LoggedRun], bool],
+    why_apart: Callable[[LoggedRun], tuple[str, ...]] = lambda _: (),
 ) -> list[DataLeaderboards]:
     """Group and rank `runs`, which come newest first. The lines have no verdicts yet."""
     found = []
     for same in grouped(runs, lambda r: (r.tags["data.sha256"], r.tags["data.rows_hash"])).values():
-        families = grouped(_distinct(same), partial(_family, objective))
+        families = grouped(_distinct(same), lambda run: (*_family(objective, run), why_apart(run)))
         boards = [
-            Leaderboard(split, batch, optimistic, _ranked(entries, objective), terms)
-            for (split, batch, optimistic, terms), family in families.items()
+            Leaderboard(split, batch, optimistic, _ranked(entries, objective), terms, apart)
+            for (split, batch, optimistic, terms, apart), family in families.items()
             for entries in _on_shared_splits(_entries(family))
         ]
         boards.sort(key=lambda board: (board.split, board.batch, len(board.seeds), board.seeds))
@@ -152,18 +165,20 @@ def score_terms(objective: str, params: Settings, tags: Settings) -> str:
 
     Two runs' scores can be compared only if this text is the same for both.
     """
-    costs = (
-        float(params.get(f"decision.costs.false_{kind}", 1)) for kind in ("negative", "positive")
-    )
-    terms = {"positive": repr(tags.get("positive_class")), "costs": "{:g}:{:g}".format(*costs)}
+    terms = {"positive": repr(tags.get("positive_class")), "costs": costs_of(params)}
     return ", ".join(f"{name} {terms[name]}" for name in objective_named(objective).terms)
+
+
+def costs_of(params: Settings) -> str:
+    """The costs of a false negative and a false positive, such as `5:1`."""
+    keys = (f"decision.costs.false_{kind}" for kind in ("negative", "positive"))
+    return ":".join(f"{float(params.get(key, 1)):,.10g}" for key in keys)
 
 
 def _family(objective: str, run: LoggedRun) -> tuple[SplitKind, bool, bool, str]:
     """What runs must have in common to be ranked together."""
     params = run.params
-    size, folds = float(params["split.test_size"]), int(params["split.folds"])
-    split = SplitKind(params["split"], size, folds, run.tags.get("data.group", ""))
+    split = SplitKind.of(params, run.tags.get("data.group", ""))
     optimistic = run.tags.get("data.time_ordered") == "true" and split.name not in FORWARD
     batch = int(params.get("model.batch_rounds", 0)) > 0
     return split, batch, optimistic, score_terms(objective, params, run.tags)
@@ -174,7 +189,7 @@ def _entries(runs: Sequence[LoggedRun]) -> list[Entry]:
     gathered: dict[Hashable, tuple[Settings, dict[str, LoggedRun]]] = {}
     repeats: Counter[Hashable] = Counter()
     for run in runs:
-        settings = {key: value for key, value in run.params.items() if key not in _NO_SETTINGS}
+        settings = itemised({k: value for k, value in run.params.items() if k not in _NO_SETTINGS})
         key = (frozenset(settings.items()), run.tags.get(CODE))
         # A second result of the same settings and seed comes from other code, so gets its own line.
         repeats[key, run.params["split.seed"]] += 1
@@ -217,6 +232,11 @@ def _with_code_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
             tags = entry.runs[0].tags
             settings = {**entry.settings, CODE: tags.get(CODE, tags["fingerprint"])[:6]}
             yield replace(entry, settings=settings) if len(twins) > 1 else entry
+
+
+def result_info(store: Store, run: LoggedRun) -> ResultInfo | None:
+    content = read_artifact(store, run, INFO_FILE)
+    return ResultInfo.model_validate_json(content) if content else None
 
 
 def validation_rows(store: Store, runs: Sequence[LoggedRun]) -> list[LabelledPredictions] | None:

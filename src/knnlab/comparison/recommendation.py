@@ -1,8 +1,9 @@
-"""Picks the leaderboard to recommend from, and the rivals of its best line.
+"""Picks the run to recommend, and its rivals.
 
 The rivals are baselines, the tuned choice and the champion. No test score is read.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -18,7 +19,7 @@ from knnlab.comparison.parameters import Settings, differing, model_choices
 from knnlab.errors import UserError
 from knnlab.evaluation.baseline import Baseline
 from knnlab.evaluation.paired import PairedTest, Word
-from knnlab.settings import FORWARD, SplitConfig
+from knnlab.settings import FORWARD
 from knnlab.tracking.registry import champions, run_or_none
 from knnlab.tracking.store import LoggedRun, Store, as_logged, finished_runs
 
@@ -52,16 +53,43 @@ def flaws(data: DataLeaderboards, board: Leaderboard) -> list[str]:
     return found
 
 
-def honest_first(data: DataLeaderboards, configured: SplitConfig) -> list[Leaderboard]:
-    """Sort leaderboards: fewest flaws first, then those of several lines, then today's split."""
+def in_order(data: DataLeaderboards, has_seed: Callable[[LoggedRun], bool]) -> DataLeaderboards:
+    """Put the leaderboard to recommend from first, and those that are set apart last.
+
+    The project's split has the rows of the newest run with its settings and seed. A leaderboard
+    that lacks those rows is set apart too.
+    """
+    runs = [run for board in data.boards if not board.apart for run in board.runs if has_seed(run)]
+    newest = max(runs, key=lambda run: run.started).tags["split.hash"] if runs else None
+
+    def checked(board: Leaderboard) -> Leaderboard:
+        if board.apart or any(run.tags["split.hash"] == newest for run in board.runs):
+            return board
+        if any(map(has_seed, board.runs)):
+            return replace(board, apart=("A newer run of the same split has other rows.",))
+        return replace(board, apart=("Its split.seed is not the project's.",))
 
     def order(board: Leaderboard) -> tuple[int, ...]:
-        usual = (configured.name, configured.test_size, configured.folds)
-        is_configured = board.split[:3] == usual and configured.seed in board.seeds
         lines, seeds = len(board.entries), len(board.seeds)
-        return len(flaws(data, board)), lines == 1, not is_configured, -lines, -seeds
+        return bool(board.apart), len(flaws(data, board)), -lines, -seeds
 
-    return sorted(data.boards, key=order)
+    return replace(data, boards=sorted(map(checked, data.boards), key=order))
+
+
+def recommended(data: DataLeaderboards) -> Entry | None:
+    """The best line under the project's present settings, of leaderboards that are `in_order`."""
+    return None if data.boards[0].apart else data.boards[0].entries[0]
+
+
+def verdict_line(data: DataLeaderboards, experiment: str) -> str:
+    """Name the recommended run in a sentence, or say how to get one."""
+    if best := recommended(data):
+        return f"Recommended for {data}: run {best.runs[0].run_id[:8]} ({best.runs[0].name})."
+    return (
+        f"No run on {data} is recommended, because none is under the project's present columns, "
+        f"costs, objective and split. Make one with `knnlab run experiment={experiment}`, or "
+        "write the settings that you want into params.yaml."
+    )
 
 
 def _rival_at(board: Leaderboard, entry: Entry, role: Role, objective: str) -> Rival:

@@ -18,6 +18,7 @@ from knnlab.comparison.parameters import (
     describe,
     differing,
     distinguishing,
+    naming_keys,
     natural_order,
     short_name,
 )
@@ -26,8 +27,6 @@ from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, interval_ends, sho
 from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.progress import printable
 
-# The settings shown for a table of one line, where none differ.
-_NAMING_KEYS = ("model", "model.k", "scaler")
 _OPTIMISTIC = (
     "Optimistic: the rows come in an order, and this split lets later rows predict earlier ones. "
     "split=time, or split=tail for the file's own order, shows what to expect of new rows."
@@ -38,6 +37,7 @@ _SECOND_SCORES = {
     "strict": ("{}" + STRICT, "the test score under the stricter split that the note names"),
     "random": ("{}" + RANDOM, "the test score under a random split"),
 }
+_APART = "No run of this table is recommended."
 _BATCH = "Batch mode: a row's answer depends on the other rows, so these runs are ranked apart."
 _MEANINGS = {
     "same": "the same validation answers as the best",
@@ -87,7 +87,7 @@ def leaderboard_table(
                 row.insert(place, _score(entry.score(metric)) if is_known else "-")
     keys, settings = _named([entry.settings for entry in board.entries], len(entries))
     rows = [TextRow(*row) for row in zip(cells, settings, strict=True)]
-    notes = []
+    notes = [" ".join([_APART, *board.apart])] if board.apart else []
     if rest := board.entries[len(entries) :]:
         counts = Counter(entry.verdict.word for entry in rest)
         words = ", ".join(f"{count:,} {word}" for word, count in counts.items())
@@ -104,7 +104,8 @@ def _named(settings: Sequence[Settings], most: int | None) -> tuple[list[str], S
     """The keys to show for the first `most` lines, and each of those lines' values."""
     keys = differing(settings)
     lines = (distinguishing(settings) if keys else settings)[:most]
-    return [key for key in keys or _NAMING_KEYS if any(key in line for line in lines)], lines
+    keys = keys or ["model", *naming_keys(settings[0])]
+    return [key for key in keys if any(key in line for line in lines)], lines
 
 
 def _title(data: DataLeaderboards, board: Leaderboard) -> str:
@@ -116,7 +117,9 @@ def _title(data: DataLeaderboards, board: Leaderboard) -> str:
         title += f", {board.terms}"
     if board.batch:
         title += ", batch mode"
-    return f"{title} (optimistic)" if board.optimistic else title
+    if board.optimistic:
+        title += " (optimistic)"
+    return f"{title} (set apart)" if board.apart else title
 
 
 def _caption(board: Leaderboard, objective: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import isclose
 from typing import Any
 
+from knnlab.commands.compare.present import Present
 from knnlab.comparison.leaderboards import (
     DataLeaderboards,
     Leaderboard,
@@ -13,6 +14,7 @@ from knnlab.comparison.leaderboards import (
     sort_into_leaderboards,
     validation_rows,
 )
+from knnlab.comparison.recommendation import in_order
 from knnlab.config.compose import ProjectLoader
 from knnlab.config.identity import file_hash
 from knnlab.config.overrides import quote
@@ -127,14 +129,20 @@ def compare_sweep(store: Store, parent_id: str) -> dict[str, list[DataLeaderboar
     names = plain_names(store)
     trials = filter(is_result, finished_runs(store, list(names), (PARENT_TAG, parent_id)))
     by_objective = grouped(trials, lambda run: run.params["objective"])
+    present = Present(Project(store.location.root), store)
     return {
-        objective: compare(store, Results(runs, names), objective)
+        objective: compare(store, Results(runs, names), objective, present)
         for objective, runs in by_objective.items()
     }
 
 
-def compare(store: Store, results: Results, objective: str) -> list[DataLeaderboards]:
-    compared = sort_into_leaderboards(results.runs, objective, results.is_simulated)
+def compare(
+    store: Store, results: Results, objective: str, present: Present
+) -> list[DataLeaderboards]:
+    """Rank and judge the runs. Those under the project's present settings come first."""
+    found = sort_into_leaderboards(results.runs, objective, results.is_simulated, present.why_apart)
+    compared = [in_order(data, present.has_seed) for data in found]
+    compared.sort(key=lambda data: bool(data.boards[0].apart))
     entries = sum(len(board.entries) for data in compared for board in data.boards)
     with progress("Comparing", entries) as advance:
         return [

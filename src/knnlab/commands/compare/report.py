@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from knnlab.commands.compare.evidence import RunEvidence
+from knnlab.commands.compare.present import Present
 from knnlab.commands.repeat import logged_config
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
-from knnlab.comparison.recommendation import flaws, honest_first, last_tuning, line_with, rivals
+from knnlab.comparison.recommendation import flaws, last_tuning, line_with, rivals
 from knnlab.comparison.tables import across_table, leaderboard_table
 from knnlab.config.commands import CommandWriter
 from knnlab.config.logged_config import as_params
@@ -35,6 +36,7 @@ class ComparisonReport:
     project: Project
     store: Store
     config: Config  # the experiment's, as it is today
+    present: Present
     data_path: str | None  # the compared file's present path; None with --all
     with_rows: bool
 
@@ -52,7 +54,7 @@ class ComparisonReport:
         return sum(params[key] != usual[key] for key in ("data.path", "data.target", "data.window"))
 
     def _data_part(self, data: DataLeaderboards, names: Mapping[str, str]) -> DataPart:
-        objective, boards = self.config.objective, honest_first(data, self.config.split)
+        objective, boards = self.config.objective, data.boards
         parts = [self._board_part(data, board, n) for n, board in enumerate(boards)]
         lead, tuning = boards[0], last_tuning(self.store, boards[0])
         if tuning:

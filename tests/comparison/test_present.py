@@ -1,0 +1,101 @@
+"""Only runs under the project's present columns, costs, objective and split are recommended."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from knnlab import open_project
+
+COLUMNS = {"x": "number", "ward": "category", "leak": "number"}
+COSTS = {"costs": {"false_negative": 5, "false_positive": 1}}
+
+
+def configure(workspace, data=None, **changes):
+    own = {"path": "t.csv", "target": "y", "columns": COLUMNS, "group": None} | (data or {})
+    workspace.set_params(t={"data": own, "model": {"name": "knn", "k": 3}} | changes)
+
+
+@pytest.fixture(scope="module")
+def project(make_workspace):
+    """Two runs, which read a column that gives the label away."""
+    workspace, rng = make_workspace(), np.random.default_rng(0)
+    x = rng.normal(size=120).round(3)
+    is_bad = x + rng.normal(size=120) > 0.8
+    table = {
+        "x": x,
+        "ward": rng.choice(list("abcdefghij"), 120),
+        "leak": (is_bad + rng.normal(0, 0.01, 120)).round(4),
+        "y": np.where(is_bad, "bad", "good"),
+    }
+    pd.DataFrame(table).to_csv(workspace.root / "t.csv", index=False)
+    configure(workspace)
+    workspace.knnlab("run", "-m", "experiment=t", "model.k=3,5")
+    return workspace
+
+
+def boards(workspace, *arguments):
+    return json.loads(workspace.knnlab("compare", "t", "--json", *arguments))["leaderboards"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"data": {"columns": COLUMNS | {"leak": "identifier"}}}, "It uses 'leak', which"),
+        ({"data": {"columns": {"x": "number"}, "other_columns": "ignore"}}, "'ward', 'leak'"),
+        ({"data": {"columns": COLUMNS | {"x": "category"}}}, "reads 'x' as another kind"),
+        ({"features": {"columns": ["x"]}}, "not limited to the project's features.columns"),
+        ({"data": {"target": "ward", "columns": {"x": "number"}}}, "It predicts 'y'"),
+        ({"data": {"window": {"x": [0, 9]}}}, "data.window=null"),
+        ({"data": {"group": "ward"}}, "the project's keeps the rows of each 'ward'"),
+        ({"decision": COSTS}, "costs of 1:1 for a miss and a false alarm; the project's are 5:1"),
+        ({"data": {"positive": "good"}, "decision": {"threshold": 0.5}}, "positive class is 'bad'"),
+        ({"objective": "mcc"}, "objective accuracy; the project's is mcc"),
+        ({"split": {"name": "tail"}}, "Its split is stratified 25%; the project's is tail"),
+        ({"split": {"folds": 3}}, "split.folds=5"),
+        ({"split": {"seed": 1}}, "split.seed"),
+    ],
+)
+def test_runs_that_the_project_has_moved_on_from_are_set_apart(project, changes, reason):
+    configure(project, **changes)
+    found = boards(project)
+    assert any(reason in " ".join(board["set_apart"]) for board in found)
+    assert not any(run["recommended"] for board in found for run in board["runs"])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"data": {"columns": None}},
+        {"data": {"columns": dict(reversed(COLUMNS.items())), "other_columns": "ignore"}},
+        {"data": {"group": "auto"}},
+        {"data": {"positive": "bad"}, "decision": {"threshold": 0.4}},
+        {"model": {"name": "linear"}, "scaler": {"name": "minmax"}},
+    ],
+)
+def test_another_model_or_another_spelling_of_the_settings_sets_nothing_apart(project, changes):
+    configure(project, **changes)
+    (board,) = boards(project)
+    assert board["set_apart"] == []
+    assert [run["recommended"] for run in board["runs"]] == [True, False]
+
+
+def test_ranking_by_another_score_sets_nothing_apart(project):
+    configure(project)
+    assert boards(project, "--objective", "mcc")[0]["set_apart"] == []
+
+
+def test_the_terminal_the_json_and_the_api_prefer_the_honest_run_to_the_leak(project):
+    configure(project, {"columns": COLUMNS | {"leak": "identifier"}})
+    assert "No run on t.csv, 120 rows is recommended" in project.knnlab("compare", "t")
+    project.knnlab("run", "experiment=t")
+    honest, leaky = boards(project)
+    (best,) = honest["runs"]
+    assert best["recommended"] and best["validation"] < leaky["runs"][0]["validation"]
+    printed = project.knnlab("compare", "t")
+    assert f"run {best['run_ids'][0][:8]} (" in " ".join(printed.split())
+    assert printed.count("(set apart)") == 1
+    frame = open_project(project.root).leaderboard("t")
+    assert frame["recommended"].tolist() == [True, False, False]
+    assert frame["set_apart"].isna().tolist() == [True, False, False]
