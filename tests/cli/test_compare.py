@@ -75,8 +75,8 @@ def test_a_sweep_ends_with_its_own_tables_and_then_its_link(swept):
     assert swept.printed.rindex("worse") < swept.printed.index("/artifacts/sweep.md")
     titles = re.findall(r"^(.*), \d+ rows: (.*)$", swept.printed_seeds, re.MULTILINE)
     assert [what for _, what in titles] == [
-        "split random 10%",
-        "split stratified 10%",
+        "split random 10% (set apart)",
+        "split stratified 10% (set apart)",
         "across splits",
     ]
     assert "simulated" not in swept.printed_seeds

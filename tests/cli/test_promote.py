@@ -102,7 +102,7 @@ def test_only_a_network_may_score_a_little_differently_on_another_processor(
     assert ("Promoted" if accepted else "not the logged") in promote(
         workspace, contender, ok=accepted
     )
-    workspace.knnlab("compare", "checkins", "--html", tmp_path / "report.html")
+    workspace.knnlab("compare", "checkins", "--rows", "--html", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ("Its least sure answer" if accepted else "not the logged") in page
 

@@ -160,7 +160,7 @@ def test_the_registry_leads_to_the_run_its_scores_its_data_and_its_model(project
 
 def test_the_report_needs_no_network_and_keeps_labels_as_text(project, page, tmp_path):
     report, requests = tmp_path / "report.html", []
-    project.knnlab("compare", "iris", "--data", FILE, "--html", report)
+    project.knnlab("compare", "iris", "--data", FILE, "--rows", "--html", report)
     page.on("request", lambda request: requests.append(request.url))
     page.goto(report.as_uri())
     assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]

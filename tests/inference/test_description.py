@@ -199,7 +199,7 @@ def test_a_served_model_and_the_report_give_the_same_description(workspace, tmp_
     texts = served.predict(rows, params={"explain": True})["explanation"]
     assert texts.equals(load_model(file.parent).describe(rows)) and "<i>L" in texts.iloc[0]
 
-    workspace.knnlab("compare", "--html", tmp_path / "report.html")
+    workspace.knnlab("compare", "--rows", "--html", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "&lt;i&gt;L" in page and "<i>L" not in page
     assert "the model answers “bad” from 10% up" in page and "The other 16 neighbours" in page

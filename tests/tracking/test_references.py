@@ -61,7 +61,7 @@ def test_no_value_is_logged_and_the_run_is_repeated(project, monkeypatch):
     project.knnlab("run", "-m", sweep, ok=None)
     project.knnlab("run", "data.path='${oc.env:TABLE}.gone'", ok=False)
     project.knnlab("promote", run.info.run_id)
-    project.knnlab("compare", "iris", "--html", report := project.root / "report.html")
+    project.knnlab("compare", "iris", "--rows", "--html", report := project.root / "report.html")
     assert report.read_text().count("Not shown") == 1  # the model has no neighbours to show
     assert "oc.env:TABLE" in report.read_text()
     stored = [report, project.root / "mlflow.db", *project.root.glob("mlartifacts/**/*.*")]
