@@ -58,7 +58,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    """The counts of docs/faults.md."""
+    """The fault counts of benchmarks/README.md."""
     counts = Counter(
         f"{outcome}: {value}"
         for outcome in ("passed", "failed")
