@@ -72,6 +72,11 @@ def test_it_says_what_it_chose_and_why(made):
         assert any(line.startswith(start) for line in lines), made[1]
 
 
+def test_it_names_next_steps_that_need_no_second_install(made):
+    project, printed = made
+    assert f"\n  cd '{project.root}'\n  dvc repro\n" in printed
+
+
 def test_git_holds_the_project_and_dvc_the_data(project):
     tracked = project.shell("git", "-c", "core.quotePath=off", "ls-files").splitlines()
     (pointer,) = (name for name in tracked if "访问" in name)

@@ -73,9 +73,10 @@ def run(arguments: Namespace) -> None:
     _print_plan(plan)
     for note in (*plan.notes, *notes):
         print(f"\nNote: {note}")
-    print(f"\nMade {root}, which installs knnlab from {url}.")
-    print("To change any of the above, edit params.yaml. Next:")
-    print(f"  cd {shlex.quote(str(arguments.folder))}\n  make run")
+    print(f"\nMade {root}. To change any of the above, edit its params.yaml.")
+    print("Next, with knnlab's environment still active:")
+    print(f"  cd {shlex.quote(str(arguments.folder))}\n  dvc repro")
+    print(f"Or `make run` there gives the project its own environment, with knnlab from {url}.")
 
 
 def _ask(evidence: str, question: str, default: bool) -> bool:
