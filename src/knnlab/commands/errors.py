@@ -30,7 +30,8 @@ from knnlab.evaluation.result import VALIDATION_FILE, Result
 from knnlab.progress import counted, printable, remark, say
 from knnlab.project import Project
 from knnlab.report import errors as text
-from knnlab.report.describe import data_name, notes, run_name
+from knnlab.report.describe import data_name, notes
+from knnlab.report.run_names import run_name
 from knnlab.runner.base import Runner
 from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.runner.dvc_stage import DvcStage

@@ -13,7 +13,7 @@ from knnlab.evaluation.result import VALIDATION_FILE
 from knnlab.model.card import load_card
 from knnlab.progress import remark
 from knnlab.project import Project
-from knnlab.report.describe import run_name
+from knnlab.report.run_names import run_name
 from knnlab.runner.dvc_experiment import current_config
 from knnlab.runner.outputs import Outputs
 from knnlab.runner.trial import Trial

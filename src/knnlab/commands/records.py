@@ -22,7 +22,8 @@ from knnlab.evaluation import result as files
 from knnlab.evaluation.result import Result
 from knnlab.progress import say
 from knnlab.project import Project
-from knnlab.report.describe import is_ordered, notes, run_name
+from knnlab.report.describe import is_ordered, notes
+from knnlab.report.run_names import run_name, settings_mark
 from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.models import log_model, model_of
@@ -50,8 +51,10 @@ def mlflow_experiment(project: Project, config: Config) -> str:
     return config.experiment + (SIMULATED if project.is_sample(config.data.path) else "")
 
 
-def base_record(project: Project, config: Config, kind: Kind, tags: Mapping[str, str]) -> Record:
-    """What is known of a run before it has a result."""
+def base_record(
+    project: Project, config: Config, kind: Kind, tags: Mapping[str, str], name: str = ""
+) -> Record:
+    """What is known of a run before it has a result. `name` replaces the plain `run_name`."""
     known = {
         "kind": kind,
         "experiment": config.experiment,
@@ -61,8 +64,8 @@ def base_record(project: Project, config: Config, kind: Kind, tags: Mapping[str,
         "mlflow.source.name": "dvc repro" if kind == "pipeline" else "knnlab",
         **git_tags(project.root),
     }
-    name = mlflow_experiment(project, config)
-    return Record(name, run_name(config), known | dict(tags), as_params(config))
+    name = (name or run_name(config)) + settings_mark(config)
+    return Record(mlflow_experiment(project, config), name, known | dict(tags), as_params(config))
 
 
 def result_record(

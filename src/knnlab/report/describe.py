@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from knnlab.config.logged_config import as_params, file_name
+from knnlab.config.logged_config import file_name
 from knnlab.config.schema import Config
 from knnlab.evaluation.objectives import shown_scores
 from knnlab.evaluation.prediction_intervals import COVERAGE, MIN_ROWS
@@ -21,6 +21,7 @@ from knnlab.evaluation.uncertainty import LEVEL
 from knnlab.features.dataset import GIVEAWAY_WORD, Source, quoted
 from knnlab.progress import counted
 from knnlab.project import Project
+from knnlab.report.run_names import run_name
 from knnlab.settings import Columns
 
 _VAGUE = 10  # an interval is of no use if its upper end is over this many times its lower one
@@ -31,23 +32,6 @@ _MEASURES = {
     "f1_macro": "Macro F1",
     "brier": "The Brier score",
 } | {name: name.replace("_", " ").upper() for name in ("rmse", "mae", "mape", "mcc", "roc_auc")}
-_IN_RUN_NAMES = ("model", "model.k", "scaler", "split")
-
-
-def run_name(config: Config, overrides: Sequence[str] = ()) -> str:
-    """Name a run, such as `k=4 minmax head`. Other overrides follow, such as `metric=cosine`."""
-    model, params = config.model, as_params(config)
-    name = params["model._target_"].rpartition(".")[2] if model.name == "sklearn" else model.name
-    kind = [] if model.vote_only else [name]
-    k = [f"k={model.vote.k}"] if model.vote else []
-    # Not every key is a parameter: scaler.weights.x is part of one, and model.params holds several.
-    given = {key.lstrip("+~"): value for key, _, value in (o.partition("=") for o in overrides)}
-    extras = [
-        f"{key.removeprefix('model.')}={params.get(key, value)}"
-        for key, value in given.items()
-        if key.removesuffix(".name") not in _IN_RUN_NAMES
-    ]
-    return " ".join([*kind, *k, config.scaler.name, config.split.name, *extras])
 
 
 def data_name(project: Project, config: Config, rows: int) -> str:

@@ -12,7 +12,8 @@ from knnlab.evaluation.result import METRICS_FILE, Result, Trained
 from knnlab.features.dataset import Dataset, Table
 from knnlab.overlap import both
 from knnlab.progress import say
-from knnlab.report.describe import data_name, run_name, score_report
+from knnlab.report.describe import data_name, score_report
+from knnlab.report.run_names import run_name
 from knnlab.runner import artifacts
 from knnlab.runner.base import Runner
 from knnlab.runner.dvc_experiment import DvcExperiment

@@ -19,7 +19,8 @@ from knnlab.errors import UserError, hide_secrets
 from knnlab.evaluation.result import METRICS_FILE, Result, shown
 from knnlab.progress import say
 from knnlab.project import Project
-from knnlab.report.describe import data_name, run_name, score_report
+from knnlab.report.describe import data_name, score_report
+from knnlab.report.run_names import run_name
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
@@ -63,7 +64,7 @@ class SingleJob:
         trial = self.make_trial(self.project, checked(job))
         config, folder = trial.config, Path(HydraConfig.get().runtime.output_dir)
         lines = [line for line in HydraConfig.get().overrides.task if not _UNNAMED.match(line)]
-        base = replace(base_record(self.project, config, "run", {}), name=run_name(config, lines))
+        base = base_record(self.project, config, "run", {}, run_name(config, lines))
         with logging_to(Location.of(self.project.root)) as store:
             try:
                 result = trial.result(folder)
@@ -143,7 +144,7 @@ class SweepJob:
                 scores = {n: v for n, v in done.data.metrics.items() if "/" not in n}
                 (folder / METRICS_FILE).write_text(json.dumps(scores, indent=2) + "\n")
             return _report(done, done.data.metrics, "done before")
-        base = replace(base_record(self.project, config, "trial", tags), name=planned.name)
+        base = base_record(self.project, config, "trial", tags, planned.name)
         try:
             trial = Trial(self.project, config, self.ks)
             if trial.search_key != planned.search_key:

@@ -31,7 +31,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
 from knnlab.progress import remark
 from knnlab.project import Project
-from knnlab.report.describe import run_name
+from knnlab.report.run_names import run_name, uses_scaler
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
@@ -72,7 +72,7 @@ def plan_sweep(project: Project, loader: ProjectLoader, arguments: Sequence[str]
 def _remark_on_unused_scalers(configs: Sequence[Config]) -> None:
     scalers: dict[str, set[str]] = {}
     for config in configs:
-        if getattr(config.model, "inputs", None) == "raw" and not config.scaler.sees_labels:
+        if getattr(config.model, "inputs", None) == "raw" and not uses_scaler(config):
             scalers.setdefault(config.model.name, set()).add(config.scaler.name)
     for model, names in scalers.items():
         if len(names) > 1:

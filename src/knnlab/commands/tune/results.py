@@ -11,7 +11,8 @@ from knnlab.evaluation.result import shown
 from knnlab.progress import say
 from knnlab.project import Project
 from knnlab.report.curves import plot_k_curves
-from knnlab.report.describe import data_name, run_name
+from knnlab.report.describe import data_name
+from knnlab.report.run_names import run_name
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import log_curves, log_folder, logging_to, new_run
 
