@@ -78,7 +78,13 @@ def with_arrays(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def vector_columns(frame: pd.DataFrame) -> list[str]:
-    return [name for name, dtype in frame.dtypes.items() if dtype == VECTOR]
+    return columns_of_type(frame, VECTOR)
+
+
+def columns_of_type(frame: pd.DataFrame, wanted: object) -> list[str]:
+    """Name the columns of an extension type. Comparing NumPy's types with one would be slow."""
+    types = enumerate(frame.dtypes.tolist())
+    return [frame.columns[at] for at, own in types if type(own) is type(wanted) and own == wanted]
 
 
 def with_columns(frame: pd.DataFrame, matrices: Mapping[str, np.ndarray]) -> pd.DataFrame:

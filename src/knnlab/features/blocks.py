@@ -2,13 +2,19 @@
 
 import pandas as pd
 
-from knnlab.data.vectors import as_matrix, usual_length, vector_columns, with_columns
+from knnlab.data.vectors import (
+    as_matrix,
+    columns_of_type,
+    usual_length,
+    vector_columns,
+    with_columns,
+)
 
 TEXT = pd.api.types.pandas_dtype("str")  # among features; categories are categorical
 
 
 def text_columns(features: pd.DataFrame) -> list[str]:
-    return [name for name, dtype in features.dtypes.items() if dtype == TEXT]
+    return columns_of_type(features, TEXT)
 
 
 def without_blocks(features: pd.DataFrame) -> pd.DataFrame:
