@@ -1,6 +1,6 @@
 """How well `knnlab errors --suspects` finds labels that were made wrong on purpose.
 
-    python benchmarks/suspects.py TABLE... [--seeds 3] [--rows 1700]
+    python benchmarks/suspects.py TABLE... [--seeds 20 21 22] [--rows 1700]
 
 Each TABLE is a CSV file whose label is the column `target`, and is a number if its folder is named
 regression. A tenth of the classes are changed to another at random; one number in a hundred is
@@ -70,11 +70,11 @@ def measure(path: Path, size: int, seed: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="+", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22])
     parser.add_argument("--rows", type=int, default=1700, help="the most to take of a table")
     arguments, missed = parser.parse_args(), False
     for path in arguments.tables:
-        runs = [measure(path, arguments.rows, seed) for seed in range(arguments.seeds)]
+        runs = [measure(path, arguments.rows, seed) for seed in arguments.seeds]
         means = pd.DataFrame(runs).mean()
         figures = ", ".join(f"{name} {mean:.3f}" for name, mean in means.items())
         print(f"{path.name.partition('.')[0]}: {figures}", flush=True)

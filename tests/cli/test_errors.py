@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,6 +79,24 @@ def test_files_hold_the_suspects_or_a_columns_table(shop):
     by_id = pd.read_parquet(workspace.root / "by.parquet").set_index("value")
     lines = open_project(workspace.root).errors("prices").set_index("id")
     assert by_id["bias"].to_dict() == (-lines["residual"]).to_dict()
+
+
+@pytest.mark.slow
+def test_texts_are_shortened_on_screen_and_whole_in_files_as_vectors_are(shop):
+    workspace, table = shop
+    vectors = [f"[{number % 4}, 0.5]" for number in range(ROWS)]
+    table = table.assign(note=table["region"] + " \x1b[2J and so on " + "w" * 300, place=vectors)
+    table[["x", "note", "place", "kind"]].to_parquet(workspace.root / "notes.parquet")
+    data = {"path": "notes.parquet", "target": "kind", "group": None}
+    columns = {"x": "number", "note": "text", "place": "vector"}
+    notes = json.dumps({"data": data | {"columns": columns}})
+    (workspace.root / "conf/experiment/notes.yaml").write_text(notes)
+    printed = workspace.knnlab("errors", "notes", "--suspects", 3)
+    assert printed.count("north \\x1b[2J and so on") == printed.count("…") == 3
+    assert "note is" not in workspace.knnlab("errors", "notes", "-o", "all.csv")
+    lines = pd.read_csv(workspace.root / "all.csv")
+    assert lines["note"].tolist() == table["note"][lines["row"]].tolist()
+    assert [*map(json.loads, lines["place"])] == [[row % 4, 0.5] for row in lines["row"]]
 
 
 @pytest.mark.parametrize(

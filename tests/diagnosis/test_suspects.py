@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,9 @@ from knnlab.commands.errors import validation_rows
 from knnlab.diagnosis.suspects import absurdity, suspects
 
 
-@pytest.mark.parametrize("sizes", [[0.85, 0.15], [0.75, 0.15, 0.1]])
+@pytest.mark.parametrize(
+    "sizes", [[0.85, 0.15], pytest.param([0.75, 0.15, 0.1], marks=pytest.mark.slow)]
+)
 def test_class_weights_do_not_spoil_the_ranking(make_trial, sizes):
     rng = np.random.default_rng(0)
     true = rng.choice(len(sizes), 1200, p=sizes)
@@ -25,6 +29,22 @@ def test_class_weights_do_not_spoil_the_ranking(make_trial, sizes):
         scores.append(average_precision_score(is_flipped[found["row"]], found["confidence"]))
     assert scores[0] > 0.7
     assert scores[1] > scores[0] - 0.02
+
+
+def test_a_forest_orders_what_one_voter_leaves_tied_and_is_ignored_if_it_knows_nothing(make_trial):
+    rng = np.random.default_rng(1)
+    x, is_flipped = rng.normal(size=500), rng.random(500) < 0.1
+    table = pd.DataFrame({"x": x, "label": np.where((x > 0) ^ is_flipped, "a", "b")})
+    table = table.assign(**{name: rng.normal(size=500) for name in "uvw"})
+    trial = make_trial("model.k=1", table=table)
+    rows = validation_rows(trial, trial.trained.validation.labelled(trial.data))
+
+    def precision(*seen):
+        found = suspects(replace(rows, kinds=dict.fromkeys(seen, "number")))
+        return average_precision_score(is_flipped[found["row"]], found["confidence"])
+
+    assert precision(*"xuvw") > 0.75 > 0.4 > precision()
+    assert precision("u") > precision() - 0.03
 
 
 def test_absurd_numbers_come_before_large_errors_and_spoilt_neighbours():

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from knnlab.data.read.raw import as_text
+from knnlab.data.read.raw import as_text, is_number_list
 from knnlab.errors import UserError
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".tsv", ".json", ".gz", ".zip")
@@ -101,7 +101,7 @@ def _write_csv(tables: Iterable[pa.Table], path: Path, harmless: str) -> None:
 
 
 def _for_csv(column: pa.Array, harmless: str) -> pa.Array:
-    if pa.types.is_timestamp(column.type):
+    if pa.types.is_timestamp(column.type) or is_number_list(column.type):
         return as_text(column)
     if column.type == pa.large_string() or pa.types.is_dictionary(column.type):  # as pandas gives
         column = column.cast(pa.string())

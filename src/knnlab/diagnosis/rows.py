@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from knnlab.data.vectors import with_arrays
 from knnlab.evaluation.metrics import LabelledPredictions
 
 
@@ -49,7 +50,7 @@ class ValidationRows:
             confidence = answers.probability_of(answers.prediction)
             table = self.table(answers.prediction, confidence=confidence)
         inputs = [name for name, kind in self.kinds.items() if kind != "identifier"]
-        return self._with_cells(table, inputs, at=table.shape[1])
+        return with_arrays(self._with_cells(table, inputs, at=table.shape[1]))
 
     def table(self, predicted: np.ndarray, **figures: np.ndarray) -> pd.DataFrame:
         """A line per row: `row`, the ids, `label`, `predicted` and the `figures`."""

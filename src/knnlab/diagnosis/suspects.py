@@ -1,5 +1,6 @@
 """Ranks the validation rows by how likely it is that their label is wrong."""
 
+from dataclasses import replace
 from math import isqrt
 
 import numpy as np
@@ -10,6 +11,8 @@ from knnlab.evaluation.answers import Answers
 from knnlab.evaluation.probabilities import Probabilities
 
 _SMOOTHING = 0.005  # gives a share of 0 or 1 finite log-odds
+_MAX_FOREST_CLASSES, _MAX_TREE_ROWS = 30, 3_000  # which bound the forest's time and memory
+_TREES, _FEWER_TREES = 400, 100  # for a short table, and for one of over _MAX_TREE_ROWS
 _MIN_PEERS = 50  # rows with a similar prediction, whose errors show what is usual
 
 
@@ -26,9 +29,10 @@ def suspects(rows: ValidationRows) -> pd.DataFrame:
         table = rows.table(answers.prediction, confidence=confidence, residual=rows.residual)
     else:
         # Class weights and thresholds turn the answer, and the probabilities are free of them.
-        probabilities = _probabilities(answers)
-        chances = np.column_stack([probabilities.of(codes) for codes in answers.top.T])
-        likeliest = answers.top[np.arange(len(chances)), chances.argmax(axis=1)]
+        probabilities = _with_second_opinion(_probabilities(answers), rows)
+        classes = np.hstack([answers.top, probabilities.codes])
+        chances = np.column_stack([probabilities.of(codes) for codes in classes.T])
+        likeliest = classes[np.arange(len(chances)), chances.argmax(axis=1)]
         suspicion = 1 - probabilities.of(answers.true)
         table = rows.table(likeliest, confidence=suspicion)
     return table.iloc[np.argsort(-suspicion, kind="stable")]
@@ -55,6 +59,32 @@ def _probabilities(answers: Answers) -> Probabilities:
 
     probability = expit(np.polyval(minimize(loss, np.array([1.0, 0.0])).x, odds))
     return Probabilities.of_two(probability, answers.positive, int(np.bincount(others).argmax()))
+
+
+def _with_second_opinion(own: Probabilities, rows: ValidationRows) -> Probabilities:
+    """Mix in a small random forest's out-of-bag probabilities, as far as they predict the labels.
+
+    A row that two different models doubt is less often a quirk of one. The forest also orders the
+    rows that a model without probabilities leaves tied. It sees the validation rows only.
+    """
+    names, true = rows.names("number", "time", "category"), rows.answers.true
+    count = len(rows.answers.classes)
+    if not names or count > _MAX_FOREST_CLASSES or len(true) < _MIN_PEERS:
+        return own
+    from sklearn.ensemble import RandomForestClassifier
+
+    ranks = [pd.factorize(rows.cells[name], sort=True)[0] for name in names]  # -1 where missing
+    size = min(len(true), _MAX_TREE_ROWS)
+    trees = _TREES if size == len(true) else _FEWER_TREES
+    forest = RandomForestClassifier(trees, max_samples=size, oob_score=True, random_state=0)
+    forest.fit(np.column_stack(ranks), true)
+    first, second = own.matrix(range(count)), np.zeros((len(true), count))
+    second[:, forest.classes_] = forest.oob_decision_function_
+    # At most half, since the forest is not kept from a row's repeats or from its subject's rows.
+    change, missed = second - first, np.eye(count)[true] - first
+    weight = np.clip((change * missed).sum() / ((change**2).sum() or 1), 0, 0.5)
+    codes = np.broadcast_to(np.arange(count), first.shape)
+    return replace(own, codes=codes, listed=first + weight * change, rest=np.zeros(len(true)))
 
 
 def absurdity(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
