@@ -16,7 +16,7 @@ _HEADING = """\
 # One section per experiment that `dvc repro` runs. To add one, copy a section under a new name.
 # `name` picks a file of that group in conf/, which lists the group's other settings.
 """
-_COLUMNS_HELP = "number, category, time, or identifier to leave a column out"
+_COLUMNS_HELP = "number, category, time, text, vector, or identifier to leave a column out"
 _COMMENT_COLUMN = 40
 
 
