@@ -287,3 +287,13 @@ def test_rows_beyond_the_sample_vote_and_progress_rises_to_one(monkeypatch):
     model = NCARegressor(**QUICK).fit(X, y, **options)
     assert model.voters(X).rows[:, 0].tolist() == list(range(500))
     assert shares == sorted(shares) and len(shares) > 5 and shares[0] > 0 and shares[-1] == 1
+
+
+def test_a_long_table_with_clear_classes_gets_fewer_voters_and_keeps_them_when_saved(monkeypatch):
+    monkeypatch.setattr(core, "MAX_LEARNING_ROWS", 1500)
+    X = np.random.default_rng(0).normal(size=(2500, 3))
+    y = X[:, 0] * X[:, 1] > 0
+    model = NCAClassifier(effort=0.2).fit(X[:2000], y[:2000])
+    assert model.voters(X[2000:]).rows.shape[1] < 128 and model.score(X[2000:], y[2000:]) > 0.95
+    restored = NCAClassifier.from_arrays(model.to_arrays())
+    np.testing.assert_equal(restored.voters(X[2000:]), model.voters(X[2000:]))

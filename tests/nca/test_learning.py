@@ -2,34 +2,87 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from knnlab.data.folds import assign_folds
-from knnlab.nca.embedding import Embedding, gradients, pair_distances, vote_losses
-from knnlab.nca.encoding import LevelMeans
+from knnlab.nca.embedding import gradients
+from knnlab.nca.encoding import Encoder, LevelMeans
+from knnlab.nca.soft_votes import FLOOR, SMOOTHING, soft_gradient, soft_losses
 from knnlab.nca.training import stop_together
 from knnlab.nca.trees import boost
+from knnlab.nca.trimming import trim
+
+
+def plain_losses(distances, labels, votes):
+    weights = np.exp(-np.sqrt(distances**2 + SMOOTHING))
+    weights /= weights.sum(axis=1, keepdims=True)
+    if labels.dtype.kind == "f":
+        return (weights @ votes - labels) ** 2
+    return -np.log(((weights * (labels[:, None] == votes)).sum(axis=1) + FLOOR) / (1 + FLOOR))
 
 
 @pytest.mark.parametrize("classify", [True, False])
 def test_gradients_equal_finite_differences(classify):
     rng = np.random.default_rng(0)
-    network = Embedding(*(rng.normal(size=shape) / 2 for shape in ((2, 4), (5, 4), (2, 6))))
-    inputs, kept = rng.normal(size=(3, 20)), rng.random((5, 20)) > 0.2
-    labels = rng.integers(3, size=20) if classify else rng.normal(size=20)
-
-    def affine(layer, values):
-        return layer[:, :-1] @ values + layer[:, -1:]
+    first, output = rng.normal(size=(7, 4)) / 2, rng.normal(size=(2, 5)) / 2
+    inputs, kept = rng.normal(size=(40, 4)), rng.random((5, 40)) > 0.2
+    labels = rng.integers(3, size=40) if classify else rng.normal(size=40)
 
     def loss():
-        hidden = affine(network.hidden, inputs).clip(0) * kept
-        points = affine(network.linear, inputs) + affine(network.output, hidden)
-        return vote_losses(pair_distances(points, points) + 1e6 * np.eye(20), labels, labels).sum()
+        points = first[:2] @ inputs.T + output @ ((first[2:] @ inputs.T).clip(0) * kept)
+        return plain_losses(cdist(points.T, points.T) + 1e6 * np.eye(40), labels, labels).sum()
 
-    for layer, gradient in zip(network, gradients(network, inputs, labels, kept), strict=True):
+    found = gradients(*(a.astype("f4") for a in (first, output, inputs)), labels, kept)
+    for layer, gradient in zip((first, output), found, strict=True):
         for cell in np.ndindex(layer.shape):
             before = loss()
             layer[cell] += 1e-7
-            assert (loss() - before) / 1e-7 == pytest.approx(gradient[cell], abs=1e-4, rel=1e-4)
+            assert (loss() - before) / 1e-7 == pytest.approx(gradient[cell], abs=1e-3, rel=1e-3)
+
+
+@pytest.mark.parametrize("classify", [True, False])
+def test_soft_losses_equal_the_plain_formula_and_stay_finite_for_a_far_row(classify):
+    rng = np.random.default_rng(0)
+    points = 3 * rng.normal(size=(4, 120)).astype("f4")
+    labels = rng.integers(3, size=120) if classify else rng.normal(size=120)
+    points[:, 0] = 1e4
+    found = soft_losses(points[:, :45], labels[:45], points[:, 45:], labels[45:])
+    expected = plain_losses(cdist(points.T[1:45], points.T[45:]), labels[1:45], labels[45:])
+    np.testing.assert_allclose(found[1:], expected, atol=1e-3)
+    assert np.isfinite(found[0]) and np.isfinite(soft_gradient(points, labels)).all()
+
+
+@given(st.integers(0, 10**6))
+def test_numbers_are_ranked_by_interpolating_their_quantiles(seed):
+    rng = np.random.default_rng(seed)
+    values = (rng.normal(size=(3, 600)) * [[1], [10], [1e6]]).round()
+    values[1, ::9] = np.nan
+    encoder = Encoder.fit(values[:, :400], np.zeros(3, int), np.arange(3))
+    ranks, scaled = encoder.encode(values)
+    assert np.isfinite(scaled).all() and np.array_equal(scaled[-1], np.isnan(values[1]))
+    for column, quantiles, found in zip(values, encoder.quantiles, ranks[:3], strict=True):
+        knots, filled = np.unique(quantiles), np.nan_to_num(column, nan=quantiles[128])
+        expected = np.interp(filled, knots, np.linspace(0, 255, len(knots)))
+        np.testing.assert_allclose(found, expected, atol=0.501)
+
+
+@pytest.mark.parametrize(
+    ("labelled", "voters", "axes"),
+    [
+        (lambda x, luck: (x[:, :3].prod(axis=1) > 0) * 1, 16, 3),
+        (lambda x, luck: x[:, :3].sum(axis=1), 16, 3),
+        (lambda x, luck: (x[:, :3].min(axis=1) > 4) * 1, 128, 3),  # a rare class
+        (lambda x, luck: (luck < 0.5 + 0.2 * np.sign(x[:, 0])) * 1, 128, None),  # a noisy one
+        (lambda x, luck: luck, 128, 5),
+    ],
+)
+def test_trimming_keeps_the_voters_and_axes_that_the_vote_needs(labelled, voters, axes):
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(6000, 5)) * [6, 6, 6, 0.1, 0.1]
+    points /= 3 if axes is None else 1
+    labels = labelled(points, rng.random(6000))
+    found = trim(points, labels, np.arange(6000) % 5 == 0, 128, 1, rng)
+    assert found == (voters, axes or found[1])
 
 
 def test_trees_find_exact_thresholds_without_the_held_out_labels():

@@ -28,7 +28,7 @@ from knnlab.neighbors.ties import fair_order
 from knnlab.neighbors.votes import class_weights
 
 # The rows, and the rows x voters, that are handled at once. They bound the memory.
-PLACED_ROWS, VOTED_ROWS, VOTED_CELLS = 2**13, 2**15, 2**21
+PLACED_ROWS, VOTED_ROWS, VOTED_CELLS = 2**13, 2**16, 2**21
 TrainingRows = tuple[pd.DataFrame, np.ndarray, ArrayLike | None]  # X, y and groups
 
 
@@ -95,6 +95,7 @@ class NCACore:
                 None if groups is None else np.asarray(groups)[sample],
                 None if time is None else time_ranks(time)[sample],
                 k=self.n_neighbors,
+                is_sample=len(sample) < len(frame),
                 effort=self.effort,
                 threads=threads,
                 rng=rng,
@@ -194,7 +195,7 @@ class NCACore:
     def voter_chunks(self, X: ArrayLike) -> Iterator[Voters]:
         """Yield what `voters` returns, for a chunk of X's rows at a time."""
         frame, threads = self._frame(X), thread_count(self.n_jobs)
-        k = min(self.n_neighbors, self.index_.n_rows)
+        k = min(self.n_neighbors, self.space_.most_voters or self.index_.n_rows)
         step = min(VOTED_ROWS, VOTED_CELLS // k + 1)
         for start in range(0, len(frame), step):
             points = self._place(frame.iloc[start : start + step])

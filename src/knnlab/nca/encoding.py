@@ -5,6 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from knnlab.neighbors.compiled import frozen, kernel
+
+QUANTILES = 256
 MAX_LEARNING_ROWS = 100_000  # the space is learned from a sample; every row votes
 MAX_BINS, MAX_BIN_INPUTS = 8, 512  # for one column, and for all
 VECTOR_VARIANCE = 16  # a longer vector varies as much in all as this many numbers do
@@ -29,7 +32,7 @@ class Encoder:
     """
 
     numbers: np.ndarray  # the columns of numbers that vary
-    quantiles: np.ndarray  # (numbers, 256)
+    quantiles: np.ndarray  # (numbers, QUANTILES)
     moments: np.ndarray  # (numbers, 2): mean and standard deviation, over the largest magnitude
     incomplete: np.ndarray  # the columns of numbers with missing values
     indicators: np.ndarray  # (indicators, 2): a column and one of its levels
@@ -39,6 +42,7 @@ class Encoder:
     def fit(cls, values: np.ndarray, level_counts: np.ndarray, sources: np.ndarray) -> Self:
         """`sources` names the table's column behind each row of `values`."""
         numbers, quantiles, moments, indicators, incomplete = [], [], [], [], list[int]()
+        shares = np.linspace(0, 1, QUANTILES)
         for position, (column, levels) in enumerate(zip(values, level_counts, strict=True)):
             present = column[~np.isnan(column)]
             if 0 < len(present) < len(column) and sources[position] not in sources[incomplete]:
@@ -49,10 +53,10 @@ class Encoder:
                 indicators += [(position, level) for level in range(wanted)]
             elif len(present) and present.min() < present.max():
                 numbers.append(position)
-                quantiles.append(np.quantile(present, np.linspace(0, 1, 256), method="nearest"))
+                quantiles.append(np.sort(present)[np.rint(shares * (len(present) - 1)).astype(int)])
                 present /= np.abs(present).max()  # so that no square overflows
                 moments.append((present.mean(), present.std()))
-        knots, scales = np.reshape(quantiles, (-1, 256)), np.reshape(moments, (-1, 2))
+        knots, scales = np.reshape(quantiles, (-1, QUANTILES)), np.reshape(moments, (-1, 2))
         owners, largest = sources[numbers], np.abs(knots).max(axis=1)
         for owner in np.flatnonzero(np.bincount(owners) > 1):
             own = owners == owner
@@ -68,29 +72,28 @@ class Encoder:
         )
 
     def encode(self, values: np.ndarray) -> Inputs:
-        flags = [np.isnan(values[column]) for column in self.incomplete]
-        flags += [values[column] == level for column, level in self.indicators]
-        ranks, scaled = [], []
-        max_bins = min(MAX_BINS, MAX_BIN_INPUTS // max(int((~self.in_vector).sum()), 1))
-        for position, quantiles, (mean, deviation), in_vector in zip(
-            self.numbers, self.quantiles, self.moments, self.in_vector, strict=True
+        if (self.quantiles.shape, self.moments.shape) != tuple(
+            (len(self.numbers), width) for width in (QUANTILES, 2)
         ):
-            knots = np.unique(quantiles)
-            column = np.nan_to_num(values[position], nan=quantiles[128]).clip(knots[0], knots[-1])
-            rank = np.interp(column, knots, np.linspace(0, 1, len(knots))).astype(np.float32)
-            ranks.append(rank)
-            if len(knots) == 2 and not in_vector:
-                scaled.append(rank)
-                continue
-            z = ((column / np.abs(knots).max() - mean) / deviation).astype(np.float32)
-            scaled.append(z / np.sqrt(1 + z * z / 9))
-            if (bins := min(max_bins, len(knots) - 1)) > 1 and not in_vector:
-                scaled.extend((rank * bins - np.arange(bins, dtype="f4")[:, None]).clip(0, 1))
-        if not ranks and not flags:  # Every column is constant.
-            flags = [np.zeros(values.shape[1], bool)]
-        return Inputs(
-            _as_bytes(np.array(ranks + flags, np.float32)), np.array(scaled + flags, np.float32)
+            raise ValueError("The encoder's arrays do not match its columns.")
+        columns, levels = self.indicators.T
+        flags = np.vstack([np.isnan(values[self.incomplete]), values[columns] == levels[:, None]])
+        if not len(self.numbers) and not len(flags):  # Every column is constant.
+            flags = np.zeros((1, values.shape[1]), bool)
+        gaps = np.count_nonzero(self.quantiles[:, 1:] > self.quantiles[:, :-1], axis=1)
+        bins = gaps.clip(max=min(MAX_BINS, MAX_BIN_INPUTS // max((~self.in_vector).sum(), 1)))
+        bins[self.in_vector | (bins == 1)] = 0
+        # A column of two values needs no z-score: its one bin says all.
+        scored = self.in_vector | (gaps > 1)
+        bins[~scored] = 1
+        ranks, scaled = (
+            np.empty((width + len(flags), values.shape[1]), np.float32)
+            for width in (len(bins), scored.sum() + bins.sum())
         )
+        given = map(frozen, (values[self.numbers], self.quantiles, self.moments, scored, bins))
+        _encode_numbers(*given, np.empty(QUANTILES + 1), ranks, scaled)
+        ranks[len(bins) :] = scaled[len(scaled) - len(flags) :] = flags
+        return Inputs(_as_bytes(ranks), scaled)
 
 
 @dataclass(frozen=True)
@@ -132,3 +135,47 @@ class LevelMeans:
 
 def _as_bytes(fractions: np.ndarray) -> np.ndarray:
     return np.rint(fractions * 255).astype(np.uint8)
+
+
+@kernel
+def _encode_numbers(
+    values: np.ndarray,
+    quantiles: np.ndarray,
+    moments: np.ndarray,
+    scored: np.ndarray,
+    bins: np.ndarray,
+    knots: np.ndarray,
+    ranks: np.ndarray,
+    scaled: np.ndarray,
+) -> None:
+    """Fill each column's `ranks`, from 0 to 1, and in `scaled` its z-score and then its bins.
+
+    `knots` is scratch space for a column's distinct quantiles, which are evenly spaced in rank.
+    """
+    one, filled = np.float32(1), 0
+    for column, own in enumerate(quantiles):
+        knots[:] = np.inf
+        knots[0], gaps, largest = own[0], 0, max(abs(own[0]), abs(own[-1]))
+        for quantile in own:
+            gaps += quantile > knots[gaps]
+            knots[gaps] = quantile
+        mean, deviation, rank = moments[column, 0], moments[column, 1], ranks[column]
+        for row, cell in enumerate(values[column]):
+            value = own[QUANTILES // 2] if np.isnan(cell) else min(max(cell, own[0]), own[-1])
+            below = np.uint64(0)
+            for level in range(8):  # a binary search without branches
+                half = np.uint64(QUANTILES // 2 >> level)
+                below += half * np.uint64(knots[below + half] <= value)
+            part = (value - knots[below]) / (knots[below + np.uint64(1)] - knots[below])
+            rank[row] = (below + (part if part > 0 else 0)) / gaps  # An overflow gives NaN.
+            scaled[filled, row] = (value / largest - mean) / deviation
+        if scored[column]:
+            scores = scaled[filled]
+            for row in range(len(scores)):
+                scores[row] /= np.sqrt(one + scores[row] * scores[row] / np.float32(9))
+            filled += 1
+        for step in range(bins[column]):
+            for row in range(len(rank)):
+                rise = rank[row] * np.float32(bins[column]) - np.float32(step)
+                scaled[filled, row] = min(max(rise, np.float32(0)), one)
+            filled += 1

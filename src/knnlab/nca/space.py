@@ -36,7 +36,7 @@ class Members:
             own = self.means.encode(values, folds, member)
             embedded.append(embedding.coordinates(np.vstack([shared.scaled, own.scaled])))
             share = np.where(folds < 0, 1 / len(self.trees), folds == member).astype(np.float32)
-            ranks = np.vstack([shared.ranks, own.ranks])[:, share > 0]
+            ranks = np.vstack([shared.ranks, own.ranks]).compress(share > 0, axis=1)
             found = trees.coordinates(ranks, self.classify)
             predicted.append(np.zeros((len(found), len(folds)), np.float32))
             predicted[-1][:, share > 0] = found * share[share > 0]
@@ -49,6 +49,7 @@ class Space:
     records: np.ndarray  # the sorted hashes of the rows that the members learned from
     folds: np.ndarray  # the fold of each
     projection: np.ndarray  # a linear layer from all the members' coordinates to the space
+    most_voters: int  # more would add nothing to the vote; 0 is no limit
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """Map `Columns.read`'s (columns, rows) to (rows, dimensions), the same in any batch."""
@@ -61,6 +62,7 @@ class Space:
     def to_arrays(self) -> dict[str, np.ndarray]:
         members = self.members
         arrays = {"records": self.records, "folds": self.folds, "projection": self.projection}
+        arrays["most_voters"] = np.array([self.most_voters])
         arrays |= field_arrays("encoder", members.encoder) | field_arrays("means", members.means)
         for name, parts in (("embeddings", members.embeddings), ("trees", members.trees)):
             for field in parts[0]._fields:
@@ -84,7 +86,8 @@ class Space:
         )
         if arrays["records"].shape != arrays["folds"].shape:
             raise ValueError("The saved model's records do not match their folds.")
-        return cls(members, arrays["records"], arrays["folds"], arrays["projection"])
+        most_voters = int(arrays.get("most_voters", [0])[0])  # Up to format 4, there is no limit.
+        return cls(members, arrays["records"], arrays["folds"], arrays["projection"], most_voters)
 
 
 def field_arrays(prefix: str, part: object) -> dict[str, np.ndarray]:

@@ -15,11 +15,14 @@ from knnlab.data.folds import assign_folds
 from knnlab.data.labels import with_tamed_tails
 from knnlab.nca import trees
 from knnlab.nca.columns import Columns, record_hashes
-from knnlab.nca.embedding import planned_checks, train_embedding, vote_losses, vote_weights
+from knnlab.nca.embedding import planned_checks, train_embedding, vote_weights
 from knnlab.nca.encoding import Encoder, LevelMeans
+from knnlab.nca.soft_votes import outcome_losses
 from knnlab.nca.space import Members, Space
+from knnlab.nca.trimming import trim
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads
+from knnlab.network import apply_layers
 
 MAX_TREE_CLASSES = 32  # the trees see all rarer classes as one
 PATIENCE = 3  # training stops after this many checks without a better held-out loss
@@ -44,6 +47,7 @@ def fit_space(
     time: np.ndarray | None,
     *,
     k: int,
+    is_sample: bool,
     effort: float,
     threads: int,
     rng: np.random.Generator,
@@ -53,6 +57,7 @@ def fit_space(
     """Learn from `Columns.read`'s matrix. Integer `labels` are classes; floats are a target.
 
     Rows with one value of `copies`, or of `groups`, are held out together.
+    If the rows are a sample of a longer table, the space and the vote are trimmed for speed.
     Hold BLAS to one thread for repeatable results. `on_progress` gets the share done.
     `recent` caches the trained members, which do not depend on k, between fits.
     """
@@ -71,10 +76,14 @@ def fit_space(
             recent.append((key, fitted))
     coordinates = fitted.coordinates(values, folds)
     chosen = calibrate(*coordinates, labels, folds, judges, k, threads, rng)
+    projection, most_voters = fit_projection(*coordinates, chosen), 0
+    if is_sample:
+        points = apply_layers([projection], np.vstack([*coordinates[0], coordinates[1]]))
+        needed, axes = trim(points.T.astype(float), labels, folds == judges[-1], k, threads, rng)
+        projection, most_voters = projection[:axes], needed if needed < k else 0
     on_progress(1.0)
     distinct, firsts = np.unique(record_hashes(values), return_index=True)
-    projection = fit_projection(*coordinates, chosen)
-    return Space(fitted, distinct, folds[firsts].astype(np.int8), projection)
+    return Space(fitted, distinct, folds[firsts].astype(np.int8), projection, most_voters)
 
 
 def _train_members(
@@ -96,7 +105,8 @@ def _train_members(
     encoder = Encoder.fit(values, level_counts, columns.sources)
     means = LevelMeans.fit(values, level_counts, targets, folds)
     ranks, scaled = encoder.encode(values)
-    scaled = scaled.T.copy()
+    centre = scaled.mean(axis=1)
+    scaled = np.subtract(scaled.T, centre, order="C")
     tree_checks = math.ceil(effort * trees.ROUNDS / trees.ROUNDS_PER_CHECK)
     checks = planned_checks(int(np.count_nonzero(folds)), effort)
     boosters, trainers = [], []
@@ -104,9 +114,12 @@ def _train_members(
         own, held_out = means.encode(values, folds, member), folds == member
         # Spawning draws nothing from `rng`, so a fit from cached members gives the same model.
         first, second = rng.spawn(2)
-        all_ranks, inputs = np.vstack([ranks, own.ranks]), (scaled, own.scaled.T.copy())
+        all_ranks = np.vstack([ranks, own.ranks])
         boosters.append(trees.boost(all_ranks, targets, held_out, classify, tree_checks, first))
-        trainers.append(train_embedding(inputs, labels, held_out, checks, second))
+        # The level means are centred already.
+        inputs = scaled, np.vstack([own.scaled, np.ones(len(labels), np.float32)]).T.copy()
+        centres = np.pad(centre, (0, len(own.scaled)))
+        trainers.append(train_embedding(inputs, centres, labels, held_out, checks, second))
 
     def run(learners: list[Iterator[tuple[float, State]]], start: float, most: int) -> list[State]:
         def on_check(done: int) -> None:
@@ -173,6 +186,7 @@ def calibrate(
     The other folds vote on each such fold, in the space of the member that held it out.
     `embedded` and `predicted` are what `Members.coordinates` returns.
     """
+    classify = labels.dtype.kind != "f"
     queries = {
         fold: rng.permutation(np.flatnonzero(folds == fold))[: QUERIES // len(judges)]
         for fold in judges
@@ -184,15 +198,17 @@ def calibrate(
         voters, asked = np.flatnonzero(folds != fold), queries[fold]
         index = Index.build(points[voters], 1)
         distances, found = index.nearest(points[asked], min(k, len(voters)), 2.0, 1)
-        votes = labels[voters[found]]
-        losses = [vote_losses(scale * distances, labels[asked], votes) for scale in SCALES]
-        reaches = [(vote_weights(scale * distances) * distances**2).sum(1) for scale in SCALES]
-        return np.array([losses, reaches])
+        votes, truth = labels[voters[found]], labels[asked, None]
+        terms = np.array([votes == truth if classify else votes - truth, distances**2], np.float32)
+        near = distances.astype(np.float32)
+        means = [np.einsum("tqv,qv->tq", terms, vote_weights(scale * near)) for scale in SCALES]
+        return np.stack(means, axis=1)
 
     tasks = [(weight, fold) for weight in TREE_WEIGHTS for fold in judges]
     tried = np.concatenate([*in_threads(try_out, tasks, threads)], axis=2)
     # Each has shape (scales, tree weights, queries).
-    losses, reaches = tried.reshape(2, len(SCALES), len(TREE_WEIGHTS), -1)
+    outcomes, reaches = tried.reshape(2, len(SCALES), len(TREE_WEIGHTS), -1)
+    losses = outcome_losses(outcomes, classify)
     changes = losses - losses[0, 0]
     bounds = changes.mean(axis=2) + changes.std(axis=2) / np.sqrt(changes.shape[2])
     scale, weight = np.unravel_index(bounds.argmin(), bounds.shape)

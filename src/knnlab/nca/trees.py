@@ -83,36 +83,31 @@ def boost(
     gains, leaf = np.empty(BINS - 1, np.float32), np.empty(len(order), np.uint8)
     leaf_sums = np.empty((2, LEAVES), np.float32)
     row_share = min(ROW_SHARE, MAX_SPLIT_ROWS / n)
+    rows, packed = np.empty(n, np.uint32), np.empty(n, np.int64)
+    lead, hessian = 0, np.ones((outputs, n), np.float32)
     predicted = _probabilities(scores) if classify else scores
-    for done, (columns, thresholds, leaves) in enumerate(zip(*trees, strict=True), 1):
-        fitted = predicted[:, :n]
-        gradient = targets[:, :n] - fitted
-        hessian = fitted * (1 - fitted) if classify else np.ones_like(gradient)
-        # One output, likelier if poorly fitted, chooses the tests. The leaves then serve all.
-        errors = np.einsum("or,or->o", gradient, gradient)
-        lead = np.searchsorted(errors.cumsum(), rng.random() * errors.cumsum()[-1])
-        rows = np.flatnonzero(rng.random(n, np.float32) < row_share).astype(np.uint32)
-        candidates = rng.random((DEPTH, len(ranks))).argsort()[:, :n_columns].astype(np.uint32)
-        packed, unit = _pack(gradient[lead], hessian[lead])
-        chance = errors[lead] / unit**2 / ((hessian[lead].sum() + penalty) * ONE)
-        noise = rng.normal(0, NOISE * chance, candidates.shape)
-        draws = rows, candidates, noise, rng.integers(8, size=DEPTH)
-        tests = columns, thresholds
-        _choose_tests(by_row, by_column, packed, penalty * ONE, draws, sums, gains, tests, leaf)
-        _fit_leaves(leaf, gradient, hessian, penalty, rate, leaf_sums, leaves, scores)
-        predicted = _probabilities(scores) if classify else scores
-        if done % ROUNDS_PER_CHECK == 0:
-            loss = _loss(predicted[:, n:], targets[:, n:], classify)
-            yield loss, Trees(*(array[:done] for array in trees))
-
-
-def _pack(gradient: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return both in fixed point as the halves of one int64, and the gradient's unit.
-
-    One integer addition then sums both, which is most of the work of growing a tree.
-    """
-    unit = (float(np.abs(gradient).max()) + 1e-9) / ONE
-    return ((gradient / unit).astype(np.int64) << 32) + (hessian * ONE).astype(np.int64), unit
+    for start in range(0, rounds, ROUNDS_PER_CHECK):
+        shape = (ROUNDS_PER_CHECK, DEPTH)
+        candidates = rng.random((*shape, len(ranks))).argsort()[..., :n_columns].astype(np.uint32)
+        noise, shifts = rng.normal(0, NOISE, candidates.shape), rng.integers(8, size=shape)
+        for turn, pick in enumerate(rng.random(ROUNDS_PER_CHECK)):
+            fitted = predicted[:, :n]
+            gradient = targets[:, :n] - fitted
+            hessian = fitted * (1 - fitted) if classify else hessian
+            # One output, likelier if poorly fitted, chooses the tests. The leaves then serve all.
+            if outputs > 1:
+                errors = np.einsum("or,or->o", gradient, gradient).cumsum()
+                lead = errors.searchsorted(pick * errors[-1])
+            chosen = rng.random(n, np.float32) < row_share
+            size, chance = _pack(gradient[lead], hessian[lead], penalty, chosen, rows, packed)
+            draws = rows[:size], candidates[turn], chance * noise[turn], shifts[turn]
+            tests = trees.columns[start + turn], trees.thresholds[start + turn]
+            _choose_tests(by_row, by_column, packed, penalty * ONE, draws, sums, gains, tests, leaf)
+            leaves = trees.leaves[start + turn]
+            _fit_leaves(leaf, gradient, hessian, penalty, rate, leaf_sums, leaves, scores)
+            predicted = _probabilities(scores) if classify else scores
+        loss = _loss(predicted[:, n:], targets[:, n:], classify)
+        yield loss, Trees(*(array[: start + ROUNDS_PER_CHECK] for array in trees))
 
 
 def _probabilities(scores: np.ndarray) -> np.ndarray:
@@ -127,6 +122,32 @@ def _loss(predicted: np.ndarray, targets: np.ndarray, classify: bool) -> float:
         return float(np.square(predicted - targets).sum())
     right = (predicted * targets).sum(axis=0) if len(targets) > 1 else 1 - abs(predicted - targets)
     return float(-np.log((right + 1e-4) / (1 + 1e-4)).sum())
+
+
+@kernel
+def _pack(
+    gradient: np.ndarray,
+    hessian: np.ndarray,
+    penalty: float,
+    chosen: np.ndarray,
+    rows: np.ndarray,
+    packed: np.ndarray,
+) -> tuple[int, float]:
+    """Fill `packed` with both derivatives in fixed point, as the halves of one int64.
+
+    One integer addition then sums both, which is most of the work of growing a tree. `rows` gets
+    the `chosen` rows. Return their number, and the gain that chance gives a test.
+    """
+    size, largest, squares, weight = 0, 1e-9, 0.0, np.float64(penalty)
+    for row, slope in enumerate(gradient):
+        largest, squares = max(largest, abs(slope)), squares + slope * slope
+        weight += hessian[row]
+        rows[np.uint64(size)] = row
+        size += chosen[row]
+    scale = ONE / largest
+    for row in range(len(packed)):
+        packed[row] = (np.int64(gradient[row] * scale) << 32) + np.int64(hessian[row] * ONE)
+    return size, squares * scale**2 / (weight * ONE)
 
 
 @kernel
