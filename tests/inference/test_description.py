@@ -100,6 +100,17 @@ def test_class_weights_that_turn_a_vote_are_named(build):
     assert turned
 
 
+def test_listed_neighbours_that_lose_the_vote_are_said_to(build):
+    model = build()
+    texts = model.describe(NEW)
+    for_answer = [
+        [line[2] for line in listed(text)].count(answer)
+        for text, answer in zip(texts, model.predict(NEW), strict=True)
+    ]
+    is_outvoted = texts.str.contains("the others outvote them")
+    assert is_outvoted.any() and is_outvoted.tolist() == [count < 3 for count in for_answer]
+
+
 def test_a_cost_threshold_that_turns_a_vote_is_named(build):
     model = build("decision.costs={false_negative:9,false_positive:1}")
     answers = model.explain(NEW).dropna(subset="why")

@@ -98,7 +98,8 @@ class Describer:
         listed, rest = ranked[:LISTED], ranked[LISTED:]
         title, others = "The neighbours, the most alike first:", ""
         if len(rest):
-            title = f"The {LISTED} neighbours most like this row hold {vote.held_by(listed)}:"
+            title = f"The {LISTED} neighbours most like this row hold {vote.held_by(listed)}"
+            title += ", and the others outvote them:" if vote.outvotes(listed) else ":"
             others = f"The other {len(rest):,} neighbours hold"
             others = "One more neighbour holds" if len(rest) == 1 else others
             others += f" {vote.held_by(rest)}{vote.outcome(rest)}."
@@ -250,6 +251,16 @@ class _Vote:
 
     def held_by(self, some: np.ndarray) -> str:
         return f"{percent(self.votes[some].sum())} of the vote"
+
+    def outvotes(self, some: np.ndarray) -> bool:
+        """Whether these voters alone would put another class ahead than all the voters do."""
+        chosen = np.isin(range(len(self.votes)), some)
+        if not (self._card.classes and self.votes[chosen].any()):
+            return False
+        totals = self.totals()
+        theirs = self.totals(chosen)
+        favourites = (label for label, share in theirs.items() if share == max(theirs.values()))
+        return all(totals[label] < max(totals.values()) for label in favourites)
 
     def outcome(self, some: np.ndarray) -> str:
         """A clause on what these voters vote for; none if they have no vote."""
