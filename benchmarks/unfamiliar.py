@@ -24,12 +24,24 @@ from workspace import project
 
 from knnlab.config.compose import compose
 from knnlab.config.overrides import quote
-from knnlab.data.table import parse_frame
 from knnlab.inference.predictor import Predictor
-from knnlab.inference.python_values import answer
+from knnlab.inference.python_values import answer, parsed
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
 from knnlab.stages.familiar import fit_familiarity, sample_folds
+
+FOREIGN = (
+    "Ma carte bancaire n'est toujours pas arrivée, que dois-je faire ?",
+    "Nous cherchons une famille pour ce petit chat trouvé dans la rue hier soir.",
+    "Ich habe meine Karte verloren und brauche dringend eine neue.",
+    "Der kleine Hund ist sehr verspielt und sucht ein neues Zuhause.",
+    "No puedo sacar dinero del cajero automático con mi tarjeta.",
+    "Este perrito es muy cariñoso y necesita una familia que lo quiera.",
+    "Non riesco ad accedere al mio conto dal telefono.",
+    "Mijn betaling is geweigerd en ik weet niet waarom.",
+    "Nie mogę zalogować się do aplikacji od wczoraj.",
+    "我的银行卡还没有收到",
+)
 
 
 class Table(NamedTuple):
@@ -61,13 +73,17 @@ def real(path: Path, rows: int) -> Table:
     return Table(path.name.split(".")[0], table[:rows], [f"task={task}", "split=random"])
 
 
-def seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        work()
-        times.append(time.process_time() - start)
-    return min(times)
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    start = time.process_time()
+    work(*arguments)
+    return time.process_time() - start
+
+
+def extra_time(predictor: Predictor, work: Callable[..., object], *arguments: object) -> float:
+    """The percentage that flagging adds, from the best of several alternating runs."""
+    without = replace(predictor, model=replace(predictor.model, familiarity=None))
+    runs = [[seconds(work, p, *arguments) for p in (predictor, without)] for _ in range(9)]
+    return 100 * (np.divide(*np.min(runs, axis=0)) - 1)
 
 
 def spoilt(table: Table, old: pd.DataFrame, new: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -98,21 +114,18 @@ def measure(table: Table, model: str, root: Path) -> dict[str, float]:
     trial = Trial(Project(root), config)
     training = seconds(lambda: trial.save_final_model(folder / "model"))
     predictor = Predictor.load(folder / "model", None, threads=1)
-    figures = {
-        fault: 100 * answer(predictor, rows)["unfamiliar"].mean()
-        for fault, rows in spoilt(table, old, new).items()
-    }
+    faults = spoilt(table, old, new)
+    if texts := predictor.card.encoder.texts:
+        faults["foreign"] = new.assign(**dict.fromkeys(texts, np.resize(FOREIGN, len(new))))
+    figures = {name: 100 * answer(predictor, r)["unfamiliar"].mean() for name, r in faults.items()}
     data, split = trial.data, trial.split
     added = seconds(lambda: fit_familiarity(predictor.model, data, sample_folds(data, split)))
     figures["+ training"] = 100 * added / (training - added)
-    without = replace(predictor, model=replace(predictor.model, familiarity=None))
-    frame = parse_frame(new, predictor.layout.inputs, predictor.layout.format)
-    for title, work in (
-        ("+ predicting", lambda which: which.predict(frame, 3)),
-        ("+ one row", lambda which: answer(which, new[:1])),
-    ):
-        times = [seconds(lambda: work(which), 7) for which in (predictor, without)]  # noqa: B023
-        figures[title] = 100 * (times[0] / times[1] - 1)
+    figures["+ predict_top"] = extra_time(predictor, answer, new)
+    figures["+ one row"] = extra_time(predictor, answer, new[:1])
+    figures["+ parsed rows"] = extra_time(
+        predictor, Predictor.predict, parsed(predictor, new, None), 3
+    )
     return figures
 
 
