@@ -192,6 +192,16 @@ def test_an_unlike_vector_is_flagged(build):
     ]
 
 
+def test_columns_that_repeat_each_other_all_count(build):
+    random = np.random.default_rng(0)
+    labels = random.integers(0, 2, 300)
+    table = pd.DataFrame(8 * labels[:, None] + random.normal(size=(300, 5)), columns=list("abcde"))
+    table["a"] *= 1.7  # so that it alone could turn a vote
+    predictor = build(table.assign(label=labels), "scaler=none")
+    for name in table:
+        assert flags(predictor, table.assign(**{name: 60})).all(), name
+
+
 def test_a_deciding_column_is_found_among_many(build):
     cells = np.random.default_rng(0).normal(size=(500, 120))
     table = pd.DataFrame(cells).add_prefix("x").assign(label=cells[:, 77].round(1))

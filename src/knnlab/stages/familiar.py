@@ -130,7 +130,12 @@ def column_weights(model: Model, data: Dataset, positions: np.ndarray) -> dict[s
     random, codes = np.random.default_rng(0), data.codes_at(positions)
     chances = 1 / np.bincount(codes)[codes]  # so that a rare class's columns count too
     probed = random.choice(positions, _PROBED_ROWS, p=chances / chances.sum())
-    frame, days = data.features.take(probed).reset_index(drop=True), data.features.days
+    # Each row takes a random share of its cells from another. In whole rows, a column whose
+    # information is repeated in other columns would seem idle.
+    real, days = data.features.take(probed).reset_index(drop=True), data.features.days
+    own, shares = np.arange(_PROBED_ROWS), random.random(_PROBED_ROWS)
+    sources = {name: np.where(random.random(len(own)) < shares, own, own[::-1]) for name in real}
+    frame = pd.DataFrame({name: real[name].array.take(rows) for name, rows in sources.items()})
 
     def answer(changed: pd.DataFrame) -> Ranking | Average:
         cells = frame.copy(deep=False)
@@ -140,7 +145,7 @@ def column_weights(model: Model, data: Dataset, positions: np.ndarray) -> dict[s
 
     names = [column.name for column in model.card.encoder.columns]
     groups = [names[first::_MAX_PROBES] for first in range(min(len(names), _MAX_PROBES))]
-    shuffled, numbers = frame.iloc[::-1].reset_index(drop=True), frame.select_dtypes("number")
+    shuffled, numbers = frame.take(np.roll(own, 1)).set_axis(own), frame.select_dtypes("number")
     far = numbers + _FAR_OUT * (numbers.max() - numbers.min())
     # A user's estimator may fail in any way on made-up rows. Then all features count alike.
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
