@@ -160,3 +160,12 @@ def test_the_estimator_takes_lists(vectors):
     np.testing.assert_array_equal(
         NCAClassifier.from_arrays(model.to_arrays()).predict(X), model.predict(X)
     )
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_paragraphs_do_not_hide_the_separator(tmp_path, separator):
+    texts = random_texts(60, np.random.default_rng(0), 90)
+    table = pd.DataFrame({"review text": texts + "\n\n" + texts + ", so; yes", "label": "a"})
+    table.to_csv(file := tmp_path / "t.csv", sep=separator, index=False)
+    read = read_table(file, {"review text": "text"}, FileFormat(), target="label")
+    assert read["review text"].tolist() == table["review text"].tolist()

@@ -52,6 +52,16 @@ def _separator_of(
         return _NO_SEPARATOR
     if declared := re.fullmatch(r'"?sep=([,;\t|])"?\s*', filled[0], re.IGNORECASE):
         return declared[1]
+    # Texts hold every mark, so a header that has the wanted names is the surer guide.
+    for mark in _SEPARATORS.strip(" "):
+        names = [cell.strip(' "\n') for cell in filled[0].split(mark)]
+        if (
+            len(names) > 1
+            and all(names[1:])
+            and wanted.count_in(names)
+            and mark in "".join(filled[1:])
+        ):
+            return mark
     from clevercsv import Detector  # Slow to load, and only the prepare stage needs it.
 
     fitting = max(3, _SNIFFED_CHARACTERS // max(map(len, filled)))
