@@ -45,7 +45,7 @@ def profile(tmp_path):
         ("n", SHUFFLED, "identifier"),
         ("OrderID", SHUFFLED * 613, "identifier"),
         ("name", [f"Ann {row}" for row in ROWS], "identifier"),
-        ("note", [f"it was seen on day {row % 90} again" for row in ROWS], "text"),
+        ("note", [f"it was seen on day {row % 90} again" for row in ROWS], "identifier"),
         ("nothing", [None] * len(ROWS), "identifier"),
         ("patient_id", ROWS // 4, "identifier"),
         ("subject", ROWS % 10, "identifier"),

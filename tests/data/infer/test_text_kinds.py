@@ -34,6 +34,7 @@ CASES = {
     "uuids": ("x", [str(uuid.UUID(bytes=RNG.bytes(16))) for _ in range(300)], "identifier"),
     "random letters": ("x", words(300, length=10), "identifier"),
     "numbered": ("x", [f"Sales order no {n}" for n in range(300)], "identifier"),
+    "numbered, repeating": ("x", [f"Patient {n % 200}" for n in range(300)], "identifier"),
     "postcodes": (
         "x",
         [f"{w[:2]}{n} {n % 9}{w[3:5]}" for n, w in enumerate(words(300))],

@@ -28,7 +28,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 _WORD = r"\pP*\pL[\pL\pM]+(\pP+[\pL\pM]+)*\pP*"  # between spaces, and without a digit
 _TWO_WORDS = rf"(?s)(^|\s){_WORD}\s(.*\s)?{_WORD}(\s|$)|{_UNSPACED}{{3}}"
 _PROSE = rf"(\S+\s+){{5}}|({_UNSPACED}.?){{10}}"
-_CODE = r"^\S*(\d|@|://)\S*$"
+_CODE = r"\d|@|://"
 _MANY_VALUES = 100
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
