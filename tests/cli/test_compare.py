@@ -7,6 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from knnlab.commands.errors import validated
+from knnlab.project import Project
+from knnlab.report.error_sections import weak_segments
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import Record, new_run, start_run
 from knnlab.tracking.store import finished_runs, open_store
@@ -103,13 +106,21 @@ def report(workspace, folder, *arguments):
     return html.unescape((folder / "report.html").read_text(encoding="utf-8"))
 
 
-def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
-    page = report(swept, tmp_path, "--data", OTHER, "--objective", "mcc", "--rows")
-    assert 'alt="The features, pair by pair"' in page  # though no pipeline run logged it
-    assert "holds rows of the data" in page
+def test_another_objective_gets_its_own_interval_and_baseline(swept, tmp_path):
+    page = report(swept, tmp_path, "--objective", "mcc")
     # The runs logged an interval for their own objective only.
     score, low, high = re.search(r"scores (\S+) in mcc.* between (\S+) and (\S+)", page).groups()
     assert float(low) < float(score) < float(high)
+    assert "the same answer, scores 0.0000." in page
+    assert "The star marks the choice" in page
+
+
+def test_a_trial_is_explained_by_true_rows_of_its_file(swept, tmp_path):
+    page = report(swept, tmp_path, "--data", OTHER, "--objective", "mcc", "--rows")
+    assert 'alt="The features, pair by pair"' in page  # though no pipeline run logged it
+    assert "This report holds rows of the data" in page
+    assert "No model can be recommended" in page  # Its split is not the project's.
+    page = page.partition("A few predictions, explained")[2]
     lines = [line.split("\t") for line in (swept.root / OTHER).read_text().splitlines()]
     rows = [re.findall(">([^<]*)</td>", row) for row in re.findall('<td data-name="row".*', page)]
     assert len(rows) == 3 * (1 + 4)
@@ -151,6 +162,7 @@ def test_a_report_without_rows_has_no_value_and_no_plot_of_single_rows(make_work
     assert re.search(r'class="bars">\s*<tr><td>x</td>', bare)  # the label is about 3x
     for text in ("k=2 ", "lower is better", "tuned choice: ", "now in use: ", "The residuals"):
         assert text in bare
+    assert re.search(r"Of the 2 settings that were run.* Tuning also tried \d+ settings", bare)
 
 
 def copied_store(workspace, folder):
@@ -180,3 +192,24 @@ def test_runs_past_mlflows_first_page_are_read(swept, tmp_path, monkeypatch):
     with open_store(Location.of(swept.root)) as store:
         paged = finished_runs(store, [model.info.experiment_id])
     assert sum(run.name == "copy" for run in paged) == 1100
+
+
+def test_segments_are_always_shown_but_suspects_and_subjects_only_with_rows(workspace, tmp_path):
+    lines = ["ref,ward,x,y"]
+    for n in range(400):
+        x = n * 37 % 400
+        is_flipped = n % 8 == 3 and n % 3 == 0  # a third of one ward's labels
+        lines.append(f"R-{n:04}-q,ward{n % 8},{x},{'ab'[(x > 200) != is_flipped]}")
+    (workspace.root / "t.csv").write_text("\n".join(lines))
+    columns = {"ref": "identifier", "ward": "category", "x": "number"}
+    data = {"path": "t.csv", "target": "y", "columns": columns, "group": None}
+    workspace.set_params(t={"data": data, "features": {"columns": ["x"]}, "note": "Provisional."})
+    workspace.knnlab("run")
+    full, bare = report(workspace, tmp_path, "--rows"), report(workspace, tmp_path)
+    assert "ward is ward3" in bare and "Provisional." in bare
+    suspects = re.findall(r'name="ref">R-(\d+)-q', full.partition("The columns that matter")[0])
+    assert [int(n) % 24 for n in suspects[:5]] == [3] * 5
+    assert not re.search(r"R-\d+-q", bare)
+    rows = validated(Project(workspace.root), "t", []).rows
+    assert "ward3" not in str(weak_segments(rows, ["ward"], with_rows=False))
+    assert "ward3" in str(weak_segments(rows, ["ward"], with_rows=True))

@@ -1,5 +1,6 @@
 """Only runs under the project's present columns, costs, objective and split are recommended."""
 
+import html
 import json
 
 import numpy as np
@@ -99,3 +100,25 @@ def test_the_terminal_the_json_and_the_api_prefer_the_honest_run_to_the_leak(pro
     frame = open_project(project.root).leaderboard("t")
     assert frame["recommended"].tolist() == [True, False, False]
     assert frame["set_apart"].isna().tolist() == [True, False, False]
+
+
+def report(workspace, *arguments):
+    workspace.knnlab("compare", "t", "--html", "report.html", *arguments)
+    return html.unescape((workspace.root / "report.html").read_text(encoding="utf-8"))
+
+
+@pytest.mark.slow
+def test_the_report_sets_a_leaky_champion_and_its_tuning_apart(project):
+    configure(project, objective="mcc")
+    project.knnlab("run", "experiment=t")
+    project.knnlab("promote", boards(project)[0]["runs"][0]["run_ids"][0])
+    project.knnlab("tune", "experiment=t", "model.k=1,3")
+    configure(project, {"columns": COLUMNS | {"leak": "identifier"}}, objective="mcc")
+    assert "No model can be recommended" in report(project)
+    project.knnlab("run", "experiment=t")
+    opening, _, rest = report(project).partition("Every setting that was run")
+    assert f"run {boards(project)[0]['runs'][0]['run_ids'][0][:8]}" in opening
+    assert "Version 1 cannot be compared. It uses 'leak'" in opening
+    assert "The model now in use was made under other settings" in opening
+    assert "No tuning was run under these settings" in opening and "1.0000" not in opening
+    assert "set apart from the recommendation. It uses 'leak'" in rest

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from knnlab.comparison.recommendation import (
@@ -5,7 +7,7 @@ from knnlab.comparison.recommendation import (
     line_with,
     other_models,
 )
-from knnlab.report.answer import answer
+from knnlab.report.answer import Facts, answer
 
 
 @pytest.mark.parametrize(
@@ -25,11 +27,12 @@ def test_the_honest_split_gives_the_answer_whatever_the_others_score(
     for run in runs:
         run.params["data.target"] = "y"
         run.metrics.update(n_train=750, baseline_accuracy=0.3)
-    honest, other = in_order(data, lambda run: run.params["split"] == split).boards
-    given = answer(data, honest, "accuracy", [], None, None)
+    data = in_order(data, lambda run: run.params["split"] == split)
+    given = answer(data, "accuracy", Facts([], {}))
     assert (given.settings, given.warnings) == ("k=7", [])
     assert "scores 0.5000" in given.sentences[0]
-    assert "too good" in answer(data, other, "accuracy", [], None, None).warnings[0]
+    flattered = replace(data, boards=data.boards[::-1])
+    assert "too good" in answer(flattered, "accuracy", Facts([], {})).warnings[0]
 
 
 def test_rivals_are_each_models_best_line_and_the_line_with_given_settings(logged, sort):

@@ -1,6 +1,7 @@
 """Every command through a real MLflow server on PostgreSQL, in good health and in bad."""
 
 import base64
+import html
 import json
 import shutil
 import socket
@@ -301,3 +302,21 @@ def test_many_machines_leave_one_run_per_result_and_one_current(team_workspace, 
     assert sorted(run.info.run_name for run in runs) == ["a", "b"]
     assert statuses(server, team_workspace) == ["FINISHED"] * 2
     assert len(server.runs(team_workspace, current="true")) == 1
+
+
+@pytest.mark.slow
+def test_the_report_is_whole_when_only_the_server_has_the_runs(team_workspace):
+    workspace, page = team_workspace, team_workspace.root / "report.html"
+    workspace.knnlab(*SWEEP)
+    workspace.knnlab("run", "data.columns={flyer_miles:identifier}")
+    workspace.knnlab("tune", "model.k=1,3,5", "scaler=minmax", "model.weights=uniform")
+    shutil.rmtree(workspace.root / ".knnlab")
+    printed = workspace.knnlab("compare", "--html", page, "--rows", "--json")
+    present, apart = json.JSONDecoder().raw_decode(printed[printed.index("{") :])[0]["leaderboards"]
+    text = html.unescape(page.read_text(encoding="utf-8"))
+    assert f"run {present['runs'][0]['run_ids'][0][:8]}</p>" in text
+    assert apart["set_apart"] == ["It lacks 'flyer_miles', which the project now uses."]
+    for part in (*apart["set_apart"], "Tuning also tried", "most suspect rows", "(predicted)"):
+        assert part in text
+    assert text.count("The star marks the choice.</figcaption>") == 2
+    assert "Not shown" not in text and "unknown" not in text.partition("<img")[0]

@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from knnlab.report.canvas import PHONE_INCHES, on_page
 from knnlab.report.curves import MAX_SERIES, plot_k_curves
 from knnlab.report.result_plots import MAX_WEIGHTS, plot_weights
 
@@ -38,3 +39,14 @@ def test_the_heaviest_weights_come_first(tmp_path, drawn):
     assert [bar.get_width() for bar in axes.patches] == list(range(59, 59 - MAX_WEIGHTS, -1))
     assert axes.get_yticklabels()[0].get_text() == "f59"
     assert "40 heaviest of 60" in drawn[0].get_supxlabel()
+
+
+def test_a_plot_for_a_page_fits_a_phone_and_separates_thousands(tmp_path, drawn):
+    table = curves(2, [1, 3]).assign(score=[1e6, 2e6, 3e6, 4e6])
+    with on_page():
+        plot_k_curves(table, tmp_path / "k.png", title="", score_name="", flat=[("linear", 2.5e6)])
+    (axes,) = drawn[0].axes
+    assert drawn[0].get_figwidth() == PHONE_INCHES
+    assert "2,000,000" in [label.get_text() for label in axes.get_yticklabels()]
+    assert axes.lines[-1].get_ydata() == [2.5e6, 2.5e6]
+    assert axes.get_legend().texts[-1].get_text() == "linear"

@@ -20,6 +20,7 @@ from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+WhyApart = Callable[[LoggedRun], tuple[str, ...]]  # see commands/compare/present.py
 
 CODE = "code"  # shown like a parameter where nothing else tells two lines apart
 _ROW_TAGS = ("data.sha256", "data.rows_hash", "split.hash")
@@ -124,7 +125,7 @@ def sort_into_leaderboards(
     runs: Sequence[LoggedRun],
     objective: str,
     is_simulated: Callable[[LoggedRun], bool],
-    why_apart: Callable[[LoggedRun], tuple[str, ...]] = lambda _: (),
+    why_apart: WhyApart = lambda _: (),
 ) -> list[DataLeaderboards]:
     """Group and rank `runs`, which come newest first. The lines have no verdicts yet."""
     found = []

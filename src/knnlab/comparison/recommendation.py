@@ -1,6 +1,6 @@
 """Picks the run to recommend, and its rivals.
 
-The rivals are baselines, the tuned choice and the champion. No test score is read.
+The rivals are baselines, the tuned choice and the champion. No test score is read here.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from knnlab.comparison.leaderboards import (
     DataLeaderboards,
     Entry,
     Leaderboard,
+    WhyApart,
     grouped,
     validation_rows,
 )
@@ -36,6 +37,7 @@ class Rival:
     verdict: Word = "unknown"
     rank: int | None = None  # of its line in the leaderboard
     remark: str = ""
+    is_apart: bool = False  # whether it was run under other settings than the project's
 
 
 def flaws(data: DataLeaderboards, board: Leaderboard) -> list[str]:
@@ -84,7 +86,9 @@ def recommended(data: DataLeaderboards) -> Entry | None:
 def verdict_line(data: DataLeaderboards, experiment: str) -> str:
     """Name the recommended run in a sentence, or say how to get one."""
     if best := recommended(data):
-        return f"Recommended for {data}: run {best.runs[0].run_id[:8]} ({best.runs[0].name})."
+        text = f"Recommended for {data}: run {best.runs[0].run_id[:8]} ({best.runs[0].name})."
+        has_caveat = best.note or flaws(data, data.boards[0])
+        return f"{text} Read the notes under its table." if has_caveat else text
     return (
         f"No run on {data} is recommended, because none is under the project's present columns, "
         f"costs, objective and split. Make one with `knnlab run experiment={experiment}`, or "
@@ -122,19 +126,27 @@ def _same_rows(board: Leaderboard, tags: Settings) -> bool:
 
 
 def rivals(
-    store: Store, board: Leaderboard, objective: str, tuning: LoggedRun | None, registered_as: str
+    store: Store,
+    board: Leaderboard,
+    objective: str,
+    tuning: LoggedRun | None,
+    registered_as: str,
+    why_apart: WhyApart,
 ) -> list[Rival]:
     found = (
         _constant(store, board, objective),
         *other_models(board, objective),
         tuning and _tuned(tuning, board, objective),
-        _champion(store, registered_as, board, objective),
+        _champion(store, registered_as, board, objective, why_apart),
     )
     return [rival for rival in found if rival]
 
 
-def last_tuning(store: Store, board: Leaderboard) -> LoggedRun | None:
-    """The newest `knnlab tune` on this data and label, on this split if there is one."""
+def tunings(store: Store, board: Leaderboard, why_apart: WhyApart) -> list[LoggedRun]:
+    """The runs of `knnlab tune` on this data under the present settings.
+
+    The last is the newest, of those on this leaderboard's rows if there are any.
+    """
     best = board.entries[0].runs[0]
     everywhere = [experiment.experiment_id for experiment in store.experiments()]
     runs = [
@@ -142,8 +154,9 @@ def last_tuning(store: Store, board: Leaderboard) -> LoggedRun | None:
         for run in finished_runs(store, everywhere, ("kind", "tune"))
         if all(run.tags.get(name) == best.tags[name] for name in ("experiment", "data.sha256"))
         and run.params["data.target"] == best.params["data.target"]
+        and not why_apart(run)
     ]
-    return max(runs, key=lambda run: (_same_rows(board, run.tags), run.started), default=None)
+    return sorted(runs, key=lambda run: (_same_rows(board, run.tags), run.started))
 
 
 def _constant(store: Store, board: Leaderboard, objective: str) -> Rival | None:
@@ -166,7 +179,9 @@ def _tuned(run: LoggedRun, board: Leaderboard, objective: str) -> Rival:
     return Rival("tuned", run.params, remark="It was validated on other rows, so cannot be ranked.")
 
 
-def _champion(store: Store, name: str, board: Leaderboard, objective: str) -> Rival | None:
+def _champion(
+    store: Store, name: str, board: Leaderboard, objective: str, why_apart: WhyApart
+) -> Rival | None:
     if (champion := champions(store).get(name)) is None:
         return None
     logged = run_or_none(store, champion.run_id)
@@ -176,6 +191,9 @@ def _champion(store: Store, name: str, board: Leaderboard, objective: str) -> Ri
     for entry in board.entries:
         if any(own.tags["fingerprint"] == run.tags["fingerprint"] for own in entry.runs):
             return _rival_at(board, entry, "champion", objective)
+    if reasons := why_apart(run):
+        remark = " ".join([f"Version {champion.version} cannot be compared.", *reasons])
+        return Rival("champion", run.params, remark=remark, is_apart=True)
     origin = f"Version {champion.version} comes from another run, on {run.tags['data.file']}"
     origin += f" ({int(run.tags['data.rows']):,} rows, split {run.params['split']})"
     if twin := line_with(board, run.params):

@@ -37,7 +37,7 @@ _SECOND_SCORES = {
     "strict": ("{}" + STRICT, "the test score under the stricter split that the note names"),
     "random": ("{}" + RANDOM, "the test score under a random split"),
 }
-_APART = "No run of this table is recommended."
+_APART = "Each run here is set apart from the recommendation."
 _BATCH = "Batch mode: a row's answer depends on the other rows, so these runs are ranked apart."
 _MEANINGS = {
     "same": "the same validation answers as the best",

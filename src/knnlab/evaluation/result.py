@@ -29,14 +29,14 @@ def shown(score: float, places: int = 4, like: float | None = None) -> str:
     """Write a score with decimals that suit its size, or the size of the score that it is `like`.
 
     >>> shown(0.91234), shown(0.00031234), shown(38123.4), shown(0.0012, like=0.9)
-    ('0.9123', '0.0003123', '38123', '0.0012')
+    ('0.9123', '0.0003123', '38,123', '0.0012')
     >>> shown(-0.00001, like=0.5)
     '0.0000'
     """
     size = abs(score if like is None else like)
     if size >= 10 or 1e-12 < size < 0.01:
         places = max(places - 1 - math.floor(math.log10(size)), 0)
-    return f"{score:z.{places}f}"
+    return f"{score:z,.{places}f}"
 
 
 def open_question(split: SplitConfig, source: Source) -> Finding | None:

@@ -1,17 +1,18 @@
 """The report's opening, in plain words: the recommended model, its score and its rivals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
 from knnlab.comparison.parameters import Settings, describe, distinguishing, model_choices
-from knnlab.comparison.recommendation import Rival, flaws
+from knnlab.comparison.recommendation import Rival, flaws, line_with
 from knnlab.evaluation.objectives import direction
-from knnlab.evaluation.prediction_intervals import COVERAGE
-from knnlab.evaluation.result import STRICT, WITHOUT, ResultInfo, interval_ends, shown
-from knnlab.evaluation.uncertainty import LEVEL
+from knnlab.evaluation.result import RANDOM, STRICT, WITHOUT, ResultInfo, shown
 from knnlab.features.dataset import quoted
+from knnlab.progress import counted
+from knnlab.report.describe import SplitSides, listed
+from knnlab.report.score_words import in_counts, score_sentences
 
 _MODELS = {
     "knn": "nearest neighbours",
@@ -23,22 +24,6 @@ _MODELS = {
     "linear": "a linear model",
     "svm": "a support vector machine",
     "majority": "the commonest class or the mean",
-}
-_SCORES = {
-    "accuracy": "the share of rows predicted right",
-    "balanced_accuracy": "the share of rows predicted right, with every class counting alike",
-    "f1_macro": "the balance of precision and recall, averaged over the classes",
-    "map_at_3": "1 for a right first guess, 1/2 for a second and 1/3 for a third, on average",
-    "mcc": "the correlation between the predicted and the true classes",
-    "roc_auc": "how often a row of a class is ranked above a row that is not of it",
-    "average_precision": "the share of flagged rows that are positive, averaged over thresholds",
-    "log_loss": "a penalty for giving the true class a low probability",
-    "brier": "the mean squared error of the probabilities",
-    "cost": "the cost of the errors, per row",
-    "rmse": "the typical error, in the label's unit, with large errors counting more",
-    "mae": "the average error, in the label's unit",
-    "mape": "the average error, as a share of the label",
-    "r2": "the share of the label's variance that the model explains",
 }
 _SPLITS = {
     "head": "the first rows of the file",
@@ -53,15 +38,28 @@ class Comparison(NamedTuple):
     """A line of the table that sets rivals against the recommended model."""
 
     who: str
-    score: str
+    validation: str
+    test: str
     outcome: str
 
 
 _ABSENT = {
-    "model": Comparison("Baselines that learn", "", "None, such as boosting, ran on this split."),
-    "tuned": Comparison("The tuned choice", "", "No tuning was run on this data."),
-    "champion": Comparison("The champion", "", "No model has been put in use yet."),
+    "model": ("Baselines that learn", "None, such as boosting, ran under these settings."),
+    "tuned": ("The tuned choice", "No tuning was run under these settings."),
+    "champion": ("The champion", "No model has been put in use yet."),
 }
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of the recommended run besides its leaderboard. Its files may be lost."""
+
+    rivals: Sequence[Rival]
+    figures: Mapping[str, float]  # the objective's interval and baseline, as means over the seeds
+    info: ResultInfo | None = None
+    sides: SplitSides | None = None
+    caveats: Sequence[str] = ()
+    tuned_settings: int = 0  # how many `knnlab tune` scored
 
 
 @dataclass(frozen=True)
@@ -69,36 +67,34 @@ class Answer:
     model: str
     settings: str
     sentences: Sequence[str]
-    warnings: Sequence[str]
+    warnings: Sequence[str]  # of the score, which the first sentence gives
+    advice: Sequence[str]
     comparisons: Sequence[Comparison]
     data: str
 
 
-def answer(
-    data: DataLeaderboards,
-    board: Leaderboard,
-    objective: str,
-    rivals: Sequence[Rival],
-    info: ResultInfo | None,
-    interval: tuple[float, float] | None,
-) -> Answer:
-    """Describe the leaderboard's first line, with its run's info and interval where known."""
+def answer(data: DataLeaderboards, objective: str, facts: Facts) -> Answer:
+    """Describe the first line of the first leaderboard."""
+    board = data.boards[0]
     best = board.entries[0]
-    score = best.score(f"val_{objective}").mean
-    comparisons = [Comparison("The recommended model", shown(score), "")]
-    comparisons += [_comparison(r, _name(r.settings, board), score, objective) for r in rivals]
-    present = {rival.role for rival in rivals} - {"model"}
-    without_k = {e.settings["model"] for e in board.entries if "model.k" not in e.settings}
-    if without_k - {"majority"}:
-        present.add("model")
-    comparisons += [row for role, row in _ABSENT.items() if role not in present]
+    sentences = [
+        score_sentences(best, objective, facts.figures),
+        in_counts(best, objective, facts.figures, facts.info),
+        _strictness(best, objective, facts.sides),
+        _choice(board, facts.tuned_settings),
+        _ahead_on_test(board, objective),
+    ]
+    warnings = list(_warnings(data, objective, facts))
+    if reasons := "; ".join(_flattery(data, objective, facts)):
+        warnings.insert(0, f"The score may be too good for new rows: {reasons}.")
     return Answer(
         _model_name(best.settings),
         _name(best.settings, board),
-        [_score(best, objective, interval), _in_practice(best, info), _choice(board)],
-        _warnings(data, board, objective, rivals, info),
-        comparisons,
-        _data(data, board, info),
+        [sentence for sentence in sentences if sentence],
+        warnings,
+        list(_advice(best, objective, facts.rivals)),
+        _comparisons(board, objective, facts),
+        _data(data, board, facts.info),
     )
 
 
@@ -114,124 +110,168 @@ def _name(settings: Settings, board: Leaderboard) -> str:
     lines = [e.settings for e in board.entries if e.settings["model"] == settings.get("model")]
     usual = ["model.k", "scaler"] if "model.metric" in settings else []
     own = [model_choices(line) for line in (settings, *lines)]
-    keys = [key for key in distinguishing(own)[0] if key not in (*usual, "data.columns")]
+    keys = [key for key in distinguishing(own)[0] if key not in usual]
     return describe(settings, [*usual, *keys])
 
 
-def _score(best: Entry, objective: str, interval: tuple[float, float] | None) -> str:
-    test, rows = best.score(objective).mean, best.runs[0].metrics["n_test"]
-    better = "higher" if direction(objective) > 0 else "lower"
-    meaning = _SCORES.get(objective, "this project's own score")
-    text = f"On {rows:,.0f} test rows that it had not seen, it scores {shown(test)} in "
-    text += f"{objective.replace('_', ' ') if objective in _SCORES else objective} "
-    text += f"({meaning}; {better} is better)."
-    if len(best.runs) > 1:
-        scores = [run.metrics[objective] for run in best.runs]
-        text += f" That is the mean of {len(scores)} splits, which gave {shown(min(scores))} to "
-        text += f"{shown(max(scores))}."
-    if interval is None:
-        return f"{text} There is no interval, because the run was made for another objective."
-    low, high = interval_ends(interval, test)
-    kind = f"{LEVEL:.0%} interval, averaged" if len(best.runs) > 1 else f"{LEVEL:.0%} interval"
-    return f"{text} On more rows like these, expect between {low} and {high} ({kind})."
+def _full_name(settings: Settings, board: Leaderboard) -> str:
+    if not settings:
+        return ""
+    details = _name(settings, board)
+    return f"{_model_name(settings)} ({details})" if details else _model_name(settings)
 
 
-def _in_practice(best: Entry, info: ResultInfo | None) -> str:
-    metrics = best.runs[0].metrics
-    lead = "In the first split, it" if len(best.runs) > 1 else "It"
-    if "coverage" in metrics:
-        return (
-            f"{lead} is off by {shown(metrics['mae'])} on average; the best constant is "
-            f"off by {shown(metrics['baseline_mae'])}. Each prediction comes with a {COVERAGE:.0%} "
-            f"range, which held the true value for {metrics['coverage']:.0%} of the test rows."
-        )
-    text = (
-        f"{lead} gets {metrics['accuracy']:.1%} of the test rows right; always naming the "
-        f"commonest class gets {metrics['baseline_accuracy']:.1%}."
+def _second_score(best: Entry, metric: str) -> float | None:
+    return best.score(metric).mean if metric in best.runs[0].metrics else None
+
+
+def _strictness(best: Entry, objective: str, sides: SplitSides | None) -> str:
+    """Say what a strict split's score is for, and why a random split gives another."""
+    if sides is None or sides.ending != RANDOM:
+        return ""
+    text = f"The score is for {sides.strict}."
+    if (random := _second_score(best, objective + RANDOM)) is None:
+        return text
+    if direction(objective) * (random - best.score(objective).mean) <= 0:
+        return f"{text} A random split, which tests on {sides.random}, gives {shown(random)}."
+    return (
+        f"{text} A random split gives a better {shown(random)}, because it tests on "
+        f"{sides.random}, which is easier. Expect that score only on such rows."
     )
-    if info and info.positive_class is not None and "false_negatives" in metrics:
-        text += (
-            f" The model missed “{info.positive_class}” in "
-            f"{metrics['false_negatives']:,.0f} and wrongly predicted it in "
-            f"{metrics['false_positives']:,.0f}."
+
+
+def _choice(board: Leaderboard, tuned: int) -> str:
+    ran = len(board.entries)
+    tuning = f"Tuning also tried {counted(tuned, 'setting')}, on the validation rows only."
+    if ran == 1:
+        sentences = ["It is the only setting that was run on these test rows."]
+    else:
+        sentences = [f"Of the {ran:,} settings that were run, it had the best validation score."]
+        if close := sum(entry.verdict.word in ("same", "noise") for entry in board.entries):
+            sentences.append(f"That lead over {close:,} of them may be chance.")
+        elif all(entry.verdict.word == "worse" for entry in board.entries[1:]):
+            sentences.append("That lead over every other is more than chance explains.")
+        sentences.append("The test rows played no part in the choice.")
+    return " ".join([*sentences, tuning] if tuned else sentences)
+
+
+def _ahead_on_test(board: Leaderboard, objective: str) -> str:
+    def gain(entry: Entry) -> float:
+        return direction(objective) * entry.score(objective).mean
+
+    best, leader = board.entries[0], max(board.entries, key=gain)
+    score = shown(leader.score(objective).mean)
+    if score == shown(best.score(objective).mean):
+        return ""
+    who = _full_name(leader.settings, board)
+    text = f"Another model is ahead on the test rows, with {score}: {who}."
+    if (ahead := sum(gain(entry) > gain(best) for entry in board.entries)) > 1:
+        text = f"{ahead:,} other settings are ahead on the test rows, led by {who} with {score}."
+    return (
+        f"{text} That does not decide: the best of several test scores is partly luck, and rows "
+        "that are used to choose are no longer a fair test."
+    )
+
+
+def _comparisons(board: Leaderboard, objective: str, facts: Facts) -> list[Comparison]:
+    best = board.entries[0]
+    validation = best.score(f"val_{objective}").mean
+    lines = [
+        Comparison(
+            "The recommended model", shown(validation), shown(best.score(objective).mean), ""
         )
-    return text
+    ]
+    for rival in facts.rivals:
+        test = board.entries[rival.rank - 1].score(objective).mean if rival.rank else None
+        if rival.role == "constant":
+            test = facts.figures.get(f"baseline_{objective}")
+        own, test_text = ("" if s is None else shown(s) for s in (rival.validation, test))
+        outcome = f"{_outcome(rival, validation, objective)} {rival.remark}".strip()
+        lines.append(Comparison(_who(rival, board), own, test_text, outcome))
+    present = {rival.role for rival in facts.rivals} - {"model"}
+    without_k = {e.settings["model"] for e in board.entries if "model.k" not in e.settings}
+    if without_k - {"majority"}:
+        present.add("model")
+    absent = (row for role, row in _ABSENT.items() if role not in present)
+    return lines + [Comparison(who, "", "", why) for who, why in absent]
 
 
-def _choice(board: Leaderboard) -> str:
-    if len(board.entries) == 1:
-        return "It is the only setting that was run on this split."
-    close = sum(entry.verdict.word in ("same", "noise") for entry in board.entries)
-    text = f"It had the best validation score of {len(board.entries):,} settings."
-    text += " The test rows played no part in the choice."
-    if close:
-        return f"{text} Its lead over {close:,} of them may be chance."
-    if all(entry.verdict.word == "worse" for entry in board.entries[1:]):
-        return f"{text} Its lead over every other is more than chance explains."
-    return text
-
-
-def _comparison(rival: Rival, settings: str, best: float, objective: str) -> Comparison:
-    model = _model_name(rival.settings) if rival.settings else ""
-    if settings:
-        model += f" ({settings})"
-    has_k = "model.k" in rival.settings
-    who = {
+def _who(rival: Rival, board: Leaderboard) -> str:
+    model, has_k = _full_name(rival.settings, board), "model.k" in rival.settings
+    return {
         "constant": "Baseline: the same answer for every row",
         "model": model[:1].upper() + model[1:] if has_k else f"Baseline: {model}",
         "tuned": f"The tuned choice: {model}",
         "champion": f"The champion, now in use: {model}".removesuffix(": "),
     }[rival.role]
+
+
+def _outcome(rival: Rival, best: float, objective: str) -> str:
     if rival.validation is None:
-        return Comparison(who, "", rival.remark)
+        return ""
     behind = direction(objective) * (best - rival.validation)
     difference = shown(abs(behind), like=best)
     if rival.verdict in ("best", "same"):
-        outcome = "This is the recommended model." if rival.rank == 1 else "The same predictions."
-    elif not float(difference):
-        outcome = "The same score."
-    elif behind < 0:
-        outcome = f"Better by {difference}."
-    else:
-        outcome = f"Worse by {difference}{_VERDICTS.get(rival.verdict, '')}."
-    return Comparison(who, shown(rival.validation), f"{outcome} {rival.remark}".strip())
+        return "This is the recommended model." if rival.rank == 1 else "The same predictions."
+    if difference == shown(0, like=best):
+        return "The same validation score."
+    if behind < 0:
+        return f"Better by {difference} in validation."
+    return f"Worse by {difference} in validation{_VERDICTS.get(rival.verdict, '')}."
 
 
-def _warnings(
-    data: DataLeaderboards,
-    board: Leaderboard,
-    objective: str,
-    rivals: Sequence[Rival],
-    info: ResultInfo | None,
-) -> list[str]:
-    best, found = board.entries[0], flaws(data, board)
+def _flattery(data: DataLeaderboards, objective: str, facts: Facts) -> Iterator[str]:
+    """Yield each reason why the split may flatter the model."""
+    board, info = data.boards[0], facts.info
+    best = board.entries[0]
+    yield from flaws(data, board)
+    for other in data.boards:
+        twin = line_with(other, best.settings)
+        if twin and len(flaws(data, other)) < len(flaws(data, board)):
+            score = shown(twin.score(objective).mean)
+            yield f"under the split {other.split}, the same settings score {score}"
+            break
     if info and not board.split.group:
         subjects = [f.column for f in info.source.findings if f.kind == "group" and not f.is_open]
-        found += [f"rows that share a {quoted(name)} can be on both sides" for name in subjects]
-    if (strict := best.runs[0].metrics.get(objective + STRICT)) is not None:
-        found.append(f"under the stricter split that the audit proposes, it is {shown(strict)}")
+        yield from (f"rows that share a {quoted(name)} can be on both sides" for name in subjects)
+    if (strict := _second_score(best, objective + STRICT)) is not None:
+        rows = f"on {facts.sides.strict}" if facts.sides else "under a stricter split"
+        yield f"{rows}, it is {shown(strict)}"
     if shared := best.runs[0].metrics.get("n_test_in_both"):
         new = best.runs[0].metrics.get(f"{objective}_new_rows")
         others = "" if new is None else f", and the others score {shown(new)}"
-        found.append(f"{shared:,.0f} test rows repeat a record or subject that it learned{others}")
-    warnings = [f"The score may be too good for new rows: {flaw}." for flaw in found]
-    if data.simulated:
-        warnings.append("This data is simulated. Its scores say nothing of the real data.")
+        yield f"{shared:,.0f} test rows repeat a record or subject that it learned{others}"
+
+
+def _warnings(data: DataLeaderboards, objective: str, facts: Facts) -> Iterator[str]:
+    best, info = data.boards[0].entries[0], facts.info
     if info and info.giveaways:
-        without = best.runs[0].metrics.get(objective + WITHOUT)
-        warnings.append(
-            f"The label is all but given away by {', '.join(map(repr, info.giveaways))}. If that "
+        without = _second_score(best, objective + WITHOUT)
+        yield (
+            f"The label is all but given away by {listed(info.giveaways)}. If that "
             "is not known when predicting, the score is a leak"
             + ("." if without is None else f": without it, the test score is {shown(without)}.")
         )
+    yield from facts.caveats
+    score = best.score(f"val_{objective}").mean
+    ends = [facts.figures.get(f"{objective}_{end}", score) for end in ("low", "high")]
+    if all(direction(objective) * (end - score) > 0 for end in ends):
+        yield (
+            f"In validation it scored only {shown(score)}, which lies outside that interval. The "
+            "test rows may be easier than most."
+        )
+
+
+def _advice(best: Entry, objective: str, rivals: Sequence[Rival]) -> Iterator[str]:
     score = best.score(f"val_{objective}").mean
     for rival in rivals:
+        if rival.is_apart:
+            yield "The model now in use was made under other settings than the project's. See below."
         if rival.role == "constant" and rival.verdict != "worse":
-            warnings.append("No model here clearly beats giving the same answer for every row.")
+            yield "No model here clearly beats giving the same answer for every row."
         ahead = rival.validation is not None and direction(objective) * (rival.validation - score)
         if rival.role == "tuned" and ahead > 1e-9 * abs(score):
-            warnings.append("The tuned choice validated better, but has not been run. See below.")
-    return warnings
+            yield "The tuned choice validated better, but has not been run. See below."
 
 
 def _data(data: DataLeaderboards, board: Leaderboard, info: ResultInfo | None) -> str:

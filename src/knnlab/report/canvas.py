@@ -16,6 +16,7 @@ from matplotlib import font_manager
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
+from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 from noto_cjk_sans_otc import FONT_PATH as CJK_FONT
 
 # Tableau's colours, strong ones first, without the greys: grey stands for "all the others".
@@ -38,7 +39,8 @@ STYLE: dict[Any, Any] = {
 DOTS_PER_INCH = 110
 TITLE_CHARACTERS_PER_INCH = 9
 NOTE_CHARACTERS_PER_INCH = 14
-PHONE_INCHES = 4.4  # the widest figure whose text can be read across a phone
+PHONE_INCHES = 3.7  # a figure this wide has its text at full size across a phone
+PAGE_DOTS_PER_INCH = 192  # twice a browser's, for a phone's screen
 _on_page = ContextVar("on_page", default=False)
 DEFAULT_FAMILY = "DejaVu Sans"  # ships with matplotlib
 
@@ -47,7 +49,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def on_page() -> Iterator[None]:
-    """Within the block, draw for a web page: sharper, and narrow enough for a phone if possible."""
+    """Within the block, draw for a web page: sharper, and narrow enough for a phone."""
     token = _on_page.set(True)
     try:
         yield
@@ -55,19 +57,29 @@ def on_page() -> Iterator[None]:
         _on_page.reset(token)
 
 
+def is_on_page() -> bool:
+    return _on_page.get()
+
+
 def fitted(width: float) -> float:
-    """Narrow a width in inches to a phone's on a web page, unless it is that of several panels."""
-    return min(width, PHONE_INCHES) if _on_page.get() and width < 7 else width
+    """Narrow a width in inches to a phone's, on a web page."""
+    return min(width, PHONE_INCHES) if is_on_page() else width
 
 
 @contextmanager
 def canvas(
-    path: Path, size: tuple[float, float], *, title: str, texts: Iterable[str], note: str = ""
+    path: Path,
+    size: tuple[float, float],
+    *,
+    title: str,
+    texts: Iterable[str],
+    note: str = "",
+    wide: bool = False,
 ) -> Iterator[Figure]:
     """Yield a figure of `size` inches, then save it as a PNG.
 
     `texts` is all the user's text that will be drawn, for the choice of fonts. `note` goes below
-    the plot, to say what was left out.
+    the plot, to say what was left out. A `wide` figure keeps its size on a web page too.
     """
     with mpl.rc_context(), warnings.catch_warnings():
         # `families_for` reports missing characters once, with the fix.
@@ -75,8 +87,9 @@ def canvas(
         mpl.rcdefaults()
         mpl.rcParams.update(STYLE)
         mpl.rcParams["font.family"] = families_for([title, note, *texts])
-        size = fitted(size[0]), size[1] * fitted(size[0]) / size[0]
-        dots = DOTS_PER_INCH * (1.5 if _on_page.get() else 1)
+        if fitted(size[0]) < size[0] and not wide:
+            size = PHONE_INCHES, PHONE_INCHES
+        dots = PAGE_DOTS_PER_INCH if is_on_page() else DOTS_PER_INCH
         figure = Figure(figsize=size, dpi=dots, layout="constrained")
         if title:
             figure.suptitle(wrap(title, size[0] * TITLE_CHARACTERS_PER_INCH), fontsize=12)
@@ -84,10 +97,21 @@ def canvas(
             note = wrap(note, size[0] * NOTE_CHARACTERS_PER_INCH)
             figure.supxlabel(note, fontsize=8.5, color="#555555")
         yield figure
+        _separate_thousands(figure)
         path.parent.mkdir(parents=True, exist_ok=True)
         FigureCanvasAgg(figure).print_png(
             path, metadata={"Software": None}, pil_kwargs={"compress_level": 3}
         )
+
+
+def _separate_thousands(figure: Figure) -> None:
+    """Write large numbers on an axis as 250,000, in place of 250000 or a factor of 1e6."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        is_large = max(map(abs, axis.get_view_interval())) >= 10_000
+        if is_large and isinstance(axis.get_major_formatter(), ScalarFormatter):
+            axis.set_major_formatter("{x:,.12g}")
+            if axis.axis_name == "x" and isinstance(axis.get_major_locator(), AutoLocator):
+                axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 2.5, 5, 10]))
 
 
 def shorten(text: object, width: int = 26) -> str:

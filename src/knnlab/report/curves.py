@@ -1,5 +1,7 @@
 """Curves of the validation score against k, the number of neighbours."""
 
+from collections.abc import Sequence
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -32,12 +34,22 @@ def leaderboard_curves(board: Leaderboard, objective: str) -> pd.DataFrame | Non
     return pd.DataFrame(
         {
             "scaler": entry.settings["scaler"],
-            "series": f"{entry.settings['scaler']} {describe(named, keys)}".strip(),
+            "series": f"{named.get('scaler', '')} {describe(named, keys)}".strip()
+            or entry.settings["model"],
             "k": int(entry.settings["model.k"]),
             "score": entry.score(f"val_{objective}").mean,
         }
         for entry, named in zip(entries, distinguishing([e.settings for e in entries]), strict=True)
     )
+
+
+def levels(board: Leaderboard, objective: str) -> list[tuple[str, float]]:
+    """Name each model without a k beside its best validation score, best first."""
+    found: dict[str, float] = {}
+    for entry in board.entries:
+        if "model.k" not in entry.settings:
+            found.setdefault(entry.settings["model"], entry.score(f"val_{objective}").mean)
+    return list(found.items())
 
 
 def best_curves(curves: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -55,16 +67,18 @@ def plot_k_curves(
     score_name: str,
     direction: int = 1,
     chosen: tuple[str, int] | None = None,
+    flat: Sequence[tuple[str, float]] = (),
 ) -> None:
     """Draw a line for each `series`, of `score` against `k`, within a band of ± `error` if given.
 
     The legend below lists the series best first: highest, or lowest if `direction` is -1.
-    The point `chosen`, given as (series, k), gets a star.
+    The point `chosen`, given as (series, k), gets a star. Each name and score of `flat` gets a
+    level line, for a model without a k.
     """
     ranked = _rank_series(curves.assign(score=curves["score"] * direction), chosen)
     shown = ranked[:MAX_SERIES]
     width = fitted(_INCHES)
-    names = [wrap(series, 12 * (width - 1)) for series in shown]
+    names = [wrap(series, 12 * (width - 1)) for series in (*shown, *dict(flat))]
     banded = shown if len(shown) <= MAX_BANDS else shown[:1]
     note = _curves_note(curves, len(ranked), len(banded))
     size = (width, 1.2 + width / 2 + sum(0.21 + 0.15 * name.count("\n") for name in names))
@@ -74,6 +88,8 @@ def plot_k_curves(
             _draw_curve(axes, curves[curves["series"] == series], rank, band=series in banded)
             for rank, series in enumerate(shown)
         ]
+        for (_, score), style in zip(flat, cycle(("--", ":", "-."))):
+            lines.append(axes.axhline(score, color="#222222", linestyle=style, linewidth=1.2))
         if chosen:
             point = curves[(curves["series"] == chosen[0]) & (curves["k"] == chosen[1])]
             lines += axes.plot(point["k"], point["score"], "*", ms=15, c="gold", mec="k", zorder=4)

@@ -1,6 +1,7 @@
 """Pictures of the data: features pair by pair, and a map."""
 
-from itertools import combinations_with_replacement
+from collections.abc import Sequence
+from itertools import combinations, combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from knnlab.data.labels import as_classes
 from knnlab.errors import UserError, suggest
 from knnlab.features.blocks import first_numbers, text_columns
 from knnlab.features.dataset import Dataset, Table
-from knnlab.report.canvas import canvas, shorten
+from knnlab.report.canvas import canvas, fitted, is_on_page, shorten
 from knnlab.report.class_counts import encode
 from knnlab.report.scatter import (
     Colouring,
@@ -24,7 +25,7 @@ from knnlab.report.scatter import (
 )
 
 PAIR_ROWS = 4000
-PAIR_COLUMNS = 5
+PAIR_COLUMNS, PAGE_PAIR_COLUMNS = 5, 3
 PAIR_CLASSES = 10
 ROWS_PER_NAMED_CLASS = 25
 
@@ -53,14 +54,33 @@ def _drawable(features: pd.DataFrame) -> pd.DataFrame:
 
 
 def plot_pairs(features: pd.DataFrame, labels: pd.Series, path: Path, *, title: str) -> None:
-    """Scatter each pair of columns, coloured by class; a single column, against the class."""
+    """Scatter each pair of columns, coloured by class; a single column, against the class.
+
+    On a web page each pair gets a file of its own, whose name is `path`'s with a number.
+    """
     colouring = colour_classes(labels, PAIR_CLASSES)
     rows = _rows_showing_every_class(colouring)
     groups = colouring.groups[rows]
-    columns = choose_columns(features.iloc[rows], encode(labels)[0][rows], PAIR_COLUMNS)
+    most = PAGE_PAIR_COLUMNS if is_on_page() else PAIR_COLUMNS
+    columns = choose_columns(features.iloc[rows], encode(labels)[0][rows], most)
     note = _pairs_note(features, len(rows), columns)
     if len(columns) == 1:
         columns.append(categories_column(colouring.title, groups, colouring.names))
+    if not is_on_page():
+        _draw_pairs(columns, colouring, groups, path, title, note)
+        return
+    for number, pair in enumerate(combinations(columns, 2), 1):
+        _draw_pairs(pair, colouring, groups, path.with_stem(f"{path.stem}{number}"), title, note)
+
+
+def _draw_pairs(
+    columns: Sequence[Column],
+    colouring: Colouring,
+    groups: np.ndarray,
+    path: Path,
+    title: str,
+    note: str,
+) -> None:
     texts = [*colouring.texts, *(text for column in columns for text in column.texts)]
     side = len(columns) - 1
     inches = max(5.0, 1.4 + 1.9 * side)
@@ -88,8 +108,9 @@ def plot_map(x: pd.Series, y: pd.Series, labels: pd.Series, path: Path, *, title
     if len(east) > DENSITY_ROWS:
         note += f" The density is estimated from a sample of {len(sample):,}."
     texts = [*colouring.texts, *names.values()]
-    with canvas(path, (12.5, 5.4), title=title, texts=texts, note=note) as figure:
-        whole, close = figure.subplots(1, 2, subplot_kw=names)
+    size, panels = ((fitted(12.5), 6.4), (2, 1)) if is_on_page() else ((12.5, 5.4), (1, 2))
+    with canvas(path, size, title=title, texts=texts, note=note) as figure:
+        whole, close = figure.subplots(*panels, subplot_kw=names)
         _draw_density(whole, east[sample], north[sample], max(len(east) / DENSITY_ROWS, 1))
         corner = east[rows].min(), north[rows].min()
         box = Rectangle(corner, np.ptp(east[rows]), np.ptp(north[rows]), fill=False, ec="r", lw=1.5)

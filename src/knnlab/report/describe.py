@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from knnlab.config.logged_config import file_name
 from knnlab.config.schema import Config
@@ -22,7 +23,7 @@ from knnlab.features.dataset import GIVEAWAY_WORD, Source, quoted
 from knnlab.progress import counted
 from knnlab.project import Project
 from knnlab.report.run_names import run_name
-from knnlab.settings import Columns
+from knnlab.settings import Columns, SplitConfig
 
 _VAGUE = 10  # an interval is of no use if its upper end is over this many times its lower one
 _MAX_NAMES = 20
@@ -50,7 +51,7 @@ def score_report(project: Project, config: Config, result: Result) -> str:
     ]
     if giveaways := result.info.giveaways:
         lines.append(
-            f"  without {_listed(giveaways)}: test {shown(metrics[f'{objective}{WITHOUT}'])}, "
+            f"  without {listed(giveaways)}: test {shown(metrics[f'{objective}{WITHOUT}'])}, "
             f"validation {shown(metrics[f'val_{objective}{WITHOUT}'])}"
         )
     if shared := metrics.get("n_test_in_both"):
@@ -61,10 +62,10 @@ def score_report(project: Project, config: Config, result: Result) -> str:
             + ("" if new is None else f"; the others score {shown(new)}")
         )
     if withheld := list(source.layout.withheld):
-        lines.append(f"  Kept from the model, since the split is by groups: {_listed(withheld)}")
+        lines.append(f"  Kept from the model, since the split is by groups: {listed(withheld)}")
     used = (*source.layout.read_by_steps, *withheld)
     if left_out := [name for name in source.left_out if name not in used]:
-        lines.append(f"  Left out of the features (see data.columns): {_listed(left_out)}")
+        lines.append(f"  Left out of the features (see data.columns): {listed(left_out)}")
     lines += [f"  Note: {note}" for note in notes(config, result, metrics)]
     return "\n".join(lines)
 
@@ -140,12 +141,18 @@ def notes(config: Config, result: Result, scores: Mapping[str, float] | None = N
     source, own = result.info.source, [config.note] if config.note else []
     return [
         *source.notes,
-        *(_interval_notes(result.metrics) if config.task == "regression" else ()),
-        *(_unseen_class_notes(result.metrics) if config.objective == "log_loss" else ()),
+        *score_notes(config, result.metrics),
         *giveaway_notes(result.info.giveaways),
         *split_notes(config, source, scores),
         *own,
     ]
+
+
+def score_notes(config: Config, metrics: dict[str, float]) -> list[str]:
+    """The caveats that follow from the scores themselves."""
+    if config.task == "regression":
+        return _interval_notes(metrics)
+    return _unseen_class_notes(metrics) if config.objective == "log_loss" else []
 
 
 def _unseen_class_notes(metrics: dict[str, float]) -> list[str]:
@@ -178,16 +185,45 @@ def giveaway_notes(names: Sequence[str], without: float | None = None) -> list[s
     score = "" if without is None else f" Without it, the validation score is {shown(without)}."
     if not names:
         return []
-    subject = _listed(names) if len(names) == 1 else f"Each of {_listed(names)}"
+    subject = listed(names) if len(names) == 1 else f"Each of {listed(names)}"
     if all(map(GIVEAWAY_WORD.fullmatch, names)):
         return [
-            f"The label is all but given away by {_listed(names)}. If texts lack that when "
+            f"The label is all but given away by {listed(names)}. If texts lack that when "
             f"predicting, the score is a leak: take it out of the file's texts.{score}"
         ]
     return [
         f"{subject} all but gives the label away. If it is not known when predicting, the "
         f"score is a leak: mark it as identifier in data.columns.{score}"
     ]
+
+
+class SplitSides(NamedTuple):
+    """The two kinds of test rows that a run can be scored on, in words."""
+
+    strict: str
+    random: str
+    ending: str  # of the metric for the kind that the run's own split does not score
+    settings: dict[str, object]  # which score that kind
+
+
+def split_sides(split: SplitConfig, source: Source) -> SplitSides | None:
+    """Return None if the split is random and the audit found no reason against that."""
+    layout = source.layout
+    if question := open_question(split, source):
+        subjects = _subjects(question.column, question.pattern) if question.kind == "group" else ""
+        sides = _sides(subjects, in_order=question.kind == "order")
+        return SplitSides(*sides, STRICT, question.settings)
+    if not is_strict(split, source):
+        return None
+    settings: dict[str, object] = {"split": "stratified"}
+    if layout.near_copies:
+        settings["data.near_copies"] = None
+    if layout.group or layout.near_copies:
+        settings["data.group"] = None
+    subjects = _subjects(layout.group, layout.group_pattern)
+    if layout.crossed:
+        subjects += f" and {layout.crossed!r}"
+    return SplitSides(*_sides(subjects, in_order=split.forward), RANDOM, settings)
 
 
 def split_notes(
@@ -197,26 +233,11 @@ def split_notes(
 
     The note gives both splits' scores if `scores` has them.
     """
-    layout, question = source.layout, open_question(config.split, source)
-    settings: dict[str, object]
-    if question:
-        ending, settings = STRICT, question.settings
-        subjects = (
-            _subjects(question.column, question.pattern) if question.kind == "group" else None
-        )
-        strict, random = _sides(subjects, in_order=question.kind == "order")
-    elif is_strict(config.split, source) and config.data.second_score:
-        ending, settings = RANDOM, {"split": "stratified"}
-        if layout.near_copies:
-            settings["data.near_copies"] = None
-        if layout.group or layout.near_copies:
-            settings["data.group"] = None
-        subjects = _subjects(layout.group, layout.group_pattern)
-        if layout.crossed:
-            subjects += f" and {layout.crossed!r}"
-        strict, random = _sides(subjects, in_order=config.split.forward)
-    else:
+    sides = split_sides(config.split, source)
+    if sides is None or (sides.ending == RANDOM and not config.data.second_score):
         return []
+    strict, random, ending, settings = sides
+    question = ending == STRICT
     overrides = " ".join(_override(key, value) for key, value in settings.items())
     objective = config.objective
     if not scores or objective + ending not in scores:
@@ -262,7 +283,7 @@ def is_ordered(config: Config, source: Source) -> bool:
     return found or config.data.time not in (None, "auto")
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
     return ", ".join(map(_quoted, names[:_MAX_NAMES])) + more
 

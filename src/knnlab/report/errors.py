@@ -1,4 +1,4 @@
-"""The text of `knnlab errors`. Each function gives one block of it."""
+"""The text of `knnlab errors`, block by block. The HTML report shows the same tables."""
 
 from collections.abc import Sequence
 from math import isnan
@@ -18,6 +18,8 @@ from knnlab.progress import counted, printable
 _WIDTH, _DIGITS = 100, 3
 _MISTAKES, _IDS = 5, 2
 _ROW_NOTE = "`row` counts the file's data rows from 0."
+NO_SEGMENTS = "No value or range of a column has clearly more errors than chance explains."
+CHECK_THE_SOURCE = "Check each against its source, since an unusual row can have a right label."
 
 
 def overall(rows: ValidationRows) -> str:
@@ -38,20 +40,22 @@ def overall(rows: ValidationRows) -> str:
 
 def segments(rows: ValidationRows, segments: Segments) -> str:
     if not segments.found:
-        return _paragraph(
-            "No value or range of a column has clearly more errors than chance explains. "
-            "--by COLUMN shows one column's figures."
-        )
+        return _paragraph(f"{NO_SEGMENTS} --by COLUMN shows one column's figures.")
+    parts = [*(segment.part for segment in segments.found), segments.rest]
+    lines = ["Where the model is clearly worse", _aligned(segment_columns(rows, segments), {0})]
+    if sum(part.rows for part in parts) > len(rows.loss):
+        lines.append("  A row can be in more than one of these.")
+    return "\n".join(lines)
+
+
+def segment_columns(rows: ValidationRows, segments: Segments) -> list[list[str]]:
+    """The columns of the segments' table, each with its heading. The last line is the rest."""
     parts = [*(segment.part for segment in segments.found), segments.rest]
     names = [
         "\n  and ".join(f"{cell(c)} is {cell(words)}" for c, words in s.conditions.items())
         for s in segments.found
     ]
-    table = _aligned([["rows where", *names, segments.rest.name], *_figures(rows, parts)], left={0})
-    lines = ["Where the model is clearly worse", table]
-    if sum(part.rows for part in parts) > len(rows.loss):
-        lines.append("  A row can be in more than one of these.")
-    return "\n".join(lines)
+    return [["rows where", *names, segments.rest.name], *_figures(rows, parts)]
 
 
 def breakdown(rows: ValidationRows, found: Breakdown, objective: str) -> str:
@@ -77,25 +81,29 @@ def mistakes(rows: ValidationRows) -> str:
         return ""
     if rows.answers.is_numeric:
         return f"The largest errors\n{_listed(rows, rows.largest_errors(_MISTAKES))}"
-    lines = [
-        f"  {counted(count, 'row')} labelled {quote(label)} got the answer {quote(predicted)}: "
+    return "\n  ".join(["The commonest mistakes", *confusions(rows)])
+
+
+def confusions(rows: ValidationRows) -> list[str]:
+    return [
+        f"{counted(count, 'row')} labelled {quote(label)} got the answer {quote(predicted)}: "
         f"{percent(share)} of the rows with that label"
         for label, predicted, count, share in rows.confusions().head(_MISTAKES).to_numpy()
     ]
-    return "\n".join(["The commonest mistakes", *lines])
 
 
 def suspects(rows: ValidationRows, table: pd.DataFrame, most: int) -> str:
     title = "Labels to check, the most suspect first"
     if len(table) > most:
         title += f": the first {most:,} of {len(table):,}. -o FILE lists them all."
-    why = "`confidence` is how sure the model is that the row belongs to another class."
+    advice = _paragraph(f"{why_suspect(rows)} {CHECK_THE_SOURCE}", indent="  ")
+    return f"{title}\n{_listed(rows, table.head(most))}\n{advice}"
+
+
+def why_suspect(rows: ValidationRows) -> str:
     if rows.answers.is_numeric:
-        why = "These are furthest from what similar rows lead the model to expect."
-    advice = "Check each against its source, since an unusual row can have a right label."
-    return f"{title}\n{_listed(rows, table.head(most))}\n" + _paragraph(
-        f"{why} {advice}", indent="  "
-    )
+        return "These are furthest from what similar rows lead the model to expect."
+    return "The confidence is how sure the model is that the row belongs to another class."
 
 
 def _paragraph(text: str, indent: str = "") -> str:
@@ -125,6 +133,12 @@ def _figures(rows: ValidationRows, parts: Sequence[Part]) -> list[list[str]]:
 
 
 def _listed(rows: ValidationRows, table: pd.DataFrame) -> str:
+    columns = row_columns(rows, table)
+    left = {len(columns) - 1} if rows.names("text") else set()
+    return f"{_aligned(columns, left)}\n  {_ROW_NOTE}"
+
+
+def row_columns(rows: ValidationRows, table: pd.DataFrame) -> list[list[str]]:
     """Lines of `ValidationRows.table`, with their first ids and the start of their longest text."""
     cells, like = rows.cells.loc[table["row"]], rows.loss.mean()
     ids = rows.names("identifier")[:_IDS]
@@ -138,9 +152,7 @@ def _listed(rows: ValidationRows, table: pd.DataFrame) -> str:
     else:
         columns.append(["predicted", *map(cell, table["predicted"])])
         columns.append(["confidence", *(percent(min(c, 0.999)) for c in table["confidence"])])
-    left = set(range(len(columns), len(columns) + len(texts)))
-    columns += [[cell(name), *map(cell, cells[name])] for name in texts]
-    return f"{_aligned(columns, left)}\n  {_ROW_NOTE}"
+    return columns + [[cell(name), *map(cell, cells[name])] for name in texts]
 
 
 def _aligned(columns: Sequence[Sequence[str]], left: set[int]) -> str:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from knnlab.evaluation.result import ResultInfo, shown
-from knnlab.report.canvas import COLOURS, canvas, others, shorten
+from knnlab.report.canvas import COLOURS, canvas, is_on_page, others, shorten
 from knnlab.report.class_counts import ConfusionTable
 from knnlab.report.scatter import colour_classes
 
@@ -22,6 +22,8 @@ _AXES = {
 MAX_BARS = 20
 MAX_WEIGHTS = 40
 NAMED_CLASSES = 10
+MAX_NARROW_CLASSES = 8  # a larger confusion matrix does not fit across a phone
+_TAIL_ROWS = 5
 
 
 def plot_scores(info: ResultInfo, title: str, folder: Path) -> None:
@@ -40,22 +42,21 @@ def draw_confusion(table: ConfusionTable, path: Path, *, title: str) -> None:
     counts, rows, columns = _confusion_cells(table)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     side = max(4.6, 2.4 + 0.33 * len(columns))
-    with canvas(
-        path, (side + 1.4, side), title=title, texts=rows, note=_confusion_note(table)
-    ) as figure:
+    note, wide = _confusion_note(table), len(columns) > MAX_NARROW_CLASSES
+    with canvas(path, (side + 1.4, side), title=title, texts=rows, note=note, wide=wide) as figure:
         axes = figure.add_subplot(xlabel="Predicted", ylabel="True")
         image = axes.imshow(
             shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest"
         )
-        slanted = max(map(len, columns)) * len(columns) > 40
+        slanted = max(map(len, columns)) * len(columns) > (24 if is_on_page() else 40)
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         axes.set_xticks(range(len(columns)), columns, minor=False, **slant)
         axes.set_yticks(range(len(rows)), rows)
         axes.spines[:].set_visible(True)
         _write_counts(axes, counts, shares)
-        figure.colorbar(
-            image, label="Share of the true class", format=PercentFormatter(1), aspect=35
-        )
+        if not is_on_page():  # where a caption says what the shades mean
+            label = "Share of the true class"
+            figure.colorbar(image, label=label, format=PercentFormatter(1), aspect=35)
 
 
 def _confusion_cells(table: ConfusionTable) -> tuple[np.ndarray, list[str], list[str]]:
@@ -85,7 +86,7 @@ def _write_counts(axes: Axes, counts: np.ndarray, shares: np.ndarray) -> None:
         text = compact(float(f"{count:.2g}")) if crowded and count > 9999 else f"{count:,}"
         colour = "white" if shares[row, column] > 0.55 else "black"
         label = axes.text(column, row, text, ha="center", va="center", color=colour)
-        label.set(fontsize=7 if crowded else 11, in_layout=False)
+        label.set(fontsize=8 if crowded else 11, in_layout=False)
 
 
 def _confusion_note(table: ConfusionTable) -> str:
@@ -120,10 +121,14 @@ def plot_curve(
 
 
 def plot_errors(true: list[float], predicted: list[float], path: Path) -> None:
-    """Draw the residuals as a histogram, which shows no single row."""
-    with canvas(path, _SIZE, title="", texts=[], note=f"{len(true):,} of the test rows.") as figure:
+    """Draw the residuals as a histogram. Its ends are pooled, since they would show single rows."""
+    residuals = np.sort(np.subtract(true, predicted))
+    tail = min(_TAIL_ROWS, len(residuals) // 2)
+    note = f"{len(true):,} of the test rows. The outermost bars hold all errors beyond them."
+    with canvas(path, _SIZE, title="", texts=[], note=note) as figure:
         axes = figure.add_subplot(xlabel="True - predicted", ylabel="Rows")
-        axes.hist(np.subtract(true, predicted), bins="sturges", color=COLOURS[0])
+        pooled = residuals.clip(residuals[tail - 1], residuals[-tail])
+        axes.hist(pooled, bins="sturges", color=COLOURS[0])
         axes.axvline(0, color="grey", linestyle=":")
 
 

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from pandas.api.types import is_numeric_dtype
 
-from knnlab.report.canvas import COLOURS, GREY, others, shorten
+from knnlab.report.canvas import COLOURS, GREY, is_on_page, others, shorten
 from knnlab.report.class_counts import count_classes, encode, largest_classes, positions_in
 
 LAYERS = 4
@@ -51,9 +51,13 @@ class Colouring:
         colours = [*COLOURS[: self.named], GREY][: len(self.names)]
         dots = [Line2D([], [], linestyle="", marker="o", color=colour) for colour in colours]
         # The names are passed apart from the dots, or matplotlib would hide one like `_name`.
-        figure.legend(
-            dots, self.names, title=self.title, loc="outside right center", alignment="left"
-        )
+        legend = partial(figure.legend, dots, self.names, title=self.title, alignment="left")
+        if not is_on_page():
+            legend(loc="outside right center")
+            return
+        columns = max(1, 44 // (6 + max(map(len, self.names))))  # as many as fit across a phone
+        figure.set_figheight(figure.get_figheight() + 0.2 * (1 + len(dots) / columns))
+        legend(loc="outside upper left", ncols=columns, columnspacing=0.8, handletextpad=0)
 
 
 def colour_classes(labels: pd.Series, limit: int) -> Colouring:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,25 +13,39 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from knnlab.commands.errors import validation_rows
 from knnlab.commands.repeat import RepeatedRun, Unavailable
-from knnlab.comparison.leaderboards import DataLeaderboards, Entry, Leaderboard
+from knnlab.comparison.leaderboards import Entry, Leaderboard, result_info
+from knnlab.comparison.leaderboards import validation_rows as stored_answers
 from knnlab.config.identity import digest, loaded_files
+from knnlab.config.logged_config import logged_text
+from knnlab.diagnosis.rows import ValidationRows
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import TwoClasses
-from knnlab.evaluation.result import INFO_FILE, PER_CLASS_FILE, Result, ResultInfo, shown
+from knnlab.evaluation.metrics import LabelledPredictions
+from knnlab.evaluation.result import (
+    INFO_FILE,
+    PER_CLASS_FILE,
+    VALIDATION_FILE,
+    Result,
+    ResultInfo,
+    shown,
+)
 from knnlab.features.dataset import quoted
 from knnlab.inference.description import Describer
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.predictor import Predictor
 from knnlab.model.examples import Examples, sample_probe
-from knnlab.progress import remark
+from knnlab.progress import counted, remark
 from knnlab.project import Project
 from knnlab.report.class_counts import MAX_CLASSES
 from knnlab.report.data_plots import plot_data
-from knnlab.report.describe import giveaway_notes, split_notes
+from knnlab.report.describe import giveaway_notes, score_notes, split_notes
+from knnlab.report.error_sections import suspect_labels, weak_segments
 from knnlab.report.explanation import MAX_COLUMNS, Explained, by_importance, rows_to_explain
 from knnlab.report.html import Evidence, Picture
-from knnlab.report.result_plots import MAX_BARS, plot_errors, plot_model, plot_scores
+from knnlab.report.result_plots import MAX_BARS, MAX_WEIGHTS, plot_errors, plot_model, plot_scores
+from knnlab.report.score_words import measure
 from knnlab.runner.artifacts import write_evaluation
 from knnlab.runner.outputs import Outputs
 from knnlab.stages.evaluate import evaluate
@@ -41,7 +55,8 @@ from knnlab.stages.train import train
 from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 _TEST_PLOTS = {
-    "confusion": "What each class was taken for. The diagonal holds the right answers.",
+    "confusion": "What each class was taken for. The diagonal holds the right answers, and a "
+    "darker cell holds more of its true class.",
     "predicted": "Predictions against the true values. Perfect ones lie on the dotted line.",
     "residuals": "The residuals: how far each true value lies above its prediction.",
     "errors": "The residuals: how far the true values lie above their predictions.",
@@ -49,17 +64,27 @@ _TEST_PLOTS = {
     "precision_recall": "Precision against recall. The dotted line is guessing.",
     "calibration": "Calibration: probabilities that can be trusted lie on the dotted line.",
 }
-_MODEL_PLOTS = {
-    "weights": "The weight that each feature was given in the distance",
-    "space": "Test rows in the space that the model learned, where neighbours are found",
-}
-_MAX_NARROW_CLASSES = 9  # a larger confusion matrix takes the page's width
+_SPACE_PLOT = {"space": "Test rows in the space that the model learned, where neighbours are found"}
 _EXPLAINED_FILE, _STORED = "explained.json", TypeAdapter(list[Explained])
-_DATA_PLOTS = {"pairs": "The features, pair by pair", "map": "The rows on a map"}
+_DATA_PLOTS = {f"pairs{n}": "The features, pair by pair" for n in (1, 2, 3)}
+_DATA_PLOTS["map"] = "The rows on a map"
 
 
 def _is_audited(info: ResultInfo) -> bool:
     return "findings" in info.source.model_fields_set
+
+
+def _bars(values: Sequence[tuple[str, float]]) -> list[tuple[str, str, float]]:
+    most = max(abs(value) for _, value in values) or 1
+    return [(name, shown(max(v, 0), 3, most), max(v, 0) / most) for name, v in values]
+
+
+def _weights(weights: Mapping[str, float]) -> Evidence:
+    heaviest = sorted(weights.items(), key=lambda item: -item[1])[:MAX_WEIGHTS]
+    note = "The weight that each feature was given in the distance."
+    if len(heaviest) < len(weights):
+        note += f" Shown: the {len(heaviest)} heaviest of {len(weights):,}."
+    return Evidence([note], bars=_bars(heaviest))
 
 
 @dataclass(frozen=True)
@@ -71,18 +96,22 @@ class RunEvidence:
     data_path: str | None
     scratch: Path
 
-    def sections(
-        self, data: DataLeaderboards, board: Leaderboard, with_rows: bool
-    ) -> dict[str, Evidence]:
+    def sections(self, board: Leaderboard, with_rows: bool) -> dict[str, Evidence]:
         """Return the sections by their headings. One that cannot be made says why."""
         makers: dict[str, Callable[[], Evidence]] = {
-            "The recommended model on the test rows": lambda: self._test_rows(board, with_rows),
+            "The model on the test rows": lambda: self._test_rows(board, with_rows),
+            "Where the model goes wrong": lambda: weak_segments(
+                self._validated, self._info.source.layout.subject_columns, with_rows
+            ),
+            "Labels to check": lambda: suspect_labels(self._validated, with_rows),
             "The columns that matter": lambda: self._columns(with_rows),
             "What the audit of the data found": lambda: self._audit(with_rows),
         }
+        if self.info and (weights := self.info.learned_weights):
+            makers["The weights that the model learned"] = lambda: _weights(weights)
         if with_rows:
             makers["A few predictions, explained"] = lambda: self._explained(board)
-            makers["A look at the data"] = lambda: self._data_plots(data)
+            makers["A look at the data"] = self._data_plots
         sections = {}
         for heading, make in makers.items():
             try:
@@ -97,24 +126,43 @@ class RunEvidence:
     @cached_property
     def info(self) -> ResultInfo | None:
         """The run's logged info. A run from before the audit and the curves is repeated for it."""
-        content = read_artifact(self.store, self.run, INFO_FILE)
-        info = ResultInfo.model_validate_json(content) if content else None
+        info = result_info(self.store, self.run)
         if info and not _is_audited(info):
             with suppress(UserError):
                 return self._result.info
         return info
 
-    def interval(self, entry: Entry) -> tuple[float, float] | None:
-        """Average the test intervals of the entry's runs, repeating any that did not log one."""
-        low, high = f"{self.objective}_low", f"{self.objective}_high"
-        try:
-            metrics = [
-                run.metrics if low in run.metrics else self._of(run)._result.metrics
-                for run in entry.runs
-            ]
-        except UserError:
-            return None
-        return fmean(one[low] for one in metrics), fmean(one[high] for one in metrics)
+    def figures(self, entry: Entry) -> dict[str, float]:
+        """Average the objective's interval and baseline over the entry's runs.
+
+        A run that did not log them is repeated. What cannot be had that way either is left out.
+        """
+        names = [f"{self.objective}_low", f"{self.objective}_high", f"baseline_{self.objective}"]
+        metrics = [dict(run.metrics) for run in entry.runs]
+        for run, own in zip(entry.runs, metrics, strict=True):
+            if any(name not in own for name in names):
+                with suppress(UserError):
+                    own |= self._of(run)._result.metrics | run.metrics
+        known = [name for name in names if all(name in own for own in metrics)]
+        return {name: fmean(own[name] for own in metrics) for name in known}
+
+    def caveats(self) -> list[str]:
+        """The run's notes that quote no row, and that the opening has no words of its own for."""
+        with suppress(UserError):
+            config = self._repeated.config
+            notes = score_notes(config, self.run.metrics)
+            return [*notes, logged_text(config, config.note)] if config.note else notes
+        return []
+
+    @cached_property
+    def _validated(self) -> ValidationRows:
+        """The run's validation answers beside their rows. An older run is repeated for them."""
+        trial, stored = self._repeated.trial, stored_answers(self.store, [self.run])
+        is_whole = stored and (stored[0].is_numeric or stored[0].probabilities)
+        if stored and is_whole and self.run.tags["split.hash"].startswith(trial.split.hash):
+            return validation_rows(trial, stored[0])
+        content = (self._result.folder / VALIDATION_FILE).read_bytes()
+        return validation_rows(trial, LabelledPredictions.from_bytes(content))
 
     def _of(self, run: LoggedRun) -> "RunEvidence":
         return self if run is self.run else replace(self, run=run)
@@ -146,8 +194,7 @@ class RunEvidence:
         if len(classes):
             classes = classes.astype({"rows": int, "precision": float, "recall": float})
             classes = classes.nlargest(MAX_CLASSES, "rows")
-        pictures = self._pictures(_TEST_PLOTS, wide=len(classes) > _MAX_NARROW_CLASSES)
-        return Evidence(notes, pictures, classes.to_dict("records"))
+        return Evidence(notes, self._pictures(_TEST_PLOTS), classes.to_dict("records"))
 
     def _columns(self, with_rows: bool) -> Evidence:
         # Only a pipeline run logs its importances and its learned space.
@@ -155,8 +202,8 @@ class RunEvidence:
         if not info.importances:
             return Evidence(["They could not be measured for this model on these rows."])
         notes = [
-            f"How much worse the validation {info.objective} gets when a column's values are "
-            "shuffled, on a sample of rows. At 0, the model does at least as well without it; "
+            f"How much worse the validation {measure(info.objective)} gets when a column's values "
+            "are shuffled, on a sample of rows. At 0, the model does at least as well without it; "
             "columns that repeat each other may all look small."
         ]
         first = list(info.importances.items())[:MAX_BARS]
@@ -165,16 +212,15 @@ class RunEvidence:
             notes.append(f"Shown: the first {len(first)} of the {measured} that were measured.")
         if len(info.importances) == MAX_SHUFFLED:
             notes.append("Those measured are the columns most related to the label.")
-        most = max(abs(loss) for _, loss in first) or 1
-        bars = [(name, shown(max(loss, 0), 3, most), max(loss, 0) / most) for name, loss in first]
-        # The page draws the importances itself, as `bars`.
-        plot_model(info.model_copy(update={"importances": {}}), "", self.scratch)
-        plots = {name: text for name, text in _MODEL_PLOTS.items() if with_rows or name != "space"}
-        return Evidence(notes, self._pictures(plots, wide=True), bars=bars)
+        if with_rows:  # The page draws the importances and the weights itself, as bars.
+            only_space = info.model_copy(update={"importances": {}, "learned_weights": None})
+            plot_model(only_space, "", self.scratch)
+        return Evidence(notes, self._pictures(_SPACE_PLOT), bars=_bars(first))
 
     def _audit(self, with_rows: bool) -> Evidence:
         source = self._info.source
-        notes = split_notes(self._repeated.config, source) + giveaway_notes(self._info.giveaways)
+        notes = split_notes(self._repeated.config, source, self.run.metrics)
+        notes += giveaway_notes(self._info.giveaways)
         if not _is_audited(self._info):
             notes.append("This run is older than the audit. Run it again to have its data audited.")
         elif not notes:
@@ -189,7 +235,8 @@ class RunEvidence:
         if source.unlabelled_rows:
             notes.append(f"Rows left out for lack of a label: {source.unlabelled_rows:,}.")
         if source.notes and not with_rows:
-            notes.append("The notes on reading the file are left out, as they may quote its rows.")
+            count = counted(len(source.notes), "note")
+            notes.append(f"Left out, since they may quote rows: {count} on reading the file.")
         return Evidence([*notes, *(source.notes if with_rows else ())])
 
     def _explained(self, board: Leaderboard) -> Evidence:
@@ -215,24 +262,14 @@ class RunEvidence:
             )
         return Evidence(notes, explained=voter._explanations(columns[:MAX_COLUMNS]))
 
-    def _data_plots(self, data: DataLeaderboards) -> Evidence:
-        """Show the data plots that a pipeline run logged, or else draw them from the file."""
-        runs = [run for board in data.boards for line in board.entries for run in line.runs]
-        for run in (run for run in runs if run.tags["kind"] == "pipeline"):
-            logged = [
-                Picture(caption, png, wide=True)
-                for name, caption in _DATA_PLOTS.items()
-                if (png := read_artifact(self.store, run, f"plots/{name}.png"))
-            ]
-            if logged:
-                return Evidence(pictures=logged)
+    def _data_plots(self) -> Evidence:
         trial = self._repeated.trial
-        plot_data(trial.table, trial.data, trial.config, str(data), self.scratch)
-        return Evidence(pictures=self._pictures(_DATA_PLOTS, wide=True))
+        plot_data(trial.table, trial.data, trial.config, "", self.scratch)
+        return Evidence(pictures=self._pictures(_DATA_PLOTS))
 
-    def _pictures(self, captions: dict[str, str], *, wide: bool = False) -> list[Picture]:
-        files = {caption: self.scratch / f"{name}.png" for name, caption in captions.items()}
-        return [Picture(c, file.read_bytes(), wide) for c, file in files.items() if file.exists()]
+    def _pictures(self, captions: dict[str, str]) -> list[Picture]:
+        files = {self.scratch / f"{name}.png": caption for name, caption in captions.items()}
+        return [Picture(text, file.read_bytes()) for file, text in files.items() if file.exists()]
 
     @cached_property
     def _result(self) -> Result:

@@ -58,7 +58,7 @@ class Present:
 
     def _experiment(self, run: LoggedRun) -> "_Experiment | None":
         """The run's experiment, unless that is complete only with overrides."""
-        name = run.tags["experiment"]
+        name = run.tags.get("experiment", "")
         if name not in self._experiments:
             self._experiments[name] = None
             with suppress(UserError):

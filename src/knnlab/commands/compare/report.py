@@ -1,9 +1,11 @@
 """Gathers what the HTML report shows: the answer, then tables, commands and other evidence."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
+from math import isclose
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +15,7 @@ from knnlab.commands.compare.evidence import RunEvidence
 from knnlab.commands.compare.present import Present
 from knnlab.commands.repeat import logged_config
 from knnlab.comparison.leaderboards import DataLeaderboards, Leaderboard
-from knnlab.comparison.recommendation import flaws, last_tuning, line_with, rivals
+from knnlab.comparison.recommendation import flaws, line_with, recommended, rivals, tunings
 from knnlab.comparison.tables import across_table, leaderboard_table
 from knnlab.config.commands import CommandWriter
 from knnlab.config.logged_config import as_params
@@ -21,14 +23,15 @@ from knnlab.config.schema import Config
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction
 from knnlab.project import Project
-from knnlab.report.answer import answer
+from knnlab.report.answer import Facts, answer
 from knnlab.report.canvas import on_page
-from knnlab.report.curves import MAX_SERIES, best_curves, leaderboard_curves, plot_k_curves
+from knnlab.report.curves import best_curves, leaderboard_curves, levels, plot_k_curves
+from knnlab.report.describe import split_sides
 from knnlab.report.html import BoardPart, DataPart, Evidence, Picture, render
 from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 MAX_ILLUSTRATED_BOARDS = 8  # for each set of rows
-MAX_TUNING_CURVES = 6
+MAX_CURVES = 6  # in one plot; more cannot be told apart on a phone
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,9 @@ class ComparisonReport:
         """Return the page. `names` are the names of MLflow's experiments, by their ids."""
         with on_page():
             parts = [self._data_part(data, names) for data in sorted(compared, key=self._unusual)]
-        return render(self.config.experiment, parts, elsewhere, self.with_rows)
+        return render(
+            self.config.experiment, self.config.objective, parts, elsewhere, self.with_rows
+        )
 
     def _unusual(self, data: DataLeaderboards) -> int:
         """Count in how many of path, label and window these rows differ from today's settings."""
@@ -54,26 +59,31 @@ class ComparisonReport:
         return sum(params[key] != usual[key] for key in ("data.path", "data.target", "data.window"))
 
     def _data_part(self, data: DataLeaderboards, names: Mapping[str, str]) -> DataPart:
-        objective, boards = self.config.objective, data.boards
-        parts = [self._board_part(data, board, n) for n, board in enumerate(boards)]
-        lead, tuning = boards[0], last_tuning(self.store, boards[0])
-        if tuning:
-            parts[0].curves.pictures.extend(self._tuning_curves(tuning))
-        run = lead.entries[0].runs[0]
-        others = rivals(self.store, lead, objective, tuning, names[run.experiment_id])
+        objective, lead, why_apart = self.config.objective, data.boards[0], self.present.why_apart
+        parts = [self._board_part(data, board, n) for n, board in enumerate(data.boards)]
+        run, across = lead.entries[0].runs[0], across_table(data, objective, None)
         with TemporaryDirectory() as scratch:
             evidence = RunEvidence(
                 self.project, self.store, run, objective, self.data_path, Path(scratch)
             )
-            opening = answer(
-                data, lead, objective, others, evidence.info, evidence.interval(lead.entries[0])
-            )
-            sections = evidence.sections(data, lead, self.with_rows)
+            sections = evidence.sections(lead, self.with_rows)
+            if not (best := recommended(data)):
+                command = shlex.join(["knnlab", "run", f"experiment={self.config.experiment}"])
+                return DataPart(
+                    data, None, {"To make such a run": [command]}, parts, sections, across
+                )
+            figures, info, caveats = evidence.figures(best), evidence.info, evidence.caveats()
+        tuned = tunings(self.store, lead, why_apart)
+        last = tuned[-1] if tuned else None
+        others = rivals(self.store, lead, objective, last, names[run.experiment_id], why_apart)
+        sides = split_sides(self.config.split, info.source) if info else None
+        facts = Facts(others, figures, info, sides, caveats, self._count_settings(tuned))
         commands = {"To repeat the recommended run": parts[0].commands[0]}
-        if tuning and not line_with(lead, tuning.params):
-            commands["To run the tuned choice"] = [self._command(tuning)]
-        across = across_table(data, objective, None)
-        return DataPart(data, opening, commands, parts, sections, across)
+        if last:
+            parts[0].curves.pictures.extend(self._tuning_curves(last))
+            if not line_with(lead, last.params):
+                commands["To run the tuned choice"] = [self._command(last)]
+        return DataPart(data, answer(data, objective, facts), commands, parts, sections, across)
 
     def _board_part(self, data: DataLeaderboards, board: Leaderboard, place: int) -> BoardPart:
         table = leaderboard_table(data, board, self.config.objective, None)
@@ -87,20 +97,38 @@ class ComparisonReport:
         if place >= MAX_ILLUSTRATED_BOARDS:
             return Evidence([f"Only the first {MAX_ILLUSTRATED_BOARDS} tables have curves."])
         caption = "The validation score against k, the number of neighbours."
-        if len(curves) < len(board.entries):
-            caption += " Models without a k are only in the table."
-        return Evidence(pictures=[_drawn(curves, objective, caption, MAX_SERIES)])
+        flat = levels(board, objective)
+        if flat:
+            caption += " A model without a k is a level line."
+        chosen = None
+        if place == 0 and not board.apart:
+            if "model.k" in board.entries[0].settings:
+                chosen = curves["series"].iloc[0], int(curves["k"].iloc[0])
+            elif flat:
+                flat[0] = f"chosen: {flat[0][0]}", flat[0][1]
+        return Evidence(pictures=[_drawn(curves, objective, caption, chosen, flat)])
+
+    def _scored_by(self, tuning: LoggedRun) -> pd.DataFrame:
+        """A line for each setting that a tuning scored: its `series`, `k` and `score`."""
+        content = read_artifact(self.store, tuning, "plots/curves.csv") or b"series,k,score"
+        return pd.read_csv(BytesIO(content))[["series", "k", "score"]]
+
+    def _count_settings(self, tuned: Sequence[LoggedRun]) -> int:
+        """Count the settings that these tunings scored. One that was scored again counts once."""
+        scored = [self._scored_by(run) for run in tuned]
+        return len(pd.concat(scored).drop_duplicates()) if scored else 0
 
     def _tuning_curves(self, tuning: LoggedRun) -> list[Picture]:
-        if not (content := read_artifact(self.store, tuning, "plots/curves.csv")):
-            return []
-        objective, curves = tuning.params["objective"], pd.read_csv(BytesIO(content)).dropna()
+        objective, curves = tuning.params["objective"], self._scored_by(tuning).dropna()
         if curves["k"].nunique() < 2:
             return []
         curves = curves.sort_values("score", ascending=direction(objective) < 0, kind="stable")
         curves["scaler"] = curves["series"].str.extract(r"scaler=(\S+)")[0].fillna("")
-        caption = f"What the tuning tried, on split {tuning.params['split']}."
-        return [_drawn(curves.drop(columns="error"), objective, caption, MAX_TUNING_CURVES)]
+        k, score = int(tuning.params.get("model.k", 0)), tuning.metrics[f"val_{objective}"]
+        at_k = curves[curves["k"] == k]
+        picks = ((row.series, k) for row in at_k.itertuples() if isclose(row.score, score))
+        caption = f"What the last tuning tried, on split {tuning.params['split']}."
+        return [_drawn(curves, objective, caption, next(picks, None))]
 
     def _command(self, run: LoggedRun) -> str:
         try:
@@ -113,11 +141,27 @@ class ComparisonReport:
         return CommandWriter(self.project)
 
 
-def _drawn(curves: pd.DataFrame, objective: str, caption: str, most: int) -> Picture:
-    if (count := curves["series"].nunique()) > most:
-        caption += f" Of {count:,} curves, {most} are drawn: the best of each scaler in turn."
+def _drawn(
+    curves: pd.DataFrame,
+    objective: str,
+    caption: str,
+    chosen: tuple[str, int] | None,
+    flat: Sequence[tuple[str, float]] = (),
+) -> Picture:
+    if (count := curves["series"].nunique()) > MAX_CURVES:
+        caption += f" Of {count:,} curves, {MAX_CURVES} are drawn: the best of each scaler in turn."
+    if chosen:
+        caption += " The star marks the choice."
+        curves = curves.sort_values("series", key=lambda name: name != chosen[0], kind="stable")
     with TemporaryDirectory() as scratch:
-        path, name = Path(scratch, "curves.png"), f"validation {objective}"
-        drawn = best_curves(curves, most)
-        plot_k_curves(drawn, path, title="", score_name=name, direction=direction(objective))
+        path = Path(scratch, "curves.png")
+        plot_k_curves(
+            best_curves(curves, MAX_CURVES),
+            path,
+            title="",
+            score_name=f"validation {objective}",
+            direction=direction(objective),
+            chosen=chosen,
+            flat=flat,
+        )
         return Picture(caption, path.read_bytes())
