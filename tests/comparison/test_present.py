@@ -119,6 +119,6 @@ def test_the_report_sets_a_leaky_champion_and_its_tuning_apart(project):
     opening, _, rest = report(project).partition("Every setting that was run")
     assert f"run {boards(project)[0]['runs'][0]['run_ids'][0][:8]}" in opening
     assert "Version 1 cannot be compared. It uses 'leak'" in opening
-    assert "The model now in use was made under other settings" in opening
+    assert "The model now in use has settings that are no longer" in opening
     assert "No tuning was run under these settings" in opening and "1.0000" not in opening
     assert "set apart from the recommendation. It uses 'leak'" in rest

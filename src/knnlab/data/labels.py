@@ -37,7 +37,7 @@ def as_classes(labels: pd.Series) -> pd.Series:
     if labels.dtype.kind != "f":
         return labels
     edges = _edges(labels.to_numpy()).tolist()
-    names = [*(f"up to {repr(edge).removesuffix('.0')}" for edge in edges), "higher"]
+    names = [*(f"up to {edge:,}".removesuffix(".0") for edge in edges), "higher"]
     bins = pd.Categorical.from_codes(label_codes(labels), names)
     return pd.Series(bins, labels.index, name=labels.name)
 

@@ -266,7 +266,7 @@ def _advice(best: Entry, objective: str, rivals: Sequence[Rival]) -> Iterator[st
     score = best.score(f"val_{objective}").mean
     for rival in rivals:
         if rival.is_apart:
-            yield "The model now in use was made under other settings than the project's. See below."
+            yield "The model now in use has settings that are no longer the project's. See below."
         if rival.role == "constant" and rival.verdict != "worse":
             yield "No model here clearly beats giving the same answer for every row."
         ahead = rival.validation is not None and direction(objective) * (rival.validation - score)
