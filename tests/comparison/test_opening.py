@@ -76,6 +76,13 @@ def test_the_other_splits_score_is_given_with_its_cause(run):
     assert "too good for new rows: on sites that it has never seen, it is 0.4000." in random
 
 
+def test_a_run_on_a_random_split_stands_in_for_a_missing_second_score(run):
+    strict, random = run({"split": "group"}), run(accuracy=0.95)
+    sides = SplitSides(*SITES, RANDOM, {})
+    assert "a better 0.9500" in opening([strict, random], sides=sides)
+    assert "stricter than a random split" in opening([strict], sides=sides)
+
+
 @pytest.mark.parametrize(("validation", "warns"), [(0.5, True), (0.68, False), (0.9, False)])
 def test_a_validation_score_below_the_test_interval_is_a_warning(run, validation, warns):
     figures = {"accuracy_low": 0.65, "accuracy_high": 0.75}

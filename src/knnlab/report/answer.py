@@ -80,7 +80,7 @@ def answer(data: DataLeaderboards, objective: str, facts: Facts) -> Answer:
     sentences = [
         score_sentences(best, objective, facts.figures),
         in_counts(best, objective, facts.figures, facts.info),
-        _strictness(best, objective, facts.sides),
+        _strictness(data, objective, facts.sides),
         _choice(board, facts.tuned_settings),
         _ahead_on_test(board, objective),
     ]
@@ -125,13 +125,25 @@ def _second_score(best: Entry, metric: str) -> float | None:
     return best.score(metric).mean if metric in best.runs[0].metrics else None
 
 
-def _strictness(best: Entry, objective: str, sides: SplitSides | None) -> str:
+def _random_score(data: DataLeaderboards, objective: str) -> float | None:
+    """The run's second score, or else the score of its settings in a run on a random split."""
+    best = data.boards[0].entries[0]
+    if (own := _second_score(best, objective + RANDOM)) is not None:
+        return own
+    for board in data.boards[1:]:
+        is_random = board.split.name in ("random", "stratified") and not board.split.group
+        if is_random and (twin := line_with(board, best.settings)):
+            return twin.score(objective).mean
+    return None
+
+
+def _strictness(data: DataLeaderboards, objective: str, sides: SplitSides | None) -> str:
     """Say what a strict split's score is for, and why a random split gives another."""
     if sides is None or sides.ending != RANDOM:
         return ""
-    text = f"The score is for {sides.strict}."
-    if (random := _second_score(best, objective + RANDOM)) is None:
-        return text
+    best, text = data.boards[0].entries[0], f"The score is for {sides.strict}."
+    if (random := _random_score(data, objective)) is None:
+        return f"{text} That is stricter than a random split, which tests on {sides.random}."
     if direction(objective) * (random - best.score(objective).mean) <= 0:
         return f"{text} A random split, which tests on {sides.random}, gives {shown(random)}."
     return (

@@ -11,7 +11,7 @@ from knnlab.report import errors as text
 from knnlab.report.html import Evidence
 
 _LISTED = 10
-_SURE = 0.9  # the probability of another class from which a label is counted as suspect
+_SURE = 0.9  # the probability of one other class from which a label is counted as suspect
 _MIN_ROWS = 10  # the average of fewer rows would nearly give those rows away
 
 
@@ -39,10 +39,11 @@ def suspect_labels(rows: ValidationRows, with_rows: bool) -> Evidence:
     """List the rows whose labels look most wrong, or without rows only count them."""
     table, notes = suspects(rows), []
     if not rows.answers.is_numeric:
-        count = int((table["confidence"] >= _SURE).sum())
+        is_sure = rows.answers.probability_of(rows.answers.prediction) >= _SURE
+        count = int((is_sure & ~rows.answers.right).sum())
         notes.append(
             f"For {count:,} of {counted(len(table), 'validation row')}, the model is at least "
-            f"{_SURE:.0%} sure that the row belongs to another class than its label says."
+            f"{_SURE:.0%} sure of an answer that contradicts the row's label."
         )
     if not with_rows:
         notes.append(

@@ -1,6 +1,5 @@
 """Says whether a logged run is under the project's present columns, costs, objective and split."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -103,7 +102,8 @@ class _Experiment:
     def _other_features(self, run: LoggedRun) -> Iterator[str]:
         """A run may try fewer features than the project has, but none that it leaves out."""
         for key in self._changed(run, "features.columns", "features.custom"):
-            allowed, used = json.loads(self.params[key]), parsed(run.params[key])
+            allowed = getattr(self.config.features, key.removeprefix("features."))
+            used = parsed(run.params[key])
             if allowed is None:
                 continue
             if not isinstance(used, list):
