@@ -31,3 +31,9 @@ def test_a_wide_table_gets_a_bounded_search_that_finds_its_last_column(make_tria
     assert len(result.info.importances) == inspection.MAX_COLUMNS
     assert next(iter(result.info.importances)) == "v59"
     assert len(result.trained.inspection.shuffled.positions) <= inspection.MAX_PREDICTIONS
+
+
+def test_a_wide_tables_text_is_always_measured(make_trial):
+    rows = table(45).assign(note=[f"an order of {n % 7} boxes" for n in range(300)])
+    trial = make_trial("model=linear", "split.folds=2", "data.columns={note:text}", table=rows)
+    assert "note" in inspected(trial).info.importances

@@ -100,8 +100,10 @@ def _association(column: pd.Series, labels: np.ndarray) -> float:
     """The chi-squared statistic of the binned column and the labels, less what chance gives."""
     if column.dtype.kind == "f":
         bins = (column.rank(pct=True).fillna(0).to_numpy() * (_BINS - 1)).astype(int)
-    else:
+    elif isinstance(column.dtype, pd.CategoricalDtype):
         bins = column.array.codes % _BINS
+    else:  # A text or a vector has no bins, and holds enough to be always worth measuring.
+        return np.inf
     counts = np.bincount(labels * _BINS + bins, minlength=(labels.max() + 1) * _BINS)
     counts = counts.reshape(-1, _BINS)[:, np.unique(bins)]
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / len(labels)
