@@ -81,7 +81,7 @@ def check_houses(shared_workspace, make_trial, tmp_path):
 def test_a_labelled_file_is_judged_against_the_validation_score(check_houses):
     rows = houses(1, 300)
     printed = check_houses(rows)
-    assert f"Score in validation: rmse {check_houses.validation_rmse:.0f}," in printed
+    assert f"Score in validation: rmse {check_houses.validation_rmse:,.0f}," in printed
     assert 85 <= int(re.search(r"intervals hold (\d+)% of the labels", printed)[1]) <= 96
     thousands = check_houses(rows.assign(label=rows.label / 1000), ok=False)
     assert "times smaller" in thousands and "hold 0% of the labels" in thousands
