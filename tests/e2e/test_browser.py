@@ -7,6 +7,8 @@ import socket
 import subprocess
 from itertools import takewhile
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -74,9 +76,8 @@ def project(browser, make_workspace, port):
 def ui_links(project, port):
     """Starts `knnlab ui`, and yields the links that it prints."""
     with subprocess.Popen(
-        ["knnlab", "ui"],
+        ["knnlab", "ui", "--port", port],
         cwd=project.root,
-        env=os.environ | {"MLFLOW_PORT": port},
         stdout=subprocess.PIPE,
         text=True,
     ) as ui:
@@ -156,6 +157,78 @@ def test_the_registry_leads_to_the_run_its_scores_its_data_and_its_model(project
     for text in (VALIDATION, file, "v1", f"Parameters ({len(run.data.params)})"):
         expect(page.get_by_text(text).first).to_be_visible()
     expect(page.get_by_text("Not registered")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_an_experiment_opened_from_inside_has_scores_and_sorts_k_as_a_number(
+    project, ui_links, port, page
+):
+    project.knnlab("run", "-m", "experiment=checkins", "model.k=3,100,11")
+    page.goto(f"http://127.0.0.1:{port}/#/experiments")
+    page.get_by_role("link", name="checkins-simulated").click()
+    expect(column(page, "val_map_at_3")).to_have_text([re.compile(r"0\.\d+")] * 3)
+    page.get_by_role("columnheader", name="model.k").last.click()
+    expect(column(page, "model.k")).to_have_text(["100", "11", "3"])
+    page.reload()
+    expect(column(page, "model.k")).to_have_text(["100", "11", "3"])
+
+
+def follow_the_printed_links(workspace, page, name):
+    """Sweep, tune and promote on a table with a leak, and look for its caveat on every page."""
+    rng = np.random.default_rng(0)
+    label = rng.choice(["a", "b"], 300)
+    leak = (label == "a") + rng.normal(0, 0.1, 300)
+    table = pd.DataFrame({"x": rng.normal(size=300), NOTE: leak, "label": label})
+    table.to_csv(workspace.root / "leak.csv", index=False)
+    workspace.set_params(**{name: {"data": {"path": "leak.csv", "target": "label"}}})
+    warning = page.get_by_text(f"{NOTE!r} all but gives the label away").first
+
+    def link(printed):
+        return re.search(r"^http\S+$", printed, re.MULTILINE)[0]
+
+    def opens_a_plot(label):
+        with page.context.expect_page() as plot:
+            page.get_by_role("link", name=label).click()
+        plot.value.wait_for_function("[...document.images].some(i => i.naturalWidth > 600)")
+        plot.value.close()
+
+    swept = workspace.knnlab("run", "-m", "model=knn,linear", "data.min_class_rows=1,500", ok=False)
+    page.goto(link(swept))
+    expect(warning).to_be_visible()
+    expect(page.get_by_role("columnheader", name="without")).to_be_visible()
+    expect(page.get_by_text("2 trials failed")).to_be_visible()
+    opens_a_plot("Plot of the settings")
+    page.get_by_role("link", name="All trials").click()
+    expect(page.get_by_text("4 matching runs")).to_be_visible()
+
+    tuned = workspace.knnlab("tune", "model.k=3,9", "scaler=minmax")
+    page.goto(link(tuned))
+    expect(page.get_by_text(re.search("Chosen: .*", tuned)[0])).to_be_visible()
+    expect(warning).to_be_visible()
+    opens_a_plot("Plot by weighting")
+
+    workspace.knnlab("promote", re.search(r"best +([0-9a-f]{8})", swept)[1])
+    page.goto(f"{re.split('[?#]', link(tuned))[0]}#/models/{name}/versions/1")
+    expect(warning).to_be_visible()
+    expect(page.get_by_text("Without what gives the label away, validation")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_links_lead_to_the_port_of_the_running_ui(project, ui_links, page):
+    params = (project.root / "params.yaml").read_bytes()
+    try:
+        follow_the_printed_links(project, page, "leak")
+    finally:
+        (project.root / "params.yaml").write_bytes(params)
+
+
+@pytest.mark.slow
+def test_links_lead_to_an_mlflow_server(team_workspace, server, page):
+    name = team_workspace.experiment
+    follow_the_printed_links(team_workspace, page, name)
+    page.goto(re.search(rf"^{name}: (\S+)$", team_workspace.knnlab("ui"), re.MULTILINE)[1])
+    assert page.url.startswith(server.uri)
+    expect(page.get_by_role("link", name="tuned k=")).to_be_visible()
 
 
 def test_the_report_needs_no_network_and_keeps_labels_as_text(project, page, tmp_path):

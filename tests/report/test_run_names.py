@@ -21,6 +21,7 @@ def config(shared_workspace):
         ("model=boosting model.inputs=encoded", "boosting minmax head inputs=encoded"),
         ("model.weights=gaussian", "k=4 minmax head weights=gaussian"),
         ("model=svm model.params.C=10", "svm minmax head params.C=10"),
+        ("model.class_weight=balanced model.p=3", "k=4 minmax head p=3.0 balanced"),
         ("features=calendar", "k=4 minmax head features=calendar"),
         ("features.log10=[flyer_miles]", 'k=4 minmax head features.log10=["flyer_miles"]'),
         ("decision.costs={false_negative:5}", "k=4 minmax head costs=5:1"),

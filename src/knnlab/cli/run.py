@@ -49,8 +49,7 @@ def _sweep(project: Project, overrides: list[str]) -> None:
     from knnlab.commands.run.sweep import run_sweep
 
     report = run_sweep(project, overrides)
-    if len(report.failures) < len(report.trials):
-        _summarise(project, report)
+    _summarise(project, report)
     if failures := report.failures:
         raise UserError(
             f"{len(failures)} of {len(report.trials)} trials failed. The first: {failures[0].error}"
@@ -61,11 +60,10 @@ def _summarise(project: Project, report: "SweepReport") -> None:
     """Print the sweep's leaderboards, then its link."""
     from knnlab.commands.run.summary import SUMMARY_FILE
     from knnlab.comparison.tables import print_boards
-    from knnlab.tracking.location import Location, run_link
+    from knnlab.tracking.location import Location
 
-    location, experiment_id = Location.of(project.root), report.experiment_id
     for objective, compared in report.compared.items():
         print_boards(compared, objective, _LINES_PER_TABLE)
-    start = "" if location.is_server else " (start it with `knnlab ui`)"
-    print(f"\nFiles: {report.folder}\nThe sweep in MLflow{start}:")
-    print(run_link(location.ui(view=experiment_id), experiment_id, report.parent_id, SUMMARY_FILE))
+    location = Location.of(project.root)
+    print(f"\nFiles: {report.folder}")
+    print(location.announce("The sweep", report.experiment_id, report.parent_id, SUMMARY_FILE))

@@ -48,15 +48,11 @@ def run(arguments: Namespace) -> None:
     )
     folder = project.root / "outputs" / f"{datetime.now():%Y-%m-%d/%H-%M-%S.%f}"
     write_curves(project, tuning, folder)
-    settings = {
-        "tune.rule": arguments.rule,
-        "tune.leave_one_out": str(arguments.leave_one_out).lower(),
-    }
     try:
-        log_tuning(project, tuning, settings, folder)
+        link = log_tuning(project, tuning, arguments.rule, arguments.leave_one_out, folder)
     finally:  # the choice is shown even if the store fails
         print_choice(project, tuning, arguments.leave_one_out)
-    say(f"All scores: in MLflow, and in {folder}")
+    say(f"All scores: {folder}\n{link}")
     if arguments.save:
         saved = save_config(project, tuning.winner, _ALWAYS_SAVED)
         values = " ".join(f"{key}={value}" for key, value in saved.items())

@@ -25,6 +25,7 @@ from knnlab.project import Project
 from knnlab.report.describe import is_ordered, notes
 from knnlab.report.run_names import run_name, settings_mark
 from knnlab.runner.dvc_experiment import DvcExperiment
+from knnlab.tracking.caveats import second_scores
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.models import log_model, model_of
 from knnlab.tracking.origin import git_tags
@@ -37,13 +38,14 @@ from knnlab.tracking.runs import (
     log_folder,
     log_once,
     new_run,
-    plain,
+    note_from,
     sole_finished,
 )
 from knnlab.tracking.store import Store
 
 Kind = Literal["pipeline", "run", "sweep", "trial", "tune"]
 MAX_CLASS_METRICS = 50  # beyond this, per-class scores are only in the run's table
+_NUMBER = re.compile(r"model\.(?!memory_gb)[\w.]+=-?\d+(\.\d+)?(e[-+]\d+)?")
 _LEFT_IN = "model.left_in"  # a tag: the folder of a model that was too large to log
 
 
@@ -65,13 +67,18 @@ def base_record(
         **git_tags(project.root),
     }
     name = (name or run_name(config)) + settings_mark(config)
-    return Record(mlflow_experiment(project, config), name, known | dict(tags), as_params(config))
+    params = as_params(config)
+    # MLflow sorts parameters as text, so the model's numbers are metrics as well.
+    numbers = {
+        key: float(text) for key, text in params.items() if _NUMBER.fullmatch(f"{key}={text}")
+    }
+    return Record(mlflow_experiment(project, config), name, known | dict(tags), params, numbers)
 
 
 def result_record(
     base: Record, config: Config, result: Result, seconds: Mapping[str, float]
 ) -> Record:
-    info = result.info
+    info, note = result.info, logged_text(config, " ".join(notes(config, result)))
     tags = {
         "fingerprint": info.fingerprint,
         "data.sha256": info.source.sha256,
@@ -81,10 +88,11 @@ def result_record(
         "data.group": " + ".join(info.source.layout.subject_columns),
         "split.hash": info.split_hash,
         "positive_class": info.positive_class,
-        NOTE_TAG: plain(logged_text(config, " ".join(notes(config, result)))),
+        NOTE_TAG: note_from([note, *second_scores(result.metrics, config.objective)]),
     }
     weights, losses = info.learned_weights or {}, info.importances
     metrics = {
+        **base.metrics,
         **result.metrics,
         **_per_class(result),
         **dict(zip(metric_names("weight", list(weights)), weights.values(), strict=True)),

@@ -15,7 +15,8 @@ from knnlab.evaluation.objectives import direction, objective_named
 from knnlab.evaluation.paired import UNKNOWN, Verdict
 from knnlab.evaluation.result import INFO_FILE, VALIDATION_FILE, ResultInfo
 from knnlab.settings import FORWARD
-from knnlab.tracking.runs import NOTE_TAG, as_text
+from knnlab.tracking.caveats import note_of
+from knnlab.tracking.runs import NOTE_TAG
 from knnlab.tracking.store import LoggedRun, Store, read_artifact
 
 T = TypeVar("T")
@@ -77,7 +78,7 @@ class Entry:
 
     @property
     def note(self) -> str:
-        return as_text(self.runs[0].tags.get(NOTE_TAG, ""))
+        return note_of(self.runs[0].tags)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from knnlab.features.scalers import Quantile, Transformer
 from knnlab.project import TEMPLATE
 
 # Settings that a name starts with, or that `_decision` words.
-_WORDED = ("model", "model.k", "scaler", "split", "decision")
+_WORDED = ("model", "model.k", "scaler", "split", "decision", "model.class_weight")
 _ESTIMATORS = ("model._target_", "scaler._target_")
 # A new project sets these, so spelling them out would lengthen every one of its names.
 _NEVER_SPELT = ("data.columns", "features.custom")
@@ -67,6 +67,8 @@ def _option(params: Mapping[str, str], group: str) -> str:
 
 
 def _decision(config: Config) -> Iterator[str]:
+    if config.model.class_weight:
+        yield config.model.class_weight
     if costs := config.decision.pair:
         yield "costs={:g}:{:g}".format(*costs)
     if config.decision.threshold is not None:

@@ -2,15 +2,19 @@
 
 import os
 import re
+import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote, unquote, urlencode
 
 from knnlab.errors import UserError, hide_secrets
+from knnlab.project import Project
 
 DATABASE, ARTIFACTS = "mlflow.db", "mlartifacts"
 SIMULATED = "-simulated"  # ends the name of an MLflow experiment on the shipped samples
+HOST = "127.0.0.1"
 _SQLITE = "sqlite:///"
 
 
@@ -54,7 +58,34 @@ class Location:
         """The UI's address. `view` is an experiment's id, whose columns `knnlab ui` then sets."""
         if self.is_server:
             return without_credentials(self.uri).split("?")[0].rstrip("/") + "/"
-        return f"http://127.0.0.1:{port or default_port()}/" + (f"?view={view}" if view else "")
+        return f"http://{HOST}:{port or self._ui_port()}/" + (f"?view={view}" if view else "")
+
+    def announce(self, subject: str, experiment_id: str, run_id: str, file: str) -> str:
+        """Two lines for the terminal: how to open this file of a run, and its link."""
+        start = ""
+        if not self.is_server:
+            option = "" if self._ui_port() == default_port() else f" --port {self._ui_port()}"
+            start = f" (start it with `knnlab ui{option}`)"
+        link = run_link(self.ui(view=experiment_id), experiment_id, run_id, file)
+        return f"{subject} in MLflow{start}:\n{link}"
+
+    def remember_port(self, port: int) -> None:
+        """Note the port of `knnlab ui`, for the links that other commands print."""
+        with suppress(OSError):  # The UI also serves a project that the user may only read.
+            self._port_file.parent.mkdir(exist_ok=True)
+            self._port_file.write_text(str(port))
+
+    def _ui_port(self) -> int:
+        """The port that `knnlab ui` last had. Once that has stopped, MLFLOW_PORT comes first."""
+        with suppress(OSError, ValueError):
+            last = int(self._port_file.read_text())
+            if not os.environ.get("MLFLOW_PORT") or listens(last):
+                return last
+        return default_port()
+
+    @property
+    def _port_file(self) -> Path:
+        return Project(self.root).scratch / "ui_port"
 
 
 def without_credentials(uri: str) -> str:
@@ -91,6 +122,11 @@ def default_port() -> int:
     return int(os.environ.get("MLFLOW_PORT") or 5000)
 
 
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
 def runs_link(ui: str, experiment_id: str, **search: str) -> str:
     """A link to an experiment's table of runs. With an empty `ui`, the link is relative."""
     query = urlencode({"workflowType": "machine_learning", **search}, quote_via=quote)
@@ -100,3 +136,11 @@ def runs_link(ui: str, experiment_id: str, **search: str) -> str:
 def run_link(ui: str, experiment_id: str, run_id: str, file: str = "") -> str:
     page = f"/artifacts/{file}" if file else ""
     return f"{ui}#/experiments/{experiment_id}/runs/{run_id}{page}"
+
+
+def plot_link(experiment_id: str, run_id: str, name: str) -> str:
+    """A relative link to a run's plot, for use in another of its files.
+
+    MLflow shows the second file only on a fresh page, which the query opens.
+    """
+    return run_link(f"?view={experiment_id}", experiment_id, run_id, f"plots/{name}")

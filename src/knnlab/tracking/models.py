@@ -30,9 +30,10 @@ from knnlab.model.card import Card, load_card
 from knnlab.model.examples import remove_ids
 from knnlab.progress import remark
 from knnlab.project import Project
+from knnlab.tracking.caveats import model_caveats, score_names
 from knnlab.tracking.location import DATABASE
 from knnlab.tracking.packing import CODE_FOLDER, copy_code, hide_environment, requirements
-from knnlab.tracking.runs import CONFIG_FILE
+from knnlab.tracking.runs import CONFIG_FILE, NOTE_TAG, note_from
 from knnlab.tracking.store import Store, fetch
 
 MODEL_NAME = "model"
@@ -52,8 +53,9 @@ def log_model(store: Store, run: Run, folder: Path, project: Project) -> LoggedM
         packed, code = Path(scratch, MODEL_NAME), Path(scratch, CODE_FOLDER)
         if carried := copy_code(project, folder, code):
             remark(f"The logged model carries {', '.join(f'src/{name}' for name in carried)}.")
+        described = {NOTE_TAG: note_from(model_caveats(run.data))}
         logged = store.client.create_logged_model(
-            run.info.experiment_id, MODEL_NAME, run_id, tags, run.data.params
+            run.info.experiment_id, MODEL_NAME, run_id, tags | described, run.data.params
         )
         # No input example is given: it would put a row of the user's data into the MLmodel file.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
@@ -103,7 +105,7 @@ def _link_scores(store: Store, run: Run, model: LoggedModel, card: Card) -> None
     except MlflowException:  # Another process added this dataset at the same moment. Try again.
         store.client.log_inputs(run_id, used)
     goal = run.data.params["objective"]
-    names = {f"val_{goal}", goal, f"{goal}_low", f"{goal}_high"} & run.data.metrics.keys()
+    names = {*score_names(goal), f"{goal}_low", f"{goal}_high"} & run.data.metrics.keys()
     # Reusing each metric's timestamp keeps MLflow from showing it as a second point of the run.
     scores = [
         Metric(name, first.value, first.timestamp, 0, model.model_id, dataset.name, dataset.digest)

@@ -7,7 +7,7 @@ tracking URI, and make an mlflow.db in the working folder.
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,7 @@ from knnlab.tracking.location import SIMULATED, Location, run_link
 from knnlab.tracking.models import model_of
 from knnlab.tracking.ownership import PROJECT_TAG, is_firm
 from knnlab.tracking.packing import check_packed
-from knnlab.tracking.runs import plain
+from knnlab.tracking.runs import note_from, plain
 from knnlab.tracking.store import NAME_TAG, Store, all_pages, fetch
 
 CHAMPION = "champion"
@@ -148,11 +148,14 @@ def run_or_none(store: Store, run_id: str | None) -> Run | None:
         return None
 
 
-def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str, str]) -> Champion:
+def set_champion(
+    store: Store, name: str, model: LoggedModel, tags: Mapping[str, str], caveats: Sequence[str]
+) -> Champion:
     """Register the model as the project's champion of the experiment with this plain name."""
     with TemporaryDirectory() as scratch:
         packed = fetch(store, model.artifact_location, Path(scratch))
         check_packed(packed, Project(store.location.root))
+    origin = _origin(run_or_none(store, model.source_run_id))
     with store.writing():
         registered, present = _registered_name(store, name), champions(store).get(name)
         if present and present.name == registered:
@@ -162,7 +165,7 @@ def set_champion(store: Store, name: str, model: LoggedModel, tags: Mapping[str,
             model.artifact_location,
             model.source_run_id,
             {**tags, PROJECT_TAG: store.owner.id},
-            description=_description(run_or_none(store, model.source_run_id)),
+            description=f"{origin}\n\n{note_from(caveats)}".strip(),
             model_id=model.model_id,
         )
         # MLflow's UI calls a model without this tag "Not registered".
@@ -189,10 +192,10 @@ def restore_champion(store: Store, champion: Champion) -> None:
         store.client.set_registered_model_alias(champion.name, CHAMPION, champion.version)
 
 
-def _description(run: Run | None) -> str | None:
+def _origin(run: Run | None) -> str:
     """What the registry says of a version: its run, that run's scores and its data file."""
     if run is None:
-        return None
+        return ""
     info, tags, goal = run.info, run.data.tags, run.data.params["objective"]
     scores = ", ".join(
         f"{side} {goal} {shown(run.data.metrics[name])}"

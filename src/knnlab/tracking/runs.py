@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate, takewhile
 from pathlib import Path
 
 import psutil
@@ -20,7 +21,7 @@ from mlflow.exceptions import MlflowException
 
 from knnlab.tracking.experiments import experiment_ids
 from knnlab.tracking.failures import StoreError, timed_out
-from knnlab.tracking.location import Location
+from knnlab.tracking.location import Location, run_link
 from knnlab.tracking.ownership import PROJECT_TAG
 from knnlab.tracking.store import Store, open_store
 
@@ -102,6 +103,23 @@ def ending(store: Store, run_id: str) -> Iterator[None]:
 
 def log_folder(store: Store, run: Run, folder: Path, inside: str | None = None) -> None:
     store.client.log_artifacts(run.info.run_id, str(folder), inside)
+
+
+def log_plots(store: Store, run: Run, files: Iterable[Path]) -> None:
+    for file in files:
+        store.client.log_artifact(run.info.run_id, str(file), "plots")
+
+
+def log_page(store: Store, run: Run, name: str, paragraphs: Sequence[str]) -> None:
+    """Log Markdown as a file of the run, and as much of it as fits as the run's description."""
+    info, kept = run.info, [text for text in paragraphs if text]
+    store.client.log_text(info.run_id, "\n\n".join(kept), name)
+    link = f"[Open {name}]({run_link('', info.experiment_id, info.run_id, name)})"
+    # Whole paragraphs from the start, so that no table stands without the caveats before it.
+    texts = accumulate(kept, lambda start, text: f"{start}\n\n{text}", initial=link)
+    *_, description = takewhile(lambda text: len(text) <= _MAX_TAG, texts)
+    with store.writing():
+        store.client.set_tag(info.run_id, NOTE_TAG, description)
 
 
 def discard(store: Store, run: Run) -> None:
@@ -233,6 +251,11 @@ def plain(text: str) -> str:
     """
     special = r"[\\`*\[\]<>&|~#@\n\r]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)"
     return re.sub(special, lambda found: f"&#{ord(found[0])};", text)
+
+
+def note_from(paragraphs: Iterable[str]) -> str:
+    """Plain text as the Markdown of a description, cut to the length of a tag."""
+    return _cut("\n\n".join(map(plain, paragraphs)), _MAX_TAG)
 
 
 def as_text(markdown: str) -> str:

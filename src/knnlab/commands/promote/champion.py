@@ -14,7 +14,7 @@ from knnlab.config.schema import Config
 from knnlab.data.read.header import name_key
 from knnlab.errors import UserError
 from knnlab.evaluation.objectives import direction, is_own
-from knnlab.evaluation.result import VALIDATION_FILE, WITHOUT, shown
+from knnlab.evaluation.result import VALIDATION_FILE, shown
 from knnlab.inference.predictor import Predictor
 from knnlab.model.validation import Validation
 from knnlab.progress import remark
@@ -24,6 +24,7 @@ from knnlab.runner.dvc_experiment import DvcExperiment
 from knnlab.runner.trial import Trial
 from knnlab.stages.pipeline import Pipeline
 from knnlab.stages.train import validate as validate_config
+from knnlab.tracking.caveats import model_caveats
 from knnlab.tracking.experiments import plain_names
 from knnlab.tracking.location import SIMULATED
 from knnlab.tracking.models import log_model, model_of
@@ -134,14 +135,16 @@ def promote(project: Project, store: Store, name: str, *, force: bool) -> tuple[
             files = final_model(candidate.trial, scratch)
         card = Predictor.load(files, project).card
         model = model or log_model(store, run, files, project)
-    champion = set_champion(store, registered, model, {"verdict": verdict})
-    alone = " It answers each row alone, without batch mode." if candidate.in_batch_mode else ""
-    without = run.data.metrics.get(f"val_{candidate.config.objective}{WITHOUT}")
+    caveats = model_caveats(run.data)
+    # The run lacks this warning if it is older than the check, or its description was edited.
+    leaks = [f"Note: {n}" for n in giveaway_notes(card.giveaways) if n not in "".join(caveats)]
+    champion = set_champion(store, registered, model, {"verdict": verdict}, leaks + caveats)
     lines = [
         f"Promoted {candidate} to {champion.uri}, version {champion.version}.",
         verdict,
-        f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.{alone}",
-        *(f"Note: {note}" for note in giveaway_notes(card.giveaways, without)),
+        f"The model was refitted on all labelled rows of {run.data.tags['data.file']}.",
+        *leaks,
+        *caveats,
     ]
     if present:
         lines.append(f"`knnlab promote --previous {card.experiment}` undoes this.")

@@ -25,6 +25,7 @@ from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import (
+    NOTE_TAG,
     PARENT_TAG,
     Record,
     Run,
@@ -32,6 +33,7 @@ from knnlab.tracking.runs import (
     log_once,
     logging_to,
     new_run,
+    plain,
     sole_finished,
 )
 from knnlab.tracking.store import Store, open_store
@@ -141,7 +143,11 @@ class SweepJob:
         experiment = mlflow_experiment(self.project, config)
         if done := sole_finished(store, experiment, tags):
             if not Trial(self.project, config).cached_result(folder):
-                scores = {n: v for n, v in done.data.metrics.items() if "/" not in n}
+                scores = {
+                    name: score
+                    for name, score in done.data.metrics.items()
+                    if "/" not in name and name not in done.data.params
+                }
                 (folder / METRICS_FILE).write_text(json.dumps(scores, indent=2) + "\n")
             return _report(done, done.data.metrics, "done before")
         base = base_record(self.project, config, "trial", tags, planned.name)
@@ -177,7 +183,8 @@ def _log_result(store: Store, base: Record, trial: Trial, result: Result) -> Run
 
 
 def _log_failure(store: Store, base: Record, config: Config, reason: str) -> Run:
-    tags = {**base.tags, "error": logged_text(config, reason)}
+    reason = logged_text(config, reason)
+    tags = {**base.tags, "error": reason, NOTE_TAG: plain(f"Failed: {reason}")}
     with new_run(store, replace(base, tags=tags), status="FAILED") as run:
         log_result_files(store, run, config, None)
     return run

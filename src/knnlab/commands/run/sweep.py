@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Protocol, cast, runtime_checkable
 
 import pandas as pd
@@ -24,21 +23,18 @@ from knnlab.commands.run.summary import log_summary
 from knnlab.comparison.leaderboards import DataLeaderboards
 from knnlab.config.compose import CONFIG_NAME, ProjectLoader
 from knnlab.config.identity import digest
-from knnlab.config.logged_config import as_params, file_name
+from knnlab.config.logged_config import as_params
 from knnlab.config.overrides import parse
 from knnlab.config.schema import Config
 from knnlab.errors import UserError
-from knnlab.evaluation.objectives import direction
 from knnlab.progress import remark
 from knnlab.project import Project
 from knnlab.report.run_names import run_name, uses_scaler
 from knnlab.runner.trial import Trial
 from knnlab.tracking.failures import StoreError
 from knnlab.tracking.location import Location
-from knnlab.tracking.runs import Run, ending, log_folder, logging_to, resume_run, start_run
+from knnlab.tracking.runs import Run, ending, logging_to, resume_run, start_run
 from knnlab.tracking.store import Store
-
-_MAX_CURVES = 24
 
 
 @dataclass(frozen=True)
@@ -153,7 +149,6 @@ class Sweep:
     context: HydraContext
     master: DictConfig
     report: SweepReport
-    configs: list[Config] = field(default_factory=list)
 
     def run(self, batch: SweepPlan) -> list[TrialReport]:
         first = len(self.job.plan)
@@ -163,7 +158,6 @@ class Sweep:
             returns = self.launcher.launch([trial.overrides for trial in batch.trials], first)
         except SweepStopped as stop:
             raise StoreError(str(stop)) from None
-        self.configs += batch.configs
         self.report.trials.extend(returned.return_value for returned in returns)
         return self.report.trials[first:]
 
@@ -200,11 +194,9 @@ def open_sweep(
             context.callbacks.on_multirun_start(config=master, config_name=CONFIG_NAME)
             yield sweep
             context.callbacks.on_multirun_end(config=master, config_name=CONFIG_NAME)
-            _log_curves(store, parent, sweep)
             project.make_importable()  # for its own objective
             report.compared.update(compare_sweep(store, report.parent_id))
-            if report.compared:
-                log_summary(store, parent, report.compared)
+            log_summary(store, parent, report.compared, folder)
         status = "FAILED" if report.failures else "FINISHED"
         with store.writing():
             store.client.set_terminated(report.parent_id, status)
@@ -231,34 +223,4 @@ def _parent(
     params = pd.DataFrame([as_params(config) for config in plan.configs])
     values = {name: ",".join(column.dropna().unique()) for name, column in params.items()}
     name = f"sweep of {', '.join(plan.swept) or 'one trial'}"
-    return start_run(store, replace(record, name=name, params=values | dict(own)))
-
-
-def _log_curves(store: Store, parent: Run, sweep: Sweep) -> None:
-    """Plot the validation score against k, one line for each combination of the rest."""
-    from knnlab.report.curves import plot_k_curves
-
-    configs, report = sweep.configs, sweep.report
-    objective, points = configs[0].objective, []
-    for config, planned, trial in zip(configs, sweep.job.plan, report.trials, strict=True):
-        if (vote := config.model.vote) and f"val_{objective}" in trial.metrics:
-            series = planned.name.replace(f"k={vote.k} ", "", 1)
-            points.append((series, vote.k, trial.metrics[f"val_{objective}"]))
-    if not points:
-        return
-    curves = pd.DataFrame(points, columns=["series", "k", "score"])
-    best = (
-        (curves["score"] * direction(objective))
-        .groupby(curves["series"])
-        .max()
-        .nlargest(_MAX_CURVES)
-        .index
-    )
-    files = ", ".join(dict.fromkeys(map(file_name, configs)))
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "score_by_k.png")
-        shown = curves[curves["series"].isin(best)]
-        name, sign = f"validation {objective}", direction(objective)
-        plot_k_curves(shown, path, title=files, score_name=name, direction=sign)
-        log_folder(store, parent, Path(scratch), "plots")
-        (report.folder / path.name).write_bytes(path.read_bytes())
+    return start_run(store, replace(record, name=name, params=values | dict(own), metrics={}))

@@ -6,48 +6,84 @@ from pathlib import Path
 
 from knnlab.commands.records import base_record, log_result_files, metric_names
 from knnlab.commands.tune.search import Tuning
+from knnlab.config.logged_config import as_params, logged_text
 from knnlab.evaluation.objectives import direction
-from knnlab.evaluation.result import shown
+from knnlab.evaluation.result import WITHOUT, shown
 from knnlab.progress import say
 from knnlab.project import Project
 from knnlab.report.curves import plot_k_curves
 from knnlab.report.describe import data_name
+from knnlab.report.ranking_plot import plot_ranking
 from knnlab.report.run_names import run_name
-from knnlab.tracking.location import Location
-from knnlab.tracking.runs import log_curves, log_folder, logging_to, new_run
+from knnlab.tracking.location import Location, plot_link
+from knnlab.tracking.runs import Run, log_curves, log_folder, log_page, logging_to, new_run, plain
+from knnlab.tracking.runs import table as markdown_table
 
-_MAX_CURVES, _PRINTED = 8, 5
+_MAX_CURVES, _PRINTED, _LISTED = 8, 5, 20
+_PAGE = "tune.md"
+_RULES = {
+    "best": "The choice has the best score, which is a little flattering as the best of many.",
+    "one_se": "The choice has the largest k within one standard error of the best score.",
+}
 
 
 def print_choice(project: Project, tuning: Tuning, leave_one_out: bool) -> None:
-    winner, split, table = tuning.winner, tuning.trial.split, tuning.table
+    say("\n".join(_heading(project, tuning, leave_one_out)))
+    for score, settings in _best(tuning, _PRINTED):
+        say(f"  {score}  {settings}")
+    say("\n".join(_choice(tuning)))
+
+
+def _heading(project: Project, tuning: Tuning, leave_one_out: bool) -> list[str]:
+    winner, split = tuning.winner, tuning.trial.split
     kind = "forward-in-time" if split.forward else "stratified"
     folds = "leave-one-out" if leave_one_out else f"{kind} folds: {winner.split.folds}"
-    say(
-        f"{winner.experiment} on {data_name(project, winner, tuning.trial.data.source.rows)}\n"
-        f"{len(table):,} settings by validation {winner.objective} on "
-        f"{split.validates.sum():,} of {len(split.train):,} training rows ({folds})"
-    )
+    return [
+        f"{winner.experiment} on {data_name(project, winner, tuning.trial.data.source.rows)}",
+        f"{len(tuning.table):,} settings by validation {winner.objective} on "
+        f"{split.validates.sum():,} of {len(split.train):,} training rows ({folds})",
+    ]
 
-    def settings(position: int) -> str:
-        vote = tuning.candidates[position].model.vote
-        return (f"k={vote.k} " if vote else "") + table["series"][position]
 
-    for row in tuning.ranked.drop_duplicates("series").head(_PRINTED).itertuples():
-        say(f"  {shown(row.score)} ± {shown(row.error, like=row.score)}  {settings(row.Index)}")
-    say(f"Chosen: {settings(tuning.chosen)} ({shown(table['score'][tuning.chosen])})")
-    for note in tuning.notes:
-        say(f"Note: {note}")
+def _best(tuning: Tuning, most: int) -> list[tuple[str, str]]:
+    """The score and the settings of the best series, each at its best k."""
+    return [
+        (f"{shown(row.score)} ± {shown(row.error, like=row.score)}", _settings(tuning, row.Index))
+        for row in tuning.ranked.drop_duplicates("series").head(most).itertuples()
+    ]
+
+
+def _choice(tuning: Tuning) -> list[str]:
+    score = shown(tuning.table["score"][tuning.chosen])
+    chosen = f"Chosen: {_settings(tuning, tuning.chosen)} ({score})"
+    return [chosen, *(f"Note: {note}" for note in tuning.notes)]
+
+
+def _settings(tuning: Tuning, position: int) -> str:
+    vote = tuning.candidates[position].model.vote
+    return (f"k={vote.k} " if vote else "") + tuning.table["series"][position]
 
 
 def write_curves(project: Project, tuning: Tuning, folder: Path) -> None:
-    """Write every score to curves.csv, and draw two plots of the scores by k.
+    """Write every score to curves.csv, and plot the scores.
 
-    One has the best weighting of each scaler and metric, and the other all of the winner's.
+    One plot by k has the best weighting of each scaler and metric, and the other all of the
+    winner's. Several models, or one without a k, get a plot by setting.
     """
     table, winner = tuning.table, tuning.table.iloc[tuning.chosen]
     folder.mkdir(parents=True, exist_ok=True)
     table.drop(columns="search").to_csv(folder / "curves.csv", index=False)
+    title = data_name(project, tuning.winner, tuning.trial.data.source.rows)
+    if tuning.without is not None:
+        title += ". The scores may be a leak"
+    lines = tuning.ranked.drop_duplicates("series")
+    lines = lines.assign(
+        name=[_settings(tuning, position) for position in lines.index],
+        model=[tuning.candidates[position].model.name for position in lines.index],
+    )
+    if lines["k"].hasnans or lines["model"].nunique() > 1:
+        score_name = f"validation {tuning.winner.objective}"
+        plot_ranking(lines, folder / "by_setting.png", title=title, score_name=score_name)
     if not tuning.winner.model.vote:
         return
     table = table.dropna(subset="k").astype({"k": int})
@@ -60,29 +96,37 @@ def write_curves(project: Project, tuning: Tuning, folder: Path) -> None:
         plot_k_curves(
             table[table["series"].isin(best["series"].head(_MAX_CURVES))],
             folder / f"{name}.png",
-            title=data_name(project, tuning.winner, tuning.trial.data.source.rows),
+            title=title,
             score_name=f"validation {tuning.winner.objective}, ± 1 standard error",
             direction=direction(tuning.winner.objective),
             chosen=(winner["series"], int(winner["k"])),
         )
 
 
-def log_tuning(project: Project, tuning: Tuning, settings: dict[str, str], folder: Path) -> None:
+def log_tuning(
+    project: Project, tuning: Tuning, rule: str, leave_one_out: bool, folder: Path
+) -> str:
+    """Log the run, with a page that states its choice. Return the lines that link to that page."""
     winner, source = tuning.winner, tuning.trial.data.source
     tags = {
         "data.sha256": source.sha256,
         "data.rows": str(source.rows),
         "split.hash": tuning.trial.split.hash,
     }
-    record = base_record(project, winner, "tune", tags)
+    tuned = sorted(tuning.grid.keys() & as_params(winner).keys())
+    record = base_record(project, winner, "tune", tags, f"tuned {run_name(winner, tuned)}")
     # A key may hold a column's name, and MLflow refuses most punctuation in a parameter's name.
     keys = [name.replace("/", ".") for name in metric_names("tune", list(tuning.grid))]
     grid = dict(zip(keys, map(json.dumps, tuning.grid.values()), strict=True))
+    options = {"tune.rule": rule, "tune.leave_one_out": json.dumps(leave_one_out)}
+    metrics = {
+        f"val_{winner.objective}": tuning.table["score"].iloc[tuning.chosen],
+        "n_settings": len(tuning.table),
+    }
+    if tuning.without is not None:
+        metrics[f"val_{winner.objective}{WITHOUT}"] = tuning.without
     record = replace(
-        record,
-        name=f"tuned {run_name(winner)}",
-        params={**record.params, **grid, **settings},
-        metrics={f"val_{winner.objective}": tuning.table["score"].iloc[tuning.chosen]},
+        record, params={**record.params, **grid, **options}, metrics={**record.metrics, **metrics}
     )
     by_k = tuning.table.dropna(subset="k")
     series = {str(name): rows for name, rows in by_k.groupby("series", sort=False)}
@@ -91,7 +135,33 @@ def log_tuning(project: Project, tuning: Tuning, settings: dict[str, str], folde
         name: dict(zip(rows["k"], rows["score"], strict=True))
         for name, rows in zip(names, series.values(), strict=True)
     }
-    with logging_to(Location.of(project.root)) as store, new_run(store, record) as run:
+    location = Location.of(project.root)
+    with logging_to(location) as store, new_run(store, record) as run:
         log_curves(store, run, curves)
         log_result_files(store, run, winner, None)
         log_folder(store, run, folder, "plots")
+        heading = ": ".join(_heading(project, tuning, leave_one_out))
+        log_page(store, run, _PAGE, _page(tuning, heading, rule, run, folder))
+    return location.announce("The tuning", run.info.experiment_id, run.info.run_id, _PAGE)
+
+
+def _page(tuning: Tuning, heading: str, rule: str, run: Run, folder: Path) -> list[str]:
+    """The paragraphs of Markdown that state the choice, its caveats and its closest rivals."""
+
+    def text(line: str) -> str:
+        return plain(logged_text(tuning.winner, line))
+
+    chosen, *notes = map(text, _choice(tuning))
+    links = [
+        f"[Plot {file.stem.replace('_', ' ')}]"
+        f"({plot_link(run.info.experiment_id, run.info.run_id, file.name)})"
+        for file in sorted(folder.glob("*.png"))
+    ]
+    rows = [(score, text(settings)) for score, settings in _best(tuning, _LISTED)]
+    return [
+        f"**{chosen}**",
+        *notes,
+        text(f"Experiment {heading}. {_RULES[rule]} No test row was scored."),
+        " · ".join(links),
+        markdown_table(["validation ± standard error", "settings"], rows),
+    ]

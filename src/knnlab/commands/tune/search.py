@@ -22,7 +22,7 @@ from knnlab.features.blocks import text_columns
 from knnlab.neighbors.scoring import choose_trial
 from knnlab.progress import progress
 from knnlab.project import Project
-from knnlab.report.describe import giveaway_notes
+from knnlab.report.describe import giveaway_notes, split_notes
 from knnlab.runner.trial import Trial
 from knnlab.splitting.splits import Fold
 from knnlab.stages.calibrate import Calibrator
@@ -44,6 +44,7 @@ class Tuning:
     chosen: int
     grid: dict[str, list[str]]
     notes: list[str]
+    without: float | None  # the winner's score without what gives the label away, if anything does
 
     @property
     def winner(self) -> Config:
@@ -115,8 +116,16 @@ def tune(
     table = table.astype({"k": "Int64"})
     gains = table["score"] * direction(trial.config.objective)
     chosen = choose_trial(gains, table["error"], table["k"].fillna(0), rule)
-    notes = _notes(fits, failures, leave_one_out) + _giveaways(Trial(project, candidates[chosen]))
-    return Tuning(trial, candidates, table, chosen, _grid(fits), notes)
+    winner, source = candidates[chosen], trial.data.source
+    without = _without_giveaways(Trial(project, winner))
+    notes = [
+        *_notes(fits, failures, leave_one_out),
+        *source.notes,
+        *giveaway_notes(trial.split.giveaways, without),
+        *split_notes(winner, source),
+        *filter(None, [winner.note]),
+    ]
+    return Tuning(trial, candidates, table, chosen, _grid(fits), notes, without)
 
 
 def _fits(
@@ -199,13 +208,13 @@ def _notes(fits: list[_Fit], failures: list[str], leave_one_out: bool) -> list[s
     return notes
 
 
-def _giveaways(winner: Trial) -> list[str]:
-    """Warn of columns that give the label away, with the winner's score without them."""
+def _without_giveaways(winner: Trial) -> float | None:
+    """The winner's validation score without the columns that give the label away."""
     split, config = winner.split, winner.config
     if not split.giveaways:
-        return []
+        return None
     rows = validate(winner.data.without(split.giveaways), split, config, config.objective)
-    return giveaway_notes(split.giveaways, rows.score(config.objective))
+    return rows.score(config.objective)
 
 
 def _scores(trial: Trial, fit: _Fit, leave_one_out: bool) -> list[tuple[float, float]]:
