@@ -3,6 +3,7 @@
 import pytest
 
 from knnlab.comparison.leaderboards import sort_into_leaderboards
+from knnlab.comparison.recommendation import Rival
 from knnlab.evaluation.result import RANDOM, STRICT, ResultInfo
 from knnlab.features.dataset import Layout, Source
 from knnlab.report.answer import Facts, answer
@@ -33,9 +34,9 @@ def run(logged):
     return make
 
 
-def opening(runs, objective="accuracy", figures=None, **facts):
+def opening(runs, objective="accuracy", figures=None, rivals=(), **facts):
     (data,) = sort_into_leaderboards(runs, objective, lambda run: False)
-    given = answer(data, objective, Facts([], figures or {}, **facts))
+    given = answer(data, objective, Facts(rivals, figures or {}, **facts))
     return " ".join([*given.sentences, *given.warnings])
 
 
@@ -52,6 +53,11 @@ def test_costs_are_given_in_total_and_a_baseline_that_wins_is_admitted(run):
     text = opening([loans], "cost", {"baseline_cost": 0.6}, info=LOANS)
     assert "At 5 for a miss and 1 for a false alarm, its errors cost 175" in text
     assert "the baseline's 150" in text and "no better on these rows" in text
+
+
+def test_an_older_run_without_a_test_baseline_gets_the_validation_one(run):
+    text = opening([run()], rivals=[Rival("constant", {}, 0.61, "worse")])
+    assert "In validation it scores 0.9000" in text and "same answer, scores 0.6100." in text
 
 
 def test_amounts_are_rounded_and_separated(run):

@@ -78,7 +78,8 @@ def answer(data: DataLeaderboards, objective: str, facts: Facts) -> Answer:
     board = data.boards[0]
     best = board.entries[0]
     sentences = [
-        score_sentences(best, objective, facts.figures),
+        score_sentences(best, objective, facts.figures)
+        + _validated_baseline(best, objective, facts),
         in_counts(best, objective, facts.figures, facts.info),
         _strictness(data, objective, facts.sides),
         _choice(board, facts.tuned_settings),
@@ -119,6 +120,17 @@ def _full_name(settings: Settings, board: Leaderboard) -> str:
         return ""
     details = _name(settings, board)
     return f"{_model_name(settings)} ({details})" if details else _model_name(settings)
+
+
+def _validated_baseline(best: Entry, objective: str, facts: Facts) -> str:
+    """An older run that cannot be repeated has a baseline on its validation rows only."""
+    baseline = next((r.validation for r in facts.rivals if r.role == "constant"), None)
+    if baseline is None or f"baseline_{objective}" in facts.figures:
+        return ""
+    return (
+        f" In validation it scores {shown(best.score(f'val_{objective}').mean)}, and the baseline, "
+        f"which gives every row the same answer, scores {shown(baseline)}."
+    )
 
 
 def _second_score(best: Entry, metric: str) -> float | None:

@@ -271,8 +271,21 @@ class RunEvidence:
         files = {self.scratch / f"{name}.png": caption for name, caption in captions.items()}
         return [Picture(text, file.read_bytes()) for file, text in files.items() if file.exists()]
 
-    @cached_property
+    @property
     def _result(self) -> Result:
+        if isinstance(self._repeat_once, UserError):
+            raise self._repeat_once
+        return self._repeat_once
+
+    @cached_property
+    def _repeat_once(self) -> Result | UserError:
+        """Keep a failure too, or each section would fit the model again."""
+        try:
+            return self._repeat()
+        except UserError as error:
+            return error
+
+    def _repeat(self) -> Result:
         """The run's result with the columns' importances. Raises unless its scores repeat.
 
         It costs a fit of the model, as do the explanations, so the project's cache keeps both.
