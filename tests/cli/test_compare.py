@@ -194,6 +194,7 @@ def test_runs_past_mlflows_first_page_are_read(swept, tmp_path, monkeypatch):
     assert sum(run.name == "copy" for run in paged) == 1100
 
 
+@pytest.mark.slow
 def test_segments_are_always_shown_but_suspects_and_subjects_only_with_rows(workspace, tmp_path):
     lines = ["ref,ward,x,y"]
     for n in range(400):

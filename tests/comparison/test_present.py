@@ -8,6 +8,13 @@ import pandas as pd
 import pytest
 
 from knnlab import open_project
+from knnlab.commands.compare.present import Present
+from knnlab.commands.records import base_record
+from knnlab.config.compose import compose
+from knnlab.project import Project
+from knnlab.tracking.location import Location
+from knnlab.tracking.runs import new_run
+from knnlab.tracking.store import as_logged, open_store
 
 COLUMNS = {"x": "number", "ward": "category", "leak": "number"}
 COSTS = {"costs": {"false_negative": 5, "false_positive": 1}}
@@ -80,6 +87,19 @@ def test_another_model_or_another_spelling_of_the_settings_sets_nothing_apart(pr
     (board,) = boards(project)
     assert board["set_apart"] == []
     assert [run["recommended"] for run in board["runs"]] == [True, False]
+
+
+def test_a_list_of_columns_that_mlflow_cuts_short_is_still_the_projects(project):
+    many = [f"measurement_{n}" for n in range(500)]
+    configure(project, {"columns": dict.fromkeys(many, "number")}, features={"columns": many})
+    own = Project(project.root)
+    record = base_record(own, compose(own, ["experiment=t"]), "tune", {})
+    with open_store(Location.of(project.root)) as store:
+        with new_run(store, record) as run:
+            logged = as_logged(store.client.get_run(run.info.run_id))
+        store.client.delete_run(logged.run_id)
+        assert "cut from" in logged.params["data.columns"]
+        assert Present(own, store).why_apart(logged) == ()
 
 
 def test_ranking_by_another_score_sets_nothing_apart(project):

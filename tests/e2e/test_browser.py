@@ -242,7 +242,7 @@ def test_the_report_needs_no_network_and_keeps_labels_as_text(project, page, tmp
     assert page.locator("script").count() == 0
     assert page.locator(".leaderboard tbody tr").count() == 2
     drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-    assert drawn == [True] * 3  # the k curves, the confusion matrix and the features
+    assert drawn == [True] * 5  # the k curves, the confusion matrix and three pairs of features
 
 
 def test_a_colleague_reads_the_report_on_a_phone_and_runs_its_command(project, page, tmp_path):

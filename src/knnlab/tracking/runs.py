@@ -69,9 +69,14 @@ def start_run(store: Store, record: Record) -> Run:
         store.client.log_batch(
             run.info.run_id,
             metrics=[Metric(name, value, now, 0) for name, value in record.metrics.items()],
-            params=[Param(name, _cut(text, _MAX_PARAM)) for name, text in record.params.items()],
+            params=[Param(name, as_logged_param(text)) for name, text in record.params.items()],
         )
     return run
+
+
+def as_logged_param(text: str) -> str:
+    """A parameter's value as the store keeps it, which cuts a long one short."""
+    return _cut(text, _MAX_PARAM)
 
 
 def _cut(text: str, limit: int) -> str:

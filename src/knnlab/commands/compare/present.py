@@ -15,6 +15,7 @@ from knnlab.evaluation.objectives import objective_named
 from knnlab.features.dataset import Layout, Table, quoted
 from knnlab.project import Project
 from knnlab.runner.trial import Trial
+from knnlab.tracking.runs import as_logged_param
 from knnlab.tracking.store import LoggedRun, Store
 
 # These can be written in several ways with one effect, such as `auto` and the name that it finds.
@@ -68,7 +69,8 @@ class Present:
 
 class _Experiment:
     def __init__(self, project: Project, config: Config) -> None:
-        self._project, self.config, self.params = project, config, as_params(config)
+        self._project, self.config = project, config
+        self.params = {key: as_logged_param(text) for key, text in as_params(config).items()}
 
     @cached_property
     def _table(self) -> Table | None:
