@@ -3,7 +3,7 @@
     python benchmarks/first_run.py [TABLE]
 
 TABLE is a CSV file whose last column is the label; without one, a table is simulated.
-The exit status is 1 if nca takes over twice as long.
+The exit status is 1 if nca takes over twice as long, or over 1.6 times once compiled.
 """
 
 import sys
@@ -15,7 +15,8 @@ from recipe import hardware, print_table
 from sklearn.datasets import make_classification
 from workspace import ENVIRONMENT, measure
 
-ROWS, MAX_RATIO = 5000, 2
+ROWS = 5000
+MAX_RATIOS = {"fresh install": 2, "already compiled": 1.6}
 
 
 def table() -> pd.DataFrame:
@@ -26,11 +27,11 @@ def table() -> pd.DataFrame:
 
 
 def main() -> None:
-    rows, lines, ratios = table(), [], []
+    rows, lines, missed = table(), [], False
     with TemporaryDirectory() as name:
         scratch = Path(name)
         rows.to_csv(scratch / "table.csv", index=False)
-        for state in ("fresh install", "already compiled"):
+        for state, max_ratio in MAX_RATIOS.items():
             costs = []
             for model in ("knn", "nca"):
                 root = scratch / f"{model} {state}"
@@ -38,13 +39,13 @@ def main() -> None:
                 options = "--data", "table.csv", "--target", rows.columns[-1], f"model={model}"
                 measure(scratch, "knnlab", "new", root, *options)
                 costs.append(measure(root, "dvc", "repro"))
+            missed |= costs[1].seconds > max_ratio * costs[0].seconds
             for clock in ("seconds", "cpu_seconds"):
                 knn, nca = (getattr(cost, clock) for cost in costs)
-                ratios.append(nca / knn)
                 lines.append([state, clock, f"{knn:.1f}", f"{nca:.1f}", f"{nca / knn:.2f}×"])
     print(f"{hardware()}.\n")
     print_table(["numba's code", "Clock", "knn", "nca", "Ratio"], lines)
-    sys.exit(max(ratios[::2]) > MAX_RATIO)
+    sys.exit(missed)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ from knnlab import NCAClassifier, NCARegressor
 MODELS = ("boosting", "CatBoost", "NCA")
 SMALL_ROWS = 3000  # a smaller table is split three times
 BRIER_OFFSET = 0.002  # so that a solved table does not dominate the ratios
-MAX_GIGABYTES = 4
+MAX_GIGABYTES, MAX_PREDICT_RATIO = 4, 10
 
 Clock = Callable[[], float]
 
@@ -133,7 +133,7 @@ def report(scores: pd.DataFrame) -> bool:
         ("Accuracy, worst table", lead.min(), "+.2f", "≥", -3),
         ("Brier score, ratio", np.exp(np.log(brier_ratio).mean()), ".3f", "≤", 1),
         ("RMSE, ratio", np.exp(np.log(rmse_ratio).mean()), ".3f", "≤", 0.94),
-        ("Fit time over CatBoost's, median", time_ratio.median(), ".2f", "≤", 1.5),
+        ("Fit time over CatBoost's, median", time_ratio.median(), ".2f", "≤", 0.75),
     )
     print_table(
         ["Against default boosting", *MODELS[1:], "Target"],
@@ -149,22 +149,33 @@ def report(scores: pd.DataFrame) -> bool:
 
 
 def at_scale(rows: int, threads: int, clock: Clock) -> bool:
-    """Fit simulated rows of 20 columns, predict a quarter as many, and check the memory."""
+    """Fit simulated rows of 20 columns, predict a quarter as many, and check time and memory."""
     X, y = make_classification(
         rows + rows // 4, 20, n_informative=10, n_clusters_per_class=8, random_state=0
     )
-    lines = []
+    lines, predicting = [], {}
     for name in ("NCA", "boosting"):
         model, start = new_model(name, True, threads), clock()
         model.fit(X[:rows], y[:rows])
-        fitted = clock()
-        accuracy = model.score(X[rows:], y[rows:])
-        lines.append([name, f"{fitted - start:.1f}", f"{clock() - fitted:.1f}", f"{accuracy:.4f}"])
-    print_table(["Model", "Fit, seconds", "Predict, seconds", "Accuracy"], lines)
+        fitting = clock() - start
+        model.predict(X[:5000])  # A long table's search is compiled on first use.
+        start = clock()
+        shares = model.predict_proba(X[rows:])
+        predicting[name] = clock() - start
+        truth = y[rows:]
+        scores = np.mean(shares.argmax(axis=1) == truth), 2 * np.square(shares[:, 1] - truth).mean()
+        seconds = f"{fitting:.1f}", f"{predicting[name]:.2f}"
+        lines.append([name, *seconds, *(f"{score:.4f}" for score in scores)])
+        if name == "NCA":
+            voters, axes = model.voters(X[:1]).rows.size, model.transform(X[:1]).size
+            print(f"NCA searches for {voters} voters along {axes} axes.\n")
+    print_table(["Model", "Fit, seconds", "Predict, seconds", "Accuracy", "Brier score"], lines)
+    ratio = predicting["NCA"] / predicting["boosting"]
+    print(f"Predicting takes {ratio:.1f} times boosting's time. Target: ≤ {MAX_PREDICT_RATIO}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     print(f"Peak memory, the simulated data included: {gigabytes:.2f} GB")
-    return gigabytes < MAX_GIGABYTES
+    return gigabytes < MAX_GIGABYTES and ratio <= MAX_PREDICT_RATIO
 
 
 def main() -> bool:

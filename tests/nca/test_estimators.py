@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score, recall_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from knnlab import NCAClassifier, NCARegressor
-from knnlab.nca import core
+from knnlab.nca import core, trimming
 from knnlab.nca.columns import Columns
 
 QUICK = {"effort": 0.2}
@@ -290,10 +290,23 @@ def test_rows_beyond_the_sample_vote_and_progress_rises_to_one(monkeypatch):
 
 
 def test_a_long_table_with_clear_classes_gets_fewer_voters_and_keeps_them_when_saved(monkeypatch):
-    monkeypatch.setattr(core, "MAX_LEARNING_ROWS", 1500)
-    X = np.random.default_rng(0).normal(size=(2500, 3))
+    monkeypatch.setattr(core, "MAX_LEARNING_ROWS", 1000)
+    monkeypatch.setattr(trimming, "QUERIES", 500)
+    X = np.random.default_rng(0).normal(size=(4500, 3))
     y = X[:, 0] * X[:, 1] > 0
-    model = NCAClassifier(effort=0.2).fit(X[:2000], y[:2000])
-    assert model.voters(X[2000:]).rows.shape[1] < 128 and model.score(X[2000:], y[2000:]) > 0.95
+    model = NCAClassifier(effort=0.2).fit(X[:4000], y[:4000])
+    assert model.voters(X[4000:]).rows.shape[1] < 128 and model.score(X[4000:], y[4000:]) > 0.95
     restored = NCAClassifier.from_arrays(model.to_arrays())
-    np.testing.assert_equal(restored.voters(X[2000:]), model.voters(X[2000:]))
+    np.testing.assert_equal(restored.voters(X[4000:]), model.voters(X[4000:]))
+    # Here only 400 held-out rows lie beyond the learning sample, which is too few to judge by.
+    assert model.fit(X[:3000], y[:3000]).voters(X[4000:]).rows.shape[1] == 128
+
+
+def test_copied_rows_do_not_make_few_voters_seem_enough(monkeypatch):
+    monkeypatch.setattr(core, "MAX_LEARNING_ROWS", 1000)
+    monkeypatch.setattr(trimming, "QUERIES", 500)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 3))
+    y = X[:, 0] + 2 * rng.normal(size=1000)
+    model = NCARegressor(effort=0.1).fit(np.tile(X, (5, 1)), np.tile(y, 5))
+    assert model.voters(X[:1]).rows.size == 128

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from knnlab.data.folds import assign_folds
+from knnlab.nca import trimming
 from knnlab.nca.embedding import gradients
 from knnlab.nca.encoding import Encoder, LevelMeans
 from knnlab.nca.soft_votes import FLOOR, SMOOTHING, soft_gradient, soft_losses
 from knnlab.nca.training import stop_together
 from knnlab.nca.trees import boost
-from knnlab.nca.trimming import trim
 
 
 def plain_losses(distances, labels, votes):
@@ -76,12 +76,17 @@ def test_numbers_are_ranked_by_interpolating_their_quantiles(seed):
         (lambda x, luck: luck, 128, 5),
     ],
 )
-def test_trimming_keeps_the_voters_and_axes_that_the_vote_needs(labelled, voters, axes):
+def test_trimming_keeps_the_voters_and_axes_that_the_vote_needs(
+    labelled, voters, axes, monkeypatch
+):
     rng = np.random.default_rng(0)
     points = rng.normal(size=(6000, 5)) * [6, 6, 6, 0.1, 0.1]
     points /= 3 if axes is None else 1
     labels = labelled(points, rng.random(6000))
-    found = trim(points, labels, np.arange(6000) % 5 == 0, 128, 1, rng)
+    held_out = np.arange(6000) % 5 == 0
+    assert trimming.trim(points, labels, ~held_out, held_out, 128, 1, rng) == (128, 5)  # too few
+    monkeypatch.setattr(trimming, "QUERIES", 1200)
+    found = trimming.trim(points, labels, ~held_out, held_out, 128, 1, rng)
     assert found == (voters, axes or found[1])
 
 

@@ -6,7 +6,7 @@ checks. The pipeline has checked its rows, so it uses them directly, without sci
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,12 +15,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from knnlab.data.folds import time_ranks
+from knnlab.data.folds import assign_folds, time_ranks
 from knnlab.nca.columns import Columns, record_hashes
 from knnlab.nca.embedding import vote_weights
 from knnlab.nca.encoding import MAX_LEARNING_ROWS
 from knnlab.nca.space import Members, Space, field_arrays, from_field_arrays
 from knnlab.nca.training import fit_space
+from knnlab.nca.trimming import MAX_TRIMMING_ROWS, trim
 from knnlab.neighbors.core import check_class_weight, check_number, name_arrays
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads, thread_count
@@ -83,7 +84,8 @@ class NCACore:
         self.labels_ = self._learn_labels(y)
         report, threads = on_progress or (lambda share: None), thread_count(self.n_jobs)
         rng = np.random.default_rng(self._seed())
-        sample = np.sort(rng.permutation(len(frame))[:MAX_LEARNING_ROWS])
+        shuffled, time = rng.permutation(len(frame)), None if time is None else time_ranks(time)
+        sample = np.sort(shuffled[:MAX_LEARNING_ROWS])
         self.columns_ = Columns.fit(sampled := frame.iloc[sample])
         values = self.columns_.read(sampled)
         with threadpool_limits(1, "blas"):
@@ -91,11 +93,10 @@ class NCACore:
                 values,
                 self.columns_,
                 self.labels_[sample],
-                self._copies(values),
-                None if groups is None else np.asarray(groups)[sample],
-                None if time is None else time_ranks(time)[sample],
+                self._copies(frame, sample),
+                _at(groups, sample),
+                _at(time, sample),
                 k=self.n_neighbors,
-                is_sample=len(sample) < len(frame),
                 effort=self.effort,
                 threads=threads,
                 rng=rng,
@@ -103,6 +104,13 @@ class NCACore:
                 recent=self._recent,
             )
         points = self._place(frame, lambda share: report(0.8 + 0.15 * share))
+        if len(sample) < len(frame):
+            rows = shuffled[:MAX_TRIMMING_ROWS]
+            copies, labels = self._copies(frame, rows), self.labels_[rows]
+            records = rows if copies is None else copies
+            folds = assign_folds(records, labels, _at(groups, rows), _at(time, rows), rng)
+            self._trim(points[rows], labels, folds, rng)
+            points = points[:, : len(self.space_.projection)]
         # `order_` maps the index's rows to positions in X. Two axes suffice to tell points apart.
         self.order_ = fair_order(record_hashes(points.T[:2]), self.labels_)
         self.index_ = Index.build(points[self.order_], threads)
@@ -167,7 +175,7 @@ class NCACore:
     def _training_rows(self, X: Any, y: Any, groups: Any, time: Any) -> TrainingRows:
         return X, y, groups
 
-    def _copies(self, values: np.ndarray) -> np.ndarray | None:
+    def _copies(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray | None:
         """Give copied rows one number. The pipeline needs none, as its `groups` include copies."""
         return None
 
@@ -176,6 +184,17 @@ class NCACore:
 
     def _seed(self) -> int:
         return np.random.RandomState(self.random_state).randint(2**31 - 1)
+
+    def _trim(
+        self, points: np.ndarray, labels: np.ndarray, folds: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """Drop the voters and axes that these rows do not need. The learning sample comes first."""
+        voting, k = folds < folds.max(), self.n_neighbors
+        # A row that the networks have learned from needs less than a new one does.
+        held_out = ~voting & (np.arange(len(folds)) >= MAX_LEARNING_ROWS)
+        needed, axes = trim(points, labels, voting, held_out, k, thread_count(self.n_jobs), rng)
+        projection, most_voters = self.space_.projection[:axes], needed if needed < k else 0
+        self.space_ = replace(self.space_, projection=projection, most_voters=most_voters)
 
     def _place(
         self, frame: pd.DataFrame, on_progress: Callable[[float], object] | None = None
@@ -228,3 +247,7 @@ class NCAClassifierCore(NCACore):
         if self.class_weight_ is not None:
             distances = distances - np.log(self.class_weight_)[self.labels_[rows]]
         return vote_weights(distances)
+
+
+def _at(values: ArrayLike | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else np.asarray(values)[rows]

@@ -79,11 +79,12 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
         self.texts_ = {at: TextEmbedding.fit(t, labels, groups, time) for at, t in texts.items()}
         return self._with_embeddings(frame), np.asarray(y), groups
 
-    def _copies(self, values: np.ndarray) -> np.ndarray | None:
+    def _copies(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray | None:
         # Only true copies share a fold. If rows that are equal by chance did too, no member would
         # have seen the combination of categories that it is asked to predict.
         is_given = self.columns_.sources < self.n_features_in_  # not a text's embedding
-        return first_copies(pd.DataFrame(values[is_given].T, copy=False))
+        values = self.columns_.read(frame.iloc[rows])[is_given]
+        return first_copies(pd.DataFrame(values.T, copy=False))
 
     def _frame(self, X: ArrayLike) -> pd.DataFrame:
         check_is_fitted(self)

@@ -49,7 +49,7 @@ class Space:
     records: np.ndarray  # the sorted hashes of the rows that the members learned from
     folds: np.ndarray  # the fold of each
     projection: np.ndarray  # a linear layer from all the members' coordinates to the space
-    most_voters: int  # more would add nothing to the vote; 0 is no limit
+    most_voters: int = 0  # more would add nothing to the vote; 0 is no limit
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         """Map `Columns.read`'s (columns, rows) to (rows, dimensions), the same in any batch."""

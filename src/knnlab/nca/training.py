@@ -19,10 +19,8 @@ from knnlab.nca.embedding import planned_checks, train_embedding, vote_weights
 from knnlab.nca.encoding import Encoder, LevelMeans
 from knnlab.nca.soft_votes import outcome_losses
 from knnlab.nca.space import Members, Space
-from knnlab.nca.trimming import trim
 from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads
-from knnlab.network import apply_layers
 
 MAX_TREE_CLASSES = 32  # the trees see all rarer classes as one
 PATIENCE = 3  # training stops after this many checks without a better held-out loss
@@ -47,7 +45,6 @@ def fit_space(
     time: np.ndarray | None,
     *,
     k: int,
-    is_sample: bool,
     effort: float,
     threads: int,
     rng: np.random.Generator,
@@ -57,7 +54,6 @@ def fit_space(
     """Learn from `Columns.read`'s matrix. Integer `labels` are classes; floats are a target.
 
     Rows with one value of `copies`, or of `groups`, are held out together.
-    If the rows are a sample of a longer table, the space and the vote are trimmed for speed.
     Hold BLAS to one thread for repeatable results. `on_progress` gets the share done.
     `recent` caches the trained members, which do not depend on k, between fits.
     """
@@ -76,14 +72,10 @@ def fit_space(
             recent.append((key, fitted))
     coordinates = fitted.coordinates(values, folds)
     chosen = calibrate(*coordinates, labels, folds, judges, k, threads, rng)
-    projection, most_voters = fit_projection(*coordinates, chosen), 0
-    if is_sample:
-        points = apply_layers([projection], np.vstack([*coordinates[0], coordinates[1]]))
-        needed, axes = trim(points.T.astype(float), labels, folds == judges[-1], k, threads, rng)
-        projection, most_voters = projection[:axes], needed if needed < k else 0
     on_progress(1.0)
     distinct, firsts = np.unique(record_hashes(values), return_index=True)
-    return Space(fitted, distinct, folds[firsts].astype(np.int8), projection, most_voters)
+    projection = fit_projection(*coordinates, chosen)
+    return Space(fitted, distinct, folds[firsts].astype(np.int8), projection)
 
 
 def _train_members(

@@ -7,7 +7,7 @@ import numpy as np
 from knnlab.nca.embedding import vote_weights
 from knnlab.neighbors.index import Index
 
-QUERIES = 8000
+MAX_TRIMMING_ROWS, QUERIES = 200_000, 8000
 VOTERS = (16, 32, 64)  # the numbers that are tried
 RAREST_VOTERS = 4  # so many would be of the rarest class, if the voters were drawn at random
 # The squared error may grow by this share: of itself, or of its lead over a guess if that is less.
@@ -17,6 +17,7 @@ TOLERANCE = 0.01
 def trim(
     points: np.ndarray,
     labels: np.ndarray,
+    voting: np.ndarray,
     held_out: np.ndarray,
     k: int,
     threads: int,
@@ -24,12 +25,15 @@ def trim(
 ) -> tuple[int, int]:
     """Return the fewest voters, then the fewest leading axes, that do as well as `k` and all axes.
 
-    The other `points` (rows, axes) vote on those `held_out` (a mask). Integer `labels` are classes.
+    Of the `points` (rows, axes), those `voting` vote on those `held_out`. Both are masks.
+    Integer `labels` are classes.
     """
-    classify, voters = labels.dtype.kind != "f", np.flatnonzero(~held_out)
+    voters, asked = np.flatnonzero(voting), np.flatnonzero(held_out)
+    if min(len(voters), len(asked)) < QUERIES:  # Too few to show a small loss.
+        return k, points.shape[1]
+    classify = labels.dtype.kind != "f"
     shares = (np.bincount(labels) / len(labels))[labels] if classify else np.ones(len(labels))
     # Rare classes are asked about as often as the others, as far as their rows go.
-    asked = np.flatnonzero(held_out)
     asked = asked[np.argsort(rng.random(len(asked)) * shares[asked])[:QUERIES]]
     truth = labels[asked, None]
 
