@@ -70,16 +70,31 @@ class AdamW:
 
     def __init__(self, layers: Sequence[np.ndarray], decay: float) -> None:
         self._decay, self._steps = decay, 0
-        self._state = [(layer, np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
+        flat = [layer.reshape(-1, copy=False) for layer in layers]
+        self._state = [(layer, np.zeros_like(layer), np.zeros_like(layer)) for layer in flat]
 
     def step(self, gradients: Sequence[np.ndarray], rate: float) -> None:
         self._steps += 1
-        weight = max(0.01, 1 / self._steps)
+        factors = tuple(map(np.float32, (max(0.01, 1 / self._steps), rate, self._decay)))
         for gradient, state in zip(gradients, self._state, strict=True):
-            layer, first_moment, second_moment = state
-            first_moment += 0.1 * (gradient - first_moment)
-            second_moment += weight * (gradient * gradient + 1e-16 - second_moment)
-            layer -= rate * (first_moment / np.sqrt(second_moment) + self._decay * layer)
+            _adam_step(gradient.reshape(-1), *state, *factors)
+
+
+@kernel
+def _adam_step(
+    gradient: np.ndarray,
+    layer: np.ndarray,
+    first_moment: np.ndarray,
+    second_moment: np.ndarray,
+    weight: float,
+    rate: float,
+    decay: float,
+) -> None:
+    for i in range(len(layer)):
+        first_moment[i] += np.float32(0.1) * (gradient[i] - first_moment[i])
+        square = gradient[i] * gradient[i] + np.float32(1e-16)
+        second_moment[i] += weight * (square - second_moment[i])
+        layer[i] -= rate * (first_moment[i] / np.sqrt(second_moment[i]) + decay * layer[i])
 
 
 @kernel

@@ -23,7 +23,7 @@ from knnlab.neighbors.index import Index
 from knnlab.neighbors.threads import in_threads
 
 MAX_TREE_CLASSES = 32  # the trees see all rarer classes as one
-PATIENCE = 3  # training stops after this many checks without a better held-out loss
+PATIENCE = 2  # training stops after this many checks without a better held-out loss
 MIN_GAIN, MIN_ROW_GAIN = 0.002, 1e-4  # a better loss is lower by this share, plus this much a row
 # For `calibrate`. The first tree weight and the first scale are the defaults, which
 # another must beat by a standard error.

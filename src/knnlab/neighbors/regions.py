@@ -22,10 +22,10 @@ REGION_LEVEL = 1  # a region is a node of this level: 8,192 rows
 # A query visits its nearest region in the first round, up to its 4th nearest in the second, and
 # so on. Visiting the near ones first soon rules out most of the others.
 _ROUND_ENDS = (0, 3, 11)
-_CACHED_VALUES = 2**18  # a query that reads fewer finds most of them left by the one before
+_CACHED_VALUES = 2**16  # a query that reads fewer finds most of them left by the one before
 _MAX_FEATURES = 32  # beyond this, a region itself outgrows the cache
 _MAX_SHARE = 1 / 7  # of the leaves; a query that reads more is better served by the scan
-_MIN_QUERIES, _MAX_QUERIES = 128, 1024  # in a chunk
+_MIN_QUERIES, _MAX_QUERIES = 128, 4096  # in a chunk
 _MAX_NEIGHBORS, _MAX_VALUES_READ = 2**18, 2**30  # limit a chunk's memory and time
 
 
