@@ -89,7 +89,12 @@ def test_a_tuning_states_its_choice_and_how_many_settings_it_tried(project):
     assert f"{run.info.run_id}/artifacts/tune.md" in printed
     for markdown in ((files(project, run) / "tune.md").read_text(), run.data.tags[NOTE_TAG]):
         assert "<b>" not in markdown
-        for text in (re.search("Chosen: .*", printed)[0], WARNING, "has never seen"):
+        for text in (
+            re.search("Chosen: .*", printed)[0],
+            WARNING,
+            "has never seen",
+            "grouped folds",
+        ):
             assert text in as_text(markdown)
     assert f"weights={run.data.params['model.weights']}" in run.info.run_name
     assert run.data.metrics["n_settings"] == 4 and run.data.metrics[WITHOUT] < 0.7

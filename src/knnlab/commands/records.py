@@ -92,13 +92,13 @@ def result_record(
     }
     weights, losses = info.learned_weights or {}, info.importances
     metrics = {
-        **base.metrics,
         **result.metrics,
         **_per_class(result),
         **dict(zip(metric_names("weight", list(weights)), weights.values(), strict=True)),
         **dict(zip(metric_names("importance", list(losses)), losses.values(), strict=True)),
         **{f"seconds/{stage}": spent for stage, spent in seconds.items()},
         "n_unlabelled": info.source.unlabelled_rows,
+        **base.metrics,
     }
     known = {name: text for name, text in tags.items() if text} | dict(base.tags)
     return Record(base.experiment, base.name, known, base.params, metrics, sum(seconds.values()))

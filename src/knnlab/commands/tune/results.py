@@ -36,7 +36,8 @@ def print_choice(project: Project, tuning: Tuning, leave_one_out: bool) -> None:
 
 def _heading(project: Project, tuning: Tuning, leave_one_out: bool) -> list[str]:
     winner, split = tuning.winner, tuning.trial.split
-    kind = "forward-in-time" if split.forward else "stratified"
+    kind = "grouped" if tuning.trial.data.source.layout.group else "stratified"
+    kind = "forward-in-time" if split.forward else kind
     folds = "leave-one-out" if leave_one_out else f"{kind} folds: {winner.split.folds}"
     return [
         f"{winner.experiment} on {data_name(project, winner, tuning.trial.data.source.rows)}",
@@ -126,7 +127,7 @@ def log_tuning(
     if tuning.without is not None:
         metrics[f"val_{winner.objective}{WITHOUT}"] = tuning.without
     record = replace(
-        record, params={**record.params, **grid, **options}, metrics={**record.metrics, **metrics}
+        record, params={**record.params, **grid, **options}, metrics={**metrics, **record.metrics}
     )
     by_k = tuning.table.dropna(subset="k")
     series = {str(name): rows for name, rows in by_k.groupby("series", sort=False)}
