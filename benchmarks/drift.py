@@ -1,4 +1,4 @@
-"""How often `knnlab check` passes fresh rows, and names a broken column. See docs/models.md.
+"""How often `knnlab check` passes fresh rows, and names a broken column. See README.md.
 
     python benchmarks/drift.py [TABLE.csv ...]
 

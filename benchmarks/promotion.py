@@ -1,4 +1,4 @@
-"""How often `promote` and `check` refuse sound rows, and miss spoilt ones. See docs/models.md.
+"""How often `promote` and `check` refuse sound rows, and miss spoilt ones. See README.md.
 
     python benchmarks/promotion.py [--model nca] [--seeds N] [--months N] [TABLE ...]
 

@@ -1,4 +1,4 @@
-"""How often rows are flagged as unfamiliar, and what that costs. See docs/models.md.
+"""How often rows are flagged as unfamiliar, and what that costs. See README.md.
 
     python benchmarks/unfamiliar.py [TABLE.csv ...] [--model NAME] [--rows N]
     python benchmarks/unfamiliar.py --checkins FILE [--model NAME]
