@@ -72,7 +72,9 @@ def test_the_audit_sees_subjects_through_their_texts(make_trial):
 def test_a_word_that_gives_the_label_away_is_named(make_trial, tmp_path):
     rng = np.random.default_rng(0)
     texts, is_spam = random_texts(300, rng), rng.random(300) < 0.4
-    table = pd.DataFrame({"note": texts + np.where(is_spam, " Flagged", ""), "label": is_spam})
+    table = pd.DataFrame(
+        {"note": texts + np.where(is_spam, " Flagged today", ""), "label": is_spam}
+    )
     trial = make_trial("split.folds=2", table=table)
     assert "the word 'flagged' in 'note'" in giveaway_notes(trial.split.giveaways)[0]
     metrics = trial.result(tmp_path).metrics
@@ -86,7 +88,8 @@ def test_check_names_an_emptied_text_and_another_language(workspace):
     workspace.set_params(tickets={"data": {"path": "old.csv"}, "model": {"name": "knn"}})
     new = rows[400:].drop(columns="team")
     german = "Meine Bestellung Nummer " + new.index.astype(str) + " ist leider nie angekommen"
-    for message, finding in ((new["message"], None), (None, "is empty"), (german, "language")):
+    cases = [(new["message"], None), (None, "is empty"), (german, "language"), ("[gone]", "length")]
+    for message, finding in cases:
         new.assign(message=message).to_csv(workspace.root / "new.csv", index=False)
         assert (finding or "") in workspace.knnlab("check", "tickets", "new.csv", ok=not finding)
 
@@ -128,6 +131,8 @@ def test_plain_knn_compares_vectors_by_cosine(make_trial, vectors, tmp_path):
     model, points = load_model(tmp_path / "model"), np.vstack(vectors["embedding"])
     nearest = NearestNeighbors(metric="cosine").fit(points[:200]).kneighbors(points[200:])[1]
     np.testing.assert_array_equal(model.explain(vectors[200:])["training_row"], nearest.ravel())
+    as_lists = vectors.assign(embedding=vectors["embedding"].map(list))
+    pd.testing.assert_frame_equal(model.predict_top(as_lists), model.predict_top(vectors))
     with pytest.raises(UserError, match="3 numbers in data row 2, and of 12"):
         model.predict(pd.DataFrame({"embedding": [points[0], [1, 2, 3]]}))
 
@@ -157,6 +162,8 @@ def test_the_estimator_takes_lists(vectors):
     X, y = vectors[["embedding"]], vectors["label"]
     model = NCAClassifier(effort=0.2).fit(X[:180], y[:180])
     assert model.score(X[180:], y[180:]) > 0.85
+    with pytest.raises(ValueError, match="lists of finite numbers"):
+        model.predict(X.astype("str"))
     np.testing.assert_array_equal(
         NCAClassifier.from_arrays(model.to_arrays()).predict(X), model.predict(X)
     )

@@ -134,3 +134,15 @@ def test_names_short_phrases_and_templates_are_no_copies():
     assert copied_texts(pd.concat([texts, pd.Series(["Love it!"] * 5)])) is None
     stock = pd.Series(["No description is available for this product."] * 50)
     assert copied_texts(pd.concat([texts, stock])) is None
+
+
+def test_copies_are_found_among_short_titles_and_in_great_numbers():
+    texts, titles = prose(30, length=30)[0], prose(100, seed=1, length=2)[0]
+    first = copied_texts(pd.concat([*(texts + f" #{n}" for n in range(30)), titles]))
+    np.testing.assert_array_equal(first, [*range(30)] * 30 + [*range(900, 1000)])
+
+
+def test_equal_names_stay_together_but_not_equal_authors():
+    names = pd.Series(["Ann Lee", "Bo Chan", "ann lee", None, None])
+    assert copied_texts(names.rename("Name")).tolist() == [0, 1, 0, 3, 4]
+    assert copied_texts(names.rename("author")) is None

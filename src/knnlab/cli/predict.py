@@ -12,6 +12,8 @@ from knnlab.project import Project
 _OVERRIDE = re.compile(r"[+~]*([\w.]+|(data|scaler)\.\w+\..+)=|~([\w.]+|(data|scaler)\.\w+\..+)$")
 _MAX_TOP = 1_000
 
+_PAIR = re.compile(r'((?:="[^"]*"(?=,|$)|.)+?)(?:,(?=[^,=]+=)|$)', re.DOTALL)
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
@@ -82,15 +84,18 @@ def _check(arguments: Namespace, files: list[Path]) -> None:
 
 
 def _cells(row: str) -> dict[str, str]:
-    """Parse --row into values by column. A comma separates only if a name and = follow it.
+    """Parse --row into values by column. A comma separates only if a name and = follow it, and
+    never within a value in double quotes.
 
     >>> _cells("size=1,5, town=Ulm, Donau,note=")
     {'size': '1,5', 'town': 'Ulm, Donau', 'note': ''}
+    >>> _cells('review="size=small, colour=red",stars=4')
+    {'review': 'size=small, colour=red', 'stars': '4'}
     """
     cells = {}
-    for pair in re.split(r",(?=[^,=]+=)", row.removesuffix(",")):
+    for pair in _PAIR.findall(row.removesuffix(",")) or [row]:
         name, equals, value = (part.strip() for part in pair.partition("="))
         if not (name and equals) or name in cells:
             raise UserError(f"Cannot read --row at {pair!r}. Give each column once, as name=value.")
-        cells[name] = value
+        cells[name] = re.sub(r'(?s)^"(.*)"$', r"\1", value)
     return cells

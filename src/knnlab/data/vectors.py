@@ -4,6 +4,7 @@ In a table, a cell is its numbers' float32 bytes. Unlike lists, pandas can hash 
 """
 
 from collections.abc import Mapping
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,8 @@ from knnlab.errors import UserError
 VECTOR = pd.ArrowDtype(pa.large_binary())
 
 
-class LengthError(UserError, ValueError):
-    """A list of another length. It is a ValueError too, as scikit-learn's users expect."""
+class VectorError(UserError, ValueError):
+    """An unusable list. It is a ValueError too, as scikit-learn's users expect."""
 
 
 def as_cells(numbers: np.ndarray, lengths: np.ndarray) -> pa.Array:
@@ -34,12 +35,26 @@ def as_vectors(matrix: np.ndarray) -> pd.arrays.ArrowExtensionArray:
     return pd.arrays.ArrowExtensionArray(as_cells(matrix.ravel(), lengths))
 
 
+def holds_lists(column: pd.Series) -> bool:
+    """Whether its first filled cell is a list of numbers. A tuple of whole ones is a category."""
+    if column.dtype.kind != "O" or column.dtype in ("category", "str", VECTOR):
+        return False
+    first = next(iter(column.dropna()), None)
+    if not isinstance(first, list | np.ndarray | tuple):
+        return False
+    wanted = float | np.floating if isinstance(first, tuple) else Real
+    return any(isinstance(number, wanted) for number in first)
+
+
 def from_lists(column: pd.Series) -> pd.Series:
     """Return a column of Python's, NumPy's or Arrow's lists as a column of vectors."""
     if column.dtype == VECTOR:
         return column
-    lists = [np.ravel(cell) if pd.api.types.is_list_like(cell) else () for cell in column]
-    numbers = np.asarray_chkfinite(np.concatenate([*lists, ()]), np.float32)
+    lists = [() if gap else np.ravel(cell) for cell, gap in zip(column, column.isna(), strict=True)]
+    try:
+        numbers = np.asarray_chkfinite(np.concatenate([*lists, ()]).astype(np.float32))
+    except (TypeError, ValueError):
+        raise VectorError(f"Column {column.name!r} must hold lists of finite numbers.") from None
     cells = as_cells(numbers, np.array([len(cell) for cell in lists]))
     return pd.Series(cells, column.index, VECTOR, column.name)
 
@@ -54,7 +69,7 @@ def as_matrix(column: pd.Series, length: int) -> np.ndarray:
     lengths = _lengths(column)
     if (wrong := np.flatnonzero((lengths > 0) & (lengths != length))).size:
         row = column.index[wrong[0]] if column.index.dtype.kind == "i" else wrong[0]
-        raise LengthError(
+        raise VectorError(
             f"{column.name!r} holds a list of {lengths[wrong[0]]:,} numbers in data row {row + 1}, "
             f"and of {length:,} in the training rows. Make all its lists the same way."
         )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knnlab.data.vectors import with_arrays
+from knnlab.data.vectors import from_lists, holds_lists, with_arrays
 from knnlab.errors import UserError
 from knnlab.project import Project, in_src, is_defined_at
 
@@ -172,6 +172,8 @@ def _failure(name: str, error: Exception) -> UserError:
 def _as_feature(step: str, column: pd.Series) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):  # or a missing value turns "1" into "1.0"
         column = column.cat.rename_categories(column.cat.categories.astype("str"))
+    if holds_lists(column):
+        return from_lists(column)
     if not pd.api.types.is_numeric_dtype(column):
         return column.astype("str").astype("category")
     numbers = column.astype(np.float64)

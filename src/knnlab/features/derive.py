@@ -111,7 +111,7 @@ def _select(made: dict[str, Any], config: FeaturesConfig, layout: Layout) -> dic
     kept = made if config.columns is None else {name: made[name] for name in asked}
     if not kept:
         raise UserError(
-            "No feature is left. In data.columns, mark at least one column as number, category or "
-            "time, and keep it in features.columns."
+            "No feature is left. In data.columns, mark at least one column as number, category, "
+            "time, text or vector, and keep it in features.columns."
         )
     return kept

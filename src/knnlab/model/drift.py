@@ -23,6 +23,7 @@ from knnlab.model.training_profile import (
     TrainingProfile,
     coverage,
     group_size,
+    lengths,
     shares_below,
     standard_ranks,
 )
@@ -137,8 +138,12 @@ class DriftCheck:
         test = replace(test, correlation=column.correlation).among(1 - missing, 1 - column.missing)
         if column.categories:
             yield from _of_categories(column.categories, pd.Series(values), test)
-        elif column.texts:
-            yield from _of_texts(column.texts, pd.Series(values), test)
+        elif column.lengths:
+            if column.texts:
+                yield from _of_texts(column.texts, pd.Series(values), test)
+            sizes = lengths(pd.Series(values))
+            for text in _of_numbers(column.lengths, sizes, test, is_time=False):
+                yield f"has changed in length, which {text}"
         elif column.numbers:
             is_time = name == self._layout.time
             yield from _of_numbers(column.numbers, np.asarray(values), test, is_time=is_time)

@@ -125,7 +125,7 @@ def _with_texts(card: Card, folder: Path) -> Card:
     texts = {
         column.name: TextEmbedding.from_arrays("text", load_arrays(_text_folder(folder, place)))
         for place, column in enumerate(card.encoder.columns)
-        if isinstance(column, Block) and card.source.layout.columns[column.name] == "text"
+        if isinstance(column, Block) and card.source.layout.columns.get(column.name) == "text"
     }
     return card.model_copy(update={"encoder": card.encoder.model_copy(update={"texts": texts})})
 

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from knnlab.data.vectors import VECTOR
 from knnlab.features.blocks import TEXT
 from knnlab.settings import Section
 from knnlab.text.terms import distinct_texts
@@ -94,6 +95,17 @@ def coverage(texts: Iterable[str], runs: Iterable[str]) -> np.ndarray:
     return np.array([np.mean([run in known for run in _runs(text)]) for text in texts])
 
 
+def lengths(cells: pd.Series) -> np.ndarray:
+    """Each text's characters, or each vector's Euclidean length. No cell may be missing."""
+    if cells.dtype == TEXT:
+        return cells.str.len().to_numpy(np.float64)
+    norms = [
+        np.linalg.norm(np.frombuffer(cell, "<f4"))
+        for cell in cells.iloc[:: len(cells) // _TEXT_ROWS + 1]
+    ]
+    return np.array([float(f"{norm:.2g}") for norm in norms])  # so that rounding makes no change
+
+
 def _runs(text: str) -> list[str]:
     text = f" {text[:_TEXT_START]} ".ljust(3)
     return [text[start : start + 3] for start in range(len(text) - 2)]
@@ -104,6 +116,7 @@ class TrainingColumn(Section):
     numbers: NumberProfile | None = None
     categories: CategoryProfile | None = None
     texts: TextProfile | None = None
+    lengths: NumberProfile | None = None  # of a text or a vector
     # How alike the rows of one group are, from 0 to 1: in their values, and in being missing.
     correlation: float
     missing_correlation: float
@@ -130,11 +143,14 @@ class TrainingProfile(Section):
             missing = np.asarray(pd.isna(sample))
             is_category = isinstance(column.dtype, pd.CategoricalDtype) and not missing.all()
             is_number = cells.dtype.kind == "f" and not missing.all()
+            has_lengths = cells.dtype in (TEXT, VECTOR) and not missing.all()
+            sizes = lengths(sample.dropna()) if has_lengths else None
             columns[name] = TrainingColumn(
                 missing=missing.mean(),
                 numbers=NumberProfile.of(column, sample) if is_number else None,
                 categories=CategoryProfile.of(column, sample, groups) if is_category else None,
                 texts=TextProfile.of(sample) if cells.dtype == TEXT and not missing.all() else None,
+                lengths=None if sizes is None else NumberProfile.of(sizes, sizes),
                 correlation=_correlation(sample, pairs) if known else 1.0,
                 missing_correlation=_correlation(missing, pairs) if known else float(missing.any()),
             )

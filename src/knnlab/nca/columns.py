@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from knnlab.data.vectors import VECTOR, as_matrix, from_lists, usual_length
+from knnlab.data.vectors import VECTOR, as_matrix, from_lists, holds_lists, usual_length
 from knnlab.text.terms import text_hashes
 
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal"}
@@ -78,14 +78,7 @@ def _columns(frame: pd.DataFrame) -> Iterator[pd.Series]:
         if is_extension:
             yield pa.chunked_array(pa.array(column)).to_pandas().rename(column.name)
         else:
-            yield from_lists(column) if _holds_lists(column) else column
-
-
-def _holds_lists(column: pd.Series) -> bool:
-    if column.dtype.kind != "O" or column.dtype in ("category", "str", VECTOR):
-        return False
-    first = next(iter(column.dropna()), None)
-    return isinstance(first, list | np.ndarray) and np.asarray(first).dtype.kind in "iuf"
+            yield from_lists(column) if holds_lists(column) else column
 
 
 def _content(column: pd.Series) -> str:

@@ -22,6 +22,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from knnlab.data.format import FileFormat
 from knnlab.data.infer.kinds import infer_kind
 from knnlab.data.repeats import first_copies, merge_groupings
+from knnlab.data.vectors import holds_lists
 from knnlab.nca.core import NCAClassifierCore, NCACore, TrainingRows
 from knnlab.text.copies import copied_texts
 from knnlab.text.embedding import TextEmbedding, with_embeddings
@@ -107,9 +108,13 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
 
 def _holds_text(cells: pd.Series) -> bool:
     """Whether `knnlab new` would choose the kind `text`. A categorical column stays a category."""
-    if pd.api.types.infer_dtype(cells) != "string":
+    if pd.api.types.infer_dtype(cells) not in ("string", "mixed", "mixed-integer") or holds_lists(
+        cells
+    ):
         return False
-    sample = pa.array(cells.iloc[:: len(cells) // 100_000 + 1].tolist(), from_pandas=True)
+    sample = pa.array(
+        cells.iloc[:: len(cells) // 100_000 + 1].astype("str").tolist(), from_pandas=True
+    )
     return infer_kind(str(cells.name), sample, FileFormat()).kind == "text"
 
 

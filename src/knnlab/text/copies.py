@@ -3,37 +3,41 @@
 import numpy as np
 import pandas as pd
 
+from knnlab.data.infer.kinds import name_words
 from knnlab.data.repeats import first_with_same, linked
 from knnlab.text.terms import distinct_texts, own_tfidf
 
-MIN_BYTES = 30  # shorter texts, such as "Love it!" or a name, are often equal without being copied
+# Short texts, such as "Love it!" or a job title, are often equal without being copied. So a copy
+# has PROSE_BYTES in a column where most do, and LONG_BYTES in any other.
+PROSE_BYTES, LONG_BYTES = 30, 50
 MIN_COSINE = 0.8
-MAX_ROWS, MAX_SHARE = 24, 0.01  # more rows than both share a form or a template, not one record
+# A stock phrase is in more than MAX_ROWS rows, and in more than this share of all for each of its
+# bytes, up to MAX_SHARE. The longer a text, the less likely that many rows hold it innocently.
+MAX_ROWS, SHARE_PER_BYTE, MAX_SHARE = 24, 0.0003, 0.05
+_RECORD_NAMES = ("name", "subject")  # in such a column, even a short text stands for one record
 _BANDS, _BAND_HASHES = 12, 3  # finds 98% of the pairs that share two thirds of their terms
 
 
 def copied_texts(column: pd.Series) -> np.ndarray | None:
-    """For each row, the first row with a copy of its text; None if there is no copy.
-
-    Only prose has copies. In a column of mostly short texts, a repeated one is a name or a title.
-    """
+    """For each row, the first row with a copy of its text; None if there is no copy."""
     places, texts = distinct_texts(column)
     sizes = np.array([len(text.encode()) - text.count(" ") for text in texts])
-    is_long = sizes >= MIN_BYTES
-    if 2 * is_long[places].sum() <= np.count_nonzero(sizes[places]):
-        return None
+    is_long = sizes >= (PROSE_BYTES if np.median(sizes) >= PROSE_BYTES else LONG_BYTES)
+    counts = (sizes > 0) if name_words(str(column.name)) in _RECORD_NAMES else is_long
     long, codes = np.flatnonzero(is_long), np.full(len(places), -1)
     similar = linked(len(texts), *long[_similar_pairs(texts[long])])
+    most = np.maximum(MAX_ROWS, len(places) * np.minimum(SHARE_PER_BYTE * sizes, MAX_SHARE))
     # Equal texts stay together even if those that resemble them are too many.
     for sets in (len(texts) + places, similar[places]):
-        is_few = np.bincount(sets)[sets] <= max(MAX_ROWS, MAX_SHARE * len(places))
-        codes = np.where(is_few & is_long[places], sets, codes)
+        codes = np.where(counts[places] & (np.bincount(sets)[sets] <= most[places]), sets, codes)
     first = first_with_same(codes)
     return None if (first == np.arange(len(first))).all() else first
 
 
 def _similar_pairs(texts: np.ndarray) -> np.ndarray:
     """Return (2, pairs). MinHash proposes pairs, and the cosine of their TF-IDF rows decides."""
+    if len(texts) < 2:
+        return np.empty((2, 0), int)
     rows = own_tfidf(texts)[1]
     rng, proposed = np.random.default_rng(0), []
     for _ in range(_BANDS):

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 SLOTS = 2**20  # terms are hashed into this many columns for words, and as many for letters
 _CHUNK_CHARACTERS = 2_000_000
-_OWN_WORD = r"([\p{Han}\pP\pS])"  # Chinese has no spaces, and most characters are words
+# Chinese and Japanese have no spaces. Most Chinese characters are words, as is a run of katakana.
+_OWN_WORD = r"([\p{Han}\pP\pS]|[\p{Katakana}ー]+)"
 
 
 def distinct_texts(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 import uuid
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -35,6 +36,14 @@ CASES = {
     "random letters": ("x", words(300, length=10), "identifier"),
     "numbered": ("x", [f"Sales order no {n}" for n in range(300)], "identifier"),
     "numbered, repeating": ("x", [f"Patient {n % 200}" for n in range(300)], "identifier"),
+    "time stamps": (
+        "x",
+        pd.date_range("2020", periods=300, freq="31h").strftime("%a %b %d %X +0000 %Y"),
+        "identifier",
+    ),
+    "prose among placeholders": ("x", [*phrases(100, 12), *["ok"] * 300], "text"),
+    "tags": ("x", [text.replace(" ", "|") for text in phrases(300, 3)], "text"),
+    "postgresql's lists": ("x", [f"{{{n},2.5,-3}}" for n in range(30)], "vector"),
     "postcodes": (
         "x",
         [f"{w[:2]}{n} {n % 9}{w[3:5]}" for n, w in enumerate(words(300))],

@@ -1,7 +1,7 @@
 """Infer a column's kind from a sample of its cells. Its name is only a hint."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ _TWO_WORDS = rf"(?s)(^|\s){_WORD}\s(.*\s)?{_WORD}(\s|$)|{_UNSPACED}{{3}}"
 _PROSE = rf"(\S+\s+){{5}}|({_UNSPACED}.?){{10}}"
 _CODE = r"\d|@|://"
 _MANY_VALUES = 100
+_STAMP_WORDS = 40  # a time stamp has no more words than the weekdays, the months and a few others
 _OWNERS = (
     "subject|subj|patient|customer|cust|user|participant|person|client|account|member|student|"
     "employee|respondent|speaker|author|writer|household|family|session|device|donor|animal|"
@@ -146,7 +147,10 @@ def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
 
 def _vectors(sample: _Sample) -> Inferred | None:
     """Recognise lists of numbers, most of one length. A few pairs, such as [0, 10], are ranges."""
-    if not pc.starts_with(sample.spread, "[").true_count or sample.share(LIST) < 0.75:
+    if (
+        not pc.match_substring_regex(sample.spread, r"^[\[{(]").true_count
+        or sample.share(LIST) < 0.75
+    ):
         return None
     counts = np.bincount(pc.list_value_length(split_lists(sample.spread)).fill_null(0))
     length = int(counts.argmax())
@@ -318,15 +322,24 @@ def _words(sample: _Sample) -> Inferred | None:
     is_few = count <= FEW_VALUES and (sample.repeats or count < 10)
     if is_few or _ID_NAME.fullmatch(sample.words):
         return None
-    # In `Order no 17`, only the number varies.
-    wordings = len(pc.replace_substring_regex(sample.spread, r"\S*\d\S*", "").unique())
-    if sample.share(_PROSE) > 0.5 and sample.share(_TWO_WORDS) > 0.5 and wordings > 1:
+    # Judged by its different values, so that a common placeholder does not hide the rest.
+    different = sample.distinct[:: -(-count // _SHAPE_SAMPLE)]
+    shapes = replace(sample, spread=pc.replace_substring_regex(different, "[|;,]", " "))
+    bare = pc.replace_substring_regex(shapes.spread, r"\S*\d\S*", "")  # `Order no 17` is `Order no`
+    parts, words = (pc.utf8_split_whitespace(c).flatten() for c in (shapes.spread, bare))
+    wordings = len(bare.unique())
+    if (
+        len(words.unique()) <= _STAMP_WORDS
+        and pc.match_substring_regex(parts, r"\d").true_count > len(parts) / 3
+    ):
+        return None
+    if shapes.share(_PROSE) > 0.5 and shapes.share(_TWO_WORDS) > 0.5 and wordings > 1:
         return Inferred("text", "free text")
     names_rows = sample.is_unnamed or _COUNTER_NAME.fullmatch(sample.words)
     if names_rows or (_OWNER_NAME.fullmatch(sample.words) and sample.words not in _TITLE_NAMES):
         return None
     is_varied = count > min(sample.rows / 2, MAX_CATEGORIES)
-    if sample.share(_TWO_WORDS) > 0.3 and wordings > min(FEW_VALUES, count / 2):
+    if shapes.share(_TWO_WORDS) > 0.3 and wordings > min(FEW_VALUES, count / 2):
         once = np.count_nonzero(np.asarray(pc.value_counts(sample.text).field("counts")) == 1)
         is_text = is_varied or (count > _MANY_VALUES and once >= sample.rows / 100)
     else:  # A single word that never comes again is an id.

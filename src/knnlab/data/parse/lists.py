@@ -10,7 +10,8 @@ from knnlab.data.read.raw import BadCellError, is_number_list, without_missing
 from knnlab.data.vectors import as_cells
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-LIST = rf"^\[\s*{_NUMBER}([,\s]+{_NUMBER})+\s*\]$"
+_NUMBERS = rf"\s*{_NUMBER}([,\s]+{_NUMBER})+\s*"
+LIST = rf"^(\[+{_NUMBERS}\]+|\({_NUMBERS}\)|\{{{_NUMBERS}\}})$"
 
 
 def split_lists(text: pa.Array) -> pa.Array:

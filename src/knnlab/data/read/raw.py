@@ -170,8 +170,8 @@ def spell(value: object) -> str:
     """
     if isinstance(value, str):
         return value
-    if isinstance(value, np.ndarray):  # whose own spelling leaves out digits and numbers
-        value = value.tolist()
+    if isinstance(value, np.ndarray | list | tuple):  # NumPy would add names and leave out digits
+        value = [cell.tolist() if hasattr(cell, "tolist") else cell for cell in value]
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, _FLOATS):

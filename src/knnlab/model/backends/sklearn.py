@@ -125,8 +125,8 @@ def _only_text(rows: Rows) -> str:
     if len(texts := text_columns(rows.frame)) != 1:
         raise UserError(
             f"The pipeline starts with a text vectorizer, which takes one text column, and the "
-            f"table has {len(texts)}. Mark a column as text in data.columns, or pick columns by "
-            "name with a ColumnTransformer."
+            f"table has {len(texts)}. Leave exactly one as text in data.columns, or pick columns "
+            "by name with a ColumnTransformer."
         )
     return texts[0]
 

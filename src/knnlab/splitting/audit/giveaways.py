@@ -60,23 +60,23 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
 
 
 def _words(column: pd.Series, classes: np.ndarray) -> list[str]:
-    """Name the words, at most one for each class, that together all but give the class away.
+    """Name the words, that together all but give the class away.
 
-    A class's word is the one whose presence best tells that class. Rows without any of the words
-    are put in the commonest class among them.
+    Each class is guessed from the one word whose presence tells it best, and rows without such a
+    word get the commonest class among them. Words that tell nearly as much are named too.
     """
     places, texts = distinct_texts(column)
     counts, words = count_words(texts)
     present, sizes = counts[places].sign().tocsc(), np.bincount(classes)
-    holders, chosen = np.ravel(present.sum(axis=0)), {}
+    holders, chosen = np.ravel(present.sum(axis=0)), dict[str, None]()
     guesses = np.full(len(classes), -1)
     for code in np.flatnonzero(sizes >= _MIN_ERRORS):
         hits = present.T @ (classes == code)
         mistakes = holders + sizes[code] - 2 * hits
-        if mistakes[best := mistakes.argmin()] < _MANY * min(
-            sizes[code], len(classes) - sizes[code]
-        ):
-            chosen[words[best]] = guesses[present[:, best].indices] = code
+        best, rows = mistakes.argmin(), min(sizes[code], len(classes) - sizes[code])
+        if mistakes[best] < _MANY * rows:
+            guesses[present[:, best].indices] = code
+            chosen |= dict.fromkeys(words[mistakes <= mistakes[best] + _FEW * rows])
     guesses[guesses < 0] = np.bincount(classes[guesses < 0], minlength=1).argmax()
     if np.count_nonzero(guesses != classes) > _FEW * (len(classes) - sizes.max()):
         return []
