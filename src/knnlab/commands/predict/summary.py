@@ -61,7 +61,7 @@ class PredictionSummary:
             if len(flagged) and not self._unfamiliar:
                 first = chunk.frame.iloc[flagged[:1]]
                 (cause,) = self._predictor.why_unfamiliar(first)
-                self._first_cause = f"In data row {first.index[0] + 1:,}, {cause}"
+                self._first_cause = f"Data row {first.index[0] + 1:,} is the first. {cause}"
             self._unfamiliar += len(flagged)
             if self._target in chunk.frame:
                 labels, made = chunk.frame[self._target], chunk.made
@@ -90,7 +90,7 @@ class PredictionSummary:
             lines += [
                 "The input is unlike the model's training rows, so its predictions may be wrong.",
                 finding_lines(findings),
-                "Check the units and the order of the columns.",
+                "Check that the file was made as the training file was, with the same units.",
             ]
         if mismatch := self._running_score.label_mismatch():
             lines.append(f"The file's labels do not fit the model.\n  In the file, {mismatch}.")
