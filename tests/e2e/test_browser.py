@@ -167,9 +167,9 @@ def test_an_experiment_opened_from_inside_has_scores_and_sorts_k_as_a_number(
     page.goto(f"http://127.0.0.1:{port}/#/experiments")
     page.get_by_role("link", name="checkins-simulated").click()
     expect(column(page, "val_map_at_3")).to_have_text([re.compile(r"0\.\d+")] * 3)
-    page.get_by_role("columnheader", name="model.k").last.click()
-    expect(column(page, "model.k")).to_have_text(["100", "11", "3"])
-    page.reload()
+    page.get_by_text("model.k", exact=True).click()
+    expect(page.get_by_text("Sort: model.k")).to_be_visible()
+    page.reload()  # Until then the grid only moves its rows, whose elements keep their order.
     expect(column(page, "model.k")).to_have_text(["100", "11", "3"])
 
 
