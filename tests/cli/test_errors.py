@@ -41,6 +41,7 @@ def test_it_names_the_segment_and_the_mistakes(shop):
     printed = workspace.knnlab("errors")
     assert "region is north" in printed
     assert "rows labelled “high” got the answer “low”" in printed
+    assert "set to avoid" not in printed
     assert "Running it" not in workspace.knnlab("errors", "kinds")
     printed = workspace.knnlab("errors", "prices")
     assert "region is north" in printed
@@ -79,6 +80,14 @@ def test_files_hold_the_suspects_or_a_columns_table(shop):
     by_id = pd.read_parquet(workspace.root / "by.parquet").set_index("value")
     lines = open_project(workspace.root).errors("prices").set_index("id")
     assert by_id["bias"].to_dict() == (-lines["residual"]).to_dict()
+
+
+def test_the_subjects_of_a_split_by_groups_can_be_compared(shop):
+    workspace, _ = shop
+    grouped = "split=group", "data.group=region", "model.class_weight=balanced"
+    printed = workspace.knnlab("errors", "kinds", *grouped, "--by", "region")
+    assert "Errors by “region”" in printed
+    assert "set to avoid some mistakes" in printed
 
 
 @pytest.mark.slow

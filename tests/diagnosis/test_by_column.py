@@ -25,6 +25,11 @@ def test_a_number_is_cut_into_ranges_and_a_common_value_stands_alone(make_rows):
     assert parts[0].name == "0"
 
 
+def test_the_word_missing_is_told_from_an_empty_cell(make_rows):
+    rows = make_rows([True, False], {"job": ["missing", None]})
+    assert [p.name for p in by_column(rows, "job", "", 30).parts] == ["“missing”", "missing"]
+
+
 def test_repeats_widen_an_interval_and_one_subjects_rows_do_not(make_rows):
     errors, cells = np.arange(200) < 60, {"site": ["a"] * 200}
 

@@ -68,6 +68,8 @@ def errors(request: ErrorsRequest, project: Project) -> None:
     data = data_name(project, config, result.info.source.rows)
     title = printable(f"{config.experiment} ({run_name(config)}) on {data}")
     blocks = [f"{title}\n{text.overall(rows)}"]
+    if not rows.answers.is_numeric and (config.model.class_weight or config.decision.is_set):
+        blocks[0] += f"\n{text.UNEQUAL_MISTAKES}"
     if request.by is not None:
         breakdown = by_column(rows, request.by, config.objective, _LISTED)
         blocks.append(text.breakdown(rows, breakdown, config.objective))
@@ -120,7 +122,8 @@ def validation_rows(runner: Runner, answers: LabelledPredictions) -> ValidationR
     # The stages drop most identifiers, so the cells are read from the file again.
     uses = Counter(map(name_key, data.source.left_out))
     others = [name for name in data.source.left_out if uses[name_key(name)] == 1]
-    ids = list({name_key(name): name for name in (*data.source.ids, *others)}.values())
+    named = (*data.source.ids, *layout.withheld, *others)
+    ids = list({name_key(name): name for name in named}.values())
     kinds: dict[str, ColumnKind] = {**dict.fromkeys(ids, "identifier"), **layout.columns}
     cells = read_table(
         runner.path,

@@ -22,7 +22,9 @@ class Bins:
     def of_values(cls, column: pd.Series) -> Self:
         """A bin for each value."""
         codes, values = pd.factorize(column)
-        return cls(np.where(codes < 0, len(values), codes), [str(value) for value in values])
+        # Quotes tell the word "missing" from an empty cell.
+        names = ["“missing”" if value == "missing" else str(value) for value in values]
+        return cls(np.where(codes < 0, len(values), codes), names)
 
     @classmethod
     def of_ranges(cls, column: pd.Series, quantiles: np.ndarray) -> Self:

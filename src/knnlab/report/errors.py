@@ -19,6 +19,7 @@ _WIDTH, _DIGITS = 100, 3
 _MISTAKES, _IDS = 5, 2
 _ROW_NOTE = "`row` counts the file's data rows from 0."
 NO_SEGMENTS = "No value or range of a column has clearly more errors than chance explains."
+UNEQUAL_MISTAKES = "This model is set to avoid some mistakes at the price of making more of others."
 CHECK_THE_SOURCE = "Check each against its source, since an unusual row can have a right label."
 
 
@@ -103,7 +104,7 @@ def suspects(rows: ValidationRows, table: pd.DataFrame, most: int) -> str:
 def why_suspect(rows: ValidationRows) -> str:
     if rows.answers.is_numeric:
         return "These are furthest from what similar rows lead the model to expect."
-    return "The confidence is how sure the model is that the row belongs to another class."
+    return "The confidence is the estimated chance that the label is wrong."
 
 
 def _paragraph(text: str, indent: str = "") -> str:
