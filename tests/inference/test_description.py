@@ -132,6 +132,13 @@ def test_a_tie_is_named_and_labels_keep_their_type(build):
     assert is_tied.any() and answers["why"].str.contains("tie").equals(is_tied)
 
 
+def test_a_tie_in_scikit_learn_is_told_by_its_own_rule(build):
+    answers = build("model=sklearn_knn", "model.k=2").explain(NEW).dropna(subset="why")
+    tied = answers[answers["share_1"] == 0.5]
+    assert set(tied["top_1"]) == {"bad"} and "good" in set(tied["label"])
+    assert tied["why"].str.contains("The tie goes to the class whose name sorts first").all()
+
+
 def test_a_number_is_rounded_and_is_the_average_of_its_voters(build):
     model = build("task=regression", table=LOANS.assign(label=LOANS["debt"] * 1.1))
     voters, text = model.explain(NEW[:1]), prose(model.describe(NEW[:1]).iloc[0])
@@ -161,8 +168,10 @@ def test_users_text_is_escaped_and_fits_the_width(build, shared_workspace, tmp_p
 
 def test_an_unfamiliar_row_is_told_its_cause(build):
     rows = NEW[:2].assign(debt=[60_000, -900_000])
-    usual, odd = map(prose, build().describe(rows))
-    assert "unfamiliar" not in usual
+    model = build("task=regression", table=LOANS.assign(label=LOANS["debt"] * 1.1))
+    usual, odd = map(prose, model.describe(rows))
+    assert "unfamiliar" not in usual and "9 times in 10" in usual
+    assert "9 times in 10" not in odd and "row loan label vote debt" in odd
     assert "the row is unfamiliar to the model. 'debt' is -900,000" in odd
 
 

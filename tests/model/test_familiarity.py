@@ -42,7 +42,8 @@ def flags(predictor, rows):
 
 def why(predictor, rows):
     layout = predictor.layout
-    return predictor.why_unfamiliar(parse_frame(rows, layout.inputs, layout.format))
+    causes = predictor.why_unfamiliar(parse_frame(rows, layout.inputs, layout.format))
+    return [causes[row].sentence if row in causes else None for row in range(len(rows))]
 
 
 @pytest.mark.parametrize("model", ["nca", "knn", "linear"])
@@ -132,6 +133,18 @@ def test_later_days_pass_and_a_far_one_is_flagged_if_the_date_matters(build, slo
             "'day' is 2022-06-01, but in nearly all training rows it is between 2020-01-02 and "
             "2021-02-02."
         ]
+
+
+@pytest.mark.parametrize("features", ["cyclic", "calendar"])
+def test_a_calendar_feature_is_named_as_the_file_has_it(build, features):
+    table = series(0, 200).assign(label=np.arange(200) % 8)
+    table["day"] += pd.to_timedelta(9 + table.label, "h")
+    predictor = build(table, NUMBER, "model=linear", f"features.{features}=[hour]")
+    rows = pd.DataFrame({"day": pd.to_datetime(["2020-03-01 05:00", None]), "x": 0})
+    assert why(predictor, rows) == [
+        "Hardly any training row has the time of day of this 'day'.",
+        "'day' is empty, but nearly all training rows have a value there.",
+    ]
 
 
 def test_new_subjects_pass_under_a_split_by_groups(build):
@@ -232,5 +245,5 @@ def test_predict_and_check_give_the_flags_and_their_share(build, shared_workspac
     assert written.iloc[:, -1].tolist() == [row == 2 for row in range(8)]
     for text in (printed, shared_workspace.knnlab("check", *arguments, ok=None)):
         assert "Unfamiliar: 1 of 8 rows (12.5%)" in text
-        assert "In data row 3, 'area' is -2400" in text
+        assert "The first is row 2, counted from 0. 'area' is -2400" in text
     assert "\nid,label\n" in shared_workspace.knnlab("predict", *arguments, "--kaggle")

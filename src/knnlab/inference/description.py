@@ -15,6 +15,7 @@ from knnlab.evaluation.calibration import TwoClasses
 from knnlab.evaluation.prediction_intervals import COVERAGE
 from knnlab.inference.explainer import Explainer
 from knnlab.inference.wording import amount, cell, percent, quote, wrapped
+from knnlab.model.backends.sklearn import SklearnKnnModel
 from knnlab.model.card import Card
 from knnlab.progress import counted, printable
 
@@ -92,7 +93,7 @@ class Describer:
         return " ".join(filter(None, [self._answer(row), self._warning(row), shared]))
 
     def describe(self, row: int, order: Sequence[str] = ()) -> Description:
-        """The whole description. Its table has the shared columns first, then those in `order`."""
+        """The whole description. Its table has the columns that it names first, then `order`."""
         vote = self._vote(row)
         ranked = np.argsort(-self.voters.likeness[row].round(9), kind="stable")
         listed, rest = ranked[:LISTED], ranked[LISTED:]
@@ -120,11 +121,14 @@ class Describer:
         if self._card.classes:
             return " ".join(self._class_sentences(row))
         value, low, high = self._estimates(row)
-        return (
-            f"The predicted {cell(self._card.source.layout.target)} is {value}, "
-            f"{self._vote(row).as_average()}. The true value should lie between {low} and {high} "
-            f"({percent(COVERAGE)} interval: right about {10 * COVERAGE:g} times in 10)."
+        promise = (
+            f"The true value should lie between {low} and {high} ({percent(COVERAGE)} interval: "
+            f"right about {10 * COVERAGE:g} times in 10)."
         )
+        if row in self._causes:
+            promise = f"The true value may well lie outside its interval, {low} to {high}."
+        target = cell(self._card.source.layout.target)
+        return f"The predicted {target} is {value}, {self._vote(row).as_average()}. {promise}"
 
     def _class_sentences(self, row: int) -> Iterator[str]:
         answer, vote, two = self._answers[row], self._vote(row), self._card.calibration
@@ -138,7 +142,9 @@ class Describer:
             reranked = percent(answer["share_1"])
             yield f"A second model reorders the classes that they propose, and gives it {reranked}."
         elif getattr(two, "threshold", None) is None and list(totals.values()).count(most) > 1:
-            yield "The tie goes to the class with the nearest neighbour."
+            is_sklearn = isinstance(self._card.model, SklearnKnnModel)
+            rule = "whose name sorts first" if is_sklearn else "with the nearest neighbour"
+            yield f"The tie goes to the class {rule}."
         if self.voters.class_weights and len(totals) > 1:
             yield vote.without_weights(self.voters.class_weights)
         if isinstance(two, TwoClasses):
@@ -150,8 +156,8 @@ class Describer:
         return [amount(v, 3, high - low) if 0 < high - low < np.inf else amount(v) for v in values]
 
     def _warning(self, row: int) -> str:
-        cause = self._causes[row]
-        return f"{_UNFAMILIAR} {printable(cause)}" if cause else ""
+        cause = self._causes.get(row)
+        return f"{_UNFAMILIAR} {printable(cause.sentence)}" if cause else ""
 
     def _shared_title(self, row: int) -> str:
         if self.voters.shared[row]:
@@ -175,7 +181,8 @@ class Describer:
         labels = [cell(vote.labels[place]) for place in listed]
         yield Listed(cell(layout.target), [f"{cell(answer)} (predicted)", *labels])
         yield Listed("vote", ["", *map(percent, vote.votes[listed])])
-        first = [*(name for name, _ in voters.shared[row]), *order]
+        odd = [self._causes[row].column] if row in self._causes else []
+        first = [*odd, *(name for name, _ in voters.shared[row]), *order]
         for name in dict.fromkeys([*first, *voters.inputs]):
             if name in voters.inputs:
                 values = [self._frame[name].iloc[row], *voters.inputs[name].iloc[lines]]

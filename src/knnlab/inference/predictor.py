@@ -15,7 +15,7 @@ from knnlab.evaluation.calibration import ManyClasses, applied
 from knnlab.evaluation.predictions import Predictions, as_labels
 from knnlab.features.dataset import Features, Layout
 from knnlab.features.derive import derive
-from knnlab.inference.unfamiliar_cause import causes
+from knnlab.inference.unfamiliar_cause import Cause, causes
 from knnlab.model.card import CARD_FILE, Card, load_card
 from knnlab.model.examples import read_probe
 from knnlab.model.model import ANSWERS_FILE, Model, check_answers, load_model
@@ -97,10 +97,10 @@ class Predictor:
         made = applied(self.card.calibration, made, self._index, features)
         return replace(made, unfamiliar=unfamiliar)
 
-    def why_unfamiliar(self, frame: pd.DataFrame) -> list[str | None]:
-        """For each row a sentence on what makes it unfamiliar, or None if it is not flagged."""
+    def why_unfamiliar(self, frame: pd.DataFrame) -> dict[int, Cause]:
+        """What makes each unfamiliar row so, by its position in `frame`."""
         if frame.empty or not self.model.familiarity:
-            return [None] * len(frame)
+            return {}
         return causes(self.model.familiarity, self.card, self.encode(frame))
 
     def labels(self, targets: np.ndarray) -> pa.Array:

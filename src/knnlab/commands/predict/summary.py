@@ -60,8 +60,8 @@ class PredictionSummary:
             flagged = np.flatnonzero(chunk.made.unfamiliar)
             if len(flagged) and not self._unfamiliar:
                 first = chunk.frame.iloc[flagged[:1]]
-                (cause,) = self._predictor.why_unfamiliar(first)
-                self._first_cause = f"Data row {first.index[0] + 1:,} is the first. {cause}"
+                cause = self._predictor.why_unfamiliar(first)[0].sentence
+                self._first_cause = f"The first is row {first.index[0]}, counted from 0. {cause}"
             self._unfamiliar += len(flagged)
             if self._target in chunk.frame:
                 labels, made = chunk.frame[self._target], chunk.made
