@@ -1,4 +1,4 @@
-"""kNN in a learned space against default gradient boosting and CatBoost, on public tables.
+"""kNN in a learned space against default boosting, CatBoost and a linear model, on public tables.
 
     python benchmarks/tables.py FOLDER [--only NAME ...] [--threads N] [--cpu-time]
     python benchmarks/tables.py --simulated 1000000 [--threads N] [--cpu-time]
@@ -19,13 +19,18 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count
 from recipe import print_table
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from knnlab import NCAClassifier, NCARegressor
 
-MODELS = ("boosting", "CatBoost", "NCA")
+MODELS = ("boosting", "Linear", "CatBoost", "NCA")
 SMALL_ROWS = 3000  # a smaller table is split three times
 BRIER_OFFSET = 0.002  # so that a solved table does not dominate the ratios
 MAX_GIGABYTES, MAX_PREDICT_RATIO = 4, 10
@@ -39,6 +44,15 @@ def new_model(name: str, classify: bool, threads: int) -> Any:
     if name == "boosting":
         kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
         return kind(early_stopping=False, random_state=0)
+    if name == "Linear":
+        columns = make_column_transformer(
+            (
+                OneHotEncoder(handle_unknown="ignore"),
+                make_column_selector(dtype_include="category"),
+            ),
+            remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+        )
+        return make_pipeline(columns, LogisticRegression(max_iter=1000) if classify else Ridge())
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     return (CatBoostClassifier if classify else CatBoostRegressor)(
