@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from knnlab.errors import UserError
-from knnlab.evaluation.objectives import objective_named
 from knnlab.project import PACKAGE, Project
 from knnlab.project.outside_files import changed_files
 
@@ -100,6 +99,8 @@ def digest(value: Any) -> str:
 
 def stage_inputs(project: Project, config: Config) -> StageInputs:
     """The settings and the code hash of each stage. A change reruns it and those after it."""
+    from knnlab.evaluation.objectives import objective_named  # A skipped stage loads no NumPy.
+
     values = config.as_dict()
     data, features = values["data"], values["features"]
     del data["path"]

@@ -220,7 +220,7 @@ def test_overrides_win_over_guesses(plan, table):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("data.columns.x=text", "Choose from: category"),
+        ("data.columns.x=words", "Choose from: category"),
         ("data.columns.w=number", "no column 'w'"),
         ("data.columns.label=number", "is the label"),
         ("data.format.seperator=tab", "Did you mean 'separator'"),
