@@ -7,7 +7,7 @@ import pytest
 from scipy.special import softmax
 from sklearn import metrics as peer
 
-from knnlab import open_project
+from knnlab import load_model, open_project
 from knnlab.errors import UserError
 from knnlab.evaluation.calibration import ManyClasses
 from knnlab.evaluation.predictions import ClassPredictions
@@ -90,6 +90,17 @@ def test_a_class_that_a_model_never_saw_has_no_probability(make_trial, tmp_path)
     assert metrics["log_loss"] == pytest.approx(peer.log_loss(rows.true, matrix, labels=range(7)))
     assert metrics["log_loss"] < metrics["baseline_log_loss"]
     assert np.isfinite(list(metrics.values())).all()
+
+
+def test_a_third_class_that_only_the_deployed_model_knows_has_a_probability(make_trial, tmp_path):
+    table = cases().assign(label=lambda rows: np.where(rows["a"] > 0.5, "rare", "usual"))
+    table.loc[370:, ["b", "label"]] = 50, "new"
+    make_trial(*PLAIN, "split=tail", table=table).save_final_model(tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    given = model.predict_proba(table)
+    assert given["new"][370:].min() > 0.9 and not given["new"][:370].any()
+    assert given["rare"].tolist() == model.predict_top(table)["probability"].tolist()
+    assert given.sum(axis=1).to_numpy() == pytest.approx(1)
 
 
 def test_thousands_of_classes_take_a_few_numbers_a_row(make_trial, tmp_path):

@@ -38,8 +38,10 @@ class TwoClasses(Section):
         share = made.share_of(positive)
         rate = np.interp(share, self.shares, self.rates)
         probability = rate + _SLOPE * (share - rate)
-        both = Probabilities.of_two(probability, positive, negative)
-        made = replace(made, probabilities=both, positive=positive, costs=self.costs or (1, 1))
+        chances = Probabilities.of_two(probability, positive, negative)
+        if len(classes) > 2:
+            chances = _with_other_classes(chances, made, positive, negative)
+        made = replace(made, probabilities=chances, positive=positive, costs=self.costs or (1, 1))
         if self.threshold is None:
             return made
         order = np.where(probability[:, None] >= self.threshold, [0, 1], [1, 0])
@@ -49,6 +51,26 @@ class TwoClasses(Section):
         shares[:, :2] = np.take_along_axis(pair, order, axis=1)
         codes[shares[:, 1] == 0, 1] = -1
         return replace(made, codes=codes, shares=shares)
+
+
+def _with_other_classes(
+    two: Probabilities, made: ClassPredictions, positive: int, negative: int
+) -> Probabilities:
+    """Divide the probability of not being `positive` among the other classes, by their shares.
+
+    The deployed model also learns from the test rows, which may hold a third class.
+    """
+    is_other = ~np.isin(made.codes, (positive, negative, -1)) & (made.shares > 0)
+    if not is_other.any():
+        return two
+    remaining = np.maximum(1 - made.share_of(positive), made.shares.sum(axis=1, where=is_other))
+    parts = np.divide(made.shares, remaining[:, None], np.zeros(is_other.shape), where=is_other)
+    return replace(
+        two,
+        codes=np.hstack([two.codes, np.where(is_other, made.codes, -1)]),
+        listed=np.hstack([two.listed, parts * two.rest[:, None]]),
+        rest=two.rest * np.maximum(1 - parts.sum(axis=1), 0),
+    )
 
 
 class ManyClasses(Section):
