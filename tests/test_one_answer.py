@@ -9,6 +9,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from knnlab import load_model
+from knnlab.errors import UserError
 
 # By column: each level of the training file, and how other tools may write it.
 SPELLINGS = {
@@ -93,3 +94,22 @@ def test_python_warns_if_pandas_has_merged_two_categories(make_trial, tmp_path, 
     assert not recwarn
     with pytest.warns(UserWarning, match=r"In 40 of the rows, 'region' .* \['NA', 'None'\]"):
         model.predict(pd.read_csv(file))
+
+
+def test_labels_that_pandas_would_merge_stay_text(make_trial, tmp_path):
+    rows = pd.DataFrame({"size": [0.5, 1.5] * 20 + np.arange(40) / 99})
+    labels = ["1.1", "1.10"] * 20
+    make_trial(table=rows.assign(label=labels)).save_final_model(tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    assert model.predict(rows).tolist() == labels
+    assert model.predict_proba(rows).columns.tolist() == labels[:2]
+
+
+def test_a_list_is_refused_only_in_a_column_that_the_model_reads(make_trial, tmp_path):
+    rows = pd.DataFrame({"size": [0.5, 1.5] * 20 + np.arange(40) / 99, "label": ["a", "b"] * 20})
+    make_trial(table=rows).save_final_model(tmp_path / "model")
+    model, lists = load_model(tmp_path / "model"), [[1, 2]] * 40
+    assert model.predict(rows.assign(tags=lists)).equals(model.predict(rows))
+    assert model.describe(rows.assign(tags=lists)).equals(model.describe(rows))
+    with pytest.raises(UserError, match="'size' holds a list"):
+        model.predict(rows.assign(size=lists))

@@ -39,9 +39,9 @@ def parsed(
 ) -> pd.DataFrame:
     """The model's input columns, or these `columns`, as they would be read from a file."""
     cells, layout = rows.reset_index(drop=True), predictor.layout
-    vectors = {name_key(name) for name, kind in layout.columns.items() if kind == "vector"}
+    scalars = {name_key(name) for name, kind in layout.inputs.items() if kind != "vector"}
     for name, column in cells.select_dtypes(object, exclude="str").items():
-        if name_key(str(name)) not in vectors and not column.map(pd.api.types.is_scalar).all():
+        if name_key(str(name)) in scalars and not column.map(pd.api.types.is_scalar).all():
             raise UserError(
                 f"Column {name!r} holds a list or an object. Send one value for each cell, with "
                 "the rows under dataframe_records."
@@ -75,11 +75,13 @@ def typed_labels(card: Card) -> pd.Index:
 
 @lru_cache(maxsize=8)
 def _as_read(classes: Sequence[str]) -> pd.Index:
-    """The classes as `pandas.read_csv` gives a column of them.
+    """The classes as `pandas.read_csv` gives a column of them, or as text if it would merge two.
 
     >>> [_as_read(pair).tolist() for pair in (("0", "1"), ("FALSE", "TRUE"), ("1", "NA"))]
     [[0, 1], [False, True], ['1', 'NA']]
+    >>> _as_read(("1.1", "1.10")).tolist()
+    ['1.1', '1.10']
     """
     text = StringIO(pd.Series(classes).to_csv(index=False))
     read = pd.read_csv(text, na_filter=False, low_memory=False).iloc[:, 0]
-    return pd.Index(read.array if read.dtype.kind in "biuf" else classes)
+    return pd.Index(read.array if read.dtype.kind in "biuf" and read.is_unique else classes)
