@@ -2,12 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    SerializeAsAny,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, SerializeAsAny, model_validator
 
 from knnlab.config.yaml_files import to_yaml
 from knnlab.errors import UserError

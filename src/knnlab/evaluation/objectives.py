@@ -1,4 +1,4 @@
-"""The table of objectives. The schema reads it, so it imports neither pandas nor scikit-learn.
+"""The table of objectives. The schema reads it, so it does not import scikit-learn.
 
 An objective gives each row a contribution: their mean is the score, and their spread its sampling
 error. Where the score is no plain mean over rows, they are its linear approximation.

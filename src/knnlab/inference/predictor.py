@@ -22,9 +22,7 @@ from knnlab.model.model import ANSWERS_FILE, Model, check_answers, load_model
 from knnlab.model.rows import Rows
 from knnlab.model.spelling import with_trained_spelling
 from knnlab.neighbors.averages import Average
-from knnlab.neighbors.votes import (
-    Ranking,
-)
+from knnlab.neighbors.votes import Ranking
 from knnlab.project import Project
 
 

@@ -166,8 +166,8 @@ class Validation:
         chance = 0.5 if name == "roc_auc" else 0.0
         needed = chance + _MIN_SKILL * (before.score - chance)
         # In a series the interval is wide, but shuffling shows as larger steps between labels.
-        is_series = _come_in_runs(old.true) and _come_in_runs(rows.prediction)
-        is_rough = not _come_in_runs(rows.true) and _step(rows) > _MAX_ERROR * _step(old)
+        is_series = come_in_runs(old.true) and come_in_runs(rows.prediction)
+        is_rough = not come_in_runs(rows.true) and _step(rows) > _MAX_ERROR * _step(old)
         if is_series and is_rough and now.low <= chance:
             return "The labels came in runs, and now jump from row to row, as if shuffled."
         if before.low <= chance or now.high >= min(needed, before.low):
@@ -182,7 +182,7 @@ class Validation:
             return f"The labels run against the predictions, as if flipped: {figures}."
         # Shuffled labels cannot be learned, and a drifting series keeps its runs.
         # Swapped classes can be learned too, but they score below chance.
-        if rows.is_numeric and _come_in_runs(rows.true) and _come_in_runs(old.true):
+        if rows.is_numeric and come_in_runs(rows.true) and come_in_runs(old.true):
             return None
         learned = None if name == "mcc" and now.score < chance else refit()
         if learned and _measured(learned, name).low > max(now.high, chance):
@@ -243,14 +243,14 @@ def _is_sorted(labels: np.ndarray) -> bool:
     return len(np.setdiff1d(np.sign(np.diff(labels)), 0)) == 1
 
 
-def _come_in_runs(labels: np.ndarray) -> bool:
-    """Whether successive labels are alike, by three standard errors."""
-    ranks = standard_ranks(pd.DataFrame(labels))[:, 0]
-    return bool(ranks[1:] @ ranks[:-1] > 3 * np.sqrt(len(ranks)))
+def come_in_runs(labels: np.ndarray) -> bool:
+    """Whether successive labels are more alike than chance allows, as in a sorted file."""
+    ranks = pd.Series(labels).rank().to_numpy() - (len(labels) + 1) / 2
+    return bool(ranks[1:] @ ranks[:-1] > 3 * (ranks @ ranks) / np.sqrt(len(labels)))
 
 
 def _shuffled(rows: LabelledPredictions) -> LabelledPredictions:
-    """In their own order, a block of wrong labels would widen an interval and so hide itself."""
+    """Shuffle the rows: in a block, wrong labels would widen an interval and so hide in it."""
     return rows.take(np.random.default_rng(0).permutation(len(rows.true)))
 
 

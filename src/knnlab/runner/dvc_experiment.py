@@ -25,7 +25,7 @@ from knnlab.config.yaml_files import from_written_yaml, to_yaml
 from knnlab.errors import UserError
 from knnlab.evaluation.result import METRICS_FILE, Result
 from knnlab.project import Project
-from knnlab.runner.outputs import Outputs
+from knnlab.runner.outputs import RESULT, Outputs
 from knnlab.runner.skip_record import SkipRecord
 
 
@@ -104,8 +104,8 @@ class DvcExperiment:
 
     def result(self) -> Result:
         """Return the stored result, or raise if it is damaged or out of date."""
-        if self.outputs.is_intact("result") and self.outputs.is_intact(METRICS_FILE):
-            result = Result.read(self.folder / "result")
+        if self.outputs.is_intact(RESULT) and self.outputs.is_intact(METRICS_FILE):
+            result = Result.read(self.outputs.path(RESULT))
             if result.info.fingerprint == stage_keys(self.inputs, self.sha256)["evaluate"]:
                 return result
         raise _out_of_date(self.config.experiment)

@@ -19,6 +19,7 @@ from knnlab.features.transformer import FittedTransformer
 from knnlab.model.card import Card, FittedOn
 from knnlab.model.model import Model
 from knnlab.model.rows import Rows, Targets
+from knnlab.model.validation import come_in_runs
 from knnlab.neighbors.scoring import SCORINGS
 from knnlab.neighbors.ties import fair_order
 from knnlab.progress import printable, share_progress
@@ -188,12 +189,6 @@ def training_order(
     if len(used) > _FIRST_COLUMNS and not records.is_unique:
         records = pd.util.hash_pandas_object(features[used].iloc[positions], index=False)
     return fair_order(records.to_numpy(), labels)
-
-
-def come_in_runs(labels: np.ndarray) -> bool:
-    """Whether successive labels are more alike than chance allows, as in a sorted file."""
-    ranks = pd.Series(labels).rank().to_numpy() - (len(labels) + 1) / 2
-    return bool(ranks[1:] @ ranks[:-1] > 3 * (ranks @ ranks) / np.sqrt(len(labels)))
 
 
 def _ties_are_rare(features: pd.DataFrame, positions: np.ndarray) -> bool:

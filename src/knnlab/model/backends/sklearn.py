@@ -26,9 +26,8 @@ _MAX_LEVELS = 255  # of scikit-learn's boosting; rarer ones count as missing
 _FILE, _WEIGHTS_FILE = "classifier.skops", "class_weights.npy"
 _INPUTS_FILE = "inputs.json"
 _THREADED_ROWS = 20_000  # on fewer rows, boosting's threads mostly wait for each other
-_LOGISTIC_SCALE = (
-    4.0  # on rows of length 1, logistic regression's default penalty is far too strong
-)
+# Texts and vectors are enlarged: at length 1, logistic regression's penalty is far too strong.
+_LOGISTIC_SCALE = 4.0
 _CHUNK_CELLS = 4_000_000  # rows x scores predicted at once
 
 
