@@ -2,6 +2,7 @@
 
 import html
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ import pytest
 from knnlab import open_project
 from knnlab.commands.compare.present import Present
 from knnlab.commands.records import base_record
+from knnlab.comparison.leaderboards import result_info
 from knnlab.config.compose import compose
+from knnlab.evaluation.result import INFO_FILE
 from knnlab.project import Project
 from knnlab.tracking.location import Location
 from knnlab.tracking.runs import new_run
-from knnlab.tracking.store import as_logged, open_store
+from knnlab.tracking.store import LoggedRun, as_logged, open_store
 
 COLUMNS = {"x": "number", "ward": "category", "leak": "number"}
 COSTS = {"costs": {"false_negative": 5, "false_positive": 1}}
@@ -142,3 +145,21 @@ def test_the_report_sets_a_leaky_champion_and_its_tuning_apart(project):
     assert "The model now in use has settings that are no longer" in opening
     assert "No tuning was run under these settings" in opening and "1.0000" not in opening
     assert "set apart from the recommendation. It uses 'leak'" in rest
+
+
+def test_a_damaged_file_of_a_run_counts_as_a_lost_one(project, logged, tmp_path):
+    (tmp_path / INFO_FILE).write_text("{")
+    with open_store(Location.of(project.root)) as store:
+        assert result_info(store, replace(logged(), artifact_uri=str(tmp_path))) is None
+
+
+def test_a_run_that_dropped_other_rare_classes_is_set_apart(project):
+    dropping = {"drop_rare_before_split": True, "min_class_rows": 2}
+    configure(project, dropping)
+    own = Project(project.root)
+    record = base_record(own, compose(own, ["experiment=t"]), "run", {})
+    run = LoggedRun("", "", "", 0, "", dict(record.tags), dict(record.params), {})
+    configure(project, dropping | {"min_class_rows": 5})
+    with open_store(Location.of(project.root)) as store:
+        reasons = Present(own, store).why_apart(run)
+    assert reasons == ("It has data.min_class_rows=2; the project has 5.",)

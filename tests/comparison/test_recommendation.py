@@ -6,6 +6,7 @@ from knnlab.comparison.recommendation import (
     in_order,
     line_with,
     other_models,
+    verdict_line,
 )
 from knnlab.report.answer import Facts, answer
 
@@ -33,6 +34,12 @@ def test_the_honest_split_gives_the_answer_whatever_the_others_score(
     assert "scores 0.5000" in given.sentences[0]
     flattered = replace(data, boards=data.boards[::-1])
     assert "too good" in answer(flattered, "accuracy", Facts([], {})).warnings[0]
+
+
+def test_the_terminal_says_why_a_recommended_score_may_be_too_good(logged, sort):
+    (data,) = sort(logged(), logged(split="group", tags={"data.group": "patient"}))
+    line = verdict_line(in_order(data, lambda run: run.params["split"] == "random"), "main")
+    assert "too good for new rows: rows that share a 'patient' can be on both sides" in line
 
 
 def test_rivals_are_each_models_best_line_and_the_line_with_given_settings(logged, sort):

@@ -237,8 +237,10 @@ def _with_code_shown(entries: Sequence[Entry]) -> Iterator[Entry]:
 
 
 def result_info(store: Store, run: LoggedRun) -> ResultInfo | None:
-    content = read_artifact(store, run, INFO_FILE)
-    return ResultInfo.model_validate_json(content) if content else None
+    content = read_artifact(store, run, INFO_FILE) or b""
+    with suppress(ValueError):  # the file is missing or damaged
+        return ResultInfo.model_validate_json(content)
+    return None
 
 
 def validation_rows(store: Store, runs: Sequence[LoggedRun]) -> list[LabelledPredictions] | None:

@@ -87,8 +87,9 @@ def verdict_line(data: DataLeaderboards, experiment: str) -> str:
     """Name the recommended run in a sentence, or say how to get one."""
     if best := recommended(data):
         text = f"Recommended for {data}: run {best.runs[0].run_id[:8]} ({best.runs[0].name})."
-        has_caveat = best.note or flaws(data, data.boards[0])
-        return f"{text} Read the notes under its table." if has_caveat else text
+        if reasons := flaws(data, data.boards[0]):
+            text += f" Its score may be too good for new rows: {'; '.join(reasons)}."
+        return f"{text} Read the notes under its table." if best.note else text
     return (
         f"No run on {data} is recommended, because none is under the project's present columns, "
         f"costs, objective and split. Make one with `knnlab run experiment={experiment}`, or "
@@ -102,7 +103,7 @@ def _rival_at(board: Leaderboard, entry: Entry, role: Role, objective: str) -> R
 
 
 def other_models(board: Leaderboard, objective: str) -> list[Rival]:
-    """The best line of each other kind of model, except majority: see `_constant`."""
+    """The best line of each other kind of model. `_constant` stands in for model=majority."""
     kinds = grouped(
         board.entries, lambda e: (e.settings["model"], e.settings.get("model._target_"))
     )

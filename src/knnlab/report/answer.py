@@ -44,7 +44,7 @@ class Comparison(NamedTuple):
 
 
 _ABSENT = {
-    "model": ("Baselines that learn", "None, such as boosting, ran under these settings."),
+    "model": ("Baselines that learn", "No model such as boosting ran under these settings."),
     "tuned": ("The tuned choice", "No tuning was run under these settings."),
     "champion": ("The champion", "No model has been put in use yet."),
 }

@@ -40,7 +40,7 @@ from knnlab.progress import counted, remark
 from knnlab.project import Project
 from knnlab.report.class_counts import MAX_CLASSES
 from knnlab.report.data_plots import plot_data
-from knnlab.report.describe import giveaway_notes, score_notes, split_notes
+from knnlab.report.describe import giveaway_notes, listed, score_notes, split_notes
 from knnlab.report.error_sections import suspect_labels, weak_segments
 from knnlab.report.explanation import MAX_COLUMNS, Explained, by_importance, rows_to_explain
 from knnlab.report.html import Evidence, Picture
@@ -147,7 +147,7 @@ class RunEvidence:
         return {name: fmean(own[name] for own in metrics) for name in known}
 
     def caveats(self) -> list[str]:
-        """The run's notes that quote no row, and that the opening has no words of its own for."""
+        """The run's notes for the report's opening: those on its scores, and the user's own."""
         with suppress(UserError):
             config = self._repeated.config
             notes = score_notes(config, self.run.metrics)
@@ -170,7 +170,7 @@ class RunEvidence:
     @property
     def _info(self) -> ResultInfo:
         if self.info is None:
-            raise Unavailable(f"The run's {INFO_FILE} is missing from the store.")
+            raise Unavailable(f"The run's {INFO_FILE} is missing from the store, or is damaged.")
         return self.info
 
     @cached_property
@@ -231,7 +231,7 @@ class RunEvidence:
         named = {"are ordered by": source.layout.time, "are grouped by": source.layout.group}
         notes += [f"The rows {how} {quoted(name)}." for how, name in named.items() if name]
         if left_out := [n for n in source.left_out if n not in source.layout.read_by_steps]:
-            notes.append(f"Columns left out of the features: {', '.join(map(repr, left_out))}.")
+            notes.append(f"Columns left out of the features: {listed(left_out)}.")
         if source.unlabelled_rows:
             notes.append(f"Rows left out for lack of a label: {source.unlabelled_rows:,}.")
         if source.notes and not with_rows:

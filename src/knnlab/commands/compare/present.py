@@ -90,7 +90,10 @@ class _Experiment:
                 own, now = run.params["data.target"], self.params["data.target"]
                 yield f"It predicts {own!r}; the project predicts {now!r}."
             return
-        for key in self._changed(run, "data.window", "data.drop_rare_before_split"):
+        row_keys = ["data.window", "data.drop_rare_before_split"]
+        if self.config.data.drop_rare_before_split:  # Otherwise it only changes what is learned.
+            row_keys.append("data.min_class_rows")
+        for key in self._changed(run, *row_keys):
             yield f"It has {key}={run.params[key]}; the project has {self.params[key]}."
         if changed := self._changed(run, *_LAYOUT_KEYS):
             info = result_info(store, run)
