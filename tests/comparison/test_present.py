@@ -147,6 +147,22 @@ def test_the_report_sets_a_leaky_champion_and_its_tuning_apart(project):
     assert "set apart from the recommendation. It uses 'leak'" in rest
 
 
+def test_a_run_whose_feature_step_read_the_leak_is_set_apart_once_it_is_edited(project, workspace):
+    def reasons(column):
+        step = f"def step(rows):\n    return rows[[{column!r}]].astype(float).add_prefix('own_')\n"
+        (workspace.root / "src" / "steps.py").write_text(step)
+        own.run("experiment=t")
+        return own.leaderboard("t")["set_apart"].fillna("").tolist()
+
+    (workspace.root / "src").mkdir(exist_ok=True)
+    (workspace.root / "t.csv").write_bytes((project.root / "t.csv").read_bytes())
+    columns = COLUMNS | {"leak": "identifier"}
+    configure(workspace, {"columns": columns}, features={"custom": ["steps.step"]})
+    own = open_project(workspace.root)
+    assert reasons("leak") == [""]
+    assert reasons("x") == ["", "Its feature steps read 'leak', which the project now leaves out."]
+
+
 def test_a_damaged_file_of_a_run_counts_as_a_lost_one(project, logged, tmp_path):
     (tmp_path / INFO_FILE).write_text("{")
     with open_store(Location.of(project.root)) as store:

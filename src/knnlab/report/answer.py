@@ -300,7 +300,7 @@ def _advice(best: Entry, objective: str, rivals: Sequence[Rival]) -> Iterator[st
 
 def _data(data: DataLeaderboards, board: Leaderboard, info: ResultInfo | None) -> str:
     run = board.entries[0].runs[0]
-    columns = f" from {len(info.source.layout.columns):,} columns" if info else ""
+    columns = f" from {counted(len(info.source.layout.columns), 'column')}" if info else ""
     tested = _SPLITS.get(board.split.name, "drawn at random")
     if board.split.group and board.split.name != "file":
         tested += f", keeping each {board.split.group!r} on one side"

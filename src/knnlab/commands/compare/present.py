@@ -1,6 +1,6 @@
 """Says whether a logged run is under the project's present columns, costs, objective and split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
@@ -79,6 +79,13 @@ class _Experiment:
             return Trial(self._project, self.config).table
         return None
 
+    @cached_property
+    def _inputs(self) -> Collection[str]:
+        """The columns that the model and the feature steps read now. Empty if they cannot run."""
+        with suppress(UserError):
+            return Trial(self._project, self.config).data.source.layout.inputs
+        return ()
+
     def _changed(self, run: LoggedRun, *keys: str) -> list[str]:
         """Those keys whose values differ. A key that an older release did not log has not."""
         return [key for key in keys if run.params.get(key, self.params[key]) != self.params[key]]
@@ -103,6 +110,7 @@ class _Experiment:
             else:
                 yield f"It differs from the project in {' and '.join(changed)}."
         yield from self._other_features(run)
+        yield from self._other_steps(store, run)
 
     def _other_features(self, run: LoggedRun) -> Iterator[str]:
         """A run may try fewer features than the project has, but none that it leaves out."""
@@ -115,6 +123,14 @@ class _Experiment:
                 yield f"It is not limited to the project's {key}."
             elif extra := [name for name in used if name not in allowed]:
                 yield f"It uses {_listed(extra)}, which the project's {key} leaves out."
+
+    def _other_steps(self, store: Store, run: LoggedRun) -> Iterator[str]:
+        """A step in src/ may have read a leaking column, and been edited since to leave it out."""
+        info = result_info(store, run) if self.config.features.custom else None
+        if not (info and info.source.layout.read_by_steps and self._inputs):
+            return
+        if extra := [name for name in info.source.layout.read_by_steps if name not in self._inputs]:
+            yield f"Its feature steps read {_listed(extra)}, which the project now leaves out."
 
     def other_costs(self, run: LoggedRun) -> Iterator[str]:
         own, now = costs_of(run.params), costs_of(self.params)
