@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 
 def test_tune_and_predict_take_such_names(workspace):
@@ -19,3 +20,11 @@ def test_tune_and_predict_take_such_names(workspace):
     assert "leaf.width: identifier" in (workspace.root / "params.yaml").read_text()
     in_cm = "data.format.columns.Depth (cm).unit=cm"
     assert "0,True," in workspace.knnlab("predict", "t", in_cm, "--row", "Depth (cm)=8 cm")
+
+
+@pytest.mark.parametrize("cells", [["a", "b"] * 30, [f"https://x.org/{n}" for n in range(60)]])
+def test_a_category_or_an_id_may_be_called_self(make_trial, tmp_path, cells):
+    table = pd.DataFrame({"self": cells, "x": np.sin(np.arange(60)), "label": list("uuv") * 20})
+    table.to_csv(file := tmp_path / "test.csv", index=False)
+    trial = make_trial("split=file", f"split.path={file}", table=table)
+    assert trial.table.frame["self"].tolist() == cells * 2

@@ -91,13 +91,12 @@ def with_test_rows(
             f"{frame[target].iloc[0]!r}. Give split.path a file whose labels are spelt the same."
         )
     test.index += frame.index[-1] + 1
-    categories = {
-        name: union_categoricals(
+    joined = pd.concat([frame, test])
+    for name in frame.select_dtypes("category"):
+        joined[name] = union_categoricals(
             [frame[name], test[name].cat.remove_unused_categories()], sort_categories=True
         )
-        for name in frame.select_dtypes("category")
-    }
-    return pd.concat([frame, test]).assign(**categories)
+    return joined
 
 
 def parse_frame(

@@ -80,7 +80,10 @@ def prepare(
     needed = _splitting(layout).union(*(names_of(finding.column) for finding in findings))
     unused = [] if steps else [name for name in ids if name not in needed]
     only_shown = {name: compact(frame[name]) for name in source.ids if name in unused}
-    return as_its_test_file_asks(Table(frame.drop(columns=unused).assign(**only_shown), source))
+    frame = frame.drop(columns=unused)
+    for name, cells in only_shown.items():
+        frame[name] = cells
+    return as_its_test_file_asks(Table(frame, source))
 
 
 def _splitting(layout: Layout) -> set[str]:

@@ -16,7 +16,7 @@ SEXES = np.array(["f", "m"] * 100)
 
 @pytest.fixture
 def read(tmp_path):
-    def run(columns, label="category", **settings):
+    def run(columns, /, label="category", **settings):
         path = tmp_path / "table.csv"
         pd.DataFrame({"y": SEXES, **columns}).to_csv(path, index=False)
         found = profile_table(path, "y", FileFormat(**settings))
@@ -86,3 +86,21 @@ def test_the_users_own_list_wins(read):
 )
 def test_a_label_is_missing_if_the_files_numbers_are_written_so(read, x, y, settings, unlabelled):
     assert read({"x": x, "y": y}, **settings)["y"].isna().sum() == unlabelled
+
+
+def test_a_column_may_have_two_stand_ins_that_are_values_in_another(read):
+    age, pay = HEAT.copy(), HEAT * 200
+    age[:4] = pay[:4] = -999, -999, 999, 999
+    table = read({"age": age, "pay": pay})
+    assert (table["age"].isna().sum(), table["pay"].isna().sum()) == (4, 0)
+
+
+@pytest.mark.parametrize("others", [{}, {"pay": with_gaps(HEAT * 200, -999)}])
+def test_a_stand_in_is_found_among_amounts_with_a_unit(read, others):
+    weights = np.array([f"{60 + value:.1f} kg" for value in HEAT])
+    table = read({"x": with_gaps(weights, "-999"), **others})
+    assert table["x"].isna().tolist() == GAPS.tolist()
+
+
+def test_a_columns_own_list_wins(read):
+    assert read({"x": with_gaps(HEAT, -999)}, columns={"x": {"missing": []}})["x"].min() == -999

@@ -124,9 +124,12 @@ class NewData:
         score.add(rows[self.champion.layout.target], model.predict(rows, TOP))
         return score
 
-    def _answers(self, positions: np.ndarray, **columns: pd.Series) -> LabelledPredictions:
+    def _answers(self, positions: np.ndarray, *columns: pd.Series) -> LabelledPredictions:
         """The stored champion's predictions of these rows, with any `columns` replaced."""
-        answers = self._score(self._rows.iloc[positions].assign(**columns)).answers()
+        rows = self._rows.iloc[positions]
+        for column in columns:
+            rows[column.name] = column
+        answers = self._score(rows).answers()
         assert answers is not None
         groups = self.trial.data.groups_at(positions)
         return replace(answers, groups=positions if groups is None else groups)
@@ -180,7 +183,7 @@ class NewData:
             )
             if not jump.is_possible:
                 continue
-            undone = self._answers(positions, **{name: rows[name] / jump.factor})
+            undone = self._answers(positions, rows[name] / jump.factor)
             # Columns that change their unit together gain nothing when only one is undone.
             beyond = abs(np.median(now) - np.clip(np.median(now), before.min(), before.max()))
             is_outside = beyond > np.ptp(before) / 4 and not is_new_class

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.data.format import USUAL_MISSING, ColumnFormat, FileFormat
+from knnlab.data.format import USUAL_MISSING, FileFormat
 from knnlab.data.labels import FEW_CLASSES
 from knnlab.data.parse import units
+from knnlab.data.parse.convert import column_formats
 from knnlab.data.parse.dates import USUAL_FIRST_YEAR
 from knnlab.data.parse.numbers import FRACTION, is_number
 from knnlab.data.read.raw import BadCellError, as_text, spell, without_missing
@@ -168,14 +169,15 @@ def first_year(years: np.ndarray) -> int | None:
 def with_stand_ins(file_format: FileFormat, columns: Mapping[str, np.ndarray]) -> FileFormat:
     """Add to the format the numbers that stand for a missing value in these number columns.
 
-    A user's own `data.format.missing` is left as it is.
+    A user's own `missing`, for the file or for a column, is left as it is.
     """
     if file_format.missing != USUAL_MISSING:
         return file_format
     apart: dict[float, list[str]] = defaultdict(list)
-    for name, values in columns.items():
-        for value in _far_ends(values):
-            apart[value].append(name)
+    for name, column in column_formats(file_format, columns).items():
+        if column.missing is None:
+            for value in _far_ends(columns[name]):
+                apart[value].append(name)
     for value, names in apart.items():
         # A value that most rows have carries meaning: 999 days may stand for "never".
         shown = sum(1 < np.sum(columns[n] == value) < len(columns[n]) / 2 for n in names)
@@ -184,9 +186,12 @@ def with_stand_ins(file_format: FileFormat, columns: Mapping[str, np.ndarray]) -
             continue
         if any((values == value).any() for name, values in columns.items() if name not in names):
             # Another column has it as an ordinary value.
-            own = {name: ColumnFormat(missing=(text,)) for name in names}
+            own = {
+                name: column.model_copy(update={"missing": (*(column.missing or ()), text)})
+                for name, column in column_formats(file_format, names).items()
+            }
             setting = "columns"
-            file_format = file_format.model_copy(update={setting: own | file_format.columns})
+            file_format = file_format.model_copy(update={setting: file_format.columns | own})
         else:
             setting = "missing"
             file_format = file_format.model_copy(update={setting: (*file_format.missing, text)})

@@ -125,8 +125,8 @@ def profile_table(
     label_mark = file_format.decimal or _agreed(set(decimal_evidence(as_text(labels).unique())))
     measured: dict[str, np.ndarray] = {}
     for name, column in numbers.items():
-        is_typed = table.is_typed(positions[name])
-        measured |= _as_numbers(name, column, conventions[name], file_format, is_typed)
+        amounts, is_typed = converter.without_unit(name, column), table.is_typed(positions[name])
+        measured |= _as_numbers(name, amounts, conventions[name], file_format, is_typed)
     measured |= _as_numbers(target, as_text(labels), label_mark, file_format, is_typed=False)
     file_format = with_stand_ins(file_format, measured)
     times = {name: cells[name] for name in kinds if kinds[name] == "time"}

@@ -87,7 +87,7 @@ class Converter:
     def training_convention(self, name: str, cells: pa.Array, lines: np.ndarray) -> str | None:
         """Return a training column's convention, or None if these cells do not need one."""
         try:
-            text = self._without_unit(name, cells)
+            text = self.without_unit(name, cells)
             convention = self._convention(name, text)
             is_guess = name in self._assumed and "." not in self._evident.values()
             if convention == "." and is_guess and numbers.looks_grouped(text):
@@ -107,7 +107,7 @@ class Converter:
                 problems[name] = self._explain(error, name, cells, chunk.lines)
         return converted
 
-    def _without_unit(self, name: str, cells: pa.Array) -> pa.Array:
+    def without_unit(self, name: str, cells: pa.Array) -> pa.Array:
         unit = self._columns[name].unit
         if unit and self._kinds[name] == "number" and cells.type == pa.string():
             return units.without_unit(as_text(cells), unit)
@@ -125,7 +125,7 @@ class Converter:
                 seconds = blank_out(text, clocks.is_valid()).cast(pa.float64())
                 return np.asarray(pc.coalesce(units.parse_clocks(clocks, column.unit), seconds))
             case "number":
-                cells = self._without_unit(name, cells)
+                cells = self.without_unit(name, cells)
                 decimal, is_typed = self._convention(name, cells), self._is_typed(name)
                 values = numbers.parse_numbers(
                     cells, decimal, self._format, self._units[name], accept_plain=is_typed
@@ -209,7 +209,7 @@ class Converter:
         for chunk in self._table.chunks([self._positions[other] for other in alike]):
             for other, cells in zip(alike, chunk.columns, strict=True):
                 if other not in self._evident and cells.type == pa.string():
-                    self._record_evidence(other, self._without_unit(other, cells))
+                    self._record_evidence(other, self.without_unit(other, cells))
             if name in self._evident:
                 return
         self._fully_read.add(kind)
