@@ -87,7 +87,7 @@ def test_trimming_keeps_the_voters_and_axes_that_the_vote_needs(
     assert trimming.trim(points, labels, ~held_out, held_out, 128, 1, rng) == (128, 5)  # too few
     monkeypatch.setattr(trimming, "QUERIES", 1200)
     found = trimming.trim(points, labels, ~held_out, held_out, 128, 1, rng)
-    assert found == (voters, axes or found[1])
+    assert found[0] == voters and axes in (None, found[1])
 
 
 def test_trees_find_exact_thresholds_without_the_held_out_labels():

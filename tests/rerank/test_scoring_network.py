@@ -50,7 +50,7 @@ def test_training_recovers_known_probabilities_from_unscaled_features():
     assert np.abs(found - truth).mean() < 0.02
 
 
-def test_akin_rows_teach_what_they_share_and_not_their_own_lean():
+def test_auxiliary_rows_teach_what_they_share_and_not_their_own_lean():
     rng = np.random.default_rng(0)
 
     def drawn(rows, lean):

@@ -1,4 +1,4 @@
-"""The folds within one fit, by which a model learns from rows that a part of it has not seen."""
+"""Inner folds of the training rows, for early stopping and for out-of-fold predictions."""
 
 import numpy as np
 import pandas as pd

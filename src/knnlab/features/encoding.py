@@ -138,14 +138,7 @@ class Encoder(Section):
         """
         widths = [_width(column, coded) for column in self.columns]
         matrix, blocks = allocate(len(rows), sum(widths)), blocks or self.blocks(frame, rows)
-        cells = [
-            c.recode(frame[c.name], c.gap_place)
-            if isinstance(c, Category)
-            else blocks[c.name]
-            if c.name in blocks
-            else frame[c.name].to_numpy(np.float64)
-            for c in self.columns
-        ]
+        cells = [blocks[c.name] if c.name in blocks else _cells(c, frame) for c in self.columns]
         starts = list(accumulate([0, *widths[:-1]]))
 
         def encode_chunk(first: int) -> None:
@@ -170,6 +163,13 @@ class Encoder(Section):
 
         list(in_threads(encode_chunk, range(0, len(rows), _CHUNK_ROWS), _THREADS))
         return matrix
+
+
+def _cells(column: Column, frame: pd.DataFrame) -> np.ndarray:
+    """All of a number's values, or all of a category's level positions."""
+    if isinstance(column, Category):
+        return column.recode(frame[column.name], column.gap_place)
+    return frame[column.name].to_numpy(np.float64)
 
 
 def _width(column: Column, coded: bool) -> int:

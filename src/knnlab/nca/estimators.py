@@ -108,14 +108,12 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
 
 def _holds_text(cells: pd.Series) -> bool:
     """Whether `knnlab new` would choose the kind `text`. A categorical column stays a category."""
-    if pd.api.types.infer_dtype(cells) not in ("string", "mixed", "mixed-integer") or holds_lists(
-        cells
-    ):
+    content = pd.api.types.infer_dtype(cells)
+    if content not in ("string", "mixed", "mixed-integer") or holds_lists(cells):
         return False
-    sample = pa.array(
-        cells.iloc[:: len(cells) // 100_000 + 1].astype("str").tolist(), from_pandas=True
-    )
-    return infer_kind(str(cells.name), sample, FileFormat()).kind == "text"
+    sample = cells.iloc[:: len(cells) // 100_000 + 1].astype("str").tolist()
+    found = infer_kind(str(cells.name), pa.array(sample, from_pandas=True), FileFormat())
+    return found.kind == "text"
 
 
 class NCAClassifier(ClassifierMixin, _NCA, NCAClassifierCore):

@@ -1,4 +1,4 @@
-"""On a long table the search is most of the wait, so it gets only the voters and axes it needs."""
+"""Speeds up the search of a long table by dropping the voters and axes that add no accuracy."""
 
 from bisect import bisect_left
 
@@ -9,7 +9,7 @@ from knnlab.neighbors.index import Index
 
 MAX_TRIMMING_ROWS, QUERIES = 200_000, 8000
 VOTERS = (16, 32, 64)  # the numbers that are tried
-RAREST_VOTERS = 4  # so many would be of the rarest class, if the voters were drawn at random
+RAREST_VOTERS = 4  # there must be enough voters to expect this many of the rarest class
 # The squared error may grow by this share: of itself, or of its lead over a guess if that is less.
 TOLERANCE = 0.01
 

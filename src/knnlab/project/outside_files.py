@@ -151,7 +151,7 @@ def _find(text: str, root: Path) -> set[str]:
 
 @cache
 def _listen() -> None:
-    """Once: an audit hook cannot be removed."""
+    """Add the audit hook, and only once, because Python cannot remove one."""
     sys.addaudithook(_note)
 
 

@@ -20,7 +20,7 @@ from knnlab.splitting.groups import are_known_in_test_file, subject_codes
 
 
 def find_layout(path: Path, config: DataConfig, task: str = "classification") -> Layout:
-    """Return what the settings say and the file's first rows add; `auto` is left to `audited`."""
+    """Complete the settings from the file's first rows. `audited` settles those set to `auto`."""
     target, file_format, kinds = config.target, config.format, dict(config.columns or {})
     if not kinds or config.other_columns == "infer":
         found = profile_table(path, target, file_format, kinds)
@@ -145,8 +145,8 @@ def ungrouped(table: Table) -> Table:
     return replace(table, frame=frame).under(layout.model_copy(update=changes))
 
 
-def as_its_test_file_asks(table: Table) -> Table:
-    """Drop subjects that the audit found if a test file holds mostly the same ones.
+def matched_to_test_file(table: Table) -> Table:
+    """Stop grouping by the audit's subjects if a test file holds mostly the same subjects.
 
     The model will then meet known subjects, and validation should do the same.
     """

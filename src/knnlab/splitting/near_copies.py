@@ -12,7 +12,8 @@ MAX_COPIES = 24
 _MIN_COLUMNS, _MAX_COLUMNS, _MIN_LEVELS = 2, 32, 10
 _MIN_COLUMNS_TO_FORGIVE_ONE = 5
 _MAX_DIRECT_PAIRS = 3e7  # more are left to the compiled search, which takes longer to load
-_CLOSED = 0.8
+_CLOSED = 0.8  # this share of copies must be close to this share of the others in their set
+# Widening the copies' radius by the factor _VALLEY may add less than this share of pairs.
 _VALLEY, _MAX_IN_VALLEY = 1.5, 0.2
 
 
@@ -120,7 +121,8 @@ def _close_pairs(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pairs of a query and a row near it, with their root mean square difference in rank.
 
-    The column in which they differ most is left out, so rows are also sought without each third.
+    With enough columns, the one in which a pair differs most is left out. To find such pairs, the
+    search runs three times, each time without a third of the columns.
     """
     width, k = points.shape[1], min(MAX_COPIES + 1, len(points) - 1)
     forgiven = int(width >= _MIN_COLUMNS_TO_FORGIVE_ONE)

@@ -15,10 +15,10 @@ from knnlab.errors import UserError
 from knnlab.features.dataset import HeldOutFile, Layout, Source, Table, names_of
 from knnlab.settings import DataConfig, Names
 from knnlab.splitting.layout import (
-    as_its_test_file_asks,
     audited,
     find_layout,
     left_out,
+    matched_to_test_file,
     named_columns,
 )
 
@@ -83,7 +83,7 @@ def prepare(
     frame = frame.drop(columns=unused)
     for name, cells in only_shown.items():
         frame[name] = cells
-    return as_its_test_file_asks(Table(frame, source))
+    return matched_to_test_file(Table(frame, source))
 
 
 def _splitting(layout: Layout) -> set[str]:

@@ -8,11 +8,11 @@ from knnlab.data.repeats import first_with_same, linked
 from knnlab.text.terms import distinct_texts, own_tfidf
 
 # Short texts, such as "Love it!" or a job title, are often equal without being copied. So a copy
-# has PROSE_BYTES in a column where most do, and LONG_BYTES in any other.
+# needs at least LONG_BYTES, or PROSE_BYTES in a column where most texts are that long.
 PROSE_BYTES, LONG_BYTES = 30, 50
 MIN_COSINE = 0.8
-# A stock phrase is in more than MAX_ROWS rows, and in more than this share of all for each of its
-# bytes, up to MAX_SHARE. The longer a text, the less likely that many rows hold it innocently.
+# A text is a stock phrase, not a copy, if more than MAX_ROWS rows hold it and also more than a
+# share of all rows. That share grows with the text's length, up to MAX_SHARE.
 MAX_ROWS, SHARE_PER_BYTE, MAX_SHARE = 24, 0.0003, 0.05
 _RECORD_NAMES = ("name", "subject")  # in such a column, even a short text stands for one record
 _BANDS, _BAND_HASHES = 12, 3  # finds 98% of the pairs that share two thirds of their terms
@@ -23,13 +23,14 @@ def copied_texts(column: pd.Series) -> np.ndarray | None:
     places, texts = distinct_texts(column)
     sizes = np.array([len(text.encode()) - text.count(" ") for text in texts])
     is_long = sizes >= (PROSE_BYTES if np.median(sizes) >= PROSE_BYTES else LONG_BYTES)
-    counts = (sizes > 0) if name_words(str(column.name)) in _RECORD_NAMES else is_long
+    may_be_copy = (sizes > 0) if name_words(str(column.name)) in _RECORD_NAMES else is_long
     long, codes = np.flatnonzero(is_long), np.full(len(places), -1)
     similar = linked(len(texts), *long[_similar_pairs(texts[long])])
     most = np.maximum(MAX_ROWS, len(places) * np.minimum(SHARE_PER_BYTE * sizes, MAX_SHARE))
     # Equal texts stay together even if those that resemble them are too many.
     for sets in (len(texts) + places, similar[places]):
-        codes = np.where(counts[places] & (np.bincount(sets)[sets] <= most[places]), sets, codes)
+        is_rare = np.bincount(sets)[sets] <= most[places]
+        codes = np.where(may_be_copy[places] & is_rare, sets, codes)
     first = first_with_same(codes)
     return None if (first == np.arange(len(first))).all() else first
 

@@ -52,7 +52,10 @@ class TextEmbedding:
         time: np.ndarray | None = None,
         on_progress: Callable[[float], object] = lambda share: None,
     ) -> Self:
-        """Learn from one label a row: class codes, or floats. `assign_folds` gives the rest."""
+        """Learn from each row's label: a class code, or a float.
+
+        `groups` and `time` decide which rows are held out together, as in `assign_folds`.
+        """
         rng, (places, texts) = np.random.default_rng(0), distinct_texts(column)
         folds = np.empty(len(texts), int)
         folds[places] = assign_folds(
@@ -145,7 +148,7 @@ def _topic_axes(rows: "csr_matrix", shared: int) -> np.ndarray:
 
 
 def _as_points(sums: np.ndarray) -> np.ndarray:
-    """Replace log odds, in place, by the probabilities' roots, which spread the small ones."""
+    """In place, scale a predicted number, or turn log odds into square roots of probabilities."""
     scores = sums[:, TOPICS:]
     scores[:] = NUMBER_WEIGHT * scores if scores.shape[1] == 1 else np.sqrt(class_shares(scores))
     return sums

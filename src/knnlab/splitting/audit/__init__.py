@@ -1,8 +1,9 @@
 """The audit: finds what makes a table's rows depend on each other, and so how to split them.
 
-A structure changes the split if it has the shape of `subjects` or of time (`orders`), and matters
-to a `quick_model`. One that matters but has a doubtful shape becomes an open question.
-docs/scores.md gives the rules.
+A structure changes the split if it plainly looks like subjects (subjects.py) or like time
+(orders.py), and if a small kNN scores worse when the split respects it (quick_model.py). A
+structure that lowers the score but may be an ordinary column is left to the user, as an open
+question. docs/scores.md gives the rules.
 """
 
 from collections.abc import Collection, Sequence
@@ -98,7 +99,7 @@ class _Audit:
         best = [s for s in mattering if s.rank == mattering[0].rank]
         finest = [s for s in best if not any(o.count > s.count and o.lies_in(s) for o in best)]
         first = max(finest, key=lambda s: self._gap(s).standard_errors)
-        # Of the stems and pairs that one column gives, the finest that has most of their gap.
+        # One column can give several groupings. Take the finest whose gap is nearly the largest.
         family = [s for s in mattering if {*s.columns} & {*first.columns}]
         most = max(self._gap(s).rise for s in family)
         chosen = max((s for s in family if self._gap(s).rise > 0.8 * most), key=lambda s: s.count)
@@ -128,6 +129,7 @@ class _Audit:
         return next((s for s in structures[:_MAX_TRIED] if self._gap(s, given).exceeds(bar)), None)
 
     def _measure(self, structure: Structure, given: Structure | None = None) -> Gap:
+        """The structure's gap, under a split that already respects the `given` one."""
         units = self._places(structure) // ROWS_PER_UNIT if isinstance(structure, Order) else None
         barred = self._keys(given) if given else None
         keys, columns = self._keys(structure), structure.columns
@@ -140,6 +142,7 @@ class _Audit:
         return self._model.gap(keys, columns, barred, own="corrected" if is_number else "used")
 
     def _keys(self, structure: Structure) -> np.ndarray:
+        """Number the sets of rows that are held out whole: subjects, or stretches of an order."""
         if isinstance(structure, Subjects):
             return structure.codes
         places = self._places(structure)
@@ -201,7 +204,7 @@ def _in_spells(classes: np.ndarray) -> bool:
 
 
 def _narrowed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Of many number columns, keep an even spread, and a few whole or rising ones."""
+    """Thin out many number columns, but keep likely ids and clocks: whole or rising numbers."""
     names = [name for name, _ in number_columns(frame)]
     if len(names) <= _MAX_NUMBERS:
         return frame

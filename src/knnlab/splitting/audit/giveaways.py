@@ -15,7 +15,7 @@ _MIN_ERRORS = 8  # of naming the commonest class; fewer are put right by chance
 # counts only if it leaves next to none, or if no other column tells much.
 _FEW, _NEXT_TO_NONE, _MANY = 0.15, 0.02, 0.5
 _FEW_VALUES, _MAX_TERMS = 12, 100
-_IDLE = 0.85
+_IDLE = 0.85  # along a useless number, the class changes at least this share as often as by chance
 
 
 def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
@@ -60,7 +60,7 @@ def find_giveaways(data: Dataset, split: Split) -> tuple[str, ...]:
 
 
 def _words(column: pd.Series, classes: np.ndarray) -> list[str]:
-    """Name the words, that together all but give the class away.
+    """Name the words that together all but give the class away.
 
     Each class is guessed from the one word whose presence tells it best, and rows without such a
     word get the commonest class among them. Words that tell nearly as much are named too.

@@ -15,7 +15,7 @@ from knnlab.splitting.splits import MAX_UNDATED
 _MIN_TICKS = 5
 _HEAD_ROWS, _MAX_COLUMNS = 20_000, 32
 _LIFETIME = 30 * 365  # days
-_SERIES, _PERHAPS_SERIES = 0.85, 0.5  # the memory of the column that has most
+_SERIES, _PERHAPS_SERIES = 0.85, 0.5  # thresholds for `_memory`
 _YEAR_NAME = re.compile(r"(.* )?(year|yr|yyyy|jahr|ano|año|anno|annee|année|年|год)")
 _TIME_NAME = re.compile(r"(.* )?(t|time|timestamp|date|day|week|month|quarter|period)( .*)?")
 _PLACE_NAME = re.compile(r"(.* )?(lat|latitude|lon|lng|long|longitude|easting|northing)( .*)?")
@@ -33,7 +33,7 @@ class Order:
 
 
 def time_columns(frame: pd.DataFrame) -> Iterator[tuple[str, ...]]:
-    """Yield the columns of each date, date in parts, year, and number that ticks."""
+    """Yield each possible clock: a date, a year with any month and day, or a counter of time."""
     head, names = frame.head(_HEAD_ROWS), frame.columns.tolist()
     yield from ((name,) for name in names if head[name].dtype.kind == "M")
     for place, name in enumerate(names):
@@ -45,7 +45,7 @@ def time_columns(frame: pd.DataFrame) -> Iterator[tuple[str, ...]]:
             month = [n for n in beside if _counts_up_to(head[n], 12, 12)][:1]
             day = [n for n in beside if month and _counts_up_to(head[n], 28, 31)][:1]
             yield (name, *month, *day)
-        elif _are_packed_dates(values) or (head[name].dtype.kind == "f" and _tick(name, values)):
+        elif _are_packed_dates(values) or (head[name].dtype.kind == "f" and _ticks(name, values)):
             yield (name,)
 
 
@@ -82,9 +82,9 @@ def series(frame: pd.DataFrame, features: pd.DataFrame, in_spells: bool) -> Iter
     """
     # Rows that are sorted by place drift in their coordinates.
     names = [n for n in features.select_dtypes("float") if not _PLACE_NAME.fullmatch(name_words(n))]
-    points = np.array([ranks(features[name].head(_HEAD_ROWS)) for name in names])
     if not names:
         return
+    points = np.array([ranks(features[name].head(_HEAD_ROWS)) for name in names])
     if (most := _memory(points)) > _PERHAPS_SERIES:
         reason = "the columns change slowly from row to row"
         yield Order((), np.arange(len(frame), dtype=float), reason, in_spells or most > _SERIES)
@@ -164,7 +164,7 @@ def _counts_up_to(column: pd.Series, least: int, most: int) -> bool:
     return least <= len(sizes) <= column.max() and sizes.max() < 4 * sizes.median()
 
 
-def _tick(name: str, values: np.ndarray) -> bool:
+def _ticks(name: str, values: np.ndarray) -> bool:
     """Whether the numbers are Unix times, or step evenly through the file as no measurement does.
 
     Steps between runs of equal values may be those of numbered subjects, so the name must agree.

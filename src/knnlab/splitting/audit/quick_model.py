@@ -190,9 +190,8 @@ def _unlikeness(cells: pd.Series, queries: int) -> np.ndarray:
         points = np.nan_to_num(directions(as_matrix(cells, usual_length(cells))))
         cosines = points[:queries] @ points.T
     np.fill_diagonal(cosines, usual := np.median(cosines))
-    return (2 - 2 * (cosines - usual) / (np.median(cosines.max(axis=1)) - usual + 1e-6)).astype(
-        "f4"
-    )
+    nearest = np.median(cosines.max(axis=1))
+    return (2 - 2 * (cosines - usual) / (nearest - usual + 1e-6)).astype(np.float32)
 
 
 def comparable(column: pd.Series) -> np.ndarray:
