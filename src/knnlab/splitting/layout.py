@@ -157,7 +157,8 @@ def matched_to_test_file(table: Table) -> Table:
     subjects = subject_codes(table.frame, names_of(layout.group), layout.group_pattern)
     if not are_known_in_test_file(subjects, source.rows):
         return table
-    return ungrouped(replace(table, source=source.model_copy(update={"findings": others})))
+    table = ungrouped(replace(table, source=source.model_copy(update={"findings": others})))
+    return table.under(table.source.layout.model_copy(update={"near_copies": layout.near_copies}))
 
 
 def _columns(

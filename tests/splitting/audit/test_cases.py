@@ -304,3 +304,5 @@ def test_subjects_that_the_test_file_knows_are_not_kept_apart(project, random, t
     run = project(table[:450], "split=file", f"split.path={tmp_path / 'later.csv'}")
     config, result = run(f"split.path={tmp_path / 'later.csv'}")
     assert result.metrics[f"val_{config.objective}"] > 0.9
+    _, result = run(f"split.path={tmp_path / 'later.csv'}", "data.near_copies=0.01")
+    assert result.info.source.layout.near_copies == 0.01
