@@ -8,9 +8,9 @@ shape (n, k), of which each row's sum to 1.
 
 import re
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection
-from itertools import chain, takewhile
+from itertools import takewhile
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -260,12 +260,15 @@ class Texts:
     def __init__(self, sample: pd.Series) -> None:
         before = _filled(sample).str.len().clip(upper=_MAX_CHARACTERS).cumsum()
         self._texts = _plain(sample[before <= _SAMPLE_CHARACTERS])
-        self._counts = Counter(chain.from_iterable(map(_words, self._texts)))
+        self._holders = defaultdict[str, list[str]](list)  # the texts that hold each word
+        for text in self._texts:
+            for word in _words(text):
+                self._holders[word].append(text)
 
     def compare(self, own: pd.Series, voters: pd.Series, votes: np.ndarray) -> Compared:
         places, distinct = pd.factorize(_filled(voters))
         places, texts = places.reshape(votes.shape), _plain(pd.Series(distinct))
-        words = [set(_words(text)) for text in texts]
+        words = [dict.fromkeys(_words(text)) for text in texts]  # in order, so sums round alike
         sizes = np.array([self._weights(each).sum() for each in words])
         distances, strength, traits = np.ones(votes.shape), np.zeros(len(votes)), []
         own_texts = _plain(own)
@@ -289,7 +292,7 @@ class Texts:
         )
 
     def _shares(self, words: Collection[str]) -> np.ndarray:
-        return np.array([self._counts[word] for word in words]) / len(self._texts)
+        return np.array([len(self._holders.get(word, ())) for word in words]) / len(self._texts)
 
     def _weights(self, words: Collection[str]) -> np.ndarray:
         """The squares of the words' inverse document frequencies, for a cosine."""
@@ -306,7 +309,8 @@ class Texts:
                 continue
             phrase, of_table = _phrase_around(part, own, of_vote), self._shares([word])[0]
             if phrase != part:
-                of_table = sum(phrase in text for text in self._texts) / len(self._texts)
+                fewest = min((self._holders.get(one, []) for one in _words(phrase)), key=len)
+                of_table = sum(phrase in text for text in fewest) / len(self._texts)
             found[phrase] = _with_shares(f"has {quote(phrase)}", of_vote(phrase), of_table)
             if len(found) == _MAX_WORDS:
                 break
