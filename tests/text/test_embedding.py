@@ -162,3 +162,15 @@ def test_terms_are_counted_as_by_scikit_learn():
     counts = count_terms(texts)
     assert counts.has_canonical_format
     assert not (counts != hstack([phrases.transform(texts), letters.transform(texts)])).nnz
+
+
+def test_a_text_that_tells_nothing_does_not_disturb_the_other_columns():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 3))).add_prefix("x").assign(title=prose(400)[0])
+    y = X["x0"] * X["x1"] + X["x2"]
+    assert not TextEmbedding.fit(X["title"], y.to_numpy()).tells_label
+    scores = [
+        NCARegressor(effort=0.5).fit(Z[:300], y[:300]).score(Z[300:], y[300:])
+        for Z in (X, X.drop(columns="title"))
+    ]
+    assert scores[0] > scores[1] - 0.03

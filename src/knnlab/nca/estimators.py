@@ -77,7 +77,8 @@ class _NCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, NCA
             given = [] if groups is None else [pd.factorize(pd.Series(groups))[0]]
             groups = merge_groupings([*links, *given])
         labels = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y.astype(float)
-        self.texts_ = {at: TextEmbedding.fit(t, labels, groups, time) for at, t in texts.items()}
+        fitted = {at: TextEmbedding.fit(t, labels, groups, time) for at, t in texts.items()}
+        self.texts_ = {at: text for at, text in fitted.items() if text.tells_label}
         return self._with_embeddings(frame), np.asarray(y), groups
 
     def _copies(self, frame: pd.DataFrame, rows: np.ndarray) -> np.ndarray | None:

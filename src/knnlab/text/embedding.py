@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 TOPICS, TOPIC_TEXTS = 16, 10_000
 TOPIC_WEIGHT, NUMBER_WEIGHT = 0.5, 0.33  # against the classes' part, whose length is 1
+MIN_EVIDENCE = 2
 MAX_OUTPUTS, SHARED_OUTPUTS = 96, 3  # with more classes, each is known by a few shared outputs
 MAX_WEIGHTS = 2**23  # terms x width, which bounds a model's size
 MAX_CHARACTERS = 20_000_000  # of the texts that are learned from, which bounds the memory
@@ -42,6 +43,7 @@ class TextEmbedding:
     weights: np.ndarray  # float32 (terms + 1, TOPICS + outputs); the last row is the intercept
     hashes: np.ndarray  # of the training texts, sorted
     points: np.ndarray  # float32 (training texts, TOPICS + outputs)
+    evidence: np.ndarray  # one number: by how many standard errors the prediction beats chance
 
     @classmethod
     def fit(
@@ -76,7 +78,16 @@ class TextEmbedding:
             rows, targets[chosen], folds[chosen], rng, lambda done: on_progress(0.5 + done / 2)
         )
         points = _as_points(np.hstack([rows @ axes[:-1], linear.held_out]))
-        return cls(vocabulary, np.hstack([axes, linear.weights]), hashes[chosen], points)
+        weights, evidence = (
+            np.hstack([axes, linear.weights]),
+            _evidence(linear.held_out, targets[chosen]),
+        )
+        return cls(vocabulary, weights, hashes[chosen], points, np.array([evidence]))
+
+    @property
+    def tells_label(self) -> bool:
+        """Whether the words predict the label. If not, a learned space is better without them."""
+        return bool(self.evidence[0] > MIN_EVIDENCE)
 
     def transform(self, column: pd.Series) -> np.ndarray:
         """Return float32 (rows, width). A row's point depends on its own text alone."""
@@ -101,13 +112,18 @@ class TextEmbedding:
         return (self.vocabulary.tfidf(count_terms(chunk)) for chunk in chunks(texts))
 
     def to_arrays(self, prefix: str) -> dict[str, np.ndarray]:
-        own = {"weights": self.weights, "hashes": self.hashes, "points": self.points}
+        own = {
+            "weights": self.weights,
+            "hashes": self.hashes,
+            "points": self.points,
+            "evidence": self.evidence,
+        }
         return {f"{prefix}_{name}": array for name, array in (own | vars(self.vocabulary)).items()}
 
     @classmethod
     def from_arrays(cls, prefix: str, arrays: Mapping[str, np.ndarray]) -> Self:
         """Undo `to_arrays`. A missing array raises ValueError."""
-        names = ("slots", "holders", "texts", "weights", "hashes", "points")
+        names = ("slots", "holders", "texts", "weights", "hashes", "points", "evidence")
         try:
             found = [arrays[f"{prefix}_{name}"] for name in names]
         except KeyError as missing:
@@ -131,6 +147,12 @@ def _mean_targets(places: np.ndarray, labels: np.ndarray, rng: np.random.Generat
         codes = rng.random((classes, MAX_OUTPUTS)).argsort(axis=1) < SHARED_OUTPUTS
         targets = codes.astype(np.float32)[labels]
     return np.array(pd.DataFrame(targets).groupby(places).mean(), np.float32, order="C")
+
+
+def _evidence(scores: np.ndarray, targets: np.ndarray) -> float:
+    """The covariance of held-out scores and their targets, in standard errors."""
+    products = ((scores - scores.mean(axis=0)) * (targets - targets.mean(axis=0))).sum(axis=1)
+    return float(products.sum() / (np.linalg.norm(products) + 1e-30))
 
 
 def _topic_axes(rows: "csr_matrix", shared: int) -> np.ndarray:

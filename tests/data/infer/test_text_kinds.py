@@ -54,6 +54,7 @@ CASES = {
     "patients": ("patient name", phrases(300, 2), "identifier"),
     "embeddings": ("x", [str(row.tolist()) for row in RNG.normal(size=(30, 8))], "vector"),
     "numpy's lists": ("x", [str(row) for row in RNG.normal(size=(30, 20))], "vector"),
+    "debts": ("x", [f"(1,{n:03}.50)" for n in range(30)], "identifier"),
     "ranges": ("x", ["[0, 10]", "[10, 20]"] * 20, "category"),
     "lists of any length": ("x", [str(list(range(n % 9 + 2))) for n in range(90)], "category"),
 }

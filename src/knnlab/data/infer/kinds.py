@@ -148,7 +148,7 @@ def infer_kind(name: str, cells: pa.Array, file_format: FileFormat) -> Inferred:
 def _vectors(sample: _Sample) -> Inferred | None:
     """Recognise lists of numbers, most of one length. A few pairs, such as [0, 10], are ranges."""
     if (
-        not pc.match_substring_regex(sample.spread, r"^[\[{(]").true_count
+        not pc.match_substring_regex(sample.spread, r"^[\[{]").true_count
         or sample.share(LIST) < 0.75
     ):
         return None

@@ -11,7 +11,7 @@ from knnlab.data.vectors import as_cells
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _NUMBERS = rf"\s*{_NUMBER}([,\s]+{_NUMBER})+\s*"
-LIST = rf"^(\[+{_NUMBERS}\]+|\({_NUMBERS}\)|\{{{_NUMBERS}\}})$"
+LIST = rf"^(\[+{_NUMBERS}\]+|\{{{_NUMBERS}\}})$"
 
 
 def split_lists(text: pa.Array) -> pa.Array:

@@ -107,7 +107,9 @@ def _frame(rows: Rows) -> pd.DataFrame:
         return rows.frame
     frame = rows.frame[[column.name for column in rows.encoder.columns]]
     for column in rows.encoder.columns:
-        if isinstance(column, Block):  # `rows.blocks` refuses what the encoder would
+        if isinstance(column, Block):
+            if column.fill is None:
+                rows.encoder.blocks(frame, np.arange(len(frame)))  # which refuses a missing vector
             continue
         refuses = column.refuse_gaps if isinstance(column, Category) else column.fill is None
         if refuses and frame[column.name].hasnans:
@@ -117,5 +119,5 @@ def _frame(rows: Rows) -> pd.DataFrame:
             # Level 0 stands for all unseen ones, and pandas takes -1 for a missing value.
             places = column.recode(frame[column.name], missing=-2) + 1
             frame[column.name] = pd.Categorical.from_codes(places, range(len(column.levels) + 1))
-    texts = [points for name, points in rows.blocks.items() if name in rows.encoder.texts]
+    texts = [rows.blocks[name] for name, text in rows.encoder.texts.items() if text.tells_label]
     return with_embeddings(frame, texts)
