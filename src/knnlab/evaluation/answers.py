@@ -114,7 +114,7 @@ class Answers:
             true=self.true.astype(narrow),
             top=self.top.astype(narrow),
             units=self.groups.astype(np.int32),
-            classes=np.frombuffer("\0".join(self.classes).encode(), np.uint8),
+            classes=np.frombuffer("\0".join(np.asarray(self.classes, object)).encode(), np.uint8),
             positive=self.positive,
             costs=self.costs,
             share=self.share,

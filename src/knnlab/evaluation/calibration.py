@@ -112,16 +112,17 @@ class ManyClasses(Section):
         own_prior, priors = own_prior[rows], priors._replace(model=priors.model[rows])
         cells = row, _ = np.nonzero(shares)
         logs = np.log([shares[cells], _relative_sizes(priors.at(codes), priors)[cells]])
-        is_true = codes[cells] == true[rows][row]
+        hits = np.flatnonzero(codes[cells] == true[rows][row])  # the true class's cells
+        hit_rows, hit_logs = row[hits], logs[:, hits]
         parts = np.array([np.ones(len(rows)), _left_over(shares)])
         start = np.array([getattr(self, name) for name in _RANGES])
 
         def loss_and_gradient(numbers: np.ndarray) -> tuple[float, np.ndarray]:
             weights, common = np.exp(numbers[:2] @ logs), np.exp(numbers[2:]) @ parts
             total = np.bincount(row, weights, len(rows)) + common
-            own = np.bincount(row, weights * is_true, len(rows)) + common * own_prior
+            own = np.bincount(hit_rows, weights[hits], len(rows)) + common * own_prior
             gradient = np.append(
-                logs @ (weights * (1 / total[row] - is_true / own[row])),
+                logs @ (weights / total[row]) - hit_logs @ (weights[hits] / own[hit_rows]),
                 np.exp(numbers[2:]) * (parts @ (1 / total - own_prior / own)),
             )
             moved = numbers - start

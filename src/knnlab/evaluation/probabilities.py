@@ -25,7 +25,8 @@ class Priors(NamedTuple):
         """The priors of each row's `codes`, shape (rows, n); 0 for -1 or a class never seen."""
         width = self.shares.shape[1]
         padded = _widened(self.shares, width + 1, 0)
-        return padded[self.model[:, None], np.minimum(codes, np.int32(width))]
+        starts = self.model.astype(np.intp) * (width + 1)  # A code of -1 meets a padded cell too.
+        return padded.take(starts[:, None] + np.minimum(codes, np.int32(width)))
 
     def typical(self) -> np.ndarray:
         """For each row, the prior of the average fitted row's class: the sum of squared priors."""

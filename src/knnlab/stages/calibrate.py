@@ -125,7 +125,7 @@ class Calibrator:
 
     @cached_property
     def _parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return list(self._masks())
+        return [(np.flatnonzero(others), np.flatnonzero(own)) for others, own in self._masks()]
 
     def _masks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield masks of validation rows to fit on and to apply to.

@@ -2,7 +2,6 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -68,7 +67,7 @@ def evaluate(data: Dataset, split: Split, trained: Trained, config: Config) -> E
         positive_class=None if test.positive < 0 else data.classes[test.positive],
         learned_weights=trained.fit.learned_weights,
         giveaways=split.giveaways,
-        confusion=asdict(table) if table else {},
+        confusion=vars(table) if table else {},
         curves=curves(test),
         threshold=getattr(trained.calibration, "threshold", None),
         importances=_importances(data, trained, objective),
