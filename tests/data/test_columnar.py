@@ -1,5 +1,8 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from knnlab.data import columnar
@@ -35,3 +38,14 @@ def test_a_workbook_is_reused_only_while_it_is_unchanged(tmp_path, monkeypatch):
         kinds = profile_table(path, "label", FileFormat()).columns
         assert read_table(path, kinds, FileFormat(), target="label")["x"][0] == value
     assert len(loads) == 2
+
+
+def test_texts_are_converted_without_a_python_object_each():
+    cells = pa.chunked_array([pa.array(np.arange(100_000)).cast(pa.string())])
+    columnar.to_pandas(cells[:1])  # for any imports
+    tracemalloc.start()
+    values = columnar.to_pandas(cells)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert values.dtype == "str"
+    assert peak < 10 * len(cells)

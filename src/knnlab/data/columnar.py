@@ -88,7 +88,9 @@ def _read_block(path: Path, metadata: pq.FileMetaData, fields: list[pa.Field]) -
 
 def to_pandas(cells: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray:
     """Convert a column of text or vectors. Dictionary-encoded text becomes sorted categories."""
-    values = cells.to_pandas(types_mapper={VECTOR.pyarrow_dtype: VECTOR}.get).array
+    # Given any mapper, Arrow makes a Python object of each text, which takes 200 bytes a row.
+    mapper = pd.ArrowDtype if cells.type == VECTOR.pyarrow_dtype else None
+    values = cells.to_pandas(types_mapper=mapper).array
     if isinstance(values, pd.Categorical):
         return values.reorder_categories(values.categories.astype("str").sort_values())
     return values
