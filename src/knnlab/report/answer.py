@@ -172,9 +172,9 @@ def _choice(board: Leaderboard, tuned: int) -> str:
     else:
         sentences = [f"Of the {ran:,} settings that were run, it had the best validation score."]
         if close := sum(entry.verdict.word in ("same", "noise") for entry in board.entries):
-            sentences.append(f"That lead over {close:,} of them may be chance.")
+            sentences.append(f"Its lead over {close:,} of the others may be chance.")
         elif all(entry.verdict.word == "worse" for entry in board.entries[1:]):
-            sentences.append("That lead over every other is more than chance explains.")
+            sentences.append("Its lead over every other is more than chance explains.")
         sentences.append("The test rows played no part in the choice.")
     return " ".join([*sentences, tuning] if tuned else sentences)
 
@@ -281,8 +281,8 @@ def _warnings(data: DataLeaderboards, objective: str, facts: Facts) -> Iterator[
     ends = [facts.figures.get(f"{objective}_{end}", score) for end in ("low", "high")]
     if all(direction(objective) * (end - score) > 0 for end in ends):
         yield (
-            f"In validation it scored only {shown(score)}, which lies outside that interval. The "
-            "test rows may be easier than most."
+            f"Its validation score, {shown(score)}, is at or beyond the worse end of the test "
+            "score's 95% interval. The test rows may be easier than most."
         )
 
 

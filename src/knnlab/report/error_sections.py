@@ -28,7 +28,7 @@ def weak_segments(rows: ValidationRows, private: Collection[str], with_rows: boo
     points = [] if rows.answers.is_numeric else [f"{line}." for line in text.confusions(rows)]
     if not segments.found:
         return Evidence([*notes, text.NO_SEGMENTS], points=points)
-    notes.append("It is clearly worse on the rows below. A row can be in more than one line.")
+    notes.append("The model is clearly worse on these kinds of row. A row can be of several kinds.")
     columns = text.segment_columns(rows, segments)
     if segments.rest.rows < _MIN_ROWS:
         columns = [column[:-1] for column in columns]

@@ -33,7 +33,7 @@ def overall(rows: ValidationRows) -> str:
         miss, bias = amount(error, _DIGITS), _bias(-rows.residual.mean(), error)
         return _paragraph(
             f"{text} The predictions of {quote(rows.target)} miss by {miss} on average. Their "
-            f"bias, or how far they lean one way, is {bias}."
+            f"bias (the average prediction against the average label): {bias}."
         )
     wrong = f"{rows.loss.sum():,.0f} of them, or {error:.1%}"
     return _paragraph(f"{text} The answer is wrong for {wrong}.")

@@ -59,7 +59,7 @@ _TEST_PLOTS = {
     "darker cell holds more of its true class.",
     "predicted": "Predictions against the true values. Perfect ones lie on the dotted line.",
     "residuals": "The residuals: how far each true value lies above its prediction.",
-    "errors": "The residuals: how far the true values lie above their predictions.",
+    "errors": "The errors: true value minus prediction. Right of 0, the prediction was too low.",
     "roc": "ROC curve: positive rows found against false alarms. The dotted line is guessing.",
     "precision_recall": "Precision against recall. The dotted line is guessing.",
     "calibration": "Calibration: probabilities that can be trusted lie on the dotted line.",

@@ -186,7 +186,7 @@ class _Planner:
         model = asked.get("model.name") or defaults.choose_model(frame, split.train, sizes, asked)
         scaler = defaults.choose_scaler(frame, split.train)
         if model.value == "nca":
-            scaler = scaler._replace(reason=f"for other models: {scaler.reason}")
+            scaler = scaler._replace(reason=f"nca ignores it; {scaler.reason}")
         return {
             "objective": objective,
             "scaler.name": scaler,

@@ -33,7 +33,7 @@ def split_choices(table: Table, ask: Ask, asked: Settings) -> list[Settings]:
     """Return the settings to try, the strictest first. `asked` holds those that the user gave."""
     layout = table.source.layout
     random = {
-        "split.name": Choice("stratified", "the audit found no subjects and no time that matter"),
+        "split.name": Choice("stratified", "random test rows: no repeated subject or time matters"),
         "data.time": Choice(None, "no column orders the rows"),
         "data.group": Choice("auto", "none so far; each run's audit looks again"),
     }

@@ -105,7 +105,7 @@ def check(request: PredictRequest, project: Project | None) -> str:
     if not scored:
         return verdict
     if summary.validation:
-        return f"{verdict} The score is not clearly far below the validation score."
+        return f"{verdict} The score shows no clear, large loss against the validation score."
     return f"{verdict} The score was not judged: this older model holds no validation score."
 
 

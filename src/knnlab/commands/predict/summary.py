@@ -114,7 +114,7 @@ class PredictionSummary:
                 f"trust the answer for such a row.\n  {self._first_cause}"
             )
         elif in_full and self._predictor.model.familiarity:
-            yield f"Unfamiliar: 0 of {counted(self.rows, 'row')} (0%)."
+            yield f"Unfamiliar: 0 of {counted(self.rows, 'row')}. None is unlike the training rows."
         elif in_full:
             yield "This older model cannot tell which rows are unfamiliar. Build it again for that."
         for name, values in self._unseen.items():
