@@ -436,3 +436,9 @@ def test_a_json_array_may_be_one_line_of_any_length(tmp_path, monkeypatch):
     monkeypatch.setattr("knnlab.data.read.json_records.MAX_JSON_ARRAY_CHARACTERS", 1_000)
     with pytest.raises(UserError, match="JSON lines, CSV or Parquet"):
         read_table(tmp_path / "t", {"x": "number"}, FileFormat())
+
+
+def test_every_missing_column_is_named(tmp_path):
+    (file := tmp_path / "t.csv").write_text("a,z\n1,2\n")
+    with pytest.raises(UserError, match=r"no column 'b'.* also lacks 'c', 'd'\.$"):
+        read_table(file, dict.fromkeys("abcd", "number"), FileFormat())

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_NUMBER_LINES = 100
 # A setting is printed if its key starts with one of these.
+from knnlab.errors import UserError
+
 _SHOWN = (
     "task",
     "data.time",
@@ -68,7 +70,14 @@ def run(arguments: Namespace) -> None:
     data_path, url = stored_path(data), dependency_url(arguments.knnlab)
     files = project_files(root.name, data_path, arguments.target, f"knnlab @ {url}")
     check_room(root, files, {data_path: data})  # before the table is read
-    plan = make_plan(data, arguments.target, arguments.overrides, _ask)
+    try:
+        plan = make_plan(data, arguments.target, arguments.overrides, _ask)
+    except UserError as error:
+        if "data.format." not in str(error):
+            raise
+        raise UserError(
+            f"{error}\nGive a setting at the end of this command, as 'KEY=VALUE'."
+        ) from None
     notes = create(root, files | plan.section.files(), plan.tables)
     _print_plan(plan)
     for note in (*plan.notes, *notes):

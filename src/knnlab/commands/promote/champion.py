@@ -269,6 +269,8 @@ def _contest(candidate: Candidate, champion: Candidate) -> str:
     """Say how the two configs validate on the same rows, or refuse. Test scores play no part."""
     objective = candidate.objective
     new, old, how = _scores(candidate, champion, objective)
+    if old is None:
+        return f"Validation {objective} is {shown(new)}. The champion, {champion}, has the same settings."
     verdict = f"Validation {objective} is {shown(new)} against {shown(old)} for {champion}{how}."
     if (old - new) * direction(objective) > _ROUNDING * abs(old):
         raise Refusal(f"it validates worse than the champion. {verdict}")
@@ -283,8 +285,13 @@ def _check_same_label(candidate: Candidate, champion: Candidate) -> None:
         raise UserError(f"It is for task={champion.config.task}, and this run is not.")
 
 
-def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[float, float, str]:
-    """Return both validation scores on the same rows, and a clause that says how they were got."""
+def _scores(
+    candidate: Candidate, champion: Candidate, objective: str
+) -> tuple[float, float | None, str]:
+    """Return both validation scores on the same rows, and a clause that says how they were got.
+
+    The champion's is None if its settings are the same, and only its data is older.
+    """
     runs = champion.run, candidate.run
     terms = {score_terms(objective, run.params, run.tags) for run in runs}
     if len(terms) > 1 and len({run.tags.get("positive_class") for run in runs}) > 1:
@@ -295,8 +302,7 @@ def _scores(candidate: Candidate, champion: Candidate, objective: str) -> tuple[
     if candidate.rows == champion.rows and old is not None and not candidate.in_batch_mode:
         return candidate.own_score(objective), old, ", on the same rows"
     if champion.settings_on(candidate) == candidate.row_by_row:
-        score = candidate.own_score(objective)
-        return score, score, ", which has the same settings"
+        return candidate.own_score(objective), None, ""
     same_split = candidate.trial.split.hash == candidate.rows[1]  # newer code may split otherwise
     remark("Validating the champion's config on this run's data and split ...")
     new = candidate.own_score(objective) if same_split else candidate.score_on(candidate, objective)

@@ -238,5 +238,8 @@ def locate_columns(
             taken = {name_key(other) for other in wanted.names}
             spare = [heading[:60] for heading in header if name_key(heading) not in taken]
             hint = f", or correct {setting}. {suggest(name, spare)}" if spare else "."
+            present = {*map(name_key, (*header, *optional, name))}
+            if others := [repr(n) for n in wanted.names if name_key(n) not in present]:
+                hint += f" It also lacks {', '.join(others[:20])}{', …' if others[20:] else '.'}"
             raise UserError(f"{source} has no column {name!r}. Add it{hint}")
     return positions
