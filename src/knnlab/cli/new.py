@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
+from knnlab.errors import UserError
 from knnlab.progress import printable
 
 if TYPE_CHECKING:
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
 
 MAX_NUMBER_LINES = 100
 # A setting is printed if its key starts with one of these.
-from knnlab.errors import UserError
-
 _SHOWN = (
     "task",
     "data.time",

@@ -270,7 +270,7 @@ def _contest(candidate: Candidate, champion: Candidate) -> str:
     objective = candidate.objective
     new, old, how = _scores(candidate, champion, objective)
     if old is None:
-        return f"Validation {objective} is {shown(new)}. The champion, {champion}, has the same settings."
+        return f"Validation {objective} is {shown(new)}, with the same settings as {champion}."
     verdict = f"Validation {objective} is {shown(new)} against {shown(old)} for {champion}{how}."
     if (old - new) * direction(objective) > _ROUNDING * abs(old):
         raise Refusal(f"it validates worse than the champion. {verdict}")
