@@ -1,15 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import hstack
-from sklearn.feature_extraction.text import HashingVectorizer
 
 from knnlab import NCAClassifier, NCARegressor
 from knnlab.text import embedding
 from knnlab.text.copies import copied_texts
 from knnlab.text.embedding import TOPICS, TextEmbedding
-from knnlab.text.hashing import SLOTS
-from knnlab.text.terms import count_terms, distinct_texts
 
 ALPHABETS = {
     "latin": ("abcdefghijklmnopqrst", " "),
@@ -150,18 +146,6 @@ def test_equal_names_stay_together_but_not_equal_authors():
     names = pd.Series(["Ann Lee", "Bo Chan", "ann lee", None, None])
     assert copied_texts(names.rename("Name")).tolist() == [0, 1, 0, 3, 4]
     assert copied_texts(names.rename("author")) is None
-
-
-def test_terms_are_counted_as_by_scikit_learn():
-    rng, characters = np.random.default_rng(0), np.array([*"abcé कि很😀!\0\n  "], object)
-    cells = ["".join(rng.choice(characters, size)) for size in rng.integers(40, size=500)]
-    texts = distinct_texts(pd.Series([*cells, "", "a", "a b c d e", "x" * 1000]))[1]
-    shared = {"n_features": SLOTS, "norm": None, "alternate_sign": False, "lowercase": False}
-    phrases = HashingVectorizer(token_pattern=r"\S+", ngram_range=(1, 2), **shared)
-    letters = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), **shared)
-    counts = count_terms(texts)
-    assert counts.has_canonical_format
-    assert not (counts != hstack([phrases.transform(texts), letters.transform(texts)])).nnz
 
 
 def test_a_text_that_tells_nothing_does_not_disturb_the_other_columns():

@@ -4,18 +4,17 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knnlab.text.hashing import SLOTS, term_cells
-
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
+SLOTS = 2**20  # terms are hashed into this many columns for words, and as many for letters
 _CHUNK_CHARACTERS = 2_000_000
 # Chinese and Japanese have no spaces. Most Chinese characters are words, as is a run of katakana.
 _OWN_WORD = r"([\p{Han}\pP\pS]|[\p{Katakana}ー]+)"
@@ -68,13 +67,18 @@ def chunks(texts: np.ndarray) -> list[np.ndarray]:
 
 def count_terms(texts: np.ndarray) -> "csr_matrix":
     """Count the terms of the `distinct_texts`, in a matrix of shape (texts, 2 * SLOTS)."""
-    from scipy.sparse import csr_matrix
+    from scipy.sparse import hstack
+    from sklearn.feature_extraction.text import HashingVectorizer
 
-    # Each row's columns come sorted, so a text's sums are rounded alike in any batch.
-    cells, counts = np.unique(term_cells(texts), return_counts=True)
-    height, width = len(texts), 2 * SLOTS
-    starts = cells.searchsorted(np.arange(height + 1) * width)
-    return csr_matrix((counts.astype(np.float32), cells % width, starts), (height, width))
+    shared: dict[str, Any] = {"n_features": SLOTS, "dtype": np.float32, "norm": None}
+    shared |= {"alternate_sign": False, "lowercase": False}
+    phrases = HashingVectorizer(token_pattern=r"\S+", ngram_range=(1, 2), **shared)
+    letters = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), **shared)
+    counts, words = count_words(texts)
+    # Cutting up each different word once is several times quicker than cutting up every text.
+    terms = hstack([phrases.transform(texts), counts @ letters.transform(words)], "csr")
+    terms.sort_indices()  # so that a text's sums are rounded alike in any batch
+    return terms
 
 
 @dataclass(frozen=True)
