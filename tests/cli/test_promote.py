@@ -137,7 +137,7 @@ def test_a_batch_mode_score_does_not_count(workspace):
     score = f"{alone.data.metrics['val_map_at_3']:.4f}"
     assert f"{batch.data.metrics['val_map_at_3']:.4f}" != score
     promote(workspace, alone)
-    assert f"is {score} against {score}" in promote(workspace, batch)
+    assert f"is {score}, with the same settings" in promote(workspace, batch)
     assert f"is {score} against {score}" in promote(workspace, alone)
 
 

@@ -29,8 +29,10 @@ MODELS = {
     "renewals": "nca",
     "towns": "knn",
     "spending": "nca",
+    "tickets": "nca",
+    "messages": "linear",
 }
-FORMATS = ["format-1.zip", "format-2.zip", "format-3.zip", "format-4.zip"]
+FORMATS = ["format-1.zip", "format-2.zip", "format-3.zip", "format-4.zip", "format-5.zip"]
 
 
 @pytest.fixture(scope="module", params=[*FORMATS, "format-3-nca.zip"])

@@ -27,6 +27,7 @@ REPOSITORY = Path(__file__).parents[2]
 CHECKINS = "data/samples/checkins-simulated.csv"
 VIRGINICA = "data/examples/virginica.csv"
 MEMBERS = "data/samples/members-simulated.csv"
+TICKETS = "data/samples/tickets-simulated.csv"
 NCA = {"name": "nca", "effort": 0.06}
 EXPERIMENTS = {
     "heights": {"data": {"path": "data/examples/heights.csv"}},
@@ -56,6 +57,8 @@ EXPERIMENTS = {
         "data": {"path": MEMBERS, "target": "spend", "group": None, "time": None},
         "model": NCA,
     },
+    "tickets": {"data": {"path": TICKETS}, "model": NCA},
+    "messages": {"data": {"path": TICKETS, "target": "team"}, "model": {"name": "linear"}},
 }
 KEPT = (
     "params.yaml",
@@ -104,6 +107,9 @@ def build(experiments):
     irises = pd.read_csv("data/examples/iris.csv")
     irises.assign(species=irises["species"] == "virginica").to_csv(VIRGINICA, index=False)
     simulated_members().to_csv(MEMBERS, index=False)
+    tickets = pd.read_csv(REPOSITORY / TICKETS).head(60)
+    vectors = np.random.default_rng(0).normal(size=(len(tickets), 4)).round(2)
+    tickets.assign(embedding=vectors.tolist()).to_csv(TICKETS, index=False)
     for name, section in experiments.items():
         for stage in ("configure", *STAGES):
             knnlab("stage", stage, name)
