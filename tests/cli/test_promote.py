@@ -138,7 +138,7 @@ def test_a_batch_mode_score_does_not_count(workspace):
     assert f"{batch.data.metrics['val_map_at_3']:.4f}" != score
     promote(workspace, alone)
     assert f"is {score}, with the same settings" in promote(workspace, batch)
-    assert f"is {score} against {score}" in promote(workspace, alone)
+    assert f"is {score}, with the same settings" in promote(workspace, alone)
 
 
 def test_champions_of_experiments_and_of_simulated_data_are_kept_apart(workspace):
