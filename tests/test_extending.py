@@ -134,6 +134,7 @@ def test_a_separate_test_file(voyage):
     assert run(voyage, command).predictions["label"].tolist() == holdout["survived"].tolist()
 
 
+@pytest.mark.slow
 def test_adding_to_knnlab_itself(voyage, tmp_path):
     clone = replace(voyage, root=shutil.copytree(voyage.root, tmp_path / "clone"))
     shutil.copytree(Path(knnlab.__file__).parent, clone.root / "src/knnlab")

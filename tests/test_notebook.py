@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 NOTEBOOK = Path(__file__).parents[1] / "notebooks/knn.ipynb"
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_and_shows_what_its_text_says(workspace, tmp_path, monkeypatch):
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):  # not the user's own
         monkeypatch.setenv(name, str(tmp_path))

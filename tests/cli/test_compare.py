@@ -160,7 +160,7 @@ def test_a_report_without_rows_has_no_value_and_no_plot_of_single_rows(make_work
         assert text in full
         assert text not in bare
     assert re.search(r'class="bars">\s*<tr><td>x</td>', bare)  # the label is about 3x
-    for text in ("k=2 ", "lower is better", "tuned choice: ", "now in use: ", "The residuals"):
+    for text in ("k=2 ", "lower is better", "tuned choice: ", "now in use: ", "The errors: "):
         assert text in bare
     assert re.search(r"Of the 2 settings that were run.* Tuning also tried \d+ settings", bare)
 

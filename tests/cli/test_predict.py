@@ -204,6 +204,7 @@ def test_explanations_show_the_files_rows_and_add_up_to_the_share(
         assert share == pytest.approx(float(near["share_1"].iloc[0]))
 
 
+@pytest.mark.slow
 def test_batch_mode_is_off_unless_asked_for_and_ignores_chunks(
     project, predict, tmp_path, monkeypatch
 ):

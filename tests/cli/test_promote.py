@@ -93,6 +93,7 @@ def test_a_run_that_cannot_be_repeated_is_refused(workspace):
     ("model", "elsewhere", "accepted"),
     [(RERANKED, 0.002, True), (RERANKED, 0.02, False), (("experiment=checkins",), 0.002, False)],
 )
+@pytest.mark.slow
 def test_only_a_network_may_score_a_little_differently_on_another_processor(
     workspace, tmp_path, model, elsewhere, accepted
 ):
@@ -132,6 +133,7 @@ def test_the_champion_is_validated_with_the_new_runs_groups(workspace):
     assert "1.0000 against 1.0000" in promote(workspace, ungrouped)
 
 
+@pytest.mark.slow
 def test_a_batch_mode_score_does_not_count(workspace):
     alone, batch = run(workspace, *RERANKED), run(workspace, *RERANKED, "model.batch_rounds=2")
     score = f"{alone.data.metrics['val_map_at_3']:.4f}"

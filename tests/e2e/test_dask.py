@@ -39,6 +39,7 @@ def assert_same_results(first, second, trials):
         )
 
 
+@pytest.mark.slow
 def test_a_sweep_on_the_cluster_equals_a_local_one(
     team_workspace, server, dask_address, monkeypatch
 ):
@@ -77,6 +78,7 @@ def test_more_groups_than_threads_with_one_failing_trial(team_workspace, server,
         assert run.info.status == ("FINISHED" if params["model.k"] == "3" else "FAILED")
 
 
+@pytest.mark.slow
 def test_workers_pick_up_edits_to_the_projects_code(team_workspace, dask_address):
     workspace, grid = team_workspace, ("features.custom=[steps.extra]", "scaler=none,minmax")
     (workspace.root / "src").mkdir()
@@ -117,6 +119,7 @@ def test_a_worker_killed_while_it_logs_loses_and_duplicates_no_run(
     assert (remains.status, remains.lifecycle_stage) == ("KILLED", "deleted")
 
 
+@pytest.mark.slow
 def test_a_server_that_goes_down_stops_the_sweep(team_workspace, server, gateway, dask_address):
     created, down = count(1), threading.Event()
 
@@ -176,6 +179,7 @@ def test_workers_are_not_handed_the_drivers_credentials(
     assert not server.leaks(team_workspace, output, (dask_cluster.folder / "log.txt").read_text())
 
 
+@pytest.mark.slow
 def test_without_an_address_a_cluster_starts_on_loopback(
     team_workspace, server, gateway, monkeypatch, tmp_path
 ):

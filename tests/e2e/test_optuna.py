@@ -7,6 +7,7 @@ from knnlab.runner.trial import Trial
 OPTUNA = ["run", "-m", "experiment=iris", "hydra/sweeper=optuna", "split.folds=2"]
 
 
+@pytest.mark.slow
 def test_a_search_resumes_and_grows_without_repeating_a_trial(workspace, monkeypatch):
     computed, result = [], Trial.result
 

@@ -1,8 +1,10 @@
 """Rows are appended, and the pipeline, the comparison and the promotion run again."""
 
 import pandas as pd
+import pytest
 
 
+@pytest.mark.slow
 def test_append_repro_compare_promote(workspace, tmp_path):
     file = workspace.root / "data/raw/dates.txt"
     for path, rows, seed in ((file, 300, 1), (tmp_path / "more.txt", 500, 2)):
@@ -39,7 +41,7 @@ def test_append_repro_compare_promote(workspace, tmp_path):
     refusal = workspace.knnlab("promote", trials["none"], ok=False)
     assert "validates worse" in refusal and f"against {rerun:.4f}" in refusal
     assert "(300 rows)" in workspace.knnlab("predict", "champion", file)
-    assert f"is {rerun:.4f} against {rerun:.4f}" in workspace.knnlab("promote", "dating")
+    assert f"is {rerun:.4f}, with the same settings" in workspace.knnlab("promote", "dating")
     assert "(800 rows)" in workspace.knnlab("predict", "champion", file)
 
     assert "has changed" in workspace.knnlab("promote", first.info.run_id, ok=False)

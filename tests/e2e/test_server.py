@@ -194,6 +194,7 @@ def test_a_server_that_goes_down_mid_sweep(
     assert statuses(server, team_workspace) == ["FINISHED"] * 5
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_mid_sweep_is_waited_for_once(
     team_workspace, server, gateway, computed, monkeypatch
 ):

@@ -30,6 +30,7 @@ def test_a_sweep_is_a_parent_with_a_child_per_trial(workspace, tmp_path):
     assert swept.equals(single)
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_does_only_the_missing_trials(workspace, monkeypatch):
     evaluated, evaluate = [], artifacts.write_evaluation
 

@@ -41,6 +41,7 @@ def goals(workspace, monkeypatch):
     sys.modules.pop("goals", None)
 
 
+@pytest.mark.slow
 def test_it_ranks_tunes_and_promotes_and_an_edit_counts(workspace, goals):
     data = {"path": "data/samples/dating-simulated.txt"}
     workspace.set_params(dating={"objective": "goals.hits", "data": data})

@@ -32,6 +32,7 @@ def run(code, install, **variables):
     return subprocess.check_output([sys.executable, "-c", code], env=env, text=True).strip()
 
 
+@pytest.mark.slow
 def test_the_same_result_with_nowhere_to_cache_and_a_processor_without_wide_vectors(install):
     # A file in a folder's place stops root too, which permissions would not.
     for source in install.rglob("__init__.py"):

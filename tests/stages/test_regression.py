@@ -105,6 +105,7 @@ def test_what_does_not_fit_is_refused(run_trial, override, message):
         run_trial("experiment=diabetes", *override.split())
 
 
+@pytest.mark.slow
 def test_from_the_pipeline_to_a_served_champion(workspace):
     import mlflow.pyfunc
 
