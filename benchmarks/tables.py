@@ -31,6 +31,7 @@ from threadpoolctl import threadpool_limits
 from knnlab import NCAClassifier, NCARegressor
 
 MODELS = ("boosting", "Linear", "CatBoost", "NCA")
+TASKS = ("classification", "regression")
 SMALL_ROWS = 3000  # a smaller table is split three times
 BRIER_OFFSET = 0.002  # so that a solved table does not dominate the ratios
 MAX_GIGABYTES, MAX_PREDICT_RATIO = 4, 10
@@ -208,7 +209,8 @@ def main() -> bool:
     with threadpool_limits(args.threads):
         if args.simulated:
             return at_scale(args.simulated, args.threads, clock)
-        paths = {path.name.split(".")[0]: path for path in sorted(args.folder.glob("*/*.csv*"))}
+        files = (sorted(args.folder.glob(f"{task}/*.csv*")) for task in TASKS)
+        paths = {path.name.split(".")[0]: path for found in files for path in found}
         if not paths or not set(args.only or ()) <= set(paths):
             parser.error(f"{args.folder} holds these tables: {', '.join(paths) or 'none'}")
         scores = {name: measure(paths[name], args.threads, clock) for name in args.only or paths}

@@ -35,7 +35,7 @@ class Terminal:
         done = subprocess.run(
             ["bash", "-ec", f'{commands}\npwd > "$0"', self._last_folder],
             cwd=self.folder,
-            env=os.environ | {"no_proxy": "127.0.0.1"},
+            env=os.environ | {"no_proxy": "127.0.0.1", "COLUMNS": "100"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
