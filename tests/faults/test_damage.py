@@ -22,7 +22,7 @@ from knnlab.runner.outputs import DATA, OUTPUTS, SPLIT, TABLE, TRAINED, Outputs
 
 REPOSITORY = Path(__file__).parents[2]
 DATING = {"data": {"path": "data/samples/dating-simulated.txt"}}
-ENTRIES = 37  # at least as many as DVC caches for one experiment
+ENTRIES = 42  # at least as many as DVC caches for one experiment
 READS = {
     "prepare": [],
     "featurize": [TABLE],
