@@ -176,3 +176,10 @@ def test_paragraphs_do_not_hide_the_separator(tmp_path, separator):
     table.to_csv(file := tmp_path / "t.csv", sep=separator, index=False)
     read = read_table(file, {"review text": "text"}, FileFormat(), target="label")
     assert read["review text"].tolist() == table["review text"].tolist()
+
+
+def test_nca_refuses_a_missing_vector_if_asked(run_trial, vectors):
+    cells = [None if place == 7 else row.tolist() for place, row in enumerate(vectors["embedding"])]
+    settings = ("model=nca", "model.effort=0.05", "features.missing_numbers=refuse")
+    with pytest.raises(UserError, match="'embedding' has a missing value in data row 8"):
+        run_trial(*settings, table=vectors.assign(embedding=cells))

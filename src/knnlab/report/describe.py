@@ -283,9 +283,9 @@ def is_ordered(config: Config, source: Source) -> bool:
     return found or config.data.time not in (None, "auto")
 
 
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(map(_quoted, names[:_MAX_NAMES])) + more
+def listed(names: Sequence[str], most: int = _MAX_NAMES) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(_quoted, names[:most])) + more
 
 
 def _quoted(name: str) -> str:

@@ -1,8 +1,8 @@
 """Says whether a logged run is under the project's present columns, costs, objective and split."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from knnlab.comparison.leaderboards import SplitKind, costs_of, result_info
 from knnlab.comparison.parameters import Settings, parsed
@@ -14,6 +14,7 @@ from knnlab.errors import UserError
 from knnlab.evaluation.objectives import objective_named
 from knnlab.features.dataset import Layout, Table, quoted
 from knnlab.project import Project
+from knnlab.report.describe import listed
 from knnlab.runner.trial import Trial
 from knnlab.tracking.runs import as_logged_param
 from knnlab.tracking.store import LoggedRun, Store
@@ -23,7 +24,7 @@ _LAYOUT_KEYS = (
     *("data.columns", "data.other_columns", "data.time"),
     *("data.group", "data.group_pattern", "data.crossed", "data.near_copies"),
 )
-_MAX_NAMES = 5
+_listed = partial(listed, most=5)
 
 
 class Present:
@@ -182,8 +183,3 @@ def _kept_together(layout: Layout) -> str:
     if layout.near_copies:
         parts.append(f"near-copies within {layout.near_copies:g}")
     return " and ".join(parts) or "no subject's rows"
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(map(repr, names[:_MAX_NAMES])) + more

@@ -109,7 +109,7 @@ def _frame(rows: Rows) -> pd.DataFrame:
     for column in rows.encoder.columns:
         if isinstance(column, Block):
             if column.fill is None:
-                rows.encoder.blocks(frame, np.arange(len(frame)))  # which refuses a missing vector
+                _ = rows.blocks  # Making them refuses a missing vector.
             continue
         refuses = column.refuse_gaps if isinstance(column, Category) else column.fill is None
         if refuses and frame[column.name].hasnans:
